@@ -1,0 +1,24 @@
+# lockstep_part(<name> [PUBLIC <library>...] [PRIVATE <library>...])
+#
+# Makes lockstep::<name> from every source below the current folder. Files under a `cuda` folder
+# are built only with CUDA, and files named `no_cuda.cpp` only without it. Files under an `ops` or
+# `kernels` folder instantiate kernels, so with CUDA they are compiled by nvcc, for both back ends.
+function(lockstep_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
+  list(FILTER sources EXCLUDE REGEX "^main\\.cpp$")
+  set(kernel_sources ${sources})
+  list(FILTER kernel_sources INCLUDE REGEX "(^|/)(ops|kernels)/")
+  if(LOCKSTEP_WITH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "(^|/)no_cuda\\.cpp$")
+    set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CUDA)
+  else()
+    list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
+  endif()
+
+  add_library(lockstep_${name} STATIC ${sources})
+  add_library(lockstep::${name} ALIAS lockstep_${name})
+  target_include_directories(lockstep_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include"
+                                              PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(lockstep_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <string>
+
+#include "lockstep/base/shape.hpp"
+#include "lockstep/device/queue.hpp"
+
+namespace lockstep::device {
+
+/// A convolution at lane shape. Activations are NHWC and weights are
+/// [out_channels, kernel_height, kernel_width, in_channels / groups], all dense. A linear layer is
+/// the 1x1 case on a 1x1 image; a transposed convolution swaps the forward and data passes.
+struct ConvShape {
+  /// In one lane.
+  Index samples = 1;
+  Index height = 1;
+  Index width = 1;
+  Index in_channels = 1;
+  Index out_channels = 1;
+  Index kernel_height = 1;
+  Index kernel_width = 1;
+  Index stride = 1;
+  Index padding = 0;
+  Index groups = 1;
+
+  Index out_height() const { return (height + 2 * padding - kernel_height) / stride + 1; }
+  Index out_width() const { return (width + 2 * padding - kernel_width) / stride + 1; }
+  /// Elements of one lane.
+  Index input_size() const { return samples * height * width * in_channels; }
+  Index output_size() const { return samples * out_height() * out_width() * out_channels; }
+  Index weight_size() const {
+    return out_channels * kernel_height * kernel_width * in_channels / groups;
+  }
+  /// Whether this is a plain matrix product.
+  bool pointwise() const {
+    return kernel_height == 1 && kernel_width == 1 && stride == 1 && padding == 0 && groups == 1;
+  }
+
+  friend auto operator<=>(const ConvShape&, const ConvShape&) = default;
+};
+
+enum class ConvPass {
+  /// (input, weight) to output.
+  forward,
+  /// (output gradient, weight) to input gradient.
+  data_gradient,
+  /// (input, output gradient) to one weight gradient, always in fp32: each lane's is formed in
+  /// fp32, and they are added in the lane tree.
+  weight_gradient,
+};
+
+struct ConvProblem {
+  ConvPass pass = ConvPass::forward;
+  ConvShape shape;
+  /// Of activations and weights. Sums are in fp32.
+  DType dtype = DType::f32;
+  /// Consecutive in memory. A lane's bits do not depend on how many there are.
+  Index lanes = 1;
+
+  friend auto operator<=>(const ConvProblem&, const ConvProblem&) = default;
+};
+
+/// Operands in ConvPass's order. Each starts at a lane boundary of a 256-byte-aligned tensor.
+struct ConvOperands {
+  const void* first = nullptr;
+  const void* second = nullptr;
+  void* result = nullptr;
+  /// 256-byte-aligned, with undefined contents.
+  void* workspace = nullptr;
+};
+
+/// A ConvProblem made ready. Running it allocates nothing and does not wait for the device.
+class ConvKernel {
+ public:
+  virtual ~ConvKernel() = default;
+
+  virtual std::size_t workspace_bytes() const = 0;
+  virtual void run(const Queue& queue, const ConvOperands& operands) const = 0;
+  /// The algorithm, for logs.
+  virtual std::string describe() const = 0;
+};
+
+}  // namespace lockstep::device

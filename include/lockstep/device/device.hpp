@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/device/convolution.hpp"
+#include "lockstep/device/queue.hpp"
+
+namespace lockstep::device {
+
+enum class Backend { cpu, cuda };
+
+inline constexpr std::size_t kAlignment = 256;
+
+/// Device memory, aligned to kAlignment.
+using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
+
+/// Launches on different streams may overlap.
+enum class Stream {
+  main,
+  /// Weight gradients, which nothing needs until the update.
+  side,
+  /// The exchange of gradient buckets.
+  exchange,
+};
+
+struct Launch {
+  std::string name;
+  Stream stream = Stream::main;
+  /// The earlier launches, on any stream, that must have finished. Any order that respects these
+  /// gives the same bits, and the order of the list is one such.
+  std::vector<std::size_t> after;
+  /// Enqueues the work. It allocates nothing and, on CUDA, can be captured into a graph.
+  std::function<void(const Queue&)> run;
+};
+
+/// A list of launches, ready to run many times.
+class Program {
+ public:
+  virtual ~Program() = default;
+  /// Runs each launch exactly once, after all earlier work of the device. It may return early.
+  virtual void run() = 0;
+};
+
+/// What the result depends on, besides recipe, data and build.
+struct DeviceInfo {
+  Backend backend = Backend::cpu;
+  /// The GPU's model, or the CPU's instruction set.
+  std::string model;
+  /// Name to version.
+  std::map<std::string, std::string> libraries;
+  /// The activation type of `precision: auto`.
+  DType native_dtype = DType::f32;
+  /// The activation types that it can train in.
+  std::vector<DType> dtypes;
+  /// Equal for ranks that share a GPU. Empty on the CPU.
+  std::string uuid;
+};
+
+/// One CPU process or one GPU. Calls come from one thread and take effect in their order.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  /// Filled with zeros. Throws a Failure that gives the size wanted and the size free.
+  virtual Memory allocate(std::size_t bytes) = 0;
+  /// `source` may be reused as soon as this returns.
+  virtual void upload(void* target, std::span<const std::byte> source) = 0;
+  /// Waits for all earlier work.
+  virtual void download(std::span<std::byte> target, const void* source) = 0;
+  virtual void synchronize() = 0;
+
+  /// Is called over and over while the host waits for the device, and may throw to end the wait.
+  /// That is how a rank stuck in a collective learns that another has failed.
+  virtual void while_waiting(std::function<void()> poll) = 0;
+
+  /// The main stream, for work outside a Program.
+  virtual Queue queue() = 0;
+
+  /// Equal problems share a kernel.
+  virtual std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) = 0;
+  virtual std::unique_ptr<Program> compile(std::vector<Launch> launches) = 0;
+};
+
+struct CpuOptions {
+  int threads = 1;
+  /// The test mode, which catches a GPU's likeliest bugs without one: the GPU's kernels are
+  /// emulated and launches run in a random legal order drawn from `shuffle_seed`.
+  bool emulate_gpu = false;
+  std::uint64_t shuffle_seed = 0;
+};
+
+std::unique_ptr<Device> open_cpu(const CpuOptions& options);
+
+struct CudaStatus {
+  int devices = 0;
+  /// With no devices, a sentence that says why: built without CUDA, no driver, driver too old.
+  std::string why_none;
+};
+
+/// Never throws, and works on a host without a driver.
+CudaStatus probe_cuda();
+
+/// Opens GPU `local_rank` modulo the number that this process sees.
+std::unique_ptr<Device> open_cuda(int local_rank);
+
+}  // namespace lockstep::device

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/base/tensor.hpp"
+#include "lockstep/comm/lanes.hpp"
+#include "lockstep/comm/world.hpp"
+#include "lockstep/device/device.hpp"
+#include "lockstep/tasks/task.hpp"
+
+namespace lockstep::run {
+
+struct TrainerOptions {
+  std::uint64_t seed = 0;
+  /// Of activations. fp16 brings a loss scale, which is part of the state.
+  DType precision = DType::f32;
+  /// Build no training plan and no optimiser state.
+  bool evaluate_only = false;
+  /// Loader threads for evaluation.
+  int threads = 1;
+};
+
+struct StepResult {
+  /// The same on every rank.
+  float loss = 0;
+  std::vector<std::pair<std::string, float>> terms;
+  /// fp16 gradients overflowed, so all ranks left the weights as they were.
+  bool skipped = false;
+};
+
+struct ModelSummary {
+  Index parameters = 0;
+  /// Weights, gradients and optimiser state on this rank's device.
+  std::size_t state_bytes = 0;
+  /// Activations and workspaces on this rank's device.
+  std::size_t arena_bytes = 0;
+  std::size_t launches_per_step = 0;
+};
+
+/// A task's model on one rank's device, with its plans and optimiser. It touches no file. The
+/// constructor, `step` and `evaluate` are collective.
+class Trainer {
+ public:
+  /// Weights start at their seeded initial values. The references must outlive the trainer.
+  Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::World& world,
+          device::Device& device, const comm::Lanes& lanes, const TrainerOptions& options);
+  ~Trainer();
+
+  ModelSummary summary() const;
+
+  /// Copies this rank's samples, as the task's training feed gives them, to the device.
+  void set_batch(const NamedTensors& batch);
+  /// One update on the batch last set. Waits for it to finish.
+  StepResult step(double learning_rate);
+  tasks::Metrics evaluate();
+
+  /// Everything that training changes, by its path in a checkpoint: `model/<PyTorch's name>` in
+  /// fp32 and OIHW order, and `optimizer/...`. The same on every rank, whatever their number.
+  NamedTensors state();
+  /// The inverse of `state`; when only evaluating, entries outside `model/` are ignored. Throws
+  /// BadInput, naming the tensor, for one that is missing, unknown or of another shape.
+  void restore(const NamedTensors& state);
+  /// Starts from a weights file: an ImageNet backbone under torchvision's names, or a whole model
+  /// under this one's. Returns what to tell the user. Throws BadInput if the weights do not fit.
+  std::string load_weights(const NamedTensors& weights);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lockstep::run

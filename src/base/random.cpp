@@ -1,0 +1,51 @@
+#include "lockstep/base/random.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include <Random123/philox.h>
+
+#include "lockstep/base/hash.hpp"
+
+namespace lockstep {
+
+Random::Random(std::uint64_t seed, Index step, Index position, std::string_view purpose)
+    : key_{seed, checksum(std::as_bytes(std::span(purpose)))},
+      counter_{0, static_cast<std::uint64_t>(step), static_cast<std::uint64_t>(position), 0} {}
+
+std::uint64_t Random::bits() {
+  if (used_ == block_.size()) {
+    const auto block = r123::Philox4x64()({{counter_[0], counter_[1], counter_[2], counter_[3]}},
+                                          {{key_[0], key_[1]}});
+    std::copy(block.begin(), block.end(), block_.begin());
+    ++counter_[0];
+    used_ = 0;
+  }
+  return block_[used_++];
+}
+
+double Random::uniform() {
+  return static_cast<double>(bits() >> 11U) * 0x1p-53;
+}
+
+Index Random::below(Index count) {
+  // The bias is below count / 2^64.
+  return static_cast<Index>(bits() % static_cast<std::uint64_t>(count));
+}
+
+double Random::normal() {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+std::vector<Index> Random::permutation(Index count) {
+  // Written out, since std::shuffle's order differs between standard libraries.
+  std::vector<Index> order(count);
+  std::iota(order.begin(), order.end(), Index{0});
+  for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[below(i + 1)]);
+  return order;
+}
+
+}  // namespace lockstep

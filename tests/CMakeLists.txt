@@ -1,0 +1,37 @@
+# One program for each part, from tests/<part>/**/*_test.cpp. Files named *_mpi_test.cpp make a
+# second program, which CTest starts under mpirun. A part adds to its programs' set-up in
+# tests/<part>/extra.cmake.
+find_package(GTest REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+include(GoogleTest)
+
+function(lockstep_test_program name part)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(${name} PRIVATE lockstep::${part} GTest::gmock)
+  target_compile_options(${name} PRIVATE -O0)  # They compile three times as fast.
+endfunction()
+
+foreach(part IN LISTS LOCKSTEP_PARTS)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part}/*.cpp)
+  set(mpi_sources ${sources})
+  list(FILTER sources EXCLUDE REGEX "_mpi_test\\.cpp$")
+  list(FILTER mpi_sources INCLUDE REGEX "_mpi_test\\.cpp$")
+
+  if(sources)
+    lockstep_test_program(${part}_test ${part} ${sources})
+    target_link_libraries(${part}_test PRIVATE GTest::gmock_main)
+    gtest_discover_tests(${part}_test TEST_PREFIX ${part}. DISCOVERY_MODE PRE_TEST
+                         DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+  endif()
+  if(mpi_sources)
+    lockstep_test_program(${part}_mpi_test ${part} ${mpi_sources} support/mpi_main.cpp)
+    foreach(ranks 1 2 3 5)
+      add_test(NAME ${part}.ranks_${ranks}
+               COMMAND ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none
+                       -np ${ranks} $<TARGET_FILE:${part}_mpi_test>)
+      set_tests_properties(${part}.ranks_${ranks} PROPERTIES TIMEOUT 600)
+    endforeach()
+  endif()
+  include(${part}/extra.cmake OPTIONAL)
+endforeach()
