@@ -1,0 +1,6 @@
+find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+lockstep_part(config PUBLIC lockstep::base PRIVATE yaml-cpp::yaml-cpp)

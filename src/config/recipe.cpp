@@ -1,0 +1,196 @@
+#include "lockstep/config/recipe.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "lockstep/base/error.hpp"
+
+#include "config/values.hpp"
+
+namespace lockstep::config {
+namespace {
+
+constexpr const char* kDefault = "default";
+
+Value default_of(const Key& key) {
+  if (key.fallback == kRequired) return {};
+  Setting setting = parse_override(key.name + '=' + key.fallback);
+  setting.origin = kDefault;
+  return checked(key, setting);
+}
+
+template <class T>
+T declared_as(const std::optional<T>& value, std::string_view name) {
+  if (!value) throw Failure("recipe key {} holds a word, not a number", name);
+  return *value;
+}
+
+}  // namespace
+
+Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Settings& overrides) {
+  for (const Key& key : keys) {
+    if (!entries_.emplace(key.name, Entry{key, default_of(key), kDefault}).second) {
+      throw Failure("recipe key {} is declared twice", key.name);
+    }
+  }
+  for (const Setting& setting : settings) {
+    Entry* target = entry_for(setting);
+    if (target == nullptr) continue;
+    if (target->origin != kDefault) {
+      throw BadInput("{}: {} is given again, after {}. Keep one of the two.", setting.origin,
+                     setting.key, target->origin);
+    }
+    const std::string& rival = target->key.rival;
+    if (has(rival) && origin(rival) != kDefault && !setting.value.is_null()) {
+      throw BadInput("{}: {} and {} ({}) say the same thing. Keep one of the two.", setting.origin,
+                     setting.key, rival, origin(rival));
+    }
+    assign(*target, setting);
+  }
+  for (const Setting& setting : overrides) {
+    if (Entry* target = entry_for(setting)) assign(*target, setting);
+  }
+  for (const Key& key : keys) {
+    if (key.fallback == kRequired && !has(key.name)) {
+      throw BadInput("The recipe lacks {}, which must be {}. {}", key.name, expectation(key),
+                     key.help);
+    }
+  }
+}
+
+Recipe Recipe::parse(const std::vector<Key>& keys, const std::string& yaml,
+                     const std::vector<std::string>& overrides) {
+  Settings parsed;
+  for (const std::string& assignment : overrides) parsed.push_back(parse_override(assignment));
+  return {keys, parse_yaml(yaml, "recipe"), parsed};
+}
+
+/// Null for a section with nothing in it, as when its keys are commented out.
+Recipe::Entry* Recipe::entry_for(const Setting& setting) {
+  if (const auto found = entries_.find(setting.key); found != entries_.end()) return &found->second;
+
+  std::vector<std::string> names;
+  std::vector<std::string> members;
+  for (const auto& [name, ignored] : entries_) {
+    names.push_back(name);
+    if (name.starts_with(setting.key + '.')) members.push_back(name);
+  }
+  if (!members.empty()) {
+    if (setting.value.is_null()) return nullptr;
+    throw BadInput("{}: {} is a section and takes no value. Its keys are {}.", setting.origin,
+                   setting.key, join(members, ", "));
+  }
+  const std::string guess = nearest(setting.key, names);
+  throw BadInput("{}: unknown key '{}'. {}", setting.origin, setting.key,
+                 guess.empty() ? "`lockstep keys` lists them all." : "Did you mean " + guess + "?");
+}
+
+void Recipe::assign(Entry& entry, const Setting& setting) {
+  entry.value = checked(entry.key, setting);
+  entry.origin = setting.origin;
+  const auto rival = entries_.find(entry.key.rival);
+  if (rival != entries_.end() && !entry.value.is_null()) rival->second.value = {};
+}
+
+const Recipe::Entry& Recipe::entry(std::string_view name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) throw Failure("recipe key {} is read but not declared", name);
+  return found->second;
+}
+
+const std::vector<std::string>& Recipe::items(std::string_view name, Type type, bool list) const {
+  const Entry& found = entry(name);
+  const bool widens =
+      type == Type::text || (type == Type::number && found.key.type == Type::integer);
+  if ((found.key.type != type && !widens) || found.key.list != list) {
+    throw Failure("recipe key {} is not read as {}", name, expectation(found.key));
+  }
+  if (found.value.is_null()) throw Failure("recipe key {} is read but has no value", name);
+  return found.value.items;
+}
+
+bool Recipe::has(std::string_view name) const {
+  const auto found = entries_.find(name);
+  return found != entries_.end() && !found->second.value.is_null();
+}
+
+Index Recipe::integer(std::string_view name) const {
+  return declared_as(to_integer(items(name, Type::integer, false).front()), name);
+}
+
+double Recipe::number(std::string_view name) const {
+  return declared_as(to_number(items(name, Type::number, false).front()), name);
+}
+
+bool Recipe::flag(std::string_view name) const {
+  return items(name, Type::flag, false).front() == "true";
+}
+
+const std::string& Recipe::text(std::string_view name) const {
+  return items(name, Type::text, false).front();
+}
+
+std::vector<Index> Recipe::integers(std::string_view name) const {
+  std::vector<Index> values;
+  for (const std::string& item : items(name, Type::integer, true)) {
+    values.push_back(declared_as(to_integer(item), name));
+  }
+  return values;
+}
+
+std::vector<double> Recipe::numbers(std::string_view name) const {
+  std::vector<double> values;
+  for (const std::string& item : items(name, Type::number, true)) {
+    values.push_back(declared_as(to_number(item), name));
+  }
+  return values;
+}
+
+const std::vector<std::string>& Recipe::texts(std::string_view name) const {
+  return items(name, Type::text, true);
+}
+
+const std::string& Recipe::origin(std::string_view name) const {
+  return entry(name).origin;
+}
+
+std::string Recipe::spelling(std::string_view name) const {
+  return has(name) ? to_yaml(entry(name).key, entry(name).value) : "(not set)";
+}
+
+std::string Recipe::yaml() const {
+  std::string top;
+  std::string sections;
+  std::string section;
+  for (const auto& [name, ignored] : entries_) {
+    if (!has(name)) continue;
+    const std::size_t dot = name.find('.');
+    if (dot == std::string::npos) {
+      top += fmt::format("{}: {}\n", name, spelling(name));
+      continue;
+    }
+    if (name.substr(0, dot) != section) {
+      section = name.substr(0, dot);
+      sections += section + ":\n";
+    }
+    sections += fmt::format("  {}: {}\n", name.substr(dot + 1), spelling(name));
+  }
+  return top + sections;
+}
+
+std::vector<std::string> differences(const Recipe& before, const Recipe& after) {
+  std::set<std::string> names;
+  for (const Recipe* recipe : {&before, &after}) {
+    for (const auto& [name, ignored] : recipe->entries_) names.insert(name);
+  }
+  std::vector<std::string> lines;
+  for (const std::string& name : names) {
+    if (before.spelling(name) != after.spelling(name)) {
+      lines.push_back(
+          fmt::format("{}: {} -> {}", name, before.spelling(name), after.spelling(name)));
+    }
+  }
+  return lines;
+}
+
+}  // namespace lockstep::config
