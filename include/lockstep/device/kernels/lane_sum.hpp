@@ -22,4 +22,9 @@ void sum_lanes(const Queue& queue, Index lanes, Index size, const FormLaneParts&
 /// A multiple of kAlignment.
 std::size_t sum_lanes_scratch_bytes(Index lanes, Index size);
 
+/// As sum_lanes, for `lanes` consecutive parts that exist already. It needs less scratch.
+void add_lanes(const Queue& queue, Index lanes, Index size, const float* parts, float* sum,
+               void* scratch);
+std::size_t add_lanes_scratch_bytes(Index lanes, Index size);
+
 }  // namespace lockstep::device

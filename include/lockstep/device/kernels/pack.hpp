@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/half.hpp"
+#include "lockstep/base/shape.hpp"
+
+#ifdef __CUDA_ARCH__
+#define LOCKSTEP_UNROLL _Pragma("unroll")
+#define LOCKSTEP_UNROLL_4 _Pragma("unroll 4")
+#define LOCKSTEP_SIMD _Pragma("unroll")
+#else
+#define LOCKSTEP_UNROLL
+#define LOCKSTEP_UNROLL_4
+#define LOCKSTEP_SIMD _Pragma("omp simd")
+#endif
+
+namespace lockstep::device {
+
+/// Kernels take this many neighbouring columns at once where the column count allows, else one.
+/// That is an AVX register of floats, and the GPU's widest load of 16-bit values.
+inline constexpr int kWide = 8;
+
+/// A fixed array that both the host and the GPU can index.
+template <class T, int N>
+struct Array {
+  T items[N];  // NOLINT(modernize-avoid-c-arrays): std::array is not for device code.
+
+  LOCKSTEP_HD T& operator[](Index i) { return items[i]; }
+  LOCKSTEP_HD const T& operator[](Index i) const { return items[i]; }
+};
+
+template <int W>
+using Pack = Array<float, W>;
+
+/// {element(0), ..., element(W - 1)}.
+template <int W, class Element>
+LOCKSTEP_HD Pack<W> generate(const Element& element) {
+  Pack<W> pack;
+  LOCKSTEP_SIMD
+  for (int i = 0; i < W; ++i) pack[i] = element(i);
+  return pack;
+}
+
+template <int W>
+LOCKSTEP_HD Pack<W> operator+(const Pack<W>& a, const Pack<W>& b) {
+  return generate<W>([&](int i) { return a[i] + b[i]; });
+}
+
+namespace detail {
+
+template <class T, int W>
+struct alignas(sizeof(T) * W < 16 ? sizeof(T) * W : 16) Stored : Array<T, W> {};
+
+/// The CPU would forgive a misaligned pack, and the GPU would not.
+template <int W, class T>
+LOCKSTEP_HD void require_aligned([[maybe_unused]] const T* address) {
+#ifndef __CUDA_ARCH__
+  if (W > 1 && reinterpret_cast<std::uintptr_t>(address) % alignof(Stored<T, W>) != 0) {
+    __builtin_trap();
+  }
+#endif
+}
+
+}  // namespace detail
+
+template <int W, class T>
+LOCKSTEP_HD Pack<W> load(const T* address) {
+  detail::require_aligned<W>(address);
+#ifdef __CUDA_ARCH__
+  const auto stored = *reinterpret_cast<const detail::Stored<T, W>*>(address);
+#else
+  const T* stored = address;
+#endif
+  return generate<W>([&](int i) { return to_float(stored[i]); });
+}
+
+template <int W, class T>
+LOCKSTEP_HD void store(T* address, const Pack<W>& pack) {
+  detail::require_aligned<W>(address);
+#ifdef __CUDA_ARCH__
+  detail::Stored<T, W> stored;
+#else
+  T* stored = address;
+#endif
+  LOCKSTEP_SIMD
+  for (int i = 0; i < W; ++i) stored[i] = from_float<T>(pack[i]);
+#ifdef __CUDA_ARCH__
+  *reinterpret_cast<detail::Stored<T, W>*>(address) = stored;
+#endif
+}
+
+/// Calls `visit` with a value of the type that the activation type `dtype` names.
+template <class Visitor>
+void with_activation_type(DType dtype, const Visitor& visit) {
+  switch (dtype) {
+    case DType::f32:
+      return visit(float{});
+    case DType::bf16:
+      return visit(BFloat16{});
+    case DType::f16:
+      return visit(Float16{});
+    default:
+      throw Failure("{} is not an activation type", to_string(dtype));
+  }
+}
+
+}  // namespace lockstep::device

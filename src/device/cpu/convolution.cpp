@@ -1,0 +1,185 @@
+#include "device/cpu/convolution.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+#include <omp.h>
+
+#include "lockstep/device/device.hpp"
+#include "lockstep/device/kernels/copy.hpp"
+#include "lockstep/device/kernels/lane_sum.hpp"
+
+#include "device/cpu/onednn_call.hpp"
+
+namespace lockstep::device::cpu {
+namespace {
+
+/// Hands out consecutive aligned offsets in a workspace.
+class WorkspaceLayout {
+ public:
+  std::size_t reserve(std::size_t bytes) {
+    const std::size_t offset = size_;
+    size_ += round_up(static_cast<Index>(bytes), kAlignment);
+    return offset;
+  }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::size_t size_ = 0;
+};
+
+float* floats_at(void* workspace, std::size_t offset) {
+  return reinterpret_cast<float*>(static_cast<std::byte*>(workspace) + offset);
+}
+
+class FloatConvolution final : public ConvKernel {
+ public:
+  FloatConvolution(const ConvProblem& problem, int threads)
+      : problem_(problem),
+        call_(problem.pass, problem.shape),
+        workers_(static_cast<int>(std::min<Index>(threads, problem.lanes))),
+        scratch_stride_(round_up(static_cast<Index>(call_.scratch_bytes()), kAlignment)) {
+    const Index packed_size = call_.packed_weight_size();
+    packed_ = layout_.reserve(packed_size * sizeof(float));
+    scratch_ = layout_.reserve(workers_ * scratch_stride_);
+    if (problem.pass == ConvPass::weight_gradient) {
+      lane_sums_ = layout_.reserve(sum_lanes_scratch_bytes(problem.lanes, packed_size));
+    }
+  }
+
+  std::size_t workspace_bytes() const override { return layout_.size(); }
+  std::string describe() const override { return "oneDNN " + call_.name(); }
+
+  void run(const Queue& queue, const ConvOperands& operands) const override {
+    const ThreadCount threads(queue.threads);
+    const auto* first = static_cast<const float*>(operands.first);
+    const auto* second = static_cast<const float*>(operands.second);
+    auto* result = static_cast<float*>(operands.result);
+    float* packed = floats_at(operands.workspace, packed_);
+    const Index input = problem_.shape.input_size();
+    const Index output = problem_.shape.output_size();
+
+    if (problem_.pass == ConvPass::weight_gradient) {
+      const Index size = call_.packed_weight_size();
+      const auto form = [&](Range lanes, float* parts) {
+        each_lane(lanes, operands.workspace, [&](Index lane, void* scratch) {
+          call_.run(first + lane * input, second + lane * output,
+                    parts + (lane - lanes.begin) * size, scratch);
+        });
+      };
+      sum_lanes(queue, problem_.lanes, size, form, packed,
+                floats_at(operands.workspace, lane_sums_));
+      return call_.repack(packed, result);
+    }
+    const bool forward = problem_.pass == ConvPass::forward;
+    call_.repack(second, packed);
+    each_lane({0, problem_.lanes}, operands.workspace, [&](Index lane, void* scratch) {
+      call_.run(first + lane * (forward ? input : output), packed,
+                result + lane * (forward ? output : input), scratch);
+    });
+  }
+
+ private:
+  template <class Work>
+  void each_lane(Range lanes, void* workspace, const Work& work) const {
+    // The whole team is woken even for few lanes: OpenMP would otherwise end the spare threads.
+#pragma omp parallel
+    {
+      const int worker = omp_get_thread_num();
+      const int workers = std::min(workers_, omp_get_num_threads());
+      for (Index lane = lanes.begin + worker; worker < workers && lane < lanes.end;
+           lane += workers) {
+        work(lane, floats_at(workspace, scratch_ + worker * scratch_stride_));
+      }
+    }
+  }
+
+  ConvProblem problem_;
+  OneDnnCall call_;
+  int workers_;
+  std::size_t scratch_stride_;
+  WorkspaceLayout layout_;
+  std::size_t packed_ = 0;
+  std::size_t scratch_ = 0;
+  std::size_t lane_sums_ = 0;
+};
+
+class WidenedConvolution final : public ConvKernel {
+ public:
+  WidenedConvolution(const ConvProblem& problem, int threads)
+      : problem_(problem), inner_(problem, threads) {
+    const Index input = problem.lanes * problem.shape.input_size();
+    const Index output = problem.lanes * problem.shape.output_size();
+    const Index weight = problem.shape.weight_size();
+    if (problem.pass == ConvPass::forward) {
+      sizes_ = {input, weight, output};
+    } else if (problem.pass == ConvPass::data_gradient) {
+      sizes_ = {output, weight, input};
+    } else {
+      sizes_ = {input, output, weight};
+    }
+    layout_.reserve(inner_.workspace_bytes());
+    for (std::size_t i = 0; i < sizes_.size(); ++i) {
+      offsets_[i] = layout_.reserve(sizes_[i] * sizeof(float));
+    }
+  }
+
+  std::size_t workspace_bytes() const override { return layout_.size(); }
+  std::string describe() const override { return inner_.describe() + ", widened to fp32"; }
+
+  void run(const Queue& queue, const ConvOperands& operands) const override {
+    float* first = floats_at(operands.workspace, offsets_[0]);
+    float* second = floats_at(operands.workspace, offsets_[1]);
+    float* result = floats_at(operands.workspace, offsets_[2]);
+    convert(queue, operands.first, problem_.dtype, first, DType::f32, sizes_[0]);
+    convert(queue, operands.second, problem_.dtype, second, DType::f32, sizes_[1]);
+    inner_.run(queue, {first, second, result, operands.workspace});
+    const DType dtype = problem_.pass == ConvPass::weight_gradient ? DType::f32 : problem_.dtype;
+    convert(queue, result, DType::f32, operands.result, dtype, sizes_[2]);
+  }
+
+ private:
+  ConvProblem problem_;
+  FloatConvolution inner_;
+  WorkspaceLayout layout_;
+  std::array<Index, 3> sizes_{};
+  std::array<std::size_t, 3> offsets_{};
+};
+
+}  // namespace
+
+std::unique_ptr<ConvKernel> make_convolution(const ConvProblem& problem, int threads) {
+  const ThreadCount team(threads);
+  if (problem.dtype == DType::f32) return std::make_unique<FloatConvolution>(problem, threads);
+  return std::make_unique<WidenedConvolution>(problem, threads);
+}
+
+std::string onednn_version() {
+  const dnnl::version_t* version = dnnl::version();
+  return fmt::format("{}.{}.{}", version->major, version->minor, version->patch);
+}
+
+std::string onednn_instruction_set() {
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  switch (isa) {
+    case dnnl::cpu_isa::sse41:
+      return "SSE4.1";
+    case dnnl::cpu_isa::avx:
+      return "AVX";
+    case dnnl::cpu_isa::avx2:
+      return "AVX2";
+    case dnnl::cpu_isa::avx512_core:
+      return "AVX-512";
+    case dnnl::cpu_isa::avx512_core_vnni:
+      return "AVX-512 VNNI";
+    case dnnl::cpu_isa::avx512_core_bf16:
+      return "AVX-512 BF16";
+    case dnnl::cpu_isa::avx512_core_amx:
+      return "AVX-512 AMX";
+    default:
+      return fmt::format("instruction set {:#x}", static_cast<unsigned>(isa));
+  }
+}
+
+}  // namespace lockstep::device::cpu

@@ -1,0 +1,135 @@
+#include "lockstep/device/device.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include <sys/mman.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+
+#include "device/cpu/convolution.hpp"
+
+namespace lockstep::device {
+namespace {
+
+class OrderedProgram final : public Program {
+ public:
+  OrderedProgram(std::vector<Launch> launches, const Queue& queue)
+      : launches_(std::move(launches)), queue_(queue) {}
+
+  void run() override {
+    for (const Launch& launch : launches_) launch.run(queue_);
+  }
+
+ private:
+  std::vector<Launch> launches_;
+  Queue queue_;
+};
+
+/// A different legal order on each run, so that a missing dependency changes the result.
+class ShuffledProgram final : public Program {
+ public:
+  ShuffledProgram(std::vector<Launch> launches, const Queue& queue, std::uint64_t seed)
+      : launches_(std::move(launches)), followers_(launches_.size()), queue_(queue), seed_(seed) {
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      for (const std::size_t earlier : launches_[i].after) followers_[earlier].push_back(i);
+    }
+  }
+
+  void run() override {
+    Random random(seed_, runs_++, 0, "launch order");
+    std::vector<std::size_t> waiting_for(launches_.size());
+    std::vector<std::size_t> ready;
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      waiting_for[i] = launches_[i].after.size();
+      if (waiting_for[i] == 0) ready.push_back(i);
+    }
+    while (!ready.empty()) {
+      // Mostly the newest, which leaves the others behind for long, as a slow stream would.
+      if (random.chance(0.2)) std::swap(ready[random.below(std::ssize(ready))], ready.back());
+      const std::size_t next = ready.back();
+      ready.pop_back();
+      launches_[next].run(queue_);
+      for (const std::size_t follower : followers_[next]) {
+        if (--waiting_for[follower] == 0) ready.push_back(follower);
+      }
+    }
+  }
+
+ private:
+  std::vector<Launch> launches_;
+  std::vector<std::vector<std::size_t>> followers_;
+  Queue queue_;
+  std::uint64_t seed_;
+  Index runs_ = 0;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const CpuOptions& options)
+      : options_(options),
+        info_{.backend = Backend::cpu,
+              .model = "CPU with " + cpu::onednn_instruction_set(),
+              .libraries = {{"oneDNN", cpu::onednn_version()}},
+              .native_dtype = DType::f32,
+              .dtypes = {DType::f32, DType::bf16, DType::f16}} {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  Memory allocate(std::size_t bytes) override {
+    // Huge pages, where the system offers them, spare the TLB on passes over large tensors.
+    constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+    const std::size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
+    const std::size_t size = (bytes / alignment + 1) * alignment;
+    Memory memory(static_cast<std::byte*>(std::aligned_alloc(alignment, size)),
+                  [](std::byte* address) { std::free(address); });
+    if (!memory) throw Failure("out of host memory: {} MiB more are needed", size >> 20U);
+    if (alignment == kHugePage) madvise(memory.get(), size, MADV_HUGEPAGE);
+    std::memset(memory.get(), 0, size);
+    return memory;
+  }
+
+  void upload(void* target, std::span<const std::byte> source) override {
+    std::memcpy(target, source.data(), source.size());
+  }
+  void download(std::span<std::byte> target, const void* source) override {
+    std::memcpy(target.data(), source, target.size());
+  }
+
+  // Work is done by the time that a call returns, so there is never anything to wait for.
+  void synchronize() override {}
+  void while_waiting(std::function<void()> /*poll*/) override {}
+
+  Queue queue() override {
+    return {.kind = options_.emulate_gpu ? Queue::Kind::emulated_gpu : Queue::Kind::cpu,
+            .threads = options_.threads};
+  }
+
+  std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) override {
+    auto& kernel = convolutions_[problem];
+    if (!kernel) kernel = cpu::make_convolution(problem, options_.threads);
+    return kernel;
+  }
+
+  std::unique_ptr<Program> compile(std::vector<Launch> launches) override {
+    if (options_.emulate_gpu) {
+      return std::make_unique<ShuffledProgram>(std::move(launches), queue(), options_.shuffle_seed);
+    }
+    return std::make_unique<OrderedProgram>(std::move(launches), queue());
+  }
+
+ private:
+  CpuOptions options_;
+  DeviceInfo info_;
+  std::map<ConvProblem, std::shared_ptr<const ConvKernel>> convolutions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu(const CpuOptions& options) {
+  return std::make_unique<CpuDevice>(options);
+}
+
+}  // namespace lockstep::device

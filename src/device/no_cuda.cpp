@@ -1,0 +1,14 @@
+#include "lockstep/base/error.hpp"
+#include "lockstep/device/device.hpp"
+
+namespace lockstep::device {
+
+CudaStatus probe_cuda() {
+  return {.devices = 0, .why_none = "this build has no CUDA back end"};
+}
+
+std::unique_ptr<Device> open_cuda(int /*local_rank*/) {
+  throw BadInput("cannot use a GPU: {}", probe_cuda().why_none);
+}
+
+}  // namespace lockstep::device
