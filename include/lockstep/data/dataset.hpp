@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/base/shape.hpp"
+#include "lockstep/io/image.hpp"
+
+namespace lockstep::data {
+
+class Shard;
+struct Manifest;
+struct SplitRecord;
+
+/// The samples of "train", "val", "query" or "gallery"; never empty. Thread-safe.
+class Split {
+ public:
+  Split(const std::filesystem::path& folder, const SplitRecord& record);
+
+  const std::string& name() const;
+  Index size() const { return shard_ends_.back(); }
+
+  /// One value a sample. "label" indexes the class names; in "query" and "gallery" it numbers the
+  /// identities of those two. "camera" is the number in the file's name. Throws BadInput if absent.
+  std::span<const std::int32_t> column(std::string_view name) const;
+
+  /// Reads this sample alone. Throws BadInput if its shard is damaged.
+  io::Image image(Index index) const;
+
+ private:
+  friend class Dataset;
+
+  const SplitRecord* record_;
+  std::vector<std::shared_ptr<const Shard>> shards_;
+  std::vector<Index> shard_ends_;
+};
+
+/// A folder that `pack` wrote. Opening reads the manifest and compares the shards' sizes with it.
+/// Throws BadInput if either is damaged, or is from a newer Lockstep.
+class Dataset {
+ public:
+  explicit Dataset(const std::filesystem::path& folder);
+
+  const std::filesystem::path& path() const { return folder_; }
+  /// "classify" or "reid".
+  const std::string& kind() const;
+  /// The classes, or the training identities.
+  const std::vector<std::string>& class_names() const;
+  /// Of the images, labels and class names, in order: not of paths, dates or the cut into shards.
+  const std::string& hash() const;
+
+  bool has(std::string_view split) const;
+  /// Throws BadInput, naming the splits that there are, if absent.
+  const Split& split(std::string_view name) const;
+
+  /// The size of all shards.
+  Index bytes() const;
+  /// Reads every byte of every `parts`-th shard, so that damage shows now and not when training
+  /// reaches it. Throws BadInput.
+  void verify(Index part = 0, Index parts = 1) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::shared_ptr<const Manifest> manifest_;
+  std::vector<Split> splits_;
+};
+
+}  // namespace lockstep::data

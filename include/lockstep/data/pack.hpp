@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lockstep/base/shape.hpp"
+
+namespace lockstep::data {
+
+struct PackReport {
+  struct SplitSize {
+    std::string name;
+    Index samples = 0;
+  };
+
+  std::string format;
+  std::string kind;
+  std::string hash;
+  Index classes = 0;
+  std::vector<SplitSize> splits;
+  Index shards = 0;
+  Index bytes = 0;
+  /// "file: fault", for each image that `skip_bad` left out.
+  std::vector<std::string> skipped;
+  /// Sentences for the user on what was left out or decided: stray files, a validation split.
+  std::vector<std::string> notes;
+};
+
+struct PackOptions {
+  /// One of format_names(); empty to detect it.
+  std::string format;
+  /// Leave out unreadable images instead of refusing the dataset.
+  bool skip_bad = false;
+  int threads = 1;
+  /// A shard is closed on reaching this size. Packing holds one shard in memory.
+  Index shard_bytes = Index{256} << 20U;
+  /// Called on the caller's thread, with counts of images. An exception from it abandons the pack.
+  std::function<void(Index done, Index total)> progress;
+  /// Called once the shards are in place: tells the caller of find_or_pack that it packed.
+  std::function<void(const PackReport&)> packed;
+};
+
+std::vector<std::string> format_names();
+
+/// Decodes every image of `source` to check it, and writes shards and a manifest into `out`, which
+/// must be new, empty or an earlier pack. An interrupted pack never looks complete.
+PackReport pack(const std::filesystem::path& source, const std::filesystem::path& out,
+                const PackOptions& options = {});
+
+/// `folder` if it holds shards; otherwise its pack in `cache`, made now if the sources are new or
+/// have changed. An empty `cache` means $XDG_CACHE_HOME/lockstep/datasets, or the same in ~/.cache.
+/// Jobs may race, but each lists the sources, so call this on one rank.
+std::filesystem::path find_or_pack(const std::filesystem::path& folder,
+                                   const std::filesystem::path& cache = {},
+                                   const PackOptions& options = {});
+
+}  // namespace lockstep::data

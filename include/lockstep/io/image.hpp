@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/base/shape.hpp"
+
+namespace lockstep::io {
+
+inline constexpr Index max_image_pixels = Index{1} << 27U;
+inline constexpr std::size_t max_image_bytes = std::size_t{1} << 30U;
+
+/// 8-bit RGB, [height, width, 3].
+struct Image {
+  static constexpr Index channels = 3;
+
+  Index height = 0;
+  Index width = 0;
+  std::vector<std::uint8_t> pixels;
+
+  friend bool operator==(const Image&, const Image&) = default;
+};
+
+/// Decodes JPEG, PNG, BMP or binary PNM, told apart by content, and turns it upright. Alpha is
+/// dropped. Throws BadInput, beginning with `name`, for anything else, and for a file that is
+/// truncated, corrupt or over the limits. Thread-safe.
+Image decode_image(std::span<const std::byte> bytes, std::string_view name);
+
+/// The contents of an image file, not decoded. Throws BadInput.
+std::vector<std::byte> read_image_bytes(const std::filesystem::path& file);
+
+/// Whether a file is meant to be an image, readable or not: by its extension or, failing that, by
+/// its first bytes.
+bool is_image_file(const std::filesystem::path& file);
+
+}  // namespace lockstep::io
