@@ -1,0 +1,72 @@
+#include "io/hdf5/seal.hpp"
+
+#include <algorithm>
+#include <new>
+#include <sstream>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/hash.hpp"
+
+namespace lockstep::io::hdf5 {
+namespace {
+
+constexpr std::string_view kTitle = "Lockstep HDF5 seal 1\n";
+
+[[noreturn]] void throw_damaged(const InputFile& file, std::string_view how) {
+  throw BadInput("{} is damaged: {}", file.path().string(), how);
+}
+
+// An Image without its bytes, from a seal that is plausible for the file.
+Image parse_seal(const InputFile& file, const std::string& seal) {
+  if (file.size() < kSealSize)
+    throw_damaged(file, fmt::format("it has only {} bytes", file.size()));
+  if (!seal.starts_with(kTitle)) {
+    throw BadInput("{} is damaged, or was not written by Lockstep: it does not start with a seal",
+                   file.path().string());
+  }
+  Image image;
+  std::string label;
+  std::istringstream fields(seal.substr(kTitle.size()));
+  fields >> label >> image.size >> label >> image.skipped.offset >> image.skipped.size;
+  if (!fields || image.size == 0 || image.skipped.offset > image.size ||
+      image.skipped.size > image.size - image.skipped.offset) {
+    throw_damaged(file, "its seal is unreadable");
+  }
+  if (image.size != file.size() - kSealSize) {
+    throw_damaged(file, fmt::format("it has {} bytes, but {} were written", file.size(),
+                                    image.size + kSealSize));
+  }
+  return image;
+}
+
+}  // namespace
+
+std::string make_seal(std::span<const std::byte> image, Extent skipped) {
+  Hasher hasher;
+  hasher.add(image.first(skipped.offset)).add(image.subspan(skipped.offset + skipped.size));
+  std::string seal = fmt::format("{}size {}\nskip {} {}\nxxh3 {}\n", kTitle, image.size(),
+                                 skipped.offset, skipped.size, hasher.hex());
+  seal.resize(kSealSize);
+  return seal;
+}
+
+Image read_sealed(const InputFile& file) {
+  std::string seal(std::min<std::uint64_t>(kSealSize, file.size()), '\0');
+  file.read(0, std::as_writable_bytes(std::span(seal)));
+  Image image = parse_seal(file, seal);
+
+  // calloc leaves the pages of a large block untouched.
+  image.bytes.reset(static_cast<std::byte*>(std::calloc(image.size, 1)));
+  if (!image.bytes) throw std::bad_alloc();
+  const std::span bytes(image.bytes.get(), image.size);
+  const std::size_t resume = image.skipped.offset + image.skipped.size;
+  file.read(kSealSize, bytes.first(image.skipped.offset));
+  file.read(kSealSize + resume, bytes.subspan(resume));
+
+  if (make_seal(bytes, image.skipped) != seal) {
+    throw_damaged(file, "it has changed since it was written, and its checksum does not match");
+  }
+  return image;
+}
+
+}  // namespace lockstep::io::hdf5

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "lockstep/io/hdf5.hpp"
+
+namespace lockstep::io::hdf5 {
+
+/// The smallest user block that HDF5 allows.
+inline constexpr std::size_t kSealSize = 512;
+
+/// The user block to put before `image`: lines of text that give its size, the part of it that is
+/// skipped, and the checksum of the rest.
+std::string make_seal(std::span<const std::byte> image, Extent skipped);
+
+/// What follows the seal in a file.
+struct Image {
+  /// The skipped part is zeros that take no memory.
+  std::unique_ptr<std::byte, void (*)(void*)> bytes{nullptr, std::free};
+  std::size_t size = 0;
+  Extent skipped;
+};
+
+/// Throws BadInput unless the file matches its seal.
+Image read_sealed(const InputFile& file);
+
+}  // namespace lockstep::io::hdf5
