@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <thread>
+
+#include <unistd.h>
+
+#include "comm/cores.hpp"
+#include "comm/mpi.hpp"
+
+namespace lockstep::comm {
+namespace {
+
+// Alone, MPI_Init would start a daemon, which is slow and wants ssh and a network.
+bool has_launcher() {
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
+                             [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "an unnamed host";
+}
+
+// MPI_Finalize holds every rank until the speaker has printed, but promises nothing about a job
+// with abandoned messages.
+void finalize_or_exit(Clock::duration limit, ExitCode code) {
+  std::promise<void> finalized;
+  const std::jthread guard([&, done = finalized.get_future()] {
+    if (done.wait_for(limit) == std::future_status::timeout) std::_Exit(static_cast<int>(code));
+  });
+  MPI_Finalize();
+  finalized.set_value();
+}
+
+}  // namespace
+
+World::Mpi::Mpi() : host(host_name()), started_(has_launcher()) {
+  if (!started_) {
+    const CpuAllowance mine = own_cpu_allowance();
+    cores = share_of_cores(mine, {&mine, 1});
+    return;
+  }
+  // Until the handler is changed below, MPI ends the job on any error, with its own message.
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  meet_host();
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (size > 1) alarm_.emplace(MPI_COMM_WORLD);
+}
+
+void World::Mpi::meet_host() {
+  MPI_Comm neighbours = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &neighbours);
+  MPI_Comm_rank(neighbours, &local_rank);
+  MPI_Comm_size(neighbours, &local_size);
+  const CpuAllowance mine = own_cpu_allowance();
+  std::vector<CpuAllowance> all(local_size);
+  MPI_Allgather(&mine, sizeof(mine), MPI_BYTE, all.data(), sizeof(mine), MPI_BYTE, neighbours);
+  MPI_Comm_free(&neighbours);
+  cores = share_of_cores(mine, all);
+}
+
+// Waits for the other ranks, one of which may yet fail and need an answer.
+void World::Mpi::leave() {
+  leaving_ = true;
+  if (verdict || size == 1) return;
+  if (std::uncaught_exceptions() > 0) {
+    settle(Failure("it ended on an error that was not handled"));
+    return;
+  }
+  try {
+    const std::byte sent{};
+    std::vector<std::byte> received(size);
+    std::vector<Send> sends;
+    std::vector<Receive> receives;
+    for (int peer = 0; peer < size; ++peer) {
+      sends.push_back({peer, &sent, 1});
+      receives.push_back({peer, &received[peer], 1});
+    }
+    exchange(Tag::farewell, sends, receives);
+  } catch (const std::exception& error) {
+    settle(to_error(error));
+  }
+}
+
+World::Mpi::~Mpi() {
+  if (!started_) return;
+  leave();
+  // The launcher kills all ranks as soon as one of them exits with an error.
+  std::fflush(nullptr);
+  if (!verdict) {
+    MPI_Finalize();
+  } else if (verdict->all_answered) {
+    finalize_or_exit(3 * patience, verdict->error.code());
+  } else if (verdict->speaker != rank) {
+    std::this_thread::sleep_for(patience);
+  }
+}
+
+}  // namespace lockstep::comm

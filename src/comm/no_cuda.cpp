@@ -1,0 +1,11 @@
+#include "lockstep/base/error.hpp"
+
+#include "comm/nccl.hpp"
+
+namespace lockstep::comm {
+
+std::unique_ptr<Transport> connect_nccl(World& /*world*/, device::Device& /*device*/) {
+  throw Failure("this build of Lockstep has no NCCL: it was configured without CUDA");
+}
+
+}  // namespace lockstep::comm

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "lockstep/base/error.hpp"
+
+namespace lockstep::comm {
+
+/// What a rank tells the others once the job is known to have failed.
+struct Report {
+  /// Its own, if it has one.
+  std::optional<Error> error;
+  std::string host;
+  /// False for a rank that is already on its way out.
+  bool can_speak = true;
+};
+
+/// How the job ends, the same on all ranks.
+struct Verdict {
+  Error error;
+  int speaker = 0;
+  bool all_answered = true;
+};
+
+/// From the reports, by rank, of those among `ranks` that answered.
+Verdict judge(const std::map<int, Report>& reports, int ranks);
+
+/// An Error as it is; any other exception as a failure.
+Error to_error(const std::exception& exception);
+
+std::string encode(const Error& error);
+std::string encode(const Report& report);
+std::string encode(const Verdict& verdict);
+Error decode_error(const std::string& text);
+Report decode_report(const std::string& text);
+Verdict decode_verdict(const std::string& text);
+
+}  // namespace lockstep::comm

@@ -1,0 +1,1 @@
+target_link_libraries(comm_mpi_test PRIVATE MPI::MPI_C)
