@@ -1,0 +1,129 @@
+#include "lockstep/io/image.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <fstream>
+#include <string>
+
+#include "lockstep/base/error.hpp"
+
+#include "io/image_formats.hpp"
+#include "io/whole_file.hpp"
+
+namespace lockstep::io {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Format {
+  std::string_view name;
+  std::string_view magic;
+  /// Null for a format that is recognised only in order to name it.
+  Image (*decode)(ImageBytes) = nullptr;
+  std::size_t offset = 0;
+};
+
+constexpr std::array formats{
+    Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
+    Format{"PNG", "\x89PNG", decode_png},
+    Format{"BMP", "BM", decode_bmp},
+    Format{"PNM", "P4", decode_pnm},
+    Format{"PNM", "P5", decode_pnm},
+    Format{"PNM", "P6", decode_pnm},
+    Format{"plain-text PNM", "P1\n"},
+    Format{"plain-text PNM", "P2\n"},
+    Format{"plain-text PNM", "P3\n"},
+    Format{"GIF", "GIF8"},
+    Format{"TIFF", "II*\0"sv},
+    Format{"TIFF", "MM\0*"sv},
+    Format{"WebP", "WEBP", nullptr, 8},
+    Format{"AVIF", "ftypavif", nullptr, 4},
+    Format{"HEIC", "ftyphei", nullptr, 4},
+    Format{"HEIC", "ftypmif1", nullptr, 4},
+    Format{"JPEG 2000", "jP  \r\n", nullptr, 4},
+    Format{"JPEG XL", "JXL \r\n", nullptr, 4},
+    Format{"JPEG XL", "\xFF\x0A"},
+};
+
+constexpr std::array image_extensions{".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
+                                      ".bmp"sv,  ".pbm"sv,  ".pgm"sv,  ".ppm"sv,  ".pnm"sv,
+                                      ".gif"sv,  ".tif"sv,  ".tiff"sv, ".webp"sv, ".avif"sv,
+                                      ".heic"sv, ".heif"sv, ".jp2"sv,  ".jxl"sv};
+
+const Format* format_of(std::string_view head) {
+  for (const Format& format : formats) {
+    if (head.substr(std::min(format.offset, head.size())).starts_with(format.magic)) return &format;
+  }
+  return nullptr;
+}
+
+Image decode(std::span<const std::byte> bytes) {
+  const std::string_view text = as_text(bytes);
+  if (text.empty()) throw BadInput("the file is empty");
+  if (text.starts_with("version https://git-lfs")) {
+    throw BadInput("a Git LFS pointer, not the image; run `git lfs pull`");
+  }
+  const Format* format = format_of(text);
+  if (format == nullptr) throw BadInput("not a JPEG, PNG, BMP or PNM image");
+  if (format->decode == nullptr) {
+    throw BadInput("{} images are not read; convert it to JPEG or PNG", format->name);
+  }
+  try {
+    return format->decode({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+  } catch (const BadInput& fault) {
+    throw BadInput("unreadable {}: {}", format->name, fault.what());
+  }
+}
+
+}  // namespace
+
+Image blank_image(Index height, Index width) {
+  if (height <= 0 || width <= 0) throw BadInput("it has no pixels");
+  if (height > max_image_pixels / width) {
+    throw BadInput("{} x {} pixels is over the limit of {}; scale it down", width, height,
+                   max_image_pixels);
+  }
+  return {height, width, std::vector<std::uint8_t>(height * width * Image::channels)};
+}
+
+void require_bytes(ImageBytes bytes, Index size) {
+  if (std::ssize(bytes) < size) throw BadInput("the file is truncated");
+}
+
+std::uint32_t number_at(ImageBytes bytes, Index offset, Index size, ByteOrder order) {
+  require_bytes(bytes, offset + size);
+  std::uint32_t number = 0;
+  for (Index i = 0; i < size; ++i) {
+    number = number << 8U | bytes[offset + (order == ByteOrder::big ? i : size - 1 - i)];
+  }
+  return number;
+}
+
+Image decode_image(std::span<const std::byte> bytes, std::string_view name) {
+  try {
+    return decode(bytes);
+  } catch (const BadInput& fault) {
+    throw BadInput("{}: {}", name, fault.what());
+  }
+}
+
+std::vector<std::byte> read_image_bytes(const std::filesystem::path& file) {
+  return read_whole_file(file, max_image_bytes);
+}
+
+bool is_image_file(const std::filesystem::path& file) {
+  std::string extension = file.extension();
+  for (char& letter : extension) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  if (std::ranges::count(image_extensions, extension) != 0) return true;
+
+  std::array<char, 16> head{};
+  std::ifstream(file, std::ios::binary).read(head.data(), head.size());
+  const Format* format = format_of({head.data(), head.size()});
+  // Two bytes prove nothing: a note may well begin with "BMW".
+  return format != nullptr && format->magic.size() > 2;
+}
+
+}  // namespace lockstep::io

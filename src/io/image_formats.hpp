@@ -1,0 +1,45 @@
+#pragma once
+
+#include <csetjmp>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "lockstep/io/image.hpp"
+
+// The decoders throw BadInput with the fault alone; decode_image adds the file's name.
+
+namespace lockstep::io {
+
+using ImageBytes = std::span<const std::uint8_t>;
+
+Image decode_jpeg(ImageBytes bytes);
+Image decode_png(ImageBytes bytes);
+Image decode_bmp(ImageBytes bytes);
+Image decode_pnm(ImageBytes bytes);
+
+/// Throws BadInput for a size that is empty or over the limit.
+Image blank_image(Index height, Index width);
+
+/// `image` as it is meant to be seen, by the orientation in an EXIF block, if it holds one.
+Image upright(Image image, ImageBytes exif);
+
+enum class ByteOrder { little, big };
+
+/// The unsigned number in `size` bytes, at most 4, at `offset`. Throws BadInput beyond the end.
+std::uint32_t number_at(ImageBytes bytes, Index offset, Index size, ByteOrder order);
+
+/// Throws BadInput, as for a truncated file, unless there are `size` bytes.
+void require_bytes(ImageBytes bytes, Index size);
+
+/// Runs `calls` to a C library that reports an error by jumping to `target`; false if it did.
+/// The jump runs no destructors, so `calls` may own nothing.
+template <class Calls>
+bool completes(std::jmp_buf& target, const Calls& calls) {
+  // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): the libraries' only way.
+  if (setjmp(target) != 0) return false;
+  calls();
+  return true;
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <string_view>
+#include <utility>
+
+// clang-format off: jerror.h needs jpeglib.h first.
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "lockstep/base/error.hpp"
+
+#include "io/image_formats.hpp"
+
+namespace lockstep::io {
+namespace {
+
+constexpr int exif_marker = JPEG_APP0 + 1;
+
+class JpegReader {
+ public:
+  JpegReader() {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = &escape_;
+    errors_.error_exit = fail;
+    errors_.emit_message = fail_if_pixels_are_lost;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&info_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  Image read(ImageBytes bytes) {
+    call([&] {
+      jpeg_create_decompress(&info_);
+      jpeg_mem_src(&info_, bytes.data(), bytes.size());
+      jpeg_save_markers(&info_, exif_marker, 0xFFFF);
+      jpeg_read_header(&info_, TRUE);
+    });
+    Image image = blank_image(info_.image_height, info_.image_width);
+    const std::vector<std::uint8_t> exif = exif_block();
+    const bool inks = info_.num_components == 4;
+    info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    std::vector<std::uint8_t> ink_row(inks ? image.width * 4 : 0);
+    call([&] {
+      jpeg_start_decompress(&info_);
+      for (Index y = 0; y < image.height; ++y) {
+        std::uint8_t* row = &image.pixels[y * image.width * Image::channels];
+        std::uint8_t* target = inks ? ink_row.data() : row;
+        jpeg_read_scanlines(&info_, &target, 1);
+        inks_to_rgb(ink_row, row);
+      }
+      jpeg_finish_decompress(&info_);
+    });
+    return upright(std::move(image), exif);
+  }
+
+ private:
+  [[noreturn]] static void fail(j_common_ptr info) {
+    // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): see `completes`.
+    std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
+  }
+
+  /// libjpeg only warns of these, and paints the rest of the image grey.
+  static void fail_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
+    constexpr std::array losses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
+                                JWRN_MUST_RESYNC, JWRN_BOGUS_PROGRESSION};
+    if (std::ranges::count(losses, info->err->msg_code) != 0) fail(info);
+  }
+
+  /// The inks are stored inverted, as Adobe's programs write them.
+  static void inks_to_rgb(ImageBytes inks, std::uint8_t* rgb) {
+    for (std::size_t at = 0; at < inks.size(); at += 4) {
+      for (std::size_t ink = 0; ink < 3; ++ink) {
+        *rgb++ = static_cast<std::uint8_t>((inks[at + ink] * inks[at + 3] + 127) / 255);
+      }
+    }
+  }
+
+  template <class Calls>
+  void call(const Calls& calls) {
+    if (completes(escape_, calls)) return;
+    if (errors_.msg_code == JWRN_JPEG_EOF) throw BadInput("the file is truncated");
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
+    throw BadInput("{}", message.data());
+  }
+
+  std::vector<std::uint8_t> exif_block() const {
+    constexpr std::string_view prefix("Exif\0\0", 6);
+    for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+      if (marker->data_length > prefix.size() &&
+          std::equal(prefix.begin(), prefix.end(), marker->data)) {
+        return {marker->data + prefix.size(), marker->data + marker->data_length};
+      }
+    }
+    return {};
+  }
+
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf escape_{};
+};
+
+}  // namespace
+
+Image decode_jpeg(ImageBytes bytes) {
+  return JpegReader().read(bytes);
+}
+
+}  // namespace lockstep::io
