@@ -34,7 +34,8 @@ struct TrainingOptions {
   Interval erase_aspect{0.3, 3.3};
 };
 
-/// Throws BadInput for values that make no sense.
+/// Throw BadInput for values that make no sense.
+void check(ImageSize size);
 void check(const TrainingOptions& options);
 
 /// The part of an image that RandomResizedCrop takes.

@@ -1,0 +1,109 @@
+#include "lockstep/data/image_feeds.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+
+namespace lockstep::data {
+namespace {
+
+std::span<std::uint8_t> pixels_of(SampleBytes out) {
+  return {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()};
+}
+
+void set_label_and_view(SampleBytes out, std::int32_t label, const View& view) {
+  std::memcpy(out[1].data(), &label, sizeof(label));
+  std::memcpy(out[2].data(), &view, sizeof(view));
+}
+
+/// The middle `length` of `extent`. An odd margin is halved to the even side, as by torchvision.
+Range centred(Index length, Index extent) {
+  const Index begin = std::lrint(static_cast<double>(extent - length) / 2);
+  return {begin, begin + length};
+}
+
+Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions& options) {
+  if (!options.crop_fraction) return {options.size, options.interpolation};
+  const auto enlarged = [fraction = *options.crop_fraction](Index length) {
+    // The nudge keeps 224 / (224 / 232.0) from falling to 231.
+    return static_cast<Index>(static_cast<double>(length) / fraction + 1e-6);
+  };
+  const ImageSize cover{enlarged(options.size.height), enlarged(options.size.width)};
+  const ImageSize scaled{std::max(cover.height, cover.width * image.height / image.width),
+                         std::max(cover.width, cover.height * image.width / image.height)};
+  return {.size = scaled,
+          .interpolation = options.interpolation,
+          .window = Rectangle{centred(options.size.height, scaled.height),
+                              centred(options.size.width, scaled.width)}};
+}
+
+}  // namespace
+
+std::vector<Field> image_fields(ImageSize size) {
+  return {{"pixels", DType::u8, {size.height, size.width, io::Image::channels}},
+          {"labels", DType::i32, {}},
+          {"views", DType::i32, {view_length}}};
+}
+
+TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,
+                           const TrainingOptions& options, std::uint64_t seed)
+    : split_(&split),
+      labels_(split.column("label")),
+      sampler_(std::move(sampler)),
+      options_(options),
+      seed_(seed) {
+  check(options);
+}
+
+void TrainingFeed::fill(Index step, Index position, SampleBytes out) const {
+  const Index sample = sampler_->sample(step, position);
+  const io::Image image = split_->image(sample);
+  Resampling how{options_.size, options_.interpolation};
+  if (options_.resized_crop) {
+    how.source = draw_crop(options_, {image.height, image.width}, seed_, step, position);
+  }
+  resample(image, how, pixels_of(out));
+  set_label_and_view(out, labels_[sample], draw_view(options_, seed_, step, position));
+}
+
+EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const EvaluationOptions& options)
+    : split_(&split), labels_(split.column("label")), batch_(batch), options_(options) {
+  check(options.size);
+  const double fraction = options.crop_fraction.value_or(1);
+  if (std::isnan(fraction) || fraction < 0.01 || fraction > 1) {
+    throw BadInput("the crop fraction is {}; it must be from 0.01 to 1", fraction);
+  }
+}
+
+void EvaluationFeed::fill(Index step, Index position, SampleBytes out) const {
+  const Index sample = std::min(step * batch_ + position, split_->size() - 1);
+  const io::Image image = split_->image(sample);
+  resample(image, evaluation_resampling(image, options_), pixels_of(out));
+  set_label_and_view(out, labels_[sample], View{});
+}
+
+NoiseFeed::NoiseFeed(ImageSize size, Index classes, Index per_identity, std::uint64_t seed)
+    : size_(size), classes_(classes), per_identity_(per_identity), seed_(seed) {
+  check(size);
+  if (classes < 1 || per_identity < 1) {
+    throw BadInput("cannot label noise with {} classes of {} images", classes, per_identity);
+  }
+}
+
+void NoiseFeed::fill(Index step, Index position, SampleBytes out) const {
+  Random noise(seed_, step, position, "noise pixels");
+  const std::span<std::uint8_t> pixels = pixels_of(out);
+  for (std::size_t at = 0; at < pixels.size(); at += sizeof(std::uint64_t)) {
+    const std::uint64_t bits = noise.bits();
+    std::memcpy(&pixels[at], &bits, std::min(sizeof(bits), pixels.size() - at));
+  }
+  const Index first = Random(seed_, step, 0, "noise labels").below(classes_);
+  const Index label = (first + position / per_identity_) % classes_;
+  set_label_and_view(out, static_cast<std::int32_t>(label), View{});
+}
+
+}  // namespace lockstep::data

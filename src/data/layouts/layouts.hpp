@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+
+#include "data/source.hpp"
+
+// A layout is a test of a folder, a function that fills in a Source whose root passed the test, and
+// a row of the table in source.cpp.
+
+namespace lockstep::data {
+
+bool is_market(const std::filesystem::path& folder);
+void list_market(Source& source);
+
+bool is_idx(const std::filesystem::path& folder);
+void list_idx(Source& source);
+
+bool has_split_class_folders(const std::filesystem::path& folder);
+void list_split_class_folders(Source& source);
+
+bool has_class_folders(const std::filesystem::path& folder);
+void list_class_folders(Source& source);
+
+}  // namespace lockstep::data

@@ -1,0 +1,83 @@
+#include "data/layouts/listing.hpp"
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/image.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int max_depth = 16;
+
+bool is_litter(std::string_view name) {
+  constexpr std::array<std::string_view, 4> litter{"__MACOSX", "@eaDir", "$RECYCLE.BIN",
+                                                   "lost+found"};
+  return name.starts_with('.') || std::ranges::count(litter, name) != 0;
+}
+
+void collect(Source& source, const fs::path& folder, int depth) {
+  const fs::path full = source.root / folder;
+  if (depth > max_depth) {
+    throw BadInput("{}: folders nest more than {} deep; is a symbolic link going in a circle?",
+                   full.string(), max_depth);
+  }
+  const Listing listing = list_folder(full);
+  for (const std::string& file : listing.files) {
+    if (io::is_image_file(full / file)) {
+      source.files.push_back(folder / file);
+    } else {
+      ++source.stray_files;
+    }
+  }
+  for (const std::string& child : listing.folders) collect(source, folder / child, depth + 1);
+}
+
+}  // namespace
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return text;
+}
+
+std::optional<std::string> Listing::folder(std::string_view name) const {
+  const auto found = std::ranges::find(folders, name, lower_case);
+  if (found == folders.end()) return std::nullopt;
+  return *found;
+}
+
+Listing list_folder(const fs::path& folder) {
+  Listing listing;
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      std::string name = entry.path().filename();
+      if (is_litter(name)) continue;
+      // A broken link counts as a file, so that it is reported if it should have been an image.
+      std::error_code broken;
+      if (entry.is_directory(broken)) {
+        listing.folders.push_back(std::move(name));
+      } else if (broken || entry.is_regular_file(broken)) {
+        listing.files.push_back(std::move(name));
+      }
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw BadInput("cannot list the folder {}: {}", folder.string(), error.code().message());
+  }
+  std::ranges::sort(listing.folders);
+  std::ranges::sort(listing.files);
+  return listing;
+}
+
+std::vector<std::string> collect_images(Source& source, const fs::path& folder) {
+  const Index first = std::ssize(source.files);
+  collect(source, folder, 1);
+  return {source.files.begin() + first, source.files.end()};
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,143 @@
+#include "lockstep/data/loader.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "lockstep/base/error.hpp"
+
+namespace lockstep::data {
+
+/// A ring of batches. Workers claim samples in order, so all of them serve the step needed soonest.
+/// Steps and rows count from the start of their ranges.
+class Loader::Pipeline {
+ public:
+  Pipeline(const Feed& feed, Range positions, Range steps, int threads)
+      : feed_(&feed), fields_(feed.fields()), positions_(positions), steps_(steps) {
+    const Index workers = std::max(threads, 1);
+    // One batch is the consumer's; the others must hold work for every thread.
+    const Index ahead = std::max<Index>(2, ceil_div(workers, std::max<Index>(rows(), 1)));
+    ring_.resize(std::clamp<Index>(steps.size(), 1, 1 + ahead));
+    for (Batch& batch : ring_) {
+      for (const Field& field : fields_) {
+        Shape shape = field.shape;
+        shape.insert(shape.begin(), rows());
+        batch.tensors[field.name] = Tensor::zeros(field.dtype, shape);
+      }
+    }
+    for (Index i = 0; i < workers; ++i) {
+      workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  ~Pipeline() {
+    for (std::jthread& worker : workers_) worker.request_stop();  // All at once, then the joins.
+  }
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  const NamedTensors& next() {
+    if (delivered_ >= steps_.size()) throw Failure("the loader has no step {}", steps_.end);
+    std::unique_lock lock(mutex_);
+    if (delivered_ > 0) {
+      Batch& used = batch_of(delivered_ - 1);
+      used.finished_rows = 0;
+      used.error = nullptr;
+      released_ = delivered_;
+      room_.notify_all();
+    }
+    const Batch& batch = batch_of(delivered_++);
+    if (batch.finished_rows < rows()) {
+      const auto start = std::chrono::steady_clock::now();
+      finished_.wait(lock, [&] { return batch.finished_rows == rows(); });
+      waited_ += std::chrono::steady_clock::now() - start;
+    }
+    if (batch.error) std::rethrow_exception(batch.error);
+    return batch.tensors;
+  }
+
+  double seconds_waiting() const { return waited_.count(); }
+
+ private:
+  struct Batch {
+    NamedTensors tensors;
+    Index finished_rows = 0;
+    std::exception_ptr error;
+    Index error_row = 0;
+  };
+
+  Index rows() const { return positions_.size(); }
+  Batch& batch_of(Index step) { return ring_[step % std::ssize(ring_)]; }
+
+  void work(const std::stop_token& stop) {
+    const auto has_work = [&] {
+      return claimed_ < std::min(steps_.size(), released_ + std::ssize(ring_)) * rows();
+    };
+    std::unique_lock lock(mutex_);
+    while (room_.wait(lock, stop, has_work) && !stop.stop_requested()) {
+      const Index step = claimed_ / rows();
+      const Index row = claimed_++ % rows();
+      lock.unlock();
+      const std::exception_ptr error = fill(step, row);
+      lock.lock();
+      Batch& batch = batch_of(step);
+      if (error && (!batch.error || row < batch.error_row)) {
+        batch.error = error;
+        batch.error_row = row;
+      }
+      if (++batch.finished_rows == rows()) finished_.notify_one();
+    }
+  }
+
+  std::exception_ptr fill(Index step, Index row) {
+    try {
+      std::vector<std::span<std::byte>> out;
+      out.reserve(fields_.size());
+      for (const Field& field : fields_) {
+        const std::span<std::byte> bytes = batch_of(step).tensors.at(field.name).bytes;
+        const std::size_t size = bytes.size() / rows();
+        out.push_back(bytes.subspan(row * size, size));
+      }
+      feed_->fill(steps_.begin + step, positions_.begin + row, out);
+      return nullptr;
+    } catch (...) {
+      return std::current_exception();
+    }
+  }
+
+  const Feed* feed_;
+  std::vector<Field> fields_;
+  Range positions_;
+  Range steps_;
+  std::vector<Batch> ring_;
+
+  Index delivered_ = 0;
+  std::chrono::duration<double> waited_{0};
+
+  std::mutex mutex_;
+  std::condition_variable_any room_;
+  std::condition_variable finished_;
+  Index claimed_ = 0;   // samples
+  Index released_ = 0;  // steps
+
+  std::vector<std::jthread> workers_;  // Last, so that they end first.
+};
+
+Loader::Loader(const Feed& feed, Range positions, Range steps, int threads)
+    : pipeline_(std::make_unique<Pipeline>(feed, positions, steps, threads)) {}
+
+Loader::~Loader() = default;
+
+const NamedTensors& Loader::next() {
+  return pipeline_->next();
+}
+
+double Loader::seconds_waiting() const {
+  return pipeline_->seconds_waiting();
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,94 @@
+#include "data/manifest.hpp"
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/hdf5.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Record, class Value>
+std::vector<Value> each(const std::vector<Record>& records, Value Record::* member) {
+  std::vector<Value> values;
+  values.reserve(records.size());
+  for (const Record& record : records) values.push_back(record.*member);
+  return values;
+}
+
+SplitRecord read_split(const io::Hdf5Reader& file, const std::string& name) {
+  SplitRecord split{name};
+  const std::string columns = name + "/columns";
+  for (const std::string& column : file.datasets(columns)) {
+    split.columns[column] = file.read_array<std::int32_t>(fmt::format("{}/{}", columns, column));
+  }
+  const auto files = file.read_strings(name + "/shards/file");
+  const auto samples = file.read_array<Index>(name + "/shards/samples");
+  const auto bytes = file.read_array<Index>(name + "/shards/bytes");
+  const auto hashes = file.read_strings(name + "/shards/hash");
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    split.shards.push_back({files[i], samples.at(i), bytes.at(i), hashes.at(i)});
+  }
+  return split;
+}
+
+io::Hdf5Reader open_manifest(const fs::path& folder) {
+  const fs::path path = folder / manifest_name;
+  if (std::error_code error; !fs::exists(path, error) && !error) {
+    throw BadInput(
+        "{} is missing: the folder is no packed dataset, or is damaged, or its packing was "
+        "interrupted. Run `lockstep pack` to make it",
+        path.string());
+  }
+  const io::InputFile readable(path);  // A lack of permission is no damage.
+  try {
+    return io::Hdf5Reader(path);
+  } catch (const BadInput& fault) {
+    throw_damaged(fault.what(), folder);
+  }
+}
+
+}  // namespace
+
+void throw_damaged(std::string_view fault, const fs::path& folder) {
+  throw BadInput("{}. Copy the file again, or delete {} and pack the dataset again", fault,
+                 folder.string());
+}
+
+void write_manifest(const Manifest& manifest, const fs::path& folder) {
+  io::Hdf5Writer file;
+  file.set_attribute("/", "format_version", format_version);
+  file.set_attribute("/", "kind", manifest.kind);
+  file.set_attribute("/", "hash", manifest.hash);
+  file.write("class_names", manifest.class_names);
+  file.write("splits", each(manifest.splits, &SplitRecord::name));
+  for (const SplitRecord& split : manifest.splits) {
+    for (const auto& [column, values] : split.columns) {
+      file.write(fmt::format("{}/columns/{}", split.name, column), values);
+    }
+    file.write(split.name + "/shards/file", each(split.shards, &ShardRecord::file));
+    file.write(split.name + "/shards/samples", each(split.shards, &ShardRecord::samples));
+    file.write(split.name + "/shards/bytes", each(split.shards, &ShardRecord::bytes));
+    file.write(split.name + "/shards/hash", each(split.shards, &ShardRecord::hash));
+  }
+  file.save(folder / manifest_name);
+}
+
+Manifest read_manifest(const fs::path& folder) {
+  const io::Hdf5Reader file = open_manifest(folder);
+  const auto version = file.attribute<std::int64_t>("/", "format_version");
+  if (version > format_version) {
+    throw BadInput(
+        "{} was packed by a newer Lockstep: its format_version is {}, and this one reads {}. "
+        "Upgrade, or pack the dataset again",
+        folder.string(), version, format_version);
+  }
+  Manifest manifest{file.attribute<std::string>("/", "kind"),
+                    file.attribute<std::string>("/", "hash"), file.read_strings("class_names")};
+  for (const std::string& name : file.read_strings("splits")) {
+    manifest.splits.push_back(read_split(file, name));
+  }
+  return manifest;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/source.hpp"
+
+namespace lockstep::data {
+
+/// Of manifests and shards.
+inline constexpr std::int64_t format_version = 1;
+inline constexpr std::string_view manifest_name = "manifest.h5";
+
+struct ShardRecord {
+  std::string file;
+  Index samples = 0;
+  Index bytes = 0;
+  /// Of its samples' checksums. It tells a sound shard of another pack from this one.
+  std::string hash;
+};
+
+struct SplitRecord {
+  std::string name;
+  Columns columns;
+  std::vector<ShardRecord> shards;
+};
+
+/// All that a job needs to know of a dataset but its images.
+struct Manifest {
+  std::string kind;
+  std::string hash;
+  std::vector<std::string> class_names;
+  std::vector<SplitRecord> splits;
+};
+
+void write_manifest(const Manifest& manifest, const std::filesystem::path& folder);
+Manifest read_manifest(const std::filesystem::path& folder);
+
+/// Throws BadInput: `fault`, then the remedy for a damaged pack in `folder`.
+[[noreturn]] void throw_damaged(std::string_view fault, const std::filesystem::path& folder);
+
+}  // namespace lockstep::data

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/io/hdf5.hpp"
+
+#include "data/manifest.hpp"
+#include "data/source.hpp"
+
+namespace lockstep::data {
+
+std::string shard_name(const std::string& split, Index number);
+bool is_shard_name(const std::string& name);
+
+/// Gathers one shard in memory.
+class ShardWriter {
+ public:
+  /// Adds sample `sample` of `split`, whose image file is `image`.
+  void add(const SourceSplit& split, Index sample, std::span<const std::byte> image);
+
+  Index image_bytes() const { return offsets_.back(); }
+  const Columns& columns() const { return columns_; }
+  const std::vector<std::uint64_t>& checksums() const { return checksums_; }
+
+  ShardRecord save(const std::filesystem::path& path);
+
+ private:
+  io::Hdf5Writer file_;
+  std::vector<Index> offsets_{0};
+  std::vector<std::uint64_t> checksums_;
+  std::vector<std::string> origins_;
+  Columns columns_;
+};
+
+/// A shard on disk, which is not read until a sample is. Thread-safe.
+class Shard {
+ public:
+  /// Checks the file's size. Without `keep_open`, each read opens the file anew.
+  Shard(const std::filesystem::path& folder, const ShardRecord& record, bool keep_open);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// A sample's image file, verified.
+  std::vector<std::byte> read(Index sample) const;
+  void verify() const;
+
+ private:
+  struct Contents {
+    std::shared_ptr<const io::InputFile> file;
+    std::uint64_t start = 0;
+    std::vector<Index> offsets;
+    std::vector<std::uint64_t> checksums;
+  };
+
+  const Contents& contents() const;
+
+  std::filesystem::path path_;
+  ShardRecord record_;
+  bool keep_open_;
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<const Contents> contents_;
+};
+
+}  // namespace lockstep::data

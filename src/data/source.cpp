@@ -1,0 +1,102 @@
+#include "data/source.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include <unistd.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/data/pack.hpp"
+
+#include "data/layouts/layouts.hpp"
+#include "data/layouts/listing.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Layout {
+  std::string_view format;
+  std::string_view looks_like;
+  bool (*recognises)(const fs::path&);
+  void (*list)(Source&);
+};
+
+/// The most distinctive first.
+constexpr std::array layouts{
+    Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market, list_market},
+    Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
+    Layout{"folders", "train/CLASS/ and val/CLASS/", has_split_class_folders,
+           list_split_class_folders},
+    Layout{"folders", "two or more CLASS/ folders of images", has_class_folders,
+           list_class_folders},
+};
+
+/// A folder with more children than this is no wrapper around an unpacked archive.
+constexpr std::size_t most_children_searched = 32;
+
+std::optional<fs::path> find_root(const fs::path& folder, const Layout& layout) {
+  if (layout.recognises(folder)) return folder;
+  const std::vector<std::string> children = list_folder(folder).folders;
+  if (children.size() > most_children_searched) return std::nullopt;
+  std::optional<fs::path> root;
+  for (const std::string& child : children) {
+    const fs::path candidate = folder / child;
+    if (::access(candidate.c_str(), R_OK | X_OK) != 0 || !layout.recognises(candidate)) continue;
+    if (root) {
+      throw BadInput("{} and {} both look like datasets; name one of them", root->string(),
+                     candidate.string());
+    }
+    root = candidate;
+  }
+  return root;
+}
+
+std::string describe_layouts(const std::string& format) {
+  std::string text;
+  for (const Layout& layout : layouts) {
+    if (format.empty() || format == layout.format) {
+      text += fmt::format("\n  {}: {}", layout.format, layout.looks_like);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> format_names() {
+  std::vector<std::string> names;
+  for (const Layout& layout : layouts) {
+    if (std::ranges::count(names, layout.format) == 0) names.emplace_back(layout.format);
+  }
+  return names;
+}
+
+Source list_source(const fs::path& folder, const std::string& format) {
+  if (describe_layouts(format).empty()) {
+    throw BadInput("there is no dataset format '{}'. The formats are:{}", format,
+                   describe_layouts({}));
+  }
+  if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
+    throw BadInput("{} is a file; name the dataset's folder, and unpack an archive first",
+                   folder.string());
+  }
+  for (const Layout& layout : layouts) {
+    if (!format.empty() && format != layout.format) continue;
+    const std::optional<fs::path> root = find_root(folder, layout);
+    if (!root) continue;
+    Source source{std::string(layout.format), *root};
+    layout.list(source);
+    if (source.splits.empty() && source.faults.empty()) break;
+    if (source.stray_files > 0) {
+      source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
+    }
+    return source;
+  }
+  throw BadInput("found no dataset in {} or one folder down. Looked for:{}", folder.string(),
+                 describe_layouts(format));
+}
+
+}  // namespace lockstep::data
