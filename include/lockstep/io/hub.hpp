@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace lockstep::io {
+
+struct HubOptions {
+  /// Laid out as huggingface_hub's, so that each uses what the other has downloaded.
+  std::filesystem::path cache;
+  std::string endpoint = "https://huggingface.co";
+  /// Sent to the endpoint alone, never to where it redirects.
+  std::string token;
+  bool offline = false;
+  /// How long a connection may stay silent.
+  std::chrono::seconds stall_limit{30};
+  /// Called as a download starts and proceeds; `total` is 0 if unknown. It may throw to end it.
+  std::function<void(std::uint64_t done, std::uint64_t total)> progress;
+
+  /// From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME, HF_ENDPOINT, HF_TOKEN or the token file,
+  /// HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. Proxy and certificate variables always apply.
+  static HubOptions from_environment();
+};
+
+/// Whether `text` is `owner/model` or `owner/model@revision`, and does not end as weight files do.
+bool is_hub_name(std::string_view text);
+
+/// The model's model.safetensors in the cache, downloaded first if it is not there. A cached copy
+/// is used without asking the network for a newer one. Call it on one rank.
+std::filesystem::path hub_weights(std::string_view name,
+                                  const HubOptions& options = HubOptions::from_environment());
+
+/// What `model.weights` names: an existing file, a folder that holds model.safetensors, or else a
+/// model on the hub.
+std::filesystem::path find_weights(const std::string& file_or_name,
+                                   const HubOptions& options = HubOptions::from_environment());
+
+}  // namespace lockstep::io

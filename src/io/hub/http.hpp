@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace lockstep::io::http {
+
+struct Request {
+  std::string url;
+  /// Sent as a bearer token, unless empty.
+  std::string token;
+  std::chrono::seconds stall_limit{};
+  /// Takes the body of a response with status 200, piece by piece, and may throw. Without it, the
+  /// request is a HEAD.
+  std::function<void(std::string_view)> body;
+};
+
+struct Response {
+  /// 0 if no answer came.
+  long status = 0;
+  /// Why the transfer did not finish; empty if it did.
+  std::string problem;
+  /// By lower-case name.
+  std::map<std::string, std::string> headers;
+  /// Absolute; empty unless the response is a redirect.
+  std::string redirect;
+
+  /// Empty if absent.
+  std::string header(const std::string& name) const;
+};
+
+/// One request, over HTTP or HTTPS. Redirects are left to the caller, who knows whom to trust.
+Response send(const Request& request);
+
+}  // namespace lockstep::io::http

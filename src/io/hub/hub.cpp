@@ -1,0 +1,108 @@
+#include "lockstep/io/hub.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/files.hpp"
+
+#include "io/hub/model.hpp"
+#include "io/hub/strings.hpp"
+
+namespace lockstep::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> path_variable(const char* name) {
+  const auto value = environment(name);
+  const auto home = environment("HOME");
+  if (value && home && value->starts_with("~/")) return *home + value->substr(1);
+  return value;
+}
+
+bool flag_variable(const char* name) {
+  const std::string value = hub::lower_case(environment(name).value_or(""));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+// Empty if it cannot be read: a cache shared among users may hold another's token.
+std::string contents_if_any(const fs::path& path) {
+  try {
+    return hub::trimmed(read_file(path));
+  } catch (const BadInput&) {
+    return "";
+  }
+}
+
+std::optional<fs::path> cached(const hub::Model& model, const HubOptions& options) {
+  const std::string ref = contents_if_any(model.folder(options) / "refs" / model.revision);
+  const std::string& commit = ref.empty() ? model.revision : ref;
+  std::error_code absent;
+  if (!hub::is_plain_name(commit) || !fs::exists(model.weights(options, commit), absent)) {
+    return std::nullopt;
+  }
+  return model.weights(options, commit);
+}
+
+}  // namespace
+
+HubOptions HubOptions::from_environment() {
+  const auto chosen_home = path_variable("HF_HOME");
+  const fs::path home = chosen_home ? *chosen_home : user_cache_dir() / "huggingface";
+  HubOptions options;
+  options.cache = path_variable("HF_HUB_CACHE")
+                      .value_or(path_variable("HUGGINGFACE_HUB_CACHE").value_or(home / "hub"));
+  options.endpoint = environment("HF_ENDPOINT").value_or(options.endpoint);
+  while (options.endpoint.ends_with('/')) options.endpoint.pop_back();
+  options.offline = flag_variable("HF_HUB_OFFLINE");
+
+  if (!flag_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+    const auto token = environment("HF_TOKEN");
+    options.token = token
+                        ? hub::trimmed(*token)
+                        : contents_if_any(path_variable("HF_TOKEN_PATH").value_or(home / "token"));
+  }
+  const std::string timeout = environment("HF_HUB_DOWNLOAD_TIMEOUT").value_or("");
+  if (const long seconds = std::strtol(timeout.c_str(), nullptr, 10); seconds > 0) {
+    options.stall_limit = std::chrono::seconds(seconds);
+  }
+  return options;
+}
+
+bool is_hub_name(std::string_view text) {
+  constexpr std::array kFileEndings{".safetensors", ".h5",      ".pt",  ".pth",
+                                    ".bin",         ".weights", ".onnx"};
+  const std::string lower = hub::lower_case(text);
+  return hub::Model::parse(text) &&
+         std::ranges::none_of(kFileEndings, [&](const char* end) { return lower.ends_with(end); });
+}
+
+fs::path hub_weights(std::string_view name, const HubOptions& options) {
+  const auto model = hub::Model::parse(name);
+  if (!model) {
+    throw BadInput("'{}' is not a Hugging Face name, such as timm/resnet50.a1_in1k", name);
+  }
+  if (const auto path = cached(*model, options)) return *path;
+  if (options.offline) {
+    throw BadInput("{} is not in the cache, and HF_HUB_OFFLINE forbids downloading it. {}", name,
+                   hub::how_to_bring(*model, options));
+  }
+  return hub::download(*model, options);
+}
+
+fs::path find_weights(const std::string& file_or_name, const HubOptions& options) {
+  fs::path path = file_or_name;
+  std::error_code absent;
+  if (fs::is_directory(path, absent)) path /= hub::kWeightsFile;
+  if (fs::exists(path, absent)) return path;
+  if (is_hub_name(file_or_name)) return hub_weights(file_or_name, options);
+  throw BadInput(
+      "there is no weights file {}. Give a safetensors file, a Hugging Face name such as "
+      "timm/resnet50.a1_in1k, or none",
+      path.string());
+}
+
+}  // namespace lockstep::io
