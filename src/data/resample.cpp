@@ -1,5 +1,5 @@
-// Separable resampling in fixed point, rows first. Equality with Pillow fixes the arithmetic: where
-// each window starts, the order of operations in the kernels, and 8 bits between the two passes.
+// Separable resampling in fixed point. Equality with Pillow fixes the arithmetic: where each window
+// starts, the order of operations in the kernels, the order of the passes, and 8 bits between them.
 
 #include "lockstep/data/resample.hpp"
 
@@ -75,47 +75,63 @@ void round_to_bytes(const std::int32_t* sums, Index count, std::uint8_t* out) {
   }
 }
 
-/// `rows` of `image`, each resampled along its length.
-std::vector<std::uint8_t> resample_rows(const io::Image& image, Range rows, const Taps& taps) {
-  const Range columns = taps.all_inputs();
+/// Part of an image: `count` rows of `length` bytes, `stride` apart. It begins at the first input
+/// of the taps that are applied to it.
+struct Rows {
+  const std::uint8_t* first = nullptr;
+  Index count = 0;
+  Index length = 0;
+  Index stride = 0;
+};
+
+void resample_across(const Rows& rows, const Taps& taps, std::uint8_t* out) {
+  const Index left = taps.all_inputs().begin;
   const Index length = std::ssize(taps.inputs) * channels;
-  std::vector<std::uint8_t> out(rows.size() * length);
-  std::vector<std::int32_t> row(columns.size() * channels + 1);
+  std::vector<std::int32_t> row(rows.length + 1);
   std::vector<std::int32_t> sums(length + 1);
-  for (Index y = rows.begin; y < rows.end; ++y) {
-    std::copy_n(&image.pixels[(y * image.width + columns.begin) * channels],
-                columns.size() * channels, row.data());
+  for (Index y = 0; y < rows.count; ++y) {
+    std::copy_n(rows.first + y * rows.stride, rows.length, row.data());
     const std::int32_t* weight = taps.weights.data();
     std::int32_t* target = sums.data();
     for (const Range& inputs : taps.inputs) {
       Pixel sum{};
       for (Index x = inputs.begin; x < inputs.end; ++x) {
         Pixel pixel;
-        std::memcpy(&pixel, &row[(x - columns.begin) * channels], sizeof(pixel));
+        std::memcpy(&pixel, &row[(x - left) * channels], sizeof(pixel));
         sum += pixel * *weight++;
       }
       std::memcpy(target, &sum, sizeof(sum));
       target += channels;
     }
-    round_to_bytes(sums.data(), length, &out[(y - rows.begin) * length]);
+    round_to_bytes(sums.data(), length, out + y * length);
   }
-  return out;
 }
 
-/// `rows` holds taps.all_inputs(), `length` bytes each.
-void resample_columns(const std::uint8_t* rows, Index length, const Taps& taps, std::uint8_t* out) {
+void resample_down(const Rows& rows, const Taps& taps, std::uint8_t* out) {
+  const Index top = taps.all_inputs().begin;
+  const Index length = rows.length;
   std::vector<std::int32_t> sums(length);
   const std::int32_t* next_weight = taps.weights.data();
   for (const Range& inputs : taps.inputs) {
     std::ranges::fill(sums, 0);
     for (Index y = inputs.begin; y < inputs.end; ++y) {
-      const std::uint8_t* row = rows + (y - taps.all_inputs().begin) * length;
+      const std::uint8_t* row = rows.first + (y - top) * rows.stride;
       const std::int32_t weight = *next_weight++;
       for (Index i = 0; i < length; ++i) sums[i] += row[i] * weight;
     }
     round_to_bytes(sums.data(), length, out);
     out += length;
   }
+}
+
+Rows rows_of(const io::Image& image, const Rectangle& part) {
+  return {&image.pixels[(part.rows.begin * image.width + part.columns.begin) * channels],
+          part.rows.size(), part.columns.size() * channels, image.width * channels};
+}
+
+/// Pillow 13 begins with the vertical pass if that removes far more than the other does.
+bool goes_down_first(const io::Image& image, ImageSize size) {
+  return image.height - size.height > std::max<Index>(2 * (image.width - size.width), 0);
 }
 
 Rectangle part_of(ImageSize whole, const std::optional<Rectangle>& part) {
@@ -141,19 +157,30 @@ void resample(const io::Image& image, const Resampling& how, std::span<std::uint
   }
 
   if (source.rows.size() == how.size.height && source.columns.size() == how.size.width) {
-    const Index left = source.columns.begin + window.columns.begin;
+    const Rows rows = rows_of(image, source);
+    const std::uint8_t* row =
+        rows.first + window.rows.begin * rows.stride + window.columns.begin * channels;
     for (Index y = 0; y < window.rows.size(); ++y) {
-      const Index row = source.rows.begin + window.rows.begin + y;
-      std::copy_n(&image.pixels[(row * image.width + left) * channels], length, &out[y * length]);
+      std::copy_n(row + y * rows.stride, length, &out[y * length]);
     }
     return;
   }
+
   const Taps across =
       make_taps(image.width, source.columns, how.size.width, window.columns, how.interpolation);
   const Taps down =
       make_taps(image.height, source.rows, how.size.height, window.rows, how.interpolation);
-  resample_columns(resample_rows(image, down.all_inputs(), across).data(), length, down,
-                   out.data());
+  const Rows needed = rows_of(image, {down.all_inputs(), across.all_inputs()});
+  if (goes_down_first(image, how.size)) {
+    std::vector<std::uint8_t> between(window.rows.size() * needed.length);
+    resample_down(needed, down, between.data());
+    resample_across({between.data(), window.rows.size(), needed.length, needed.length}, across,
+                    out.data());
+  } else {
+    std::vector<std::uint8_t> between(needed.count * length);
+    resample_across(needed, across, between.data());
+    resample_down({between.data(), needed.count, length, length}, down, out.data());
+  }
 }
 
 }  // namespace lockstep::data

@@ -31,8 +31,8 @@ struct Resampling {
   std::optional<Rectangle> window;
 };
 
-/// Antialiased, and equal to Pillow's Image.resize bit for bit. `out` is [rows, columns, 3] of the
-/// window.
+/// Antialiased, and equal to Pillow 13's Image.resize bit for bit. `out` is [rows, columns, 3] of
+/// the window.
 void resample(const io::Image& image, const Resampling& how, std::span<std::uint8_t> out);
 
 }  // namespace lockstep::data

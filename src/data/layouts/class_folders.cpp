@@ -75,6 +75,12 @@ void add_split(Source& source, const std::string& name, const ImagesByClass& cla
 }
 
 void add_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
+  if (train.size() == 1) {
+    throw BadInput(
+        "{} has only one class with images, '{}'; name the folder that holds a folder for each "
+        "class",
+        source.root.string(), train.begin()->first);
+  }
   if (validation.empty()) validation = hold_out(source, train);
   source.kind = "classify";
   for (const auto& [name, images] : train) source.class_names.push_back(name);
