@@ -1,0 +1,256 @@
+#include "lockstep/data/pack.hpp"
+
+#include <csignal>
+#include <map>
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/io/hdf5.hpp"
+
+#include "support/datasets.hpp"
+#include "support/temp_dir.hpp"
+#include "support/throws.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::contents_of;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::throws_with;
+
+constexpr testing::DatasetShape shape{.classes = 3, .images = 4, .test_images = 1};
+
+std::map<std::string, std::string> files_in(const fs::path& folder) {
+  std::map<std::string, std::string> files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    files[entry.path().lexically_relative(folder)] =
+        entry.is_regular_file() ? contents_of(entry.path()) : "";
+  }
+  return files;
+}
+
+class Pack : public ::testing::Test {
+ protected:
+  auto packing(const PackOptions& options = {}) const {
+    return [this, options] { pack(source, out, options); };
+  }
+  auto opening() const {
+    return [this] { const Dataset dataset(out); };
+  }
+
+  testing::TempDir folder;
+  fs::path source = testing::write_class_folders(folder / "source", shape);
+  fs::path out = folder / "shards";
+  fs::path shard = out / "train-00000.shard.h5";
+  fs::path cache = folder / "cache";
+};
+
+TEST_F(Pack, EveryImageComesBackHoweverTheShardsAreCut) {
+  const auto before = files_in(source);
+  const PackReport whole = pack(source, out);
+  EXPECT_EQ(whole.shards, 2);
+  const PackReport cut = pack(source, out, {.shard_bytes = 7000});
+  EXPECT_EQ(cut.shards, 4);
+  EXPECT_EQ(cut.hash, whole.hash);
+  EXPECT_EQ(files_in(source), before);
+
+  const Dataset dataset(out);
+  EXPECT_EQ(dataset.hash(), cut.hash);
+  EXPECT_EQ(dataset.bytes(), cut.bytes);
+  const Split& train = dataset.split("train");
+  ASSERT_EQ(train.size(), 12);
+  for (int i = 0; i < 12; ++i) {
+    const io::Image image = train.image(i);
+    EXPECT_EQ(std::string(image.pixels.begin(), image.pixels.end()),
+              testing::pattern_pixels(shape, i / 4, i % 4, 3));
+    EXPECT_EQ(train.column("label")[i], i / 4);
+  }
+  EXPECT_FALSE(dataset.has("query"));
+  EXPECT_THAT([&] { dataset.split("query"); }, throws_with<BadInput>("'query'", "train, val"));
+  EXPECT_THAT([&] { train.column("camera"); }, throws_with<BadInput>("'camera'"));
+  EXPECT_THROW(train.image(12), Failure);
+}
+
+TEST_F(Pack, ThreadsChangeNoByte) {
+  const fs::path many =
+      testing::write_idx(folder / "many", {.classes = 7, .images = 700, .height = 2, .width = 2});
+  std::vector<Index> done;
+  pack(many, out, {.threads = 1});
+  pack(many, folder / "again", {.threads = 5, .progress = [&](Index count, Index total) {
+                                  EXPECT_EQ(total, 4921);
+                                  done.push_back(count);
+                                }});
+  EXPECT_TRUE(files_in(out) == files_in(folder / "again"));
+  EXPECT_THAT(done, ElementsAre(2048, 4096, 4900, 4921));
+}
+
+TEST_F(Pack, MoreShardsThanStayOpenAreReadable) {
+  const fs::path many =
+      testing::write_idx(folder / "many", {.classes = 1, .images = 260, .height = 2, .width = 2});
+  pack(many, out, {.shard_bytes = 1});
+  pack(many, folder / "whole");
+  EXPECT_EQ(Dataset(out).split("train").image(259),
+            Dataset(folder / "whole").split("train").image(259));
+}
+
+TEST_F(Pack, TheHashFollowsPixelsLabelsAndClassNames) {
+  std::set<std::string> hashes{pack(source, out).hash};
+  testing::write_image(source / "val/class00/0004.ppm", shape, 0, 99);
+  hashes.insert(pack(source, out).hash);
+  fs::rename(source / "train/class00/0003.ppm", source / "train/class01/0.ppm");  // Same order.
+  hashes.insert(pack(source, out).hash);
+  for (const char* split : {"train", "val"}) {
+    fs::rename(source / split / "class02", source / split / "zebra");
+  }
+  hashes.insert(pack(source, out).hash);
+  EXPECT_EQ(hashes.size(), 4);
+}
+
+TEST_F(Pack, UnreadableImagesAreAllNamedOrSkipped) {
+  const std::string clean = pack(source, folder / "clean").hash;
+  testing::write_bytes(source / "train/class01/0001 {cut}.jpg", "P6 4 4 255 short");
+  fs::create_symlink("nowhere", source / "val/class02/link.png");
+  EXPECT_THAT(packing(),
+              throws_with<BadInput>("0001 {cut}.jpg", "truncated", "link.png", "--skip-bad"));
+  EXPECT_TRUE(fs::is_empty(out));
+
+  const PackReport report = pack(source, out, {.skip_bad = true});
+  EXPECT_THAT(report.skipped, ElementsAre(HasSubstr("{cut}.jpg"), HasSubstr("link.png")));
+  EXPECT_EQ(report.hash, clean);
+}
+
+TEST_F(Pack, ASplitWithNothingReadableIsRefused) {
+  fs::remove_all(source / "val");
+  testing::write_bytes(source / "val/class00/a.webp", "RIFF....WEBP");
+  EXPECT_THAT(packing({.skip_bad = true}), throws_with<BadInput>("'val'", "WebP"));
+}
+
+TEST_F(Pack, OtherFilesAreNeverClobbered) {
+  for (const char* name : {"thesis.tex", "manifest.h5"}) {
+    fs::remove_all(out);
+    testing::write_bytes(out / name, "mine");
+    EXPECT_THAT(packing(), throws_with<BadInput>(name, "new or empty folder"));
+    EXPECT_THAT(files_in(out), ElementsAre(::testing::Pair(name, "mine")));
+  }
+  EXPECT_THROW(pack(source, source), BadInput);
+  EXPECT_THROW(pack(source, out / "manifest.h5"), BadInput);
+}
+
+TEST_F(Pack, AnAbandonedPackLeavesTheEarlierOne) {
+  pack(source, out);
+  const auto before = files_in(out);
+  const auto stop = [](Index, Index) { throw Failure("stopped"); };
+  EXPECT_THAT(packing({.shard_bytes = 1, .progress = stop}), throws_with<Failure>("stopped"));
+  EXPECT_TRUE(files_in(out) == before);
+}
+
+TEST_F(Pack, AKilledPackIsIncompleteAndCanBeRepeated) {
+  const auto die = [](Index, Index) { std::ignore = std::raise(SIGKILL); };
+  EXPECT_EXIT(pack(source, out, {.shard_bytes = 1, .progress = die}),
+              ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_THAT([&] { const Dataset dataset(find_or_pack(out, cache)); },
+              throws_with<BadInput>("manifest.h5 is missing", "interrupted"));
+  pack(source, out);
+  EXPECT_EQ(files_in(out).size(), 3);
+}
+
+TEST_F(Pack, ATruncatedOrMissingShardIsNamedAtLaunch) {
+  pack(source, out);
+  fs::resize_file(shard, fs::file_size(shard) - 1);
+  EXPECT_THAT(opening(),
+              throws_with<BadInput>(shard.string(), "damaged", "pack the dataset again"));
+  fs::remove(shard);
+  EXPECT_THAT(opening(), throws_with<BadInput>(shard.string(), "damaged", "missing"));
+}
+
+TEST_F(Pack, AnAlteredByteAnywhereIsNamedAsDamage) {
+  pack(source, out);
+  for (const fs::path& file : {shard, out / "manifest.h5"}) {
+    const std::string sound = contents_of(file);
+    for (std::size_t at = 0; at < sound.size(); at += 251) {
+      std::string altered = sound;
+      ++altered[at];
+      testing::write_bytes(file, altered);
+      ASSERT_THAT([&] { Dataset(out).verify(); }, throws_with<BadInput>(file.string(), "damaged"))
+          << at;
+    }
+    testing::write_bytes(file, sound);
+  }
+}
+
+TEST_F(Pack, OnlyTheSampleAskedForIsRead) {
+  pack(source, out);
+  std::string bytes = contents_of(shard);
+  ++bytes[bytes.find(testing::pattern_pixels(shape, 1, 1, 3))];
+  testing::write_bytes(shard, bytes);
+  const Dataset dataset(out);
+  EXPECT_EQ(dataset.split("train").image(4).width, shape.width);
+  EXPECT_THAT([&] { dataset.split("train").image(5); },
+              throws_with<BadInput>("damaged", "image 5"));
+  EXPECT_NO_THROW(dataset.verify(1, 2));
+  EXPECT_THROW(dataset.verify(0, 2), BadInput);
+}
+
+TEST_F(Pack, AShardOfAnotherPackIsNamed) {
+  pack(source, out);
+  testing::write_image(source / "train/class00/0000.ppm", shape, 0, 99);
+  pack(source, folder / "other");
+  fs::rename(folder / "other" / shard.filename(), shard);
+  EXPECT_THAT([&] { Dataset(out).verify(); }, throws_with<BadInput>("damaged", "not the shard"));
+}
+
+TEST_F(Pack, ANewerFormatIsRefused) {
+  io::Hdf5Writer manifest;
+  manifest.set_attribute("/", "format_version", std::int64_t{2});
+  manifest.save(out / "manifest.h5");
+  EXPECT_THAT(opening(), throws_with<BadInput>("newer Lockstep", "format_version is 2"));
+}
+
+TEST_F(Pack, TheCachePacksOnceAndNoticesChanges) {
+  int packs = 0;
+  const PackOptions counting{.packed = [&](const PackReport&) { ++packs; }};
+  const fs::path first = find_or_pack(source, cache, counting);
+  EXPECT_EQ(first.parent_path(), cache);
+  EXPECT_EQ(find_or_pack(source / "train/..", cache, counting), first);
+  EXPECT_EQ(find_or_pack(first, cache, counting), first);
+  EXPECT_EQ(packs, 1);
+
+  const fs::path image = source / "train/class00/0000.ppm";
+  const auto written = fs::last_write_time(image);
+  testing::write_image(image, shape, 0, 99);
+  fs::last_write_time(image, written - std::chrono::hours(1));
+  EXPECT_NE(Dataset(find_or_pack(source, cache)).hash(), Dataset(first).hash());
+  fs::remove(image);
+  EXPECT_EQ(Dataset(find_or_pack(source, cache)).split("train").size(), 11);
+}
+
+TEST_F(Pack, TheCacheDoesNotRememberSkipBad) {
+  testing::write_bytes(source / "train/class00/empty.jpg", "");
+  find_or_pack(source, cache, {.skip_bad = true});
+  EXPECT_THAT([&] { find_or_pack(source, cache); }, throws_with<BadInput>("empty.jpg"));
+}
+
+TEST_F(Pack, APurgedCacheEntryIsPackedAgain) {
+  const fs::path entry = find_or_pack(source, cache);
+  const auto before = files_in(cache);
+  fs::remove(entry / shard.filename());
+  EXPECT_EQ(find_or_pack(source, cache), entry);
+  EXPECT_TRUE(files_in(cache) == before);
+}
+
+TEST_F(Pack, TheLoserOfARaceUsesTheWinnersPack) {
+  fs::path winner;
+  const auto overtake = [&](Index, Index) { winner = find_or_pack(source, cache); };
+  const fs::path loser = find_or_pack(source, cache, {.progress = overtake});
+  EXPECT_EQ(loser, winner);
+  EXPECT_NO_THROW(Dataset(loser).verify());
+  EXPECT_EQ(files_in(cache).size(), 4);
+}
+
+}  // namespace
+}  // namespace lockstep::data

@@ -1,0 +1,188 @@
+// Refusals and robustness. tests/peers/test_images.py compares every odd form with Pillow.
+
+#include "lockstep/io/image.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include <gmock/gmock.h>
+#include <jpeglib.h>
+#include <png.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+
+#include "support/temp_dir.hpp"
+#include "support/throws.hpp"
+
+namespace lockstep::io {
+namespace {
+
+using namespace std::string_literals;
+using ::testing::ElementsAre;
+using testing::throws_with;
+
+Image decode(const std::string& bytes) {
+  return decode_image(std::as_bytes(std::span(bytes)), "cat.jpg");
+}
+
+Image gradient() {
+  Image image{20, 12};
+  for (int y = 0; y < image.height; ++y) {
+    for (int x = 0; x < image.width; ++x) {
+      for (const int value : {4 * x, 4 * y, 200 - x - y}) image.pixels.push_back(value);
+    }
+  }
+  return image;
+}
+
+std::string as_jpeg(Image image, bool progressive) {
+  jpeg_compress_struct info{};
+  jpeg_error_mgr errors{};
+  info.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&info);
+  std::string bytes(4096, 0);
+  auto* buffer = reinterpret_cast<unsigned char*>(bytes.data());
+  std::size_t size = bytes.size();
+  jpeg_mem_dest(&info, &buffer, &size);
+  info.image_height = image.height;
+  info.image_width = image.width;
+  info.input_components = Image::channels;
+  info.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&info);
+  jpeg_set_quality(&info, 100, TRUE);
+  if (progressive) jpeg_simple_progression(&info);
+  jpeg_start_compress(&info, TRUE);
+  for (Index y = 0; y < image.height; ++y) {
+    unsigned char* row = &image.pixels[y * image.width * Image::channels];
+    jpeg_write_scanlines(&info, &row, 1);
+  }
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  return bytes.substr(0, size);
+}
+
+std::string as_png(const Image& image) {
+  png_image png{.version = PNG_IMAGE_VERSION,
+                .width = static_cast<png_uint_32>(image.width),
+                .height = static_cast<png_uint_32>(image.height),
+                .format = PNG_FORMAT_RGB};
+  std::string bytes(4096, 0);
+  png_alloc_size_t size = bytes.size();
+  png_image_write_to_memory(&png, bytes.data(), &size, 0, image.pixels.data(), 0, nullptr);
+  return bytes.substr(0, size);
+}
+
+/// One column of two pixels, stored bottom first as blue, green, red and padding.
+std::string tiny_bmp() {
+  return "BM\x3E\0\0\0\0\0\0\0\x36\0\0\0\x28\0\0\0\1\0\0\0\2\0\0\0\1\0\x18\0"s +
+         std::string(24, 0) + "\6\5\4\0\3\2\1\0"s;
+}
+
+std::string with_orientation(std::string jpeg, char orientation) {
+  return jpeg.insert(2, "\xFF\xE1\0\x1E"s + "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0"s +
+                            orientation + "\0\0"s);
+}
+
+std::vector<std::string> one_of_each() {
+  return {with_orientation(as_jpeg(gradient(), false), 6),
+          as_jpeg(gradient(), true),
+          as_png(gradient()),
+          tiny_bmp(),
+          "P6 1 2 255 abcdef",
+          "P4 9 1 ab"};
+}
+
+TEST(Image, LosslessFormatsGiveTheirPixels) {
+  EXPECT_EQ(decode(as_png(gradient())), gradient());
+  EXPECT_EQ(decode(tiny_bmp()), (Image{2, 1, {1, 2, 3, 4, 5, 6}}));
+  EXPECT_EQ(decode("P6\n# note\n1 2\n255\n\1\2\3\4\5\6"), decode(tiny_bmp()));
+  EXPECT_THAT(decode("P5 2 1 65535 \xFF\xFF\x10\x10").pixels,
+              ElementsAre(255, 255, 255, 16, 16, 16));
+  EXPECT_THAT(decode("P4 2 1 \x80").pixels, ElementsAre(0, 0, 0, 255, 255, 255));
+}
+
+TEST(Image, JpegIsCloseAndProgressiveIsTheSame) {
+  const Image original = gradient();
+  const Image image = decode(as_jpeg(original, false));
+  ASSERT_EQ(image.pixels.size(), original.pixels.size());
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+    ASSERT_NEAR(image.pixels[i], original.pixels[i], 6);
+  }
+  EXPECT_EQ(decode(as_jpeg(original, true)), image);
+  EXPECT_EQ(decode(as_jpeg(original, false) + "trailing bytes"), image);
+}
+
+TEST(Image, ExifTurnsItUpright) {
+  const std::string jpeg = as_jpeg(gradient(), false);
+  const Image stored = decode(jpeg);
+  const Image turned = decode(with_orientation(jpeg, 6));
+  ASSERT_EQ(turned.height, stored.width);
+  // A quarter turn clockwise brings the bottom left corner to the top left.
+  EXPECT_EQ(turned.pixels[1], stored.pixels[(stored.height - 1) * stored.width * 3 + 1]);
+  EXPECT_EQ(turned.pixels[0], stored.pixels[(stored.height - 1) * stored.width * 3]);
+  EXPECT_EQ(decode(with_orientation(jpeg, 99)), stored);
+}
+
+TEST(Image, EveryTruncationIsRefused) {
+  for (const std::string& file : one_of_each()) {
+    for (std::size_t size = 0; size < file.size(); ++size) {
+      ASSERT_THAT([&] { decode(file.substr(0, size)); }, throws_with<BadInput>("cat.jpg: "))
+          << size;
+    }
+    EXPECT_THAT([&] { decode(file.substr(0, file.size() - 1)); },
+                throws_with<BadInput>("truncated"));
+  }
+}
+
+TEST(Image, AJpegWithAHoleIsRefused) {
+  std::string jpeg = as_jpeg(gradient(), false);
+  jpeg.erase(jpeg.size() - 60, 58);
+  EXPECT_THAT([&] { decode(jpeg); }, throws_with<BadInput>("unreadable JPEG"));
+}
+
+TEST(Image, AlteredFilesDecodeOrAreRefused) {
+  Index refused = 0;
+  for (const std::string& file : one_of_each()) {
+    for (Index trial = 0; trial < 200; ++trial) {
+      Random random(1, trial, 0, "damage");
+      std::string altered = file;
+      altered[random.below(std::ssize(file))] = static_cast<char>(random.bits());
+      try {
+        const Image image = decode(altered);
+        ASSERT_EQ(image.pixels.size(), image.height * image.width * Image::channels);
+      } catch (const BadInput&) {
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 200);
+}
+
+TEST(Image, RefusalsSayWhatWasFound) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"", "empty"},
+      {"GIF89a", "GIF images are not read"},
+      {"RIFF....WEBPVP8 ", "WebP"},
+      {"II*\0...."s, "TIFF"},
+      {"....ftypheic", "HEIC"},
+      {"<html>404</html>", "not a JPEG"},
+      {"version https://git-lfs.github.com/spec/v1", "git lfs pull"},
+      {"P6 20000 20000 255 ", "20000 x 20000 pixels is over the limit"},
+      {"P6 0 5 255 ", "no pixels"},
+      {"P6 99999999999999999999999 5 255 ", "header"}};
+  for (const auto& refusal : cases) {
+    EXPECT_THAT([&] { decode(refusal.first); }, throws_with<BadInput>("cat.jpg", refusal.second));
+  }
+}
+
+TEST(Image, FilesAreKnownByExtensionOrContent) {
+  const testing::TempDir folder;
+  EXPECT_TRUE(is_image_file(folder.write("broken.JPeG", "")));
+  EXPECT_TRUE(is_image_file(folder.write("no extension", as_png(gradient()))));
+  EXPECT_FALSE(is_image_file(folder.write("Thumbs.db", "\xD0\xCF\x11\xE0")));
+  EXPECT_FALSE(is_image_file(folder.write("cars.txt", "BMW\n")));
+}
+
+}  // namespace
+}  // namespace lockstep::io
