@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/job.hpp"
+#include "lockstep/run/trainer.hpp"
+
+namespace lockstep::run {
+
+struct BenchOptions {
+  std::filesystem::path recipe;
+  Index warmup = 5;
+  Index steps = 20;
+};
+
+struct BenchReport {
+  /// Of each timed step on this rank, sorted.
+  std::vector<double> milliseconds;
+  /// Of the time, spent waiting for data.
+  double waiting_share = 0;
+  /// Of the last step.
+  double loss = 0;
+
+  Index batch = 0;
+  Index lanes = 0;
+  int threads = 0;
+  DType precision = DType::f32;
+  device::DeviceInfo device;
+  ModelSummary model;
+
+  double median() const;
+};
+
+/// Times training steps from seeded weights. Without data, one batch of noise stays on the device.
+/// Collective.
+BenchReport bench(const Job& job, const BenchOptions& options);
+
+}  // namespace lockstep::run

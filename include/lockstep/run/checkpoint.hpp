@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/base/tensor.hpp"
+#include "lockstep/run/history.hpp"
+
+namespace lockstep::run {
+
+inline constexpr const char* kCheckpointFile = "checkpoint.h5";
+inline constexpr const char* kBestFile = "best.h5";
+
+/// Facts by name.
+using Facts = std::map<std::string, std::string>;
+
+/// What a run's bits depend on besides its recipe.
+struct Circumstances {
+  std::string dataset_hash;
+  std::vector<std::string> class_names;
+  /// Build, device model and library versions.
+  Facts platform;
+};
+
+/// All that a run needs to go on. It holds no time, host or rank count, so equal runs give equal
+/// files.
+struct Checkpoint {
+  History history;
+  Circumstances circumstances;
+  /// Of the evaluation that best.h5 holds.
+  std::optional<double> best_score;
+  /// As Trainer::state gives it.
+  NamedTensors state;
+
+  /// Throws Failure if the state holds a value that is not finite.
+  io::Hdf5Writer encode() const;
+  /// Throws BadInput for a file that is damaged or no checkpoint.
+  static Checkpoint read(const std::filesystem::path& path);
+};
+
+/// The latest checkpoint of the run in `folder`. Throws BadInput if there is none.
+std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
+
+/// The tensors under `model/`, without that prefix.
+NamedTensors model_of(const NamedTensors& state);
+
+/// A hash of the names, shapes and values under `model/`.
+std::string fingerprint(const NamedTensors& state);
+
+void write_facts(io::Hdf5Writer& file, const std::string& group, const Facts& facts);
+
+}  // namespace lockstep::run

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/comm/world.hpp"
+#include "lockstep/data/pack.hpp"
+#include "lockstep/device/device.hpp"
+#include "lockstep/run/log.hpp"
+
+namespace lockstep::run {
+
+/// One launch of the program, with the options that its commands share.
+struct Job {
+  comm::World* world = nullptr;
+  Log* log = nullptr;
+  /// For the provenance.
+  std::string command_line;
+
+  /// None to choose one.
+  std::optional<device::Backend> backend;
+  /// For each rank; none for its share of the cores.
+  std::optional<int> threads;
+  /// `KEY=VALUE`.
+  std::vector<std::string> overrides;
+
+  /// Shards or a raw dataset.
+  std::filesystem::path data;
+  std::filesystem::path cache_dir;
+  bool skip_bad = false;
+};
+
+/// World::on_root, for work without a result.
+void do_on_root(comm::World& world, const std::function<void()>& work);
+
+/// Options for packing on rank 0, which report to the job's log.
+data::PackOptions pack_options(const Job& job);
+
+}  // namespace lockstep::run

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdio>
+
+// What this process can learn of its surroundings.
+
+namespace lockstep::run {
+
+/// The width of the terminal on which the user sees `stream`, or 0 if they see it on none.
+int terminal_columns(std::FILE* stream);
+
+/// From now on SIGUSR1, SIGTERM and SIGINT only set `stop_requested`. A second SIGINT kills.
+void catch_stop_signals();
+bool stop_requested();
+/// For long work before training, when there is nothing to save. The Error's code is `run_again`.
+void throw_if_stop_requested();
+
+struct Binding {
+  /// The hardware threads that this process may use.
+  int own = 0;
+  /// Those that Open MPI's launcher could have given it; 0 without one.
+  int offered = 0;
+};
+
+Binding cpu_binding();
+
+}  // namespace lockstep::run

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/history.hpp"
+
+namespace lockstep::run {
+
+inline constexpr const char* kResultsFile = "results.h5";
+
+enum class Status { running, stopped, done, failed };
+
+/// Seconds that this job has spent in each activity, a value for each rank.
+using Timing = std::map<std::string, std::vector<double>>;
+
+/// What results.h5 says of the job that wrote it, beside the run's history.
+struct JobRecord {
+  Status status = Status::running;
+  std::string failure;
+  Timing timing;
+  Facts provenance;
+};
+
+/// `content` is "training" or "evaluation". The heartbeat is now.
+io::Hdf5Writer encode_results(const std::string& content, const History& history,
+                              const JobRecord& job);
+
+/// Whether `path` is a sound results file that says `done` at `step`.
+bool results_are_done(const std::filesystem::path& path, Index step);
+
+}  // namespace lockstep::run

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/base/shape.hpp"
+#include "lockstep/config/recipe.hpp"
+
+namespace lockstep::run {
+
+/// What happens when. A step's number is the count of updates once it is done: the first is 1.
+class Schedule {
+ public:
+  /// Throws BadInput if the recipe gives no length, or `images` fill no batch of an epoch.
+  Schedule(const config::Recipe& recipe, Index images);
+
+  Index steps() const { return steps_; }
+  Index steps_per_epoch() const { return steps_per_epoch_; }
+  /// From 1.
+  Index epoch_of(Index step) const { return ceil_div(step, steps_per_epoch_); }
+
+  double learning_rate(Index step) const;
+
+  bool evaluates_after(Index step) const;
+  /// Also before each evaluation, which may be long and must not put training at risk.
+  bool saves_after(Index step) const;
+  /// Of those after `step` and later steps.
+  Index evaluations_from(Index step) const;
+  Index saves_from(Index step) const;
+
+ private:
+  enum class Kind { constant, step, cosine };
+
+  double decayed(Index updates) const;
+
+  Index steps_per_epoch_;
+  Index steps_;
+  Index checkpoint_every_;
+  Index eval_every_;
+
+  Kind kind_ = Kind::constant;
+  double base_;
+  double final_;
+  double gamma_;
+  std::vector<Index> milestones_;
+  Index warmup_steps_;
+  double warmup_factor_;
+};
+
+}  // namespace lockstep::run

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "lockstep/base/shape.hpp"
+
+// How quantities are put to the user.
+
+namespace lockstep::run {
+
+/// `text` with its control characters, but for newlines, spelt out.
+std::string printable(std::string_view text);
+
+/// "1 rank", "2 ranks".
+std::string counted(Index count, std::string_view noun);
+
+/// "4:05", or "26:04:05".
+std::string clock_time(double seconds);
+
+/// As the key `precision` spells it.
+std::string_view precision_name(DType dtype);
+
+constexpr double mebibytes(std::size_t bytes) {
+  return static_cast<double>(bytes) / 0x1p20;
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,73 @@
+#include "lockstep/run/bench.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+double images_per_second(const run::BenchReport& report) {
+  return 1000 * static_cast<double>(report.batch) / report.median();
+}
+
+std::string as_text(const run::BenchReport& report) {
+  return fmt::format(
+      "ms_per_step {:.2f}  (median of {}, from {:.2f} to {:.2f})  {:.0f} images/s  wait {:.0f}%",
+      report.median(), report.milliseconds.size(), report.milliseconds.front(),
+      report.milliseconds.back(), images_per_second(report), 100 * report.waiting_share);
+}
+
+std::string as_json(const run::BenchReport& report, int ranks) {
+  nlohmann::ordered_json json;
+  json["ms_per_step"] = report.median();
+  json["ms_min"] = report.milliseconds.front();
+  json["ms_max"] = report.milliseconds.back();
+  json["images_per_second"] = images_per_second(report);
+  json["data_wait"] = report.waiting_share;
+  json["steps"] = report.milliseconds.size();
+  json["loss"] = report.loss;
+  json["batch"] = report.batch;
+  json["lanes"] = report.lanes;
+  json["ranks"] = ranks;
+  json["threads"] = report.threads;
+  json["device"] = report.device.backend == device::Backend::cuda ? "cuda" : "cpu";
+  json["device_model"] = report.device.model;
+  json["precision"] = std::string(run::precision_name(report.precision));
+  json["parameters"] = report.model.parameters;
+  json["memory_mib"] = run::mebibytes(report.model.state_bytes + report.model.arena_bytes);
+  json["launches_per_step"] = report.model.launches_per_step;
+  return json.dump();
+}
+
+ExitCode bench(comm::World& world, const Arguments& arguments) {
+  run::BenchOptions options{.recipe = arguments.operands[0]};
+  options.warmup = arguments.integer("warmup", 0).value_or(options.warmup);
+  options.steps = arguments.integer("steps", 1).value_or(options.steps);
+  const bool json = arguments.has("json");
+  const run::BenchReport report =
+      run::bench(CommandJob(world, arguments, json ? stderr : stdout).job(), options);
+  print(world, (json ? as_json(report, world.size()) : as_text(report)) + '\n');
+  return ExitCode::done;
+}
+
+}  // namespace
+
+Command bench_command() {
+  const run::BenchOptions defaults;
+  return {
+      .name = "bench",
+      .summary = "Time a training step. Without --data, one batch stays on the device.",
+      .operands = {"RECIPE"},
+      .options = with_job_options(
+          {{"json", "", "Print one JSON object, and all else to standard error."},
+           {"steps", "N", fmt::format("Steps to time. Default: {}.", defaults.steps)},
+           {"warmup", "N", fmt::format("Steps before those. Default: {}.", defaults.warmup)}},
+          Occurs::optional),
+      .example = "lockstep bench inputs/reid/bot-r50.yaml --set batch=128 --json",
+      .run = bench,
+  };
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,13 @@
+#include "cli/commands.hpp"
+
+namespace lockstep::cli {
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all = {
+      pack_command(), train_command(), eval_command(),
+      diff_command(), bench_command(), keys_command(),
+  };
+  return all;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/command.hpp"
+
+// A command is a file that defines one of these, and an entry in commands().
+
+namespace lockstep::cli {
+
+Command pack_command();
+Command train_command();
+Command eval_command();
+Command diff_command();
+Command bench_command();
+Command keys_command();
+
+}  // namespace lockstep::cli

@@ -1,0 +1,59 @@
+#include "cli/job.hpp"
+
+#include "lockstep/run/process.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr Index kMaxThreads = 1024;
+
+std::optional<device::Backend> backend(const std::string& word) {
+  if (word.empty() || word == "auto") return std::nullopt;
+  if (word == "cpu") return device::Backend::cpu;
+  if (word == "cuda") return device::Backend::cuda;
+  throw BadInput(
+      "--device is '{}', but must be auto, cpu or cuda. Each rank takes a GPU of its own "
+      "from those in CUDA_VISIBLE_DEVICES.",
+      word);
+}
+
+}  // namespace
+
+Option threads_option() {
+  return {"threads", "N", "Threads for each rank. Default: its share of the cores."};
+}
+
+Option skip_bad_option() {
+  return {"skip-bad", "",
+          "When packing, list and skip unreadable images instead of refusing them."};
+}
+
+std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
+  own.insert(own.begin(),
+             {"data", "DIR", "Shards, or a raw dataset, which is packed on first use.", data});
+  own.insert(own.end(), {
+                            {"set", "KEY=VALUE", "Override a key of the recipe. May be repeated.",
+                             Occurs::repeatedly},
+                            {"device", "auto|cpu|cuda",
+                             "Default: auto, which is cuda if every rank has a GPU."},
+                            threads_option(),
+                            {"cache-dir", "DIR",
+                             "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
+                            skip_bad_option(),
+                        });
+  return own;
+}
+
+CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE* stream)
+    : log_(world.is_root() ? stream : nullptr, world.is_root() ? run::terminal_columns(stream) : 0),
+      job_{.world = &world,
+           .log = &log_,
+           .command_line = arguments.command_line,
+           .backend = backend(arguments.text("device")),
+           .threads = std::optional<int>(arguments.integer("threads", 1, kMaxThreads)),
+           .overrides = arguments.texts("set"),
+           .data = arguments.text("data"),
+           .cache_dir = arguments.text("cache-dir"),
+           .skip_bad = arguments.has("skip-bad")} {}
+
+}  // namespace lockstep::cli

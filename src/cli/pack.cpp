@@ -1,0 +1,38 @@
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+ExitCode pack(comm::World& world, const Arguments& arguments) {
+  const CommandJob command(world, arguments);
+  run::do_on_root(world, [&] {
+    data::PackOptions options = run::pack_options(command.job());
+    options.format = arguments.text("format");
+    const data::PackReport report =
+        data::pack(arguments.operands[0], arguments.text("out"), options);
+    command.job().log->info("Wrote {}, with the hash {}.", arguments.text("out"), report.hash);
+  });
+  return ExitCode::done;
+}
+
+}  // namespace
+
+Command pack_command() {
+  std::string formats;
+  for (const std::string& name : data::format_names())
+    formats += (formats.empty() ? "" : ", ") + name;
+  return {
+      .name = "pack",
+      .summary = "Check a dataset and write it as HDF5 shards.",
+      .operands = {"SOURCE"},
+      .options = {{"out", "DIR", "The folder for the shards.", Occurs::once},
+                  {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
+                  skip_bad_option(),
+                  threads_option()},
+      .example = "lockstep pack Market-1501-v15.09.15 --out market",
+      .run = pack,
+  };
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,41 @@
+#include "lockstep/run/train.hpp"
+
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+ExitCode train(comm::World& world, const Arguments& arguments) {
+  const run::TrainOptions options{.recipe = arguments.operands[0],
+                                  .out = arguments.text("out"),
+                                  .stop_after = arguments.integer("stop-after", 0),
+                                  .accept_changes = arguments.has("accept-changes"),
+                                  .restart = arguments.has("restart")};
+  if (options.accept_changes && options.restart) {
+    throw BadInput("--accept-changes goes on with a run and --restart starts again. Choose one.");
+  }
+  return run::train(CommandJob(world, arguments).job(), options);
+}
+
+}  // namespace
+
+Command train_command() {
+  return {
+      .name = "train",
+      .summary = "Train a model. The same command again resumes.",
+      .operands = {"RECIPE"},
+      .options = with_job_options({
+          {"out", "RUN", "The folder for checkpoints, results and the log.", Occurs::once},
+          {"stop-after", "STEP", "Save and stop after this step, without evaluating."},
+          {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
+          {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
+      }),
+      .example =
+          "mpirun -np 2 lockstep train inputs/reid/small.yaml --data market --out outputs/small",
+      .run = train,
+      .stops_itself = true,
+  };
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,22 @@
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+
+lockstep_part(run PUBLIC $<TARGET_NAME_IF_EXISTS:lockstep::tasks> lockstep::data lockstep::comm lockstep::config lockstep::io
+                  PRIVATE spdlog::spdlog Threads::Threads)
+
+set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+if(LOCKSTEP_WITH_CUDA)
+  string(APPEND compiler ", nvcc ${CMAKE_CUDA_COMPILER_VERSION}")
+endif()
+set(build_source "${CMAKE_CURRENT_BINARY_DIR}/build.cpp")
+add_custom_target(
+  lockstep_build_identity
+  COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DOUTPUT=${build_source}"
+          "-DVERSION=${PROJECT_VERSION}" "-DCOMPILER=${compiler}"
+          "-DFLAGS=$<CONFIG> ${LOCKSTEP_CPU_ARCH} ${CMAKE_CXX_FLAGS} ${CMAKE_CUDA_FLAGS}"
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/WriteBuild.cmake"
+  BYPRODUCTS "${build_source}"
+  COMMENT "Identifying the build"
+  VERBATIM)
+add_dependencies(lockstep_run lockstep_build_identity)
+target_sources(lockstep_run PRIVATE "${build_source}")

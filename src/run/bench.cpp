@@ -1,0 +1,67 @@
+#include "lockstep/run/bench.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/run/recipe.hpp"
+
+#include "run/session.hpp"
+#include "run/stopwatch.hpp"
+
+namespace lockstep::run {
+namespace {
+
+/// Of the recipe's rate, which without its warm-up may diverge.
+constexpr double kRateShare = 0.01;
+
+}  // namespace
+
+double BenchReport::median() const {
+  const std::size_t count = milliseconds.size();
+  return (milliseconds.at((count - 1) / 2) + milliseconds.at(count / 2)) / 2;
+}
+
+BenchReport bench(const Job& job, const BenchOptions& options) {
+  const config::Recipe recipe = load_recipe(*job.world, options.recipe, job.overrides);
+  const Hardware hardware = choose_hardware(job, recipe);
+  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job));
+  const auto task = tasks::make_task(
+      recipe, dataset ? tasks::Problem{std::ssize(dataset->class_names()), &*dataset}
+                      : tasks::Problem{tasks::typical_classes(recipe.text("task"))});
+  const auto feed = task->training_feed();
+  const auto trainer = make_trainer(job, recipe, *task, hardware);
+  const double rate = kRateShare * recipe.number("optimizer.lr");
+
+  const Index steps = options.warmup + options.steps;
+  data::Loader loader(*feed, hardware.lanes.local_samples(), {0, dataset ? steps : 1},
+                      hardware.loader_threads());
+  if (!dataset) trainer->set_batch(loader.next());
+
+  BenchReport report{.batch = hardware.lanes.batch(),
+                     .lanes = hardware.lanes.count(),
+                     .threads = hardware.threads,
+                     .precision = hardware.precision,
+                     .device = hardware.device->info(),
+                     .model = trainer->summary()};
+  double total = 0;
+  double waiting = 0;
+  for (Index step = 0; step < steps; ++step) {
+    const Stopwatch watch;
+    const double waited_before = loader.seconds_waiting();
+    if (dataset) trainer->set_batch(loader.next());
+    report.loss = trainer->step(rate).loss;
+    if (step < options.warmup) continue;
+    const double seconds = watch.seconds();
+    report.milliseconds.push_back(1000 * seconds);
+    total += seconds;
+    waiting += loader.seconds_waiting() - waited_before;
+  }
+  if (!std::isfinite(report.loss))
+    throw Failure("The loss is not finite, so the times mean nothing.");
+  std::ranges::sort(report.milliseconds);
+  report.waiting_share = waiting / total;
+  return report;
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,95 @@
+#include "lockstep/run/checkpoint.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/hash.hpp"
+
+namespace lockstep::run {
+namespace {
+
+constexpr std::string_view kModelPrefix = "model/";
+
+bool is_finite(const Tensor& tensor) {
+  const auto finite = [](auto value) { return std::isfinite(value); };
+  if (tensor.dtype == DType::f32) return std::ranges::all_of(tensor.as<float>(), finite);
+  if (tensor.dtype == DType::f64) return std::ranges::all_of(tensor.as<double>(), finite);
+  return std::ranges::all_of(tensor.to_floats(), finite);
+}
+
+bool is_state(const std::string& dataset) {
+  return dataset != "class_names" && !dataset.starts_with("train/") &&
+         !dataset.starts_with("eval/");
+}
+
+}  // namespace
+
+io::Hdf5Writer Checkpoint::encode() const {
+  io::Hdf5Writer file;
+  for (const auto& [name, tensor] : state) {
+    if (!is_finite(tensor)) {
+      throw Failure(
+          "After step {}, {} is not finite, so it is not saved. Training diverged: try a "
+          "lower optimizer.lr or a longer warm-up.",
+          history.step, name);
+    }
+    file.write(name, tensor);
+  }
+  history.write(file, "checkpoint");
+  file.write("class_names", circumstances.class_names);
+  file.set_attribute("/", "dataset_hash", circumstances.dataset_hash);
+  write_facts(file, "platform", circumstances.platform);
+  if (best_score) file.set_attribute("/", "best_score", *best_score);
+  return file;
+}
+
+Checkpoint Checkpoint::read(const std::filesystem::path& path) {
+  const io::Hdf5Reader file = open_run_file(path);
+  if (content_of(file) != "checkpoint") {
+    throw BadInput("{} holds results and no model. Name the run's folder, its {} or its {}.",
+                   path.string(), kCheckpointFile, kBestFile);
+  }
+  Checkpoint checkpoint{.history = History::read(file)};
+  Circumstances& circumstances = checkpoint.circumstances;
+  circumstances.dataset_hash = file.attribute<std::string>("/", "dataset_hash");
+  circumstances.class_names = file.read_strings("class_names");
+  for (const std::string& name : file.attribute_names("platform")) {
+    circumstances.platform[name] = file.attribute<std::string>("platform", name);
+  }
+  if (file.has_attribute("/", "best_score")) {
+    checkpoint.best_score = file.attribute<double>("/", "best_score");
+  }
+  for (const std::string& name : file.datasets()) {
+    if (is_state(name)) checkpoint.state[name] = file.read(name);
+  }
+  return checkpoint;
+}
+
+std::filesystem::path checkpoint_in(const std::filesystem::path& folder) {
+  if (std::filesystem::exists(folder / kCheckpointFile)) return folder / kCheckpointFile;
+  throw BadInput("{} holds no {}: it is no run, or has yet to save.", folder.string(),
+                 kCheckpointFile);
+}
+
+NamedTensors model_of(const NamedTensors& state) {
+  NamedTensors model;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(kModelPrefix)) model[name.substr(kModelPrefix.size())] = tensor;
+  }
+  return model;
+}
+
+std::string fingerprint(const NamedTensors& state) {
+  Hasher hasher;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(kModelPrefix)) hasher.add(name).add(tensor);
+  }
+  return hasher.hex();
+}
+
+void write_facts(io::Hdf5Writer& file, const std::string& group, const Facts& facts) {
+  for (const auto& [name, value] : facts) file.set_attribute(group, name, value);
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,215 @@
+#include "run/folder.hpp"
+
+#include <array>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/files.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds kHeartbeat{10};
+constexpr const char* kRecipeFile = "recipe.yaml";
+constexpr const char* kLogFile = "log.txt";
+
+/// checkpoint.h5 and "previous" give checkpoint.previous.h5.
+fs::path variant(fs::path file, const std::string& word) {
+  return file.replace_extension(word + ".h5");
+}
+
+bool create_folder(const fs::path& path) {
+  std::error_code error;
+  const bool created = fs::create_directories(path, error);
+  if (error == std::errc::no_space_on_device) {
+    throw Failure("Cannot create {}: {}.", path.string(), error.message());
+  }
+  if (error)
+    throw BadInput("--out {} cannot serve as a folder: {}.", path.string(), error.message());
+  return created;
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, Log& log)
+    : path_(std::move(path)), log_(&log), created_(create_folder(path_)) {
+  claim_.emplace(path_, log);
+  heartbeat_ = std::thread([this] { beat(); });
+}
+
+RunFolder::~RunFolder() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_one();
+  heartbeat_.join();
+  log_->stop_copying();
+  claim_.reset();
+  std::error_code not_empty;
+  if (created_) fs::remove(path_, not_empty);
+}
+
+void RunFolder::beat() {
+  std::unique_lock lock(mutex_);
+  while (!wake_.wait_for(lock, kHeartbeat, [&] { return closing_; })) {
+    const bool running = job_ && job_->status == Status::running;
+    lock.unlock();
+    const bool held = claim_->renew();
+    try {
+      if (running) write_results();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The disk may have room again by the next checkpoint; if not, that reports it.
+    }
+    lock.lock();
+    lost_ = !held;
+  }
+}
+
+void RunFolder::require_claim() const {
+  if (claim_->renew()) return;
+  throw Failure(
+      "This job has lost its claim on {}: another took it for dead, or the folder was "
+      "removed. It stops without writing there.",
+      path_.string());
+}
+
+std::optional<Checkpoint> RunFolder::read_checkpoint() {
+  const fs::path latest = path_ / kCheckpointFile;
+  std::string faults;
+  for (const fs::path& file : {latest, variant(latest, "previous")}) {
+    if (!fs::exists(file)) continue;
+    try {
+      Checkpoint checkpoint = Checkpoint::read(file);
+      checkpoint_damaged_ = !faults.empty();
+      if (checkpoint_damaged_) log_->warn("{}Going on from {}.", faults, file.string());
+      return checkpoint;
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const BadInput& error) {
+      faults += fmt::format("{}\n", error.what());
+    }
+  }
+  if (faults.empty() && fs::exists(path_ / kBestFile)) {
+    faults = fmt::format("{} holds {} but no {}.\n", path_.string(), kBestFile, kCheckpointFile);
+  } else if (faults.empty() && fs::exists(path_ / kRecipeFile) &&
+             !fs::exists(path_ / kResultsFile)) {
+    faults = fmt::format("{} is no run, and a run would overwrite its {}.\n", path_.string(),
+                         kRecipeFile);
+  }
+  if (faults.empty()) return std::nullopt;
+  throw BadInput(
+      "{}Choose another --out, or add --restart to move these files aside and start again.",
+      faults);
+}
+
+void RunFolder::set_aside_earlier_run() {
+  int number = 1;
+  const auto aside = [&] { return path_ / fmt::format("earlier-{}", number); };
+  while (fs::exists(aside())) ++number;
+
+  // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
+  const std::array<fs::path, 9> names = {kLogFile,
+                                         kRecipeFile,
+                                         "report.html",
+                                         kResultsFile,
+                                         variant(kBestFile, "previous"),
+                                         kBestFile,
+                                         variant(kCheckpointFile, "damaged"),
+                                         variant(kCheckpointFile, "previous"),
+                                         kCheckpointFile};
+  for (const fs::path& name : names) {
+    if (!fs::exists(path_ / name)) continue;
+    fs::create_directory(aside());
+    fs::rename(path_ / name, aside() / name);
+  }
+  if (fs::exists(aside())) log_->info("Moved the earlier run's files to {}.", aside().string());
+}
+
+void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
+  require_claim();
+  io::remove_unfinished_files(path_);
+  if (restart) set_aside_earlier_run();
+  // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
+  if (checkpoint_damaged_) {
+    fs::rename(path_ / kCheckpointFile, path_ / variant(kCheckpointFile, "damaged"));
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    run_ = std::move(start);
+    job_ = std::move(job);
+  }
+  write_results();
+  io::write_file(path_ / kRecipeFile, run_.history.recipe);
+  log_->copy_to(path_ / kLogFile, [this] { return claim_->renew(); });
+}
+
+void RunFolder::record_step(Index step, const Table::Row& figures) {
+  const std::scoped_lock lock(mutex_);
+  if (lost_) require_claim();
+  run_.history.step = step;
+  run_.history.train.append(step, figures);
+}
+
+bool RunFolder::record_evaluation(const Table::Row& metrics, double score) {
+  const std::scoped_lock lock(mutex_);
+  run_.history.eval.append(run_.history.step, metrics);
+  if (run_.best_score && score <= *run_.best_score) return false;
+  run_.best_score = score;
+  return true;
+}
+
+void RunFolder::record_timing(Timing timing) {
+  const std::scoped_lock lock(mutex_);
+  job_.value().timing = std::move(timing);
+}
+
+void RunFolder::save(const char* name, NamedTensors state) {
+  Checkpoint checkpoint = run_;
+  checkpoint.history.fingerprint = run::fingerprint(state);
+  checkpoint.state = std::move(state);
+  io::Hdf5Writer file = checkpoint.encode();
+  require_claim();
+  file.save(path_ / name, path_ / variant(name, "previous"));
+  {
+    const std::scoped_lock lock(mutex_);
+    run_.history.fingerprint = checkpoint.history.fingerprint;
+  }
+  write_results();
+}
+
+void RunFolder::write_results() {
+  const std::scoped_lock writing(results_mutex_);
+  std::unique_lock lock(mutex_);
+  const History history = run_.history;
+  const JobRecord job = job_.value();
+  lock.unlock();
+  io::Hdf5Writer file = encode_results("training", history, job);
+  require_claim();
+  file.save(path_ / kResultsFile);
+}
+
+void RunFolder::end(Status status) {
+  {
+    const std::scoped_lock lock(mutex_);
+    job_.value().status = status;
+  }
+  write_results();
+}
+
+void RunFolder::end_in_failure(const std::string& message) noexcept {
+  try {
+    if (!job_) return;
+    log_->record("error: " + message);
+    {
+      const std::scoped_lock lock(mutex_);
+      job_->failure = message;
+    }
+    end(Status::failed);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The first error is the one to report.
+  }
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/log.hpp"
+#include "lockstep/run/results.hpp"
+
+#include "run/claim.hpp"
+
+namespace lockstep::run {
+
+/// The folder RUN, in the hands of one job's rank 0. It changes no file there before `begin`, and
+/// none once its claim is lost. A thread keeps the claim and results.h5 fresh.
+class RunFolder {
+ public:
+  /// Creates and claims the folder.
+  RunFolder(std::filesystem::path path, Log& log);
+  /// Removes a folder that it created and never used.
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  /// The latest sound checkpoint, or none if the run has yet to save one. Throws BadInput if
+  /// starting afresh would overwrite something of value.
+  std::optional<Checkpoint> read_checkpoint();
+
+  /// Starts writing, from `start` without its state. `restart` first moves the files of the earlier
+  /// run into a folder of their own.
+  void begin(Checkpoint start, JobRecord job, bool restart);
+
+  void record_step(Index step, const Table::Row& figures);
+  /// Returns whether this is the best evaluation so far.
+  bool record_evaluation(const Table::Row& metrics, double score);
+  void record_timing(Timing timing);
+
+  /// Writes `state`, which is that after the last recorded step, to the file `name`.
+  void save(const char* name, NamedTensors state);
+  /// Of the latest checkpoint.
+  const std::string& fingerprint() const { return run_.history.fingerprint; }
+
+  void end(Status status);
+  /// Records as much as the disk allows.
+  void end_in_failure(const std::string& message) noexcept;
+
+ private:
+  void beat();
+  void require_claim() const;
+  void set_aside_earlier_run();
+  void write_results();
+
+  std::filesystem::path path_;
+  Log* log_;
+  bool created_;
+  std::optional<Claim> claim_;
+  bool checkpoint_damaged_ = false;
+
+  /// Guards what follows against the heartbeat thread, which only reads run_ and job_.
+  std::mutex mutex_;
+  Checkpoint run_;
+  std::optional<JobRecord> job_;
+  bool lost_ = false;
+  bool closing_ = false;
+
+  /// Keeps writes of results.h5 in order, without holding up training.
+  std::mutex results_mutex_;
+  std::condition_variable wake_;
+  std::thread heartbeat_;
+};
+
+}  // namespace lockstep::run

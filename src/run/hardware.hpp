@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/comm/lanes.hpp"
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/job.hpp"
+
+namespace lockstep::run {
+
+/// What this rank runs a recipe on.
+struct Hardware {
+  comm::Lanes lanes;
+  int threads = 1;
+  std::unique_ptr<device::Device> device;
+  DType precision = DType::f32;
+  /// Rank 0's build, device model and libraries.
+  Facts platform;
+  /// Whether lanes add in a fixed order and all ranks have one platform.
+  bool exact = true;
+
+  int loader_threads() const;
+};
+
+/// Collective. Says what it chose, and warns of what will be slow or not exact.
+Hardware choose_hardware(const Job& job, const config::Recipe& recipe);
+
+/// Collective. The platform, and who runs what where.
+Facts provenance(const Job& job, const Hardware& hardware);
+
+}  // namespace lockstep::run

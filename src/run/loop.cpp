@@ -1,0 +1,112 @@
+#include "run/loop.hpp"
+
+#include <cmath>
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/run/process.hpp"
+
+#include "run/stopwatch.hpp"
+
+namespace lockstep::run {
+namespace {
+
+void require_finite(const StepResult& result, Index step) {
+  if (std::isfinite(result.loss)) return;
+  std::string culprits;
+  for (const auto& [name, value] : result.terms) {
+    if (std::isfinite(value)) continue;
+    culprits += fmt::format("{}{} is {}", culprits.empty() ? ": " : ", ", name, std::abs(value));
+  }
+  throw Failure(
+      "The loss is not finite at step {}{}. Training diverged: try a lower optimizer.lr "
+      "or a longer warm-up.",
+      step, culprits);
+}
+
+}  // namespace
+
+Loop::Loop(const Parts& parts, const Position& start, const Progress& progress)
+    : parts_(parts),
+      world_(parts.job->world),
+      log_(parts.job->log),
+      at_(start),
+      progress_(progress) {}
+
+Ending Loop::run(std::optional<Index> stop_after) {
+  share_timing();
+  const Ending ending = advance(stop_after);
+  save();
+  return ending;
+}
+
+Ending Loop::advance(std::optional<Index> stop_after) {
+  const Schedule& schedule = *parts_.schedule;
+  data::Loader loader(*parts_.feed, parts_.hardware->lanes.local_samples(),
+                      {at_.step, schedule.steps()}, parts_.hardware->loader_threads());
+  while (at_.step < schedule.steps() || !at_.evaluated) {
+    if (stop_after && at_.step >= *stop_after) return Ending::stopped;
+    if (world_->any(stop_requested())) return Ending::signalled;
+    if (schedule.evaluates_after(at_.step) && !at_.evaluated) {
+      evaluate();
+    } else {
+      train_step(loader);
+      if (schedule.saves_after(at_.step)) save();
+    }
+  }
+  return Ending::finished;
+}
+
+void Loop::train_step(data::Loader& loader) {
+  const Index step = at_.step + 1;
+  const double rate = parts_.schedule->learning_rate(step);
+  Stopwatch watch;
+  const NamedTensors& batch = loader.next();
+  const double waiting = watch.lap();
+  parts_.trainer->set_batch(batch);
+  const StepResult result = parts_.trainer->step(rate);
+  const double working = watch.lap();
+  require_finite(result, step);
+
+  at_ = {.step = step};
+  saved_ = false;
+  seconds_["data"] += waiting;
+  seconds_["step"] += working;
+  if (parts_.folder == nullptr) return;
+  parts_.folder->record_step(step, {{"loss", result.loss}, {"lr", rate}});
+  if (result.skipped)
+    log_->record(fmt::format("Step {} overflowed in fp16 and changed no weight.", step));
+  progress_.stepped(step, result, waiting + working, waiting);
+  progress_.show(*log_);
+}
+
+void Loop::evaluate() {
+  log_->info("Evaluating step {}.", at_.step);
+  const Stopwatch watch;
+  const tasks::Metrics metrics = parts_.trainer->evaluate();
+  do_on_root(*world_, [&] {
+    const bool best = parts_.folder->record_evaluation(metrics, parts_.task->score(metrics));
+    if (best) parts_.folder->save(kBestFile, parts_.trainer->state());
+    log_->info("step {}  {}{}", at_.step, to_string(metrics), best ? "  (best so far)" : "");
+  });
+  at_.evaluated = true;
+  saved_ = false;
+  progress_.evaluated(watch.seconds());
+  seconds_["eval"] += watch.seconds();
+}
+
+void Loop::save() {
+  if (saved_) return;
+  const Stopwatch watch;
+  do_on_root(*world_, [&] { parts_.folder->save(kCheckpointFile, parts_.trainer->state()); });
+  saved_ = true;
+  progress_.saved(watch.seconds());
+  seconds_["checkpoint"] += watch.seconds();
+  share_timing();
+}
+
+void Loop::share_timing() {
+  Timing timing = gather_timing(*world_, seconds_);
+  if (parts_.folder != nullptr) parts_.folder->record_timing(std::move(timing));
+}
+
+}  // namespace lockstep::run

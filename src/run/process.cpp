@@ -1,0 +1,120 @@
+#include "lockstep/run/process.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/files.hpp"
+
+#include "run/proc.hpp"
+
+namespace lockstep::run {
+namespace {
+
+std::atomic<bool>& stop_flag() {
+  static constinit std::atomic<bool> flag = false;
+  return flag;
+}
+
+bool under_mpirun() {
+  return io::environment("OMPI_COMM_WORLD_SIZE").has_value();
+}
+
+struct Launcher {
+  pid_t pid = 0;
+  /// Not mpirun itself, but its stand-in on another host.
+  bool daemon = false;
+};
+
+/// The nearest ancestor that belongs to Open MPI.
+std::optional<Launcher> find_launcher() {
+  pid_t pid = getppid();
+  while (const auto status = process_status(pid)) {
+    for (const char* name : {"mpirun", "mpiexec", "orterun", "prterun"}) {
+      if (status->name.starts_with(name)) return Launcher{pid};
+    }
+    if (status->name == "orted" || status->name == "prted") return Launcher{pid, true};
+    pid = status->parent;
+  }
+  return std::nullopt;
+}
+
+int columns_of(int descriptor) {
+  winsize size{};
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+int allowed_cpus(pid_t pid) {
+  cpu_set_t mask;
+  return sched_getaffinity(pid, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 0;
+}
+
+}  // namespace
+
+std::optional<ProcessStatus> process_status(pid_t pid) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
+  const std::size_t open = line.find('(');
+  const std::size_t close = line.rfind(')');
+  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
+
+  ProcessStatus status{.name = line.substr(open + 1, close - open - 1)};
+  std::istringstream fields(line.substr(close + 1));
+  fields >> status.state >> status.parent;
+  constexpr int kStartTimeField = 22;
+  for (int field = 5; field <= kStartTimeField; ++field) fields >> status.start_time;
+  return status;
+}
+
+int terminal_columns(std::FILE* stream) {
+  if (io::environment("TERM").value_or("dumb") == "dumb") return 0;
+  if (!under_mpirun()) return columns_of(fileno(stream));
+  if (isatty(STDOUT_FILENO) == 0) return 0;  // Redirected by a script that mpirun started.
+
+  // mpirun gives every rank a pseudo-terminal wherever its own output goes, so look at mpirun's.
+  const auto launcher = find_launcher();
+  if (!launcher || launcher->daemon) return 0;
+  const std::string output = fmt::format("/proc/{}/fd/{}", launcher->pid, fileno(stream));
+  std::error_code ignored;
+  if (!std::filesystem::is_character_file(output, ignored)) return 0;
+  const io::Descriptor terminal(open(output.c_str(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+  return columns_of(terminal.get());
+}
+
+void catch_stop_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { stop_flag() = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGUSR1, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+bool stop_requested() {
+  return stop_flag();
+}
+
+void throw_if_stop_requested() {
+  if (stop_requested()) {
+    throw Error(ExitCode::run_again,
+                "A signal came before training began. Run the same command again.");
+  }
+}
+
+Binding cpu_binding() {
+  const auto launcher = under_mpirun() ? find_launcher() : std::nullopt;
+  return {.own = allowed_cpus(0), .offered = launcher ? allowed_cpus(launcher->pid) : 0};
+}
+
+}  // namespace lockstep::run

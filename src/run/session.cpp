@@ -1,0 +1,61 @@
+#include "run/session.hpp"
+
+namespace lockstep::run {
+namespace {
+
+/// Above this much for each rank, samples are checked only as they are read.
+constexpr Index kBytesVerifiedAtLaunch = Index{2} << 30U;
+
+}  // namespace
+
+data::Dataset open_dataset(const Job& job) {
+  comm::World& world = *job.world;
+  data::Dataset dataset(world.on_root([&] {
+    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, pack_options(job)))
+        .string();
+  }));
+  if (world.broadcast(dataset.hash()) != dataset.hash()) {
+    throw BadInput("{} holds other data here than on rank 0. Copy it again.",
+                   dataset.path().string());
+  }
+  if (dataset.bytes() / world.size() <= kBytesVerifiedAtLaunch) {
+    dataset.verify(world.rank(), world.size());
+  }
+  world.barrier();
+  return dataset;
+}
+
+std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
+                                      const tasks::Task& task, const Hardware& hardware,
+                                      bool evaluate_only) {
+  const TrainerOptions options{.seed = static_cast<std::uint64_t>(recipe.integer("seed")),
+                               .precision = hardware.precision,
+                               .evaluate_only = evaluate_only,
+                               .threads = hardware.loader_threads()};
+  auto trainer = std::make_unique<Trainer>(recipe, task, *job.world, *hardware.device,
+                                           hardware.lanes, options);
+  const ModelSummary summary = trainer->summary();
+  job.log->info("The model has {:.2f} M parameters and takes {:.0f} MiB on rank 0's device.",
+                static_cast<double>(summary.parameters) / 1e6,
+                mebibytes(summary.state_bytes + summary.arena_bytes));
+  return trainer;
+}
+
+Timing gather_timing(comm::World& world, const std::map<std::string, double>& seconds) {
+  Timing timing;
+  for (const auto& [activity, own] : seconds) {
+    for (const std::string& text : world.all_gather(std::to_string(own))) {
+      timing[activity].push_back(std::stod(text));
+    }
+  }
+  return timing;
+}
+
+JobRecord describe_job(const Job& job, const Hardware& hardware, const data::Dataset& dataset) {
+  JobRecord record{.provenance = provenance(job, hardware)};
+  record.provenance["dataset"] = dataset.path().string();
+  record.provenance["dataset_hash"] = dataset.hash();
+  return record;
+}
+
+}  // namespace lockstep::run

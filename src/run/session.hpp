@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/run/results.hpp"
+#include "lockstep/run/trainer.hpp"
+#include "lockstep/tasks/task.hpp"
+
+#include "run/hardware.hpp"
+
+namespace lockstep::run {
+
+/// Collective. Rank 0 packs the job's data if it is raw.
+data::Dataset open_dataset(const Job& job);
+
+/// Collective. Says how large the model is.
+std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
+                                      const tasks::Task& task, const Hardware& hardware,
+                                      bool evaluate_only = false);
+
+/// Collective. From this rank's seconds in each activity; all ranks name the same activities.
+Timing gather_timing(comm::World& world, const std::map<std::string, double>& seconds);
+
+/// Collective. A record of a job that is running.
+JobRecord describe_job(const Job& job, const Hardware& hardware, const data::Dataset& dataset);
+
+}  // namespace lockstep::run

@@ -1,0 +1,165 @@
+#include "lockstep/run/train.hpp"
+
+#include "lockstep/run/recipe.hpp"
+
+#include "run/loop.hpp"
+#include "run/resume.hpp"
+#include "run/weights.hpp"
+
+namespace lockstep::run {
+namespace {
+
+std::unique_ptr<RunFolder> claim_folder(const Job& job, const std::filesystem::path& path) {
+  std::unique_ptr<RunFolder> folder;
+  do_on_root(*job.world, [&] { folder = std::make_unique<RunFolder>(path, *job.log); });
+  return folder;
+}
+
+Index evaluation_images(const data::Dataset& dataset) {
+  Index images = 0;
+  for (const char* split : {"val", "query", "gallery"}) {
+    if (dataset.has(split)) images += dataset.split(split).size();
+  }
+  return images;
+}
+
+/// What rank 0 finds in the folder, and tells the others.
+struct Start {
+  Position position;
+  bool resumes = false;
+  bool has_work = true;
+};
+
+/// One `train` command. Whatever can be refused is refused before the folder is written to.
+class Training {
+ public:
+  Training(const Job& job, const TrainOptions& options)
+      : job_(&job),
+        options_(&options),
+        recipe_(load_recipe(*job.world, options.recipe, job.overrides)),
+        hardware_(choose_hardware(job, recipe_)),
+        folder_(claim_folder(job, options.out)),
+        dataset_(open_dataset(job)),
+        task_(tasks::make_task(recipe_, {std::ssize(dataset_.class_names()), &dataset_})),
+        feed_(task_->training_feed()),
+        schedule_(recipe_, dataset_.split("train").size()) {
+    task_->check_evaluation();
+  }
+
+  ExitCode run() {
+    Start start;
+    do_on_root(*job_->world, [&] { start = find_start(); });
+    job_->world->broadcast(std::as_writable_bytes(std::span(&start, 1)));
+    if (!start.has_work) return ExitCode::done;
+
+    const auto trainer = make_trainer(*job_, recipe_, *task_, hardware_);
+    initialise(*trainer, start);
+    try {
+      begin(start);
+      Loop loop(
+          {job_, &hardware_, &schedule_, task_.get(), feed_.get(), trainer.get(), folder_.get()},
+          start.position,
+          Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
+      const Ending ending = loop.run(options_->stop_after);
+      do_on_root(*job_->world, [&] { end(ending, loop.step()); });
+      return ending == Ending::signalled ? ExitCode::run_again : ExitCode::done;
+    } catch (const std::exception& error) {
+      const Error agreed = job_->world->fail(error);
+      if (folder_) folder_->end_in_failure(agreed.what());
+      throw;
+    }
+  }
+
+ private:
+  Start find_start() {
+    const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform};
+    auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
+    if (!found) {
+      origin_ = {.history = {.exact = hardware_.exact, .recipe = recipe_.yaml()},
+                 .circumstances = now};
+      return {};
+    }
+    origin_ = std::move(*found);
+    const bool changed =
+        adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
+    History& history = origin_.history;
+    const Position position{history.step, history.eval.ends_at(history.step)};
+    if (!changed && report_if_idle(position)) return {.has_work = false};
+    adopt_platform(origin_, now.platform, log());
+    history.exact = history.exact && hardware_.exact;
+    return {.position = position, .resumes = true};
+  }
+
+  bool report_if_idle(const Position& at) const {
+    if (at.step == schedule_.steps() && at.evaluated &&
+        results_are_done(options_->out / kResultsFile, at.step)) {
+      log().info("{} is already done: step {}  {}  fingerprint {}", name(), at.step,
+                 to_string(origin_.history.eval.last_row()), origin_.history.fingerprint);
+      return true;
+    }
+    if (!options_->stop_after || at.step < *options_->stop_after) return false;
+    log().info("{} is already at step {}, so --stop-after leaves nothing to do.", name(), at.step);
+    return true;
+  }
+
+  void initialise(Trainer& trainer, const Start& start) {
+    if (start.resumes) {
+      NamedTensors state = std::exchange(origin_.state, {});
+      broadcast(*job_->world, state);
+      trainer.restore(state);
+    } else if (recipe_.text("model.weights") != kNoWeights) {
+      load_weights(*job_, recipe_.text("model.weights"), trainer);
+    }
+  }
+
+  void begin(const Start& start) {
+    JobRecord record = describe_job(*job_, hardware_, dataset_);
+    do_on_root(*job_->world,
+               [&] { folder_->begin(std::move(origin_), std::move(record), options_->restart); });
+    if (recipe_.text("schedule.kind") != "step" &&
+        !recipe_.integers("schedule.milestones").empty()) {
+      log().warn("schedule.milestones has no effect unless schedule.kind is step.");
+    }
+    log().info("Training {} on {} images of {} classes: {}, {} to an epoch.", name(),
+               dataset_.split("train").size(), dataset_.class_names().size(),
+               counted(schedule_.steps(), "step"), schedule_.steps_per_epoch());
+    if (start.resumes) log().info("Resuming after step {}.", start.position.step);
+  }
+
+  void end(Ending ending, Index step) {
+    folder_->end(ending == Ending::finished ? Status::done : Status::stopped);
+    if (ending == Ending::finished) {
+      log().info("Done after {}. Fingerprint {}", counted(step, "step"), folder_->fingerprint());
+    } else {
+      log().info(
+          "Saved and stopped after step {}{}. Fingerprint {}\nTo go on, run the command again{}.",
+          step, ending == Ending::signalled ? ", on a signal" : "", folder_->fingerprint(),
+          ending == Ending::stopped ? " without --stop-after" : "");
+    }
+  }
+
+  std::string name() const { return options_->out.string(); }
+  Log& log() const { return *job_->log; }
+
+  const Job* job_;
+  const TrainOptions* options_;
+  config::Recipe recipe_;
+  Hardware hardware_;
+  /// Null but on rank 0.
+  std::unique_ptr<RunFolder> folder_;
+  data::Dataset dataset_;
+  std::unique_ptr<tasks::Task> task_;
+  std::unique_ptr<data::Feed> feed_;
+  Schedule schedule_;
+  /// On rank 0, what the job starts from.
+  Checkpoint origin_;
+};
+
+}  // namespace
+
+ExitCode train(const Job& job, const TrainOptions& options) {
+  job.log->record(job.command_line);
+  return Training(job, options).run();
+}
+
+}  // namespace lockstep::run

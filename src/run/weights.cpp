@@ -1,0 +1,78 @@
+#include "run/weights.hpp"
+
+#include "lockstep/io/hub.hpp"
+#include "lockstep/io/safetensors.hpp"
+#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/process.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class T>
+void broadcast_value(comm::World& world, T& value) {
+  world.broadcast(std::as_writable_bytes(std::span(&value, 1)));
+}
+
+template <class T>
+void broadcast_vector(comm::World& world, std::vector<T>& values) {
+  std::size_t size = values.size();
+  broadcast_value(world, size);
+  values.resize(size);
+  world.broadcast(std::as_writable_bytes(std::span(values)));
+}
+
+NamedTensors read_weights(const std::string& source, Log& log) {
+  io::HubOptions hub = io::HubOptions::from_environment();
+  hub.progress = [&](std::uint64_t done, std::uint64_t total) {
+    throw_if_stop_requested();
+    const double fraction = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
+    log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
+  };
+  const fs::path file = io::find_weights(source, hub);
+  return names_checkpoint(file) ? model_of(Checkpoint::read(file).state)
+                                : io::read_safetensors(file);
+}
+
+}  // namespace
+
+std::string locate_weights(const std::string& value, const fs::path& base) {
+  if (value == kNoWeights || value == "None" || value.empty()) return std::string(kNoWeights);
+  const auto home = io::environment("HOME");
+  const fs::path path =
+      home && value.starts_with("~/") ? *home + value.substr(1) : (base / value).string();
+  std::error_code ignored;
+  if (io::is_hub_name(value) && !fs::exists(path, ignored)) return value;
+  return fs::weakly_canonical(fs::absolute(path).parent_path(), ignored) / path.filename();
+}
+
+bool names_checkpoint(const fs::path& path) {
+  const fs::path extension = path.extension();
+  return extension == ".h5" || extension == ".H5" || extension == ".hdf5" || extension == ".HDF5";
+}
+
+void broadcast(comm::World& world, NamedTensors& tensors) {
+  std::size_t count = tensors.size();
+  broadcast_value(world, count);
+  auto next = tensors.begin();
+  for (std::size_t i = 0; i < count; ++i) {
+    Tensor& tensor = tensors[world.broadcast(world.is_root() ? (next++)->first : std::string())];
+    broadcast_value(world, tensor.dtype);
+    broadcast_vector(world, tensor.shape);
+    broadcast_vector(world, tensor.bytes);
+  }
+}
+
+void load_weights(const Job& job, const std::string& source, Trainer& trainer) {
+  NamedTensors weights;
+  do_on_root(*job.world, [&] { weights = read_weights(source, *job.log); });
+  broadcast(*job.world, weights);
+  try {
+    job.log->info("Weights from {}: {}", source, trainer.load_weights(weights));
+  } catch (const BadInput& error) {
+    throw BadInput("model.weights {}: {}", source, error.what());
+  }
+}
+
+}  // namespace lockstep::run

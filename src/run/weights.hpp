@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "lockstep/run/job.hpp"
+#include "lockstep/run/trainer.hpp"
+
+namespace lockstep::run {
+
+inline constexpr std::string_view kNoWeights = "none";
+
+/// A value of `model.weights` that means the same from any folder. Paths are relative to `base`.
+std::string locate_weights(const std::string& value, const std::filesystem::path& base);
+
+/// Whether the name is that of an HDF5 file.
+bool names_checkpoint(const std::filesystem::path& path);
+
+/// Gives all ranks rank 0's tensors.
+void broadcast(comm::World& world, NamedTensors& tensors);
+
+/// Collective. Rank 0 alone reads or downloads what a located `model.weights` names.
+void load_weights(const Job& job, const std::string& source, Trainer& trainer);
+
+}  // namespace lockstep::run

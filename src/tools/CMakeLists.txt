@@ -1,0 +1,1 @@
+lockstep_part(tools PUBLIC lockstep::run)
