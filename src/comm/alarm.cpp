@@ -15,12 +15,14 @@ Alarm::Alarm(MPI_Comm world) {
 }
 
 bool Alarm::raised() {
-  for (;;) {
+  // A probe looks first and takes messages off the wire afterwards, so one miss proves nothing.
+  for (int misses = 0; misses < 2;) {
     int found = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status;
     MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, communicator_, &found, &message, &status);
-    if (found == 0) break;
+    misses = found == 0 ? misses + 1 : 0;
+    if (found == 0) continue;
     int length = 0;
     MPI_Get_count(&status, MPI_CHAR, &length);
     incoming_.push_back(

@@ -14,6 +14,12 @@ namespace {
 // lets this rank come upon the same error, which is then reported as everybody's.
 constexpr auto kGrace = std::chrono::milliseconds(500);
 
+// MPI moves a long message only while both ends poll, and shows no progress until it is complete.
+// In pieces it does, which keeps `wait` from falling asleep in the middle.
+std::size_t piece_size(std::size_t bytes) {
+  return std::max(std::size_t{256} << 10, bytes / 256);
+}
+
 // Copies what `rank` sends to itself.
 void exchange_with_self(int rank, std::span<const Send> sends, std::span<const Receive> receives) {
   const auto is_own = [&](const auto& transfer) { return transfer.peer == rank; };
@@ -36,8 +42,9 @@ void World::Mpi::exchange(Tag tag, std::span<const Send> sends, std::span<const 
   exchange_with_self(rank, sends, receives);
   const auto post = [&](const auto& transfer, auto* data, auto start) {
     if (transfer.peer == rank) return;
-    for (std::size_t done = 0; done < transfer.bytes; done += largest_message) {
-      const auto count = static_cast<int>(std::min(largest_message, transfer.bytes - done));
+    const std::size_t piece = std::min(piece_size(transfer.bytes), largest_message);
+    for (std::size_t done = 0; done < transfer.bytes; done += piece) {
+      const auto count = static_cast<int>(std::min(piece, transfer.bytes - done));
       check(start(data + done, count, MPI_BYTE, transfer.peer, static_cast<int>(tag),
                   MPI_COMM_WORLD, &requests_.emplace_back(MPI_REQUEST_NULL)));
     }
