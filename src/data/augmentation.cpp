@@ -54,25 +54,25 @@ Range middle(double length, Index extent) {
 }  // namespace
 
 void check(ImageSize size) {
-  if (size.height < 1 || size.width < 1 || size.height > io::max_image_pixels / size.width) {
+  if (size.height < 1 || size.width < 1 || size.height > io::kMaxImagePixels / size.width) {
     throw BadInput("the image size is [{}, {}]; it must hold from 1 to {} pixels", size.height,
-                   size.width, io::max_image_pixels);
+                   size.width, io::kMaxImagePixels);
   }
 }
 
 void check(const TrainingOptions& options) {
-  constexpr double most_oblong = 1000;
+  constexpr double kMostOblong = 1000;
   check(options.size);
-  if (options.pad < 0 || options.pad > io::max_image_pixels) {
+  if (options.pad < 0 || options.pad > io::kMaxImagePixels) {
     throw BadInput("the padding is {} pixels; it must be from 0 to {}", options.pad,
-                   io::max_image_pixels);
+                   io::kMaxImagePixels);
   }
   check_probability(options.flip_probability, "flipping");
   check_probability(options.erase_probability, "erasing");
   check_interval(options.crop_scale, "the crop's area", 1);
-  check_interval(options.crop_ratio, "the crop's proportions", most_oblong);
+  check_interval(options.crop_ratio, "the crop's proportions", kMostOblong);
   check_interval(options.erase_area, "the erased area", 1);
-  check_interval(options.erase_aspect, "the erased proportions", most_oblong);
+  check_interval(options.erase_aspect, "the erased proportions", kMostOblong);
 }
 
 Rectangle draw_crop(const TrainingOptions& options, ImageSize image, std::uint64_t seed, Index step,

@@ -11,14 +11,14 @@ namespace lockstep::data {
 namespace {
 
 /// For each split. A process is commonly allowed 1024 open files.
-constexpr std::size_t shards_kept_open = 256;
+constexpr std::size_t kShardsKeptOpen = 256;
 
 }  // namespace
 
 Split::Split(const std::filesystem::path& folder, const SplitRecord& record) : record_(&record) {
   Index end = 0;
   for (const ShardRecord& shard : record.shards) {
-    shards_.push_back(std::make_shared<Shard>(folder, shard, shards_.size() < shards_kept_open));
+    shards_.push_back(std::make_shared<Shard>(folder, shard, shards_.size() < kShardsKeptOpen));
     end += shard.samples;
     shard_ends_.push_back(end);
   }

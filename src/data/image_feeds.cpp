@@ -44,9 +44,9 @@ Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions
 }  // namespace
 
 std::vector<Field> image_fields(ImageSize size) {
-  return {{"pixels", DType::u8, {size.height, size.width, io::Image::channels}},
+  return {{"pixels", DType::u8, {size.height, size.width, io::Image::kChannels}},
           {"labels", DType::i32, {}},
-          {"views", DType::i32, {view_length}}};
+          {"views", DType::i32, {kViewLength}}};
 }
 
 TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,

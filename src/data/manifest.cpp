@@ -33,7 +33,7 @@ SplitRecord read_split(const io::Hdf5Reader& file, const std::string& name) {
 }
 
 io::Hdf5Reader open_manifest(const fs::path& folder) {
-  const fs::path path = folder / manifest_name;
+  const fs::path path = folder / kManifestName;
   if (std::error_code error; !fs::exists(path, error) && !error) {
     throw BadInput(
         "{} is missing: the folder is no packed dataset, or is damaged, or its packing was "
@@ -57,7 +57,7 @@ void throw_damaged(std::string_view fault, const fs::path& folder) {
 
 void write_manifest(const Manifest& manifest, const fs::path& folder) {
   io::Hdf5Writer file;
-  file.set_attribute("/", "format_version", format_version);
+  file.set_attribute("/", "format_version", kFormatVersion);
   file.set_attribute("/", "kind", manifest.kind);
   file.set_attribute("/", "hash", manifest.hash);
   file.write("class_names", manifest.class_names);
@@ -71,17 +71,17 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
     file.write(split.name + "/shards/bytes", each(split.shards, &ShardRecord::bytes));
     file.write(split.name + "/shards/hash", each(split.shards, &ShardRecord::hash));
   }
-  file.save(folder / manifest_name);
+  file.save(folder / kManifestName);
 }
 
 Manifest read_manifest(const fs::path& folder) {
   const io::Hdf5Reader file = open_manifest(folder);
   const auto version = file.attribute<std::int64_t>("/", "format_version");
-  if (version > format_version) {
+  if (version > kFormatVersion) {
     throw BadInput(
         "{} was packed by a newer Lockstep: its format_version is {}, and this one reads {}. "
         "Upgrade, or pack the dataset again",
-        folder.string(), version, format_version);
+        folder.string(), version, kFormatVersion);
   }
   Manifest manifest{file.attribute<std::string>("/", "kind"),
                     file.attribute<std::string>("/", "hash"), file.read_strings("class_names")};

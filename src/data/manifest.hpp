@@ -11,8 +11,8 @@
 namespace lockstep::data {
 
 /// Of manifests and shards.
-inline constexpr std::int64_t format_version = 1;
-inline constexpr std::string_view manifest_name = "manifest.h5";
+inline constexpr std::int64_t kFormatVersion = 1;
+inline constexpr std::string_view kManifestName = "manifest.h5";
 
 struct ShardRecord {
   std::string file;

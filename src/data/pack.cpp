@@ -24,14 +24,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view staging_prefix = ".packing-";
+constexpr std::string_view kStagingPrefix = ".packing-";
 
 /// A hidden folder in `parent`, removed at the end of the scope.
 class Staging {
  public:
   explicit Staging(const fs::path& parent) {
     std::random_device random;  // Process ids repeat across hosts.
-    path_ = parent / fmt::format("{}{:08x}{:08x}", staging_prefix, random(), random());
+    path_ = parent / fmt::format("{}{:08x}{:08x}", kStagingPrefix, random(), random());
     std::error_code error;
     fs::create_directories(path_, error);
     if (error) {
@@ -64,7 +64,7 @@ std::vector<std::string> names_in(const fs::path& folder) {
 }
 
 bool is_shard_or_staging(const std::string& name) {
-  return is_shard_name(name) || name.starts_with(staging_prefix);
+  return is_shard_name(name) || name.starts_with(kStagingPrefix);
 }
 
 bool has_readable_manifest(const fs::path& folder) {
@@ -94,7 +94,7 @@ bool holds_complete_pack(const fs::path& folder) {
 /// Removes what killed packs left in `parent`, if it has not changed for `age`.
 void remove_abandoned(const fs::path& parent, std::chrono::hours age) {
   for (const std::string& name : names_in(parent)) {
-    if (!name.starts_with(staging_prefix)) continue;
+    if (!name.starts_with(kStagingPrefix)) continue;
     std::error_code error;
     const auto idle = fs::file_time_type::clock::now() - fs::last_write_time(parent / name, error);
     if (!error && idle >= age) fs::remove_all(parent / name, error);
@@ -103,7 +103,7 @@ void remove_abandoned(const fs::path& parent, std::chrono::hours age) {
 
 void check_replaceable(const fs::path& out) {
   for (const std::string& name : names_in(out)) {
-    if (is_shard_or_staging(name) || (name == manifest_name && holds_pack(out))) continue;
+    if (is_shard_or_staging(name) || (name == kManifestName && holds_pack(out))) continue;
     throw BadInput("{} already holds {}, which is no part of a pack; choose a new or empty folder",
                    out.string(), name);
   }
@@ -112,21 +112,21 @@ void check_replaceable(const fs::path& out) {
 /// File by file, since `out` may be a mount point. It has a manifest only while it is complete.
 void replace_pack(const fs::path& staged, const fs::path& out) {
   const Manifest manifest = read_manifest(staged);
-  fs::remove(out / manifest_name);
+  fs::remove(out / kManifestName);
   for (const std::string& name : names_in(out)) {
     if (is_shard_name(name)) fs::remove(out / name);
   }
   for (const SplitRecord& split : manifest.splits) {
     for (const ShardRecord& shard : split.shards) fs::rename(staged / shard.file, out / shard.file);
   }
-  fs::rename(staged / manifest_name, out / manifest_name);
+  fs::rename(staged / kManifestName, out / kManifestName);
 }
 
 /// Changes with any file of the source, without reading one.
 std::string cache_name(const Source& source, const PackOptions& options) {
   const fs::path root = fs::canonical(source.root);
   Hasher hasher;
-  hasher.add(format_version).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
+  hasher.add(kFormatVersion).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
   for (const std::string& file : source.files) {
     struct stat status{};
     hasher.add(file).add(::stat((root / file).c_str(), &status)).add(status.st_size);

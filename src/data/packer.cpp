@@ -18,10 +18,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // Images are checked a chunk at a time; a chunk ends at whichever of these it reaches first.
-constexpr Index chunk_samples = 2048;
-constexpr Index chunk_bytes = Index{64} << 20U;
+constexpr Index kChunkSamples = 2048;
+constexpr Index kChunkBytes = Index{64} << 20U;
 
-constexpr std::size_t faults_shown = 10;
+constexpr std::size_t kFaultsShown = 10;
 
 struct Checked {
   std::vector<std::byte> image;
@@ -36,12 +36,12 @@ class Checker {
 
   /// The samples from `first` on: at least one.
   std::vector<Checked> check_chunk(Index first, int threads) const {
-    const Index most = std::min(chunk_samples, std::ssize(split_->origins) - first);
+    const Index most = std::min(kChunkSamples, std::ssize(split_->origins) - first);
     std::vector<Checked> chunk(most);
     std::atomic<Index> claimed = 0;
     std::atomic<Index> bytes = 0;
     const auto work = [&] {
-      for (Index i = 0; bytes < chunk_bytes && (i = claimed++) < most;) {
+      for (Index i = 0; bytes < kChunkBytes && (i = claimed++) < most;) {
         chunk[i] = check(first + i);
         bytes += std::ssize(chunk[i].image);
       }
@@ -73,10 +73,10 @@ class Checker {
 
 std::string listed(const std::vector<std::string>& faults) {
   std::string text;
-  for (std::size_t i = 0; i < std::min(faults.size(), faults_shown); ++i) {
+  for (std::size_t i = 0; i < std::min(faults.size(), kFaultsShown); ++i) {
     text += "\n  " + faults[i];
   }
-  return faults.size() > faults_shown ? text + "\n  and more" : text;
+  return faults.size() > kFaultsShown ? text + "\n  and more" : text;
 }
 
 class Packer {
@@ -128,7 +128,7 @@ class Packer {
         add(split, sample++, checked);
         ++done_;
       }
-      if (doomed() && report_.skipped.size() > faults_shown) refuse();
+      if (doomed() && report_.skipped.size() > kFaultsShown) refuse();
       if (options_->progress) options_->progress(done_, total_);
     }
     if (doomed()) return;

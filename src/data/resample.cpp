@@ -13,10 +13,10 @@
 namespace lockstep::data {
 namespace {
 
-constexpr Index channels = io::Image::channels;
+constexpr Index kChannels = io::Image::kChannels;
 
 /// Leaves 8 bits for the pixel and 2 for sign and overshoot.
-constexpr std::int32_t unit = 1U << 22U;
+constexpr std::int32_t kUnit = 1U << 22U;
 
 /// One pixel's channels, and a fourth lane that is ignored.
 using Pixel = std::int32_t __attribute__((vector_size(16)));
@@ -61,7 +61,7 @@ Taps make_taps(Index extent, Range source, Index size, Range window, Interpolati
       total += exact.emplace_back(is_cubic ? cubic(distance) : triangle(distance));
     }
     for (const double weight : exact) {
-      const double scaled = weight / total * unit;
+      const double scaled = weight / total * kUnit;
       taps.weights.push_back(static_cast<std::int32_t>(scaled + std::copysign(0.5, scaled)));
     }
     taps.inputs.push_back(inputs);
@@ -71,7 +71,7 @@ Taps make_taps(Index extent, Range source, Index size, Range window, Interpolati
 
 void round_to_bytes(const std::int32_t* sums, Index count, std::uint8_t* out) {
   for (Index i = 0; i < count; ++i) {
-    out[i] = static_cast<std::uint8_t>(std::clamp((sums[i] + unit / 2) / unit, 0, 255));
+    out[i] = static_cast<std::uint8_t>(std::clamp((sums[i] + kUnit / 2) / kUnit, 0, 255));
   }
 }
 
@@ -86,7 +86,7 @@ struct Rows {
 
 void resample_across(const Rows& rows, const Taps& taps, std::uint8_t* out) {
   const Index left = taps.all_inputs().begin;
-  const Index length = std::ssize(taps.inputs) * channels;
+  const Index length = std::ssize(taps.inputs) * kChannels;
   std::vector<std::int32_t> row(rows.length + 1);
   std::vector<std::int32_t> sums(length + 1);
   for (Index y = 0; y < rows.count; ++y) {
@@ -97,11 +97,11 @@ void resample_across(const Rows& rows, const Taps& taps, std::uint8_t* out) {
       Pixel sum{};
       for (Index x = inputs.begin; x < inputs.end; ++x) {
         Pixel pixel;
-        std::memcpy(&pixel, &row[(x - left) * channels], sizeof(pixel));
+        std::memcpy(&pixel, &row[(x - left) * kChannels], sizeof(pixel));
         sum += pixel * *weight++;
       }
       std::memcpy(target, &sum, sizeof(sum));
-      target += channels;
+      target += kChannels;
     }
     round_to_bytes(sums.data(), length, out + y * length);
   }
@@ -125,8 +125,8 @@ void resample_down(const Rows& rows, const Taps& taps, std::uint8_t* out) {
 }
 
 Rows rows_of(const io::Image& image, const Rectangle& part) {
-  return {&image.pixels[(part.rows.begin * image.width + part.columns.begin) * channels],
-          part.rows.size(), part.columns.size() * channels, image.width * channels};
+  return {&image.pixels[(part.rows.begin * image.width + part.columns.begin) * kChannels],
+          part.rows.size(), part.columns.size() * kChannels, image.width * kChannels};
 }
 
 /// Pillow 13 begins with the vertical pass if that removes far more than the other does.
@@ -150,7 +150,7 @@ Rectangle part_of(ImageSize whole, const std::optional<Rectangle>& part) {
 void resample(const io::Image& image, const Resampling& how, std::span<std::uint8_t> out) {
   const Rectangle source = part_of({image.height, image.width}, how.source);
   const Rectangle window = part_of(how.size, how.window);
-  const Index length = window.columns.size() * channels;
+  const Index length = window.columns.size() * kChannels;
   if (std::ssize(out) != window.rows.size() * length) {
     throw Failure("{} bytes do not fit a resampled image of {} x {} pixels", out.size(),
                   window.columns.size(), window.rows.size());
@@ -159,7 +159,7 @@ void resample(const io::Image& image, const Resampling& how, std::span<std::uint
   if (source.rows.size() == how.size.height && source.columns.size() == how.size.width) {
     const Rows rows = rows_of(image, source);
     const std::uint8_t* row =
-        rows.first + window.rows.begin * rows.stride + window.columns.begin * channels;
+        rows.first + window.rows.begin * rows.stride + window.columns.begin * kChannels;
     for (Index y = 0; y < window.rows.size(); ++y) {
       std::copy_n(row + y * rows.stride, length, &out[y * length]);
     }

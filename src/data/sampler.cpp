@@ -26,7 +26,7 @@ class BlockSampler : public Sampler {
     const std::scoped_lock lock(mutex_);
     auto block = std::ranges::find(recent_, number, &Block::number);
     if (block == recent_.end()) {
-      if (recent_.size() == blocks_kept) recent_.pop_back();
+      if (recent_.size() == kBlocksKept) recent_.pop_back();
       recent_.push_front({number, draw_block(number)});
       block = recent_.begin();
     }
@@ -45,7 +45,7 @@ class BlockSampler : public Sampler {
     Samples samples;
   };
   /// A loader's threads work on neighbouring steps.
-  static constexpr std::size_t blocks_kept = 3;
+  static constexpr std::size_t kBlocksKept = 3;
 
   Index batch_;
   Index block_length_;
@@ -127,12 +127,12 @@ class RandomIdentitySampler final : public BlockSampler {
 class NaiveIdentitySampler final : public BlockSampler {
  public:
   NaiveIdentitySampler(const Identities& identities, Index samples, std::uint64_t seed)
-      : BlockSampler(identities.batch(), round_up(epochs_per_block * samples, identities.batch())),
+      : BlockSampler(identities.batch(), round_up(kEpochsPerBlock * samples, identities.batch())),
         identities_(identities),
         seed_(seed) {}
 
  private:
-  static constexpr Index epochs_per_block = 8;
+  static constexpr Index kEpochsPerBlock = 8;
 
   Samples draw_block(Index number) const override {
     Random random(seed_, number, 0, "naive identity sampler");

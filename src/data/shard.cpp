@@ -34,7 +34,7 @@ void ShardWriter::add(const SourceSplit& split, Index sample, std::span<const st
 }
 
 ShardRecord ShardWriter::save(const fs::path& path) {
-  file_.set_attribute("/", "format_version", format_version);
+  file_.set_attribute("/", "format_version", kFormatVersion);
   file_.write("offsets", offsets_);
   file_.write("checksums", checksums_);
   file_.write("origins", origins_);

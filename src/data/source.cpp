@@ -25,7 +25,7 @@ struct Layout {
 };
 
 /// The most distinctive first.
-constexpr std::array layouts{
+constexpr std::array kLayouts{
     Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market, list_market},
     Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
     Layout{"folders", "train/CLASS/ and val/CLASS/", has_split_class_folders,
@@ -35,12 +35,12 @@ constexpr std::array layouts{
 };
 
 /// A folder with more children than this is no wrapper around an unpacked archive.
-constexpr std::size_t most_children_searched = 32;
+constexpr std::size_t kMostChildrenSearched = 32;
 
 std::optional<fs::path> find_root(const fs::path& folder, const Layout& layout) {
   if (layout.recognises(folder)) return folder;
   const std::vector<std::string> children = list_folder(folder).folders;
-  if (children.size() > most_children_searched) return std::nullopt;
+  if (children.size() > kMostChildrenSearched) return std::nullopt;
   std::optional<fs::path> root;
   for (const std::string& child : children) {
     const fs::path candidate = folder / child;
@@ -56,7 +56,7 @@ std::optional<fs::path> find_root(const fs::path& folder, const Layout& layout) 
 
 std::string describe_layouts(const std::string& format) {
   std::string text;
-  for (const Layout& layout : layouts) {
+  for (const Layout& layout : kLayouts) {
     if (format.empty() || format == layout.format) {
       text += fmt::format("\n  {}: {}", layout.format, layout.looks_like);
     }
@@ -68,7 +68,7 @@ std::string describe_layouts(const std::string& format) {
 
 std::vector<std::string> format_names() {
   std::vector<std::string> names;
-  for (const Layout& layout : layouts) {
+  for (const Layout& layout : kLayouts) {
     if (std::ranges::count(names, layout.format) == 0) names.emplace_back(layout.format);
   }
   return names;
@@ -83,7 +83,7 @@ Source list_source(const fs::path& folder, const std::string& format) {
     throw BadInput("{} is a file; name the dataset's folder, and unpack an archive first",
                    folder.string());
   }
-  for (const Layout& layout : layouts) {
+  for (const Layout& layout : kLayouts) {
     if (!format.empty() && format != layout.format) continue;
     const std::optional<fs::path> root = find_root(folder, layout);
     if (!root) continue;

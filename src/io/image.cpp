@@ -24,7 +24,7 @@ struct Format {
   std::size_t offset = 0;
 };
 
-constexpr std::array formats{
+constexpr std::array kFormats{
     Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
     Format{"PNG", "\x89PNG", decode_png},
     Format{"BMP", "BM", decode_bmp},
@@ -46,13 +46,13 @@ constexpr std::array formats{
     Format{"JPEG XL", "\xFF\x0A"},
 };
 
-constexpr std::array image_extensions{".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
+constexpr std::array kImageExtensions{".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
                                       ".bmp"sv,  ".pbm"sv,  ".pgm"sv,  ".ppm"sv,  ".pnm"sv,
                                       ".gif"sv,  ".tif"sv,  ".tiff"sv, ".webp"sv, ".avif"sv,
                                       ".heic"sv, ".heif"sv, ".jp2"sv,  ".jxl"sv};
 
 const Format* format_of(std::string_view head) {
-  for (const Format& format : formats) {
+  for (const Format& format : kFormats) {
     if (head.substr(std::min(format.offset, head.size())).starts_with(format.magic)) return &format;
   }
   return nullptr;
@@ -80,11 +80,11 @@ Image decode(std::span<const std::byte> bytes) {
 
 Image blank_image(Index height, Index width) {
   if (height <= 0 || width <= 0) throw BadInput("it has no pixels");
-  if (height > max_image_pixels / width) {
+  if (height > kMaxImagePixels / width) {
     throw BadInput("{} x {} pixels is over the limit of {}; scale it down", width, height,
-                   max_image_pixels);
+                   kMaxImagePixels);
   }
-  return {height, width, std::vector<std::uint8_t>(height * width * Image::channels)};
+  return {height, width, std::vector<std::uint8_t>(height * width * Image::kChannels)};
 }
 
 void require_bytes(ImageBytes bytes, Index size) {
@@ -109,7 +109,7 @@ Image decode_image(std::span<const std::byte> bytes, std::string_view name) {
 }
 
 std::vector<std::byte> read_image_bytes(const std::filesystem::path& file) {
-  return read_whole_file(file, max_image_bytes);
+  return read_whole_file(file, kMaxImageBytes);
 }
 
 bool is_image_file(const std::filesystem::path& file) {
@@ -117,7 +117,7 @@ bool is_image_file(const std::filesystem::path& file) {
   for (char& letter : extension) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
-  if (std::ranges::count(image_extensions, extension) != 0) return true;
+  if (std::ranges::count(kImageExtensions, extension) != 0) return true;
 
   std::array<char, 16> head{};
   std::ifstream(file, std::ios::binary).read(head.data(), head.size());

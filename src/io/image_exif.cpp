@@ -7,35 +7,35 @@
 namespace lockstep::io {
 namespace {
 
-constexpr std::uint32_t as_stored = 1;
+constexpr std::uint32_t kAsStored = 1;
 
 /// An EXIF block is a TIFF file; the orientation is in its first directory.
 std::uint32_t orientation_in(ImageBytes tiff) {
-  constexpr std::uint32_t orientation_tag = 0x112;
-  constexpr std::uint32_t long_type = 4;
-  constexpr Index entry_size = 12;
+  constexpr std::uint32_t kOrientationTag = 0x112;
+  constexpr std::uint32_t kLongType = 4;
+  constexpr Index kEntrySize = 12;
 
   const ByteOrder order = tiff.front() == 'M' ? ByteOrder::big : ByteOrder::little;
   try {
     const Index directory = number_at(tiff, 4, 4, order);
     const Index entries = number_at(tiff, directory, 2, order);
     for (Index i = 0; i < entries; ++i) {
-      const Index entry = directory + 2 + i * entry_size;
-      if (number_at(tiff, entry, 2, order) != orientation_tag) continue;
-      const bool is_long = number_at(tiff, entry + 2, 2, order) == long_type;
+      const Index entry = directory + 2 + i * kEntrySize;
+      if (number_at(tiff, entry, 2, order) != kOrientationTag) continue;
+      const bool is_long = number_at(tiff, entry + 2, 2, order) == kLongType;
       return number_at(tiff, entry + 8, is_long ? 4 : 2, order);
     }
   } catch (const BadInput&) {
-    return as_stored;  // Broken metadata is common, and viewers show such images too.
+    return kAsStored;  // Broken metadata is common, and viewers show such images too.
   }
-  return as_stored;
+  return kAsStored;
 }
 
 }  // namespace
 
 Image upright(Image image, ImageBytes exif) {
-  const std::uint32_t orientation = exif.empty() ? as_stored : orientation_in(exif);
-  if (orientation <= as_stored || orientation > 8) return image;
+  const std::uint32_t orientation = exif.empty() ? kAsStored : orientation_in(exif);
+  if (orientation <= kAsStored || orientation > 8) return image;
 
   const bool transposed = orientation >= 5;
   const bool from_right = orientation % 4 == 3 || orientation == 2 || orientation == 8;
@@ -45,10 +45,10 @@ Image upright(Image image, ImageBytes exif) {
   const std::uint8_t* pixel = image.pixels.data();
   for (Index row = 0; row < image.height; ++row) {
     const Index y = from_bottom ? image.height - 1 - row : row;
-    for (Index column = 0; column < image.width; ++column, pixel += Image::channels) {
+    for (Index column = 0; column < image.width; ++column, pixel += Image::kChannels) {
       const Index x = from_right ? image.width - 1 - column : column;
       const Index target = transposed ? x * turned.width + y : y * turned.width + x;
-      std::copy_n(pixel, Image::channels, &turned.pixels[target * Image::channels]);
+      std::copy_n(pixel, Image::kChannels, &turned.pixels[target * Image::kChannels]);
     }
   }
   return turned;

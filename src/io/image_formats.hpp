@@ -36,7 +36,6 @@ void require_bytes(ImageBytes bytes, Index size);
 /// The jump runs no destructors, so `calls` may own nothing.
 template <class Calls>
 bool completes(std::jmp_buf& target, const Calls& calls) {
-  // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): the libraries' only way.
   if (setjmp(target) != 0) return false;
   calls();
   return true;

@@ -16,7 +16,7 @@
 namespace lockstep::io {
 namespace {
 
-constexpr int exif_marker = JPEG_APP0 + 1;
+constexpr int kExifMarker = JPEG_APP0 + 1;
 
 class JpegReader {
  public:
@@ -34,7 +34,7 @@ class JpegReader {
     call([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, bytes.data(), bytes.size());
-      jpeg_save_markers(&info_, exif_marker, 0xFFFF);
+      jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
     });
     Image image = blank_image(info_.image_height, info_.image_width);
@@ -45,7 +45,7 @@ class JpegReader {
     call([&] {
       jpeg_start_decompress(&info_);
       for (Index y = 0; y < image.height; ++y) {
-        std::uint8_t* row = &image.pixels[y * image.width * Image::channels];
+        std::uint8_t* row = &image.pixels[y * image.width * Image::kChannels];
         std::uint8_t* target = inks ? ink_row.data() : row;
         jpeg_read_scanlines(&info_, &target, 1);
         inks_to_rgb(ink_row, row);
@@ -57,15 +57,14 @@ class JpegReader {
 
  private:
   [[noreturn]] static void fail(j_common_ptr info) {
-    // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): see `completes`.
     std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
   }
 
   /// libjpeg only warns of these, and paints the rest of the image grey.
   static void fail_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
-    constexpr std::array losses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
-                                JWRN_MUST_RESYNC, JWRN_BOGUS_PROGRESSION};
-    if (std::ranges::count(losses, info->err->msg_code) != 0) fail(info);
+    constexpr std::array kLosses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
+                                 JWRN_MUST_RESYNC, JWRN_BOGUS_PROGRESSION};
+    if (std::ranges::count(kLosses, info->err->msg_code) != 0) fail(info);
   }
 
   /// The inks are stored inverted, as Adobe's programs write them.
@@ -87,11 +86,11 @@ class JpegReader {
   }
 
   std::vector<std::uint8_t> exif_block() const {
-    constexpr std::string_view prefix("Exif\0\0", 6);
+    constexpr std::string_view kPrefix("Exif\0\0", 6);
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
-      if (marker->data_length > prefix.size() &&
-          std::equal(prefix.begin(), prefix.end(), marker->data)) {
-        return {marker->data + prefix.size(), marker->data + marker->data_length};
+      if (marker->data_length > kPrefix.size() &&
+          std::equal(kPrefix.begin(), kPrefix.end(), marker->data)) {
+        return {marker->data + kPrefix.size(), marker->data + marker->data_length};
       }
     }
     return {};

@@ -32,7 +32,7 @@ class PngReader {
     Image image = blank_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
     std::vector<png_bytep> rows(image.height);
     for (Index y = 0; y < image.height; ++y) {
-      rows[y] = &image.pixels[y * image.width * Image::channels];
+      rows[y] = &image.pixels[y * image.width * Image::kChannels];
     }
     call([&] {
       png_set_expand(png_);
@@ -54,7 +54,6 @@ class PngReader {
   [[noreturn]] static void fail(png_structp png, png_const_charp message) {
     auto* reader = static_cast<PngReader*>(png_get_error_ptr(png));
     reader->fault_ = message;
-    // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): see `completes`.
     std::longjmp(reader->escape_, 1);
   }
 

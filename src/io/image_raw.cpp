@@ -25,13 +25,13 @@ std::uint32_t bmp_number(ImageBytes bytes, Index offset, Index size = 4) {
 
 /// Which bits of a pixel without a palette are red, green and blue.
 std::array<std::uint32_t, 3> bmp_masks(ImageBytes bytes, Index bits) {
-  constexpr std::uint32_t plain = 0;
-  constexpr std::uint32_t bit_fields = 3;
+  constexpr std::uint32_t kPlain = 0;
+  constexpr std::uint32_t kBitFields = 3;
   const std::uint32_t compression = bmp_number(bytes, 30);
-  if (compression == bit_fields) {
+  if (compression == kBitFields) {
     return {bmp_number(bytes, 54), bmp_number(bytes, 58), bmp_number(bytes, 62)};
   }
-  if (compression != plain) throw BadInput("it is compressed; convert it to PNG");
+  if (compression != kPlain) throw BadInput("it is compressed; convert it to PNG");
   if (bits == 16) return {0x7C00, 0x3E0, 0x1F};
   return {0xFF0000, 0xFF00, 0xFF};
 }
@@ -49,7 +49,7 @@ Index pnm_number(ImageBytes bytes, Index& at) {
     letter = next();
   }
   Index number = 0;
-  for (; std::isdigit(letter) != 0 && number <= max_image_pixels; letter = next()) {
+  for (; std::isdigit(letter) != 0 && number <= kMaxImagePixels; letter = next()) {
     number = number * 10 + (letter - '0');
   }
   if (std::isspace(letter) == 0) throw BadInput("its header is corrupt");
@@ -63,7 +63,7 @@ Image decode_bitmap(ImageBytes raster, Image image) {
   for (Index y = 0; y < image.height; ++y) {
     for (Index x = 0; x < image.width; ++x) {
       const bool black = packed_value(raster.subspan(y * stride), x, 1) != 0;
-      out = std::fill_n(out, Image::channels, black ? 0 : 255);
+      out = std::fill_n(out, Image::kChannels, black ? 0 : 255);
     }
   }
   return image;
@@ -109,7 +109,7 @@ Image decode_pnm(ImageBytes bytes) {
   const Index white = pnm_number(bytes, at);
   if (white < 1 || white > 0xFFFF) throw BadInput("its header is corrupt");
   Image image = blank_image(height, width);
-  const Index copies = bytes[1] == '5' ? Image::channels : 1;
+  const Index copies = bytes[1] == '5' ? Image::kChannels : 1;
   const Index values = std::ssize(image.pixels) / copies;
   const Index depth = white > 255 ? 2 : 1;
   require_bytes(bytes, at + values * depth);

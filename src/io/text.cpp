@@ -15,7 +15,7 @@ namespace {
 namespace utf = boost::locale::utf;
 using namespace std::string_view_literals;
 
-constexpr utf::code_point byte_order_mark = 0xFEFF;
+constexpr utf::code_point kByteOrderMark = 0xFEFF;
 
 enum class Encoding { utf8, utf16_little, utf16_big };
 
@@ -52,7 +52,7 @@ std::string clean(std::basic_string_view<Unit> units, const std::filesystem::pat
                      file.string(), std::ranges::count(text, '\n') + 1);
     }
     // A mark also turns up in the middle of files that were joined with `cat`.
-    const bool dropped = point == byte_order_mark || (point == '\n' && previous == '\r');
+    const bool dropped = point == kByteOrderMark || (point == '\n' && previous == '\r');
     if (!dropped) {
       utf::utf_traits<char>::encode(point == '\r' ? '\n' : point, std::back_inserter(text));
     }

@@ -21,7 +21,7 @@ using ::testing::ElementsAre;
 using testing::throws_with;
 
 std::vector<std::uint8_t> resampled(const io::Image& image, const Resampling& how, Index pixels) {
-  std::vector<std::uint8_t> out(pixels * io::Image::channels);
+  std::vector<std::uint8_t> out(pixels * io::Image::kChannels);
   resample(image, how, out);
   return out;
 }
@@ -41,7 +41,7 @@ TEST(Resample, ShrinkingAveragesAndEnlargingInterpolates) {
 
 TEST(Augmentation, NothingIsDrawnUnlessAskedFor) {
   const View view = draw_view({.size = {8, 8}}, 1, 2, 3);
-  EXPECT_THAT((std::bit_cast<std::array<std::int32_t, view_length>>(view)), Each(0));
+  EXPECT_THAT((std::bit_cast<std::array<std::int32_t, kViewLength>>(view)), Each(0));
 }
 
 TEST(Augmentation, ViewsHaveTheirRatesAndStayInBounds) {
@@ -89,7 +89,7 @@ TEST(Augmentation, SenselessOptionsAreRefused) {
 }
 
 class Feeds : public ::testing::Test {
- protected:
+ public:
   testing::TempDir folder;
   Dataset dataset{find_or_pack(testing::write_market(folder / "market"), folder / "cache")};
   const Split& train = dataset.split("train");

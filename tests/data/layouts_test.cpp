@@ -18,15 +18,15 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::throws_with;
 
-constexpr testing::DatasetShape small{.classes = 3, .images = 2, .test_images = 1};
+constexpr testing::DatasetShape kSmall{.classes = 3, .images = 2, .test_images = 1};
 
 class Layouts : public ::testing::Test {
- protected:
+ public:
   PackReport packed(const PackOptions& options = {}) const { return pack(source, out, options); }
   auto packing(const PackOptions& options = {}) const {
     return [this, options] { packed(options); };
   }
-  void add_image(const fs::path& name) { testing::write_image(source / name, small, 0, images++); }
+  void add_image(const fs::path& name) { testing::write_image(source / name, kSmall, 0, images++); }
 
   std::vector<int> column(const char* split, const char* name = "label") const {
     const Dataset dataset(out);
@@ -60,8 +60,8 @@ TEST_F(Layouts, MarketLabelsIndexSortedStrings) {
 }
 
 TEST_F(Layouts, AnUntidyMarketEqualsACleanOne) {
-  const std::string clean = pack(testing::write_market(folder / "clean", small), out).hash;
-  const fs::path root = testing::write_market(source / "Market-1501-v15.09.15", small);
+  const std::string clean = pack(testing::write_market(folder / "clean", kSmall), out).hash;
+  const fs::path root = testing::write_market(source / "Market-1501-v15.09.15", kSmall);
   for (const char* stray : {"query/Thumbs.db", "query/._0004_c1s1_000000_00.jpg", "readme.txt",
                             "query/.ipynb_checkpoints/0004_c1.jpg", "../__MACOSX/query/a.jpg"}) {
     testing::write_bytes(root / stray, "not an image");
@@ -76,14 +76,14 @@ TEST_F(Layouts, AnUntidyMarketEqualsACleanOne) {
 }
 
 TEST_F(Layouts, AMarketNameWithoutACameraIsRefusedOrSkipped) {
-  testing::write_market(source, small);
+  testing::write_market(source, kSmall);
   add_image("query/holiday.jpg");
   EXPECT_THAT(packing(), throws_with<BadInput>("holiday.jpg", "identity and camera", "--skip-bad"));
   EXPECT_THAT(packed({.skip_bad = true}).skipped, ElementsAre(HasSubstr("holiday.jpg")));
 }
 
 TEST_F(Layouts, AnyNameForValidationGivesTheSameDataset) {
-  testing::write_class_folders(source, small);
+  testing::write_class_folders(source, kSmall);
   const std::string hash = packed().hash;
   EXPECT_THAT(Dataset(out).class_names(), ElementsAre("class00", "class01", "class02"));
   EXPECT_THAT(column("train"), ElementsAre(0, 0, 1, 1, 2, 2));
@@ -99,7 +99,7 @@ TEST_F(Layouts, AnyNameForValidationGivesTheSameDataset) {
 }
 
 TEST_F(Layouts, AValidationClassThatIsNeverTrainedIsRefused) {
-  testing::write_class_folders(source, small);
+  testing::write_class_folders(source, kSmall);
   add_image("val/Class01/a.png");
   EXPECT_THAT(packing(), throws_with<BadInput>("val/Class01/a.png", "'Class01'", "rename"));
 }
@@ -130,7 +130,7 @@ TEST_F(Layouts, AFolderAboveTheClassesIsNotTakenForOne) {
 }
 
 TEST_F(Layouts, ALinkInACircleIsRefused) {
-  testing::write_class_folders(source, small);
+  testing::write_class_folders(source, kSmall);
   fs::create_directory_symlink(".", source / "train/class00/again");
   EXPECT_THAT(packing(), throws_with<BadInput>("symbolic link"));
 }
@@ -143,12 +143,12 @@ void gzip(const fs::path& file) {
 }
 
 TEST_F(Layouts, IdxReadsTheSamePlainOrGzipped) {
-  testing::write_idx(source / "raw", small);
+  testing::write_idx(source / "raw", kSmall);
   const std::string hash = packed().hash;
   EXPECT_THAT(column("train"), ElementsAre(0, 1, 2, 0, 1, 2));
   const io::Image image = Dataset(out).split("train").image(4);
-  const std::string grey = testing::pattern_pixels(small, 1, 4, 1);
-  ASSERT_EQ(image.height, small.height);
+  const std::string grey = testing::pattern_pixels(kSmall, 1, 4, 1);
+  ASSERT_EQ(image.height, kSmall.height);
   for (std::size_t i = 0; i < image.pixels.size(); ++i) {
     ASSERT_EQ(image.pixels[i], static_cast<std::uint8_t>(grey[i / 3]));
   }
@@ -164,7 +164,7 @@ TEST_F(Layouts, IdxReadsTheSamePlainOrGzipped) {
 }
 
 TEST_F(Layouts, IdxLabelsMayHaveGaps) {
-  testing::write_idx(source, small);
+  testing::write_idx(source, kSmall);
   testing::write_bytes(source / "train-labels-idx1-ubyte",
                        testing::idx_header({6}) + "\n\2\2\2\1\1");
   testing::write_bytes(source / "t10k-labels-idx1-ubyte", testing::idx_header({3}) + "\1\n\1");
@@ -174,7 +174,7 @@ TEST_F(Layouts, IdxLabelsMayHaveGaps) {
 }
 
 TEST_F(Layouts, IdxFilesThatDoNotFitAreRefused) {
-  const fs::path labels = testing::write_idx(source, small) / "t10k-labels-idx1-ubyte";
+  const fs::path labels = testing::write_idx(source, kSmall) / "t10k-labels-idx1-ubyte";
   const std::vector<std::pair<std::string, std::string>> cases{
       {testing::idx_header({2}) + "\1\1", "holds 3 images"},
       {testing::idx_header({3}) + "\1\1", "truncated"},
@@ -201,10 +201,10 @@ TEST_F(Layouts, WhatIsNoDatasetIsRefusedWithTheLayouts) {
 }
 
 TEST_F(Layouts, TheFormatChoosesAndAmbiguityIsRefused) {
-  testing::write_market(source / "a", small);
-  testing::write_idx(source / "b", small);
+  testing::write_market(source / "a", kSmall);
+  testing::write_idx(source / "b", kSmall);
   EXPECT_EQ(packed({.format = "idx"}).format, "idx");
-  testing::write_market(source / "c", small);
+  testing::write_market(source / "c", kSmall);
   EXPECT_THAT(packing(), throws_with<BadInput>("/a and ", "/c both"));
   EXPECT_THAT(format_names(), ElementsAre("market", "idx", "folders"));
 }

@@ -23,7 +23,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::throws_with;
 
-constexpr testing::DatasetShape shape{.classes = 3, .images = 4, .test_images = 1};
+constexpr testing::DatasetShape kShape{.classes = 3, .images = 4, .test_images = 1};
 
 std::map<std::string, std::string> files_in(const fs::path& folder) {
   std::map<std::string, std::string> files;
@@ -35,7 +35,7 @@ std::map<std::string, std::string> files_in(const fs::path& folder) {
 }
 
 class Pack : public ::testing::Test {
- protected:
+ public:
   auto packing(const PackOptions& options = {}) const {
     return [this, options] { pack(source, out, options); };
   }
@@ -44,7 +44,7 @@ class Pack : public ::testing::Test {
   }
 
   testing::TempDir folder;
-  fs::path source = testing::write_class_folders(folder / "source", shape);
+  fs::path source = testing::write_class_folders(folder / "source", kShape);
   fs::path out = folder / "shards";
   fs::path shard = out / "train-00000.shard.h5";
   fs::path cache = folder / "cache";
@@ -67,7 +67,7 @@ TEST_F(Pack, EveryImageComesBackHoweverTheShardsAreCut) {
   for (int i = 0; i < 12; ++i) {
     const io::Image image = train.image(i);
     EXPECT_EQ(std::string(image.pixels.begin(), image.pixels.end()),
-              testing::pattern_pixels(shape, i / 4, i % 4, 3));
+              testing::pattern_pixels(kShape, i / 4, i % 4, 3));
     EXPECT_EQ(train.column("label")[i], i / 4);
   }
   EXPECT_FALSE(dataset.has("query"));
@@ -100,7 +100,7 @@ TEST_F(Pack, MoreShardsThanStayOpenAreReadable) {
 
 TEST_F(Pack, TheHashFollowsPixelsLabelsAndClassNames) {
   std::set<std::string> hashes{pack(source, out).hash};
-  testing::write_image(source / "val/class00/0004.ppm", shape, 0, 99);
+  testing::write_image(source / "val/class00/0004.ppm", kShape, 0, 99);
   hashes.insert(pack(source, out).hash);
   fs::rename(source / "train/class00/0003.ppm", source / "train/class01/0.ppm");  // Same order.
   hashes.insert(pack(source, out).hash);
@@ -186,10 +186,10 @@ TEST_F(Pack, AnAlteredByteAnywhereIsNamedAsDamage) {
 TEST_F(Pack, OnlyTheSampleAskedForIsRead) {
   pack(source, out);
   std::string bytes = contents_of(shard);
-  ++bytes[bytes.find(testing::pattern_pixels(shape, 1, 1, 3))];
+  ++bytes[bytes.find(testing::pattern_pixels(kShape, 1, 1, 3))];
   testing::write_bytes(shard, bytes);
   const Dataset dataset(out);
-  EXPECT_EQ(dataset.split("train").image(4).width, shape.width);
+  EXPECT_EQ(dataset.split("train").image(4).width, kShape.width);
   EXPECT_THAT([&] { dataset.split("train").image(5); },
               throws_with<BadInput>("damaged", "image 5"));
   EXPECT_NO_THROW(dataset.verify(1, 2));
@@ -198,7 +198,7 @@ TEST_F(Pack, OnlyTheSampleAskedForIsRead) {
 
 TEST_F(Pack, AShardOfAnotherPackIsNamed) {
   pack(source, out);
-  testing::write_image(source / "train/class00/0000.ppm", shape, 0, 99);
+  testing::write_image(source / "train/class00/0000.ppm", kShape, 0, 99);
   pack(source, folder / "other");
   fs::rename(folder / "other" / shard.filename(), shard);
   EXPECT_THAT([&] { Dataset(out).verify(); }, throws_with<BadInput>("damaged", "not the shard"));
@@ -222,7 +222,7 @@ TEST_F(Pack, TheCachePacksOnceAndNoticesChanges) {
 
   const fs::path image = source / "train/class00/0000.ppm";
   const auto written = fs::last_write_time(image);
-  testing::write_image(image, shape, 0, 99);
+  testing::write_image(image, kShape, 0, 99);
   fs::last_write_time(image, written - std::chrono::hours(1));
   EXPECT_NE(Dataset(find_or_pack(source, cache)).hash(), Dataset(first).hash());
   fs::remove(image);

@@ -47,14 +47,14 @@ std::string as_jpeg(Image image, bool progressive) {
   jpeg_mem_dest(&info, &buffer, &size);
   info.image_height = image.height;
   info.image_width = image.width;
-  info.input_components = Image::channels;
+  info.input_components = Image::kChannels;
   info.in_color_space = JCS_RGB;
   jpeg_set_defaults(&info);
   jpeg_set_quality(&info, 100, TRUE);
   if (progressive) jpeg_simple_progression(&info);
   jpeg_start_compress(&info, TRUE);
   for (Index y = 0; y < image.height; ++y) {
-    unsigned char* row = &image.pixels[y * image.width * Image::channels];
+    unsigned char* row = &image.pixels[y * image.width * Image::kChannels];
     jpeg_write_scanlines(&info, &row, 1);
   }
   jpeg_finish_compress(&info);
@@ -150,7 +150,7 @@ TEST(Image, AlteredFilesDecodeOrAreRefused) {
       altered[random.below(std::ssize(file))] = static_cast<char>(random.bits());
       try {
         const Image image = decode(altered);
-        ASSERT_EQ(image.pixels.size(), image.height * image.width * Image::channels);
+        ASSERT_EQ(image.pixels.size(), image.height * image.width * Image::kChannels);
       } catch (const BadInput&) {
         ++refused;
       }

@@ -29,9 +29,9 @@ struct DatasetShape {
 /// [height, width, channels], different for each (pattern, number).
 inline std::string pattern_pixels(const DatasetShape& shape, int pattern, int number,
                                   int channels) {
-  constexpr int bands = 4;
+  constexpr int kBands = 4;
   Random colours(0, pattern, 0, "pattern");
-  std::string palette(std::size_t{2} * bands * channels, 0);
+  std::string palette(std::size_t{2} * kBands * channels, 0);
   for (char& value : palette) value = static_cast<char>(colours.below(192));
 
   Random noise(0, pattern, number, "noise");
@@ -39,7 +39,7 @@ inline std::string pattern_pixels(const DatasetShape& shape, int pattern, int nu
   for (int y = 0; y < shape.height; ++y) {
     for (int x = 0; x < shape.width; ++x) {
       const bool middle = 4 * x + 2 > shape.width && 4 * x + 2 < 3 * shape.width;
-      const int block = y * bands / shape.height * 2 + (middle ? 1 : 0);
+      const int block = y * kBands / shape.height * 2 + (middle ? 1 : 0);
       std::uint64_t bits = noise.bits();
       for (int channel = 0; channel < channels; ++channel, bits /= 64) {
         const auto colour = static_cast<unsigned char>(palette[block * channels + channel]);

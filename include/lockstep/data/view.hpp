@@ -20,6 +20,6 @@ struct View {
 };
 
 /// A View as a row of the i32 field "views".
-inline constexpr int view_length = sizeof(View) / sizeof(std::int32_t);
+inline constexpr int kViewLength = sizeof(View) / sizeof(std::int32_t);
 
 }  // namespace lockstep::data

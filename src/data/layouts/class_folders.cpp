@@ -16,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// In order of preference.
-constexpr std::array<std::string_view, 4> validation_folders{"val", "valid", "validation", "test"};
-constexpr Index held_out_one_in = 10;
+constexpr std::array<std::string_view, 4> kValidationFolders{"val", "valid", "validation", "test"};
+constexpr Index kHeldOutOneIn = 10;
 
 using ImagesByClass = std::map<std::string, std::vector<std::string>>;
 
@@ -42,7 +42,7 @@ ImagesByClass hold_out(Source& source, ImagesByClass& train) {
   ImagesByClass validation;
   for (auto& [name, images] : train) {
     const Index count = std::ssize(images);
-    const Index share = count < 2 ? 0 : std::max<Index>(count / held_out_one_in, 1);
+    const Index share = count < 2 ? 0 : std::max<Index>(count / kHeldOutOneIn, 1);
     const std::vector<Index> rank = Random(0, 0, 0, "validation of " + name).permutation(count);
     std::vector<std::string> kept;
     for (Index i = 0; i < count; ++i) {
@@ -53,7 +53,7 @@ ImagesByClass hold_out(Source& source, ImagesByClass& train) {
   source.notes.push_back(fmt::format(
       "There are no class folders for validation, so val is 1 in {} images of each class, drawn "
       "with a fixed seed.",
-      held_out_one_in));
+      kHeldOutOneIn));
   return validation;
 }
 
@@ -90,7 +90,7 @@ void add_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
 
 bool names_a_split(const std::string& folder) {
   const std::string name = lower_case(folder);
-  return name == "train" || std::ranges::count(validation_folders, name) != 0;
+  return name == "train" || std::ranges::count(kValidationFolders, name) != 0;
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ void list_split_class_folders(Source& source) {
   const Listing listing = list_folder(source.root);
   ImagesByClass train = list_classes(source, listing.folder("train").value_or("train"));
   ImagesByClass validation;
-  for (const std::string_view name : validation_folders) {
+  for (const std::string_view name : kValidationFolders) {
     const auto folder = listing.folder(name);
     if (!folder) continue;
     if (validation.empty()) {

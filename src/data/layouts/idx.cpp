@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index max_idx_bytes = Index{1} << 32U;
+constexpr Index kMaxIdxBytes = Index{1} << 32U;
 
 /// Appends to `bytes` as they arrive, so that a false header cannot claim much memory.
 void read_more(gzFile stream, const fs::path& file, Index count, std::vector<std::byte>& bytes) {
@@ -36,7 +36,7 @@ struct Array {
 };
 
 Shape read_shape(gzFile stream, const fs::path& file, int rank) {
-  constexpr Index unsigned_bytes = 0x800;
+  constexpr Index kUnsignedBytes = 0x800;
   const auto number = [&] {
     std::vector<std::byte> digits;
     read_more(stream, file, 4, digits);
@@ -44,15 +44,15 @@ Shape read_shape(gzFile stream, const fs::path& file, int rank) {
     for (const std::byte digit : digits) value = value * 256 + std::to_integer<Index>(digit);
     return value;
   };
-  if (number() != unsigned_bytes + rank) {
+  if (number() != kUnsignedBytes + rank) {
     throw BadInput("{} is not an IDX file of unsigned bytes with {} dimension(s)", file.string(),
                    rank);
   }
   Shape shape;
-  for (Index room = max_idx_bytes; std::ssize(shape) < rank; room /= shape.back()) {
+  for (Index room = kMaxIdxBytes; std::ssize(shape) < rank; room /= shape.back()) {
     shape.push_back(number());
     if (shape.back() == 0 || shape.back() > room) {
-      throw BadInput("{} is empty, or over the limit of {} values", file.string(), max_idx_bytes);
+      throw BadInput("{} is empty, or over the limit of {} values", file.string(), kMaxIdxBytes);
     }
   }
   return shape;

@@ -12,19 +12,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int max_depth = 16;
+constexpr int kMaxDepth = 16;
 
 bool is_litter(std::string_view name) {
-  constexpr std::array<std::string_view, 4> litter{"__MACOSX", "@eaDir", "$RECYCLE.BIN",
-                                                   "lost+found"};
-  return name.starts_with('.') || std::ranges::count(litter, name) != 0;
+  constexpr std::array<std::string_view, 4> kLitter{"__MACOSX", "@eaDir", "$RECYCLE.BIN",
+                                                    "lost+found"};
+  return name.starts_with('.') || std::ranges::count(kLitter, name) != 0;
 }
 
 void collect(Source& source, const fs::path& folder, int depth) {
   const fs::path full = source.root / folder;
-  if (depth > max_depth) {
+  if (depth > kMaxDepth) {
     throw BadInput("{}: folders nest more than {} deep; is a symbolic link going in a circle?",
-                   full.string(), max_depth);
+                   full.string(), kMaxDepth);
   }
   const Listing listing = list_folder(full);
   for (const std::string& file : listing.files) {

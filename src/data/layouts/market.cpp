@@ -12,10 +12,10 @@
 namespace lockstep::data {
 namespace {
 
-constexpr std::string_view train_folder = "bounding_box_train";
-constexpr std::string_view query_folder = "query";
-constexpr std::string_view gallery_folder = "bounding_box_test";
-constexpr std::string_view junk_identity = "-1";
+constexpr std::string_view kTrainFolder = "bounding_box_train";
+constexpr std::string_view kQueryFolder = "query";
+constexpr std::string_view kGalleryFolder = "bounding_box_test";
+constexpr std::string_view kJunkIdentity = "-1";
 
 struct Shot {
   std::string file;
@@ -57,7 +57,7 @@ std::vector<Shot> list_shots(Source& source, std::string_view folder_name) {
       source.faults.push_back(fmt::format(
           "{}: the name does not begin with identity and camera, as 0002_c1s1_000451_03.jpg does",
           (source.root / file).string()));
-    } else if (shot->identity == junk_identity) {
+    } else if (shot->identity == kJunkIdentity) {
       ++junk;
     } else {
       shots.push_back(std::move(*shot));
@@ -78,7 +78,7 @@ std::vector<std::string> identities_in(const std::vector<Shot>& some,
     for (const Shot& shot : *shots) identities.push_back(shot.identity);
   }
   std::ranges::sort(identities);
-  identities.erase(std::unique(identities.begin(), identities.end()), identities.end());
+  identities.erase(std::ranges::unique(identities).begin(), identities.end());
   return identities;
 }
 
@@ -98,13 +98,13 @@ void add_split(Source& source, const std::string& name, const std::vector<Shot>&
 
 bool is_market(const std::filesystem::path& folder) {
   const Listing listing = list_folder(folder);
-  return listing.folder(train_folder) || listing.folder(gallery_folder);
+  return listing.folder(kTrainFolder) || listing.folder(kGalleryFolder);
 }
 
 void list_market(Source& source) {
-  const std::vector<Shot> train = list_shots(source, train_folder);
-  const std::vector<Shot> query = list_shots(source, query_folder);
-  const std::vector<Shot> gallery = list_shots(source, gallery_folder);
+  const std::vector<Shot> train = list_shots(source, kTrainFolder);
+  const std::vector<Shot> query = list_shots(source, kQueryFolder);
+  const std::vector<Shot> gallery = list_shots(source, kGalleryFolder);
   const std::vector<std::string> test_identities = identities_in(query, gallery);
   source.kind = "reid";
   source.class_names = identities_in(train);
