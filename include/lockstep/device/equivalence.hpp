@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+
+#include "lockstep/device/device.hpp"
+
+namespace lockstep::device {
+
+/// The bytes of one lane's operands, for a kernel that gives each lane a result of its own. For the
+/// weight gradient that is the lane's fp32 part, before the lane tree.
+struct LaneBytes {
+  std::size_t first = 0;
+  std::size_t second = 0;
+  std::size_t result = 0;
+  /// Whether the second operand is the weight, which all lanes share.
+  bool shares_second = true;
+
+  static LaneBytes of(const ConvProblem& problem);
+  ConvOperands from_lane(const ConvOperands& operands, Index lane) const;
+};
+
+enum class Probe {
+  /// Shows a term that is wrong or missing.
+  random,
+  /// Each term has an opposite in another channel, or for the weight gradient in another sample.
+  /// The true sum is zero, so the result is pure rounding error, which depends on the order of the
+  /// additions and is not lost when it is rounded to 16 bits.
+  cancelling,
+  /// The opposite is in another tap of the window. A depthwise convolution has no other channel,
+  /// and a tensor core adds a few channels without rounding between them.
+  cancelling_taps,
+};
+
+/// Finds out whether two kernels for one problem give the same bits in every lane. They write
+/// results as LaneBytes describes. Inputs are made and results compared on the device.
+class Equivalence {
+ public:
+  Equivalence(Device& device, const ConvProblem& problem);
+
+  /// On every probe. An element that either kernel leaves unwritten counts as a difference.
+  bool holds(const ConvKernel& reference, const ConvKernel& candidate);
+  bool holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate);
+
+  /// The last probe's inputs, and room for `kernel` to run. Valid until the next call.
+  ConvOperands operands_for(const ConvKernel& kernel);
+
+ private:
+  void make_inputs(Probe probe);
+
+  Device& device_;
+  ConvProblem problem_;
+  std::size_t first_bytes_;
+  std::size_t second_bytes_;
+  std::size_t result_bytes_;
+  std::size_t workspace_bytes_ = 0;
+  Memory first_;
+  Memory second_;
+  Memory expected_;
+  Memory actual_;
+  Memory differs_;
+  Memory workspace_;
+};
+
+}  // namespace lockstep::device

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/device/convolution.hpp"
+
+namespace lockstep::device {
+
+/// Any convolution, by its definition, with a thread for each result. It is slow, and serves the
+/// shapes that no library takes. Results are per lane, as LaneBytes describes.
+std::unique_ptr<ConvKernel> direct_convolution(const ConvProblem& problem);
+
+}  // namespace lockstep::device

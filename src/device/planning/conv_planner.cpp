@@ -1,0 +1,149 @@
+#include "device/planning/conv_planner.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <utility>
+
+#include "lockstep/device/equivalence.hpp"
+
+#include "device/kernels/direct_convolution.hpp"
+#include "device/planning/compositions.hpp"
+
+namespace lockstep::device {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// A weight gradient goes through its patch matrix up to this size a lane, since all lanes then
+/// share one call. A larger lane fills the GPU by itself, and prefers a library's convolution.
+constexpr std::size_t kSmallPatchBytes = std::size_t{64} << 20U;
+/// The patches that one call may hold, unless a single lane has more.
+constexpr std::size_t kPatchBytesAtOnce = std::size_t{256} << 20U;
+
+constexpr std::size_t kMostCandidates = 16;
+constexpr int kMostMatches = 6;
+/// For one problem. Once it is spent, the search ends at its first match.
+constexpr auto kSearchTime = std::chrono::milliseconds(120);
+
+}  // namespace
+
+double time_in_program(Device& device, const ConvKernel& kernel, const ConvOperands& operands) {
+  constexpr int kRepeats = 4;
+  const Launch launch{.name = kernel.describe(),
+                      .run = [&](const Queue& queue) { kernel.run(queue, operands); }};
+  std::vector<Launch> launches(kRepeats, launch);
+  for (std::size_t i = 1; i < launches.size(); ++i) launches[i].after = {i - 1};
+  const auto program = device.compile(std::move(launches));
+
+  // A GPU's first two runs prepare the replay, and lose to the later ones.
+  double best = std::numeric_limits<double>::infinity();
+  for (int run = 0; run < 4; ++run) {
+    const auto start = Clock::now();
+    program->run();
+    device.synchronize();
+    best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
+  }
+  return best / kRepeats;
+}
+
+ConvPlanner::ConvPlanner(Device& device, Library products, Library convolutions,
+                         Stopwatch stopwatch)
+    : device_(device),
+      products_(std::move(products)),
+      convolutions_(std::move(convolutions)),
+      stopwatch_(std::move(stopwatch)) {}
+
+SharedKernel ConvPlanner::plan(const ConvProblem& problem) {
+  if (problem.pass != ConvPass::weight_gradient) return from_libraries(problem);
+  SharedKernel& kernel = weight_gradients_[problem];
+  if (!kernel) {
+    kernel = summed(problem, [&](Index lanes) { return weight_parts(with_lanes(problem, lanes)); });
+  }
+  return kernel;
+}
+
+SharedKernel ConvPlanner::weight_parts(const ConvProblem& problem) {
+  const std::size_t bytes = patch_bytes(problem);
+  if (problem.shape.groups > 1 || (bytes > kSmallPatchBytes && reference_for(problem).kernel)) {
+    return from_libraries(problem);
+  }
+  const Index step = bytes == 0 ? problem.lanes : static_cast<Index>(kPatchBytesAtOnce / bytes);
+  return in_turns(problem, std::max<Index>(step, 1), [&](Index lanes) {
+    const ConvProblem some = with_lanes(problem, lanes);
+    return lowered(some, from_libraries(products_of(some)));
+  });
+}
+
+SharedKernel ConvPlanner::from_libraries(const ConvProblem& problem) {
+  SharedKernel& kernel = library_kernels_[problem];
+  if (kernel) return kernel;
+  const Reference& reference = reference_for(problem);
+  if (!reference.kernel) {
+    kernel = direct_convolution(problem);
+  } else {
+    kernel = problem.lanes == 1 ? reference.kernel : fastest_match(problem, reference);
+  }
+  return kernel;
+}
+
+const ConvPlanner::Reference& ConvPlanner::reference_for(const ConvProblem& problem) {
+  const ConvProblem lane = with_lanes(problem, 1);
+  if (const auto known = references_.find(lane); known != references_.end()) return known->second;
+  Reference reference;
+  if (lane.shape.pointwise()) reference = first_that_repeats(products_, lane);
+  if (!reference.kernel) reference = first_that_repeats(convolutions_, lane);
+  return references_[lane] = std::move(reference);
+}
+
+ConvPlanner::Reference ConvPlanner::first_that_repeats(const Library& library,
+                                                       const ConvProblem& lane) {
+  const std::vector<Algorithm> algorithms = library(lane);
+  if (algorithms.empty()) return {};
+  Equivalence equivalence(device_, lane);
+  for (const Algorithm& algorithm : algorithms) {
+    try {
+      const SharedKernel kernel = algorithm(1);
+      if (equivalence.holds(*kernel, *kernel)) return {algorithm, kernel, &library};
+    } catch (const Refusal&) {
+      continue;
+    }
+  }
+  return {};
+}
+
+SharedKernel ConvPlanner::fastest_match(const ConvProblem& problem, const Reference& reference) {
+  const auto deadline = Clock::now() + kSearchTime;
+  std::vector<Algorithm> candidates = (*reference.library)(problem);
+  // The reference's own algorithm is the likeliest to match.
+  candidates.insert(candidates.begin(), reference.algorithm);
+  candidates.resize(std::min(candidates.size(), kMostCandidates));
+
+  Equivalence equivalence(device_, problem);
+  const auto seconds = [&](const ConvKernel& kernel) {
+    return stopwatch_(device_, kernel, equivalence.operands_for(kernel));
+  };
+  const SharedKernel lane_by_lane = in_turns(problem, 1, [&](Index) { return reference.kernel; });
+  SharedKernel best = lane_by_lane;
+  double best_seconds = 0;
+  int matches = 0;
+  for (std::size_t i = 0; i < candidates.size() && matches < kMostMatches; ++i) {
+    // The library's first choice for all lanes always has its turn.
+    if (i > 1 && matches > 0 && Clock::now() > deadline) break;
+    try {
+      const SharedKernel kernel = candidates[i](problem.lanes);
+      if (!equivalence.holds(*lane_by_lane, *kernel)) continue;
+      if (matches++ == 0) best_seconds = seconds(*lane_by_lane);
+      if (const double time = seconds(*kernel); time < best_seconds) {
+        best = kernel;
+        best_seconds = time;
+      }
+    } catch (const Refusal&) {
+      continue;
+    }
+  }
+  device_.synchronize();
+  return best;
+}
+
+}  // namespace lockstep::device

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "lockstep/device/device.hpp"
+
+#include "device/planning/algorithm.hpp"
+
+namespace lockstep::device {
+
+using Stopwatch = std::function<double(Device&, const ConvKernel&, const ConvOperands&)>;
+
+/// The seconds that a kernel takes inside a Program.
+double time_in_program(Device& device, const ConvKernel& kernel, const ConvOperands& operands);
+
+/// Chooses kernels from libraries whose results may change with the batch size.
+///
+/// A lane's bits are those of the reference: the first algorithm for one lane that runs and repeats
+/// itself. A call for all lanes replaces it only if Equivalence holds, so timing, which picks among
+/// such calls, changes the speed and nothing else.
+class ConvPlanner {
+ public:
+  /// `products` is asked about pointwise shapes only. Either library may offer nothing.
+  ConvPlanner(Device& device, Library products, Library convolutions,
+              Stopwatch stopwatch = time_in_program);
+
+  /// As Device::convolution.
+  SharedKernel plan(const ConvProblem& problem);
+
+ private:
+  struct Reference {
+    Algorithm algorithm;
+    /// For one lane. Null if no library has one.
+    SharedKernel kernel;
+    const Library* library = nullptr;
+  };
+
+  SharedKernel weight_parts(const ConvProblem& problem);
+  SharedKernel from_libraries(const ConvProblem& problem);
+  const Reference& reference_for(const ConvProblem& problem);
+  Reference first_that_repeats(const Library& library, const ConvProblem& lane);
+  SharedKernel fastest_match(const ConvProblem& problem, const Reference& reference);
+
+  Device& device_;
+  Library products_;
+  Library convolutions_;
+  Stopwatch stopwatch_;
+  std::map<ConvProblem, Reference> references_;
+  std::map<ConvProblem, SharedKernel> library_kernels_;
+  std::map<ConvProblem, SharedKernel> weight_gradients_;
+};
+
+}  // namespace lockstep::device
