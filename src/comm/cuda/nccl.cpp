@@ -1,0 +1,138 @@
+#include "comm/nccl.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "lockstep/device/kernels/copy.hpp"
+
+#include "comm/cuda/communicators.hpp"
+
+namespace lockstep::comm {
+namespace {
+
+cudaStream_t stream_of(const device::Queue& queue) {
+  return static_cast<cudaStream_t>(queue.stream);
+}
+
+bool runs(const device::Queue& queue) {
+  return queue.kind == device::Queue::Kind::cuda;
+}
+
+class NcclTransport final : public Transport {
+ public:
+  NcclTransport(World& world, device::Device& device)
+      : communicators_(world, device), rank_(world.rank()), ranks_(world.size()) {}
+
+  void all_gather(const device::Queue& queue, Channel channel, const void* send, void* receive,
+                  std::size_t bytes) override {
+    if (!runs(queue) || bytes == 0) return;
+    // Each step of NCCL's ring waits for every rank on a GPU to have had its turn there.
+    if (ranks_ == 1 || communicators_.shared_gpus()) {
+      return gather_directly(queue, channel, send, static_cast<std::byte*>(receive), bytes);
+    }
+    check(ncclAllGather(send, receive, bytes, ncclUint8, communicators_[channel], stream_of(queue)),
+          "gathering");
+  }
+
+  void exchange(const device::Queue& queue, Channel channel, std::span<const Send> sends,
+                std::span<const Receive> receives) override {
+    if (!runs(queue)) return;
+    copy_to_self(queue, sends, receives);
+    if (ranks_ == 1) return;
+
+    // The group is always closed, and its end reports any error within it.
+    ncclComm_t communicator = communicators_[channel];
+    check(ncclGroupStart(), "exchanging");
+    for (const auto& [peer, data, bytes] : sends) {
+      if (peer != rank_) ncclSend(data, bytes, ncclUint8, peer, communicator, stream_of(queue));
+    }
+    for (const auto& [peer, data, bytes] : receives) {
+      if (peer != rank_) ncclRecv(data, bytes, ncclUint8, peer, communicator, stream_of(queue));
+    }
+    check(ncclGroupEnd(), "exchanging");
+  }
+
+  void all_reduce(const device::Queue& queue, Channel channel, void* data, Index count,
+                  DType dtype) override {
+    if (dtype != DType::f32 && dtype != DType::f64) {
+      throw Failure("NCCL is not asked to add {} values", to_string(dtype));
+    }
+    if (!runs(queue) || ranks_ == 1) return;
+    check(ncclAllReduce(data, data, count, dtype == DType::f32 ? ncclFloat32 : ncclFloat64, ncclSum,
+                        communicators_[channel], stream_of(queue)),
+          "adding");
+  }
+
+  bool asynchronous() const override { return communicators_.independent(); }
+
+  std::string describe() const override {
+    if (ranks_ == 1) return "copies on one GPU";
+    const int version = communicators_.version();
+    return fmt::format("NCCL {}.{}.{}{}", version / 10000, version / 100 % 100, version % 100,
+                       communicators_.shared_gpus() ? ", between ranks that share a GPU" : "");
+  }
+
+  /// Gathers each rank's number in both ways. NCCL opens a link on first use and blocks until the
+  /// peer does too, which is best done now, while all ranks are known to be alive.
+  void open_links(device::Device& device, Channel channel) {
+    const std::size_t bytes = ranks_ * sizeof(int);
+    const device::Memory memory = device.allocate(2 * bytes + sizeof(int));
+    std::byte* own = memory.get() + 2 * bytes;
+    const int number = rank_ + 1;
+    device.upload(own, std::as_bytes(std::span(&number, 1)));
+    all_gather(device.queue(), channel, own, memory.get(), sizeof(int));
+    gather_directly(device.queue(), channel, own, memory.get() + bytes, sizeof(int));
+
+    std::vector<int> numbers(2 * static_cast<std::size_t>(ranks_));
+    device.download(std::as_writable_bytes(std::span(numbers)), memory.get());
+    for (int i = 0; i < 2 * ranks_; ++i) {
+      if (numbers[i] != i % ranks_ + 1) {
+        throw Failure("NCCL delivered wrong data from rank {}; try NCCL_P2P_DISABLE=1", i % ranks_);
+      }
+    }
+  }
+
+ private:
+  void gather_directly(const device::Queue& queue, Channel channel, const void* send,
+                       std::byte* receive, std::size_t bytes) {
+    std::vector<Send> sends;
+    std::vector<Receive> receives;
+    for (int peer = 0; peer < ranks_; ++peer) {
+      sends.push_back({peer, send, bytes});
+      receives.push_back({peer, receive + peer * bytes, bytes});
+    }
+    exchange(queue, channel, sends, receives);
+  }
+
+  void copy_to_self(const device::Queue& queue, std::span<const Send> sends,
+                    std::span<const Receive> receives) const {
+    auto receive = receives.begin();
+    for (const Send& send : sends) {
+      if (send.peer != rank_) continue;
+      receive = std::ranges::find(receive, receives.end(), rank_, &Receive::peer);
+      if (receive == receives.end() || receive->bytes != send.bytes) {
+        throw Failure("a rank sends itself {} bytes that it does not receive", send.bytes);
+      }
+      if (receive->data != send.data) {
+        device::copy_bytes(queue, send.data, receive->data, send.bytes);
+      }
+      ++receive;
+    }
+  }
+
+  Communicators communicators_;
+  int rank_;
+  int ranks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device) {
+  auto transport = std::make_unique<NcclTransport>(world, device);
+  for (const Channel channel : {Channel::statistics, Channel::gradients}) {
+    transport->open_links(device, channel);
+  }
+  return transport;
+}
+
+}  // namespace lockstep::comm

@@ -1,0 +1,190 @@
+#include "lockstep/device/device.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/device/kernels/lane_sum.hpp"
+
+#include "device/cuda/cublaslt.hpp"
+#include "device/cuda/cudnn.hpp"
+#include "device/cuda/program.hpp"
+#include "device/cuda/staging.hpp"
+#include "device/planning/conv_planner.hpp"
+
+namespace lockstep::device {
+namespace cuda {
+namespace {
+
+/// Compute capabilities, as ten times the major number plus the minor.
+constexpr int kOldestCapability = CUDART_VERSION >= 13000 ? 75 : 70;
+constexpr int kFirstWithBFloat16 = 80;
+
+constexpr std::size_t kMiB = std::size_t{1} << 20U;
+
+std::string version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+int capability_of(int gpu) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, gpu);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, gpu);
+  return 10 * major + minor;
+}
+
+std::string why_no_gpu(cudaError_t status) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0 || status == cudaErrorStubLibrary) return "this host has no NVIDIA driver";
+  if (status == cudaErrorInsufficientDriver) {
+    return fmt::format("the NVIDIA driver supports CUDA {}, and this build needs {}",
+                       version_text(driver), version_text(CUDART_VERSION));
+  }
+  if (status == cudaSuccess || status == cudaErrorNoDevice) {
+    return "the NVIDIA driver shows this process no GPU (see nvidia-smi and CUDA_VISIBLE_DEVICES)";
+  }
+  return fmt::format("the NVIDIA driver did not start: {}", cudaGetErrorString(status));
+}
+
+DeviceInfo describe(int gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu), "asking about the GPU");
+  DeviceInfo info{.backend = Backend::cuda,
+                  // Heuristics count multiprocessors, and a MIG instance has fewer than its GPU.
+                  .model = fmt::format("{} ({} SMs)", static_cast<const char*>(properties.name),
+                                       properties.multiProcessorCount),
+                  .libraries = {{"CUDA", version_text(CUDART_VERSION)},
+                                {"cuBLASLt", cublaslt_version()},
+                                {"cuDNN", cudnn_version()}},
+                  .native_dtype = DType::f16,
+                  .dtypes = {DType::f32, DType::f16}};
+  if (capability_of(gpu) >= kFirstWithBFloat16) {
+    info.native_dtype = DType::bf16;
+    info.dtypes.push_back(DType::bf16);
+  }
+  for (const char byte : properties.uuid.bytes) {
+    info.uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  }
+  return info;
+}
+
+/// Memory's deleter has no state, so it finds the streams of the process's GPU here.
+std::weak_ptr<Streams>& current_streams() {
+  static std::weak_ptr<Streams> streams;
+  return streams;
+}
+
+void release(std::byte* address) {
+  const auto streams = current_streams().lock();
+  if (!streams || streams->settled()) cudaFree(address);
+}
+
+class CudaDevice final : public Device {
+ public:
+  /// `gpu` is the thread's current device.
+  explicit CudaDevice(int gpu)
+      : info_(describe(gpu)),
+        streams_(std::make_shared<Streams>()),
+        staging_(streams_),
+        planner_(*this, cublaslt_library(streams_), cudnn_library(streams_)) {
+    current_streams() = streams_;
+    require_kernels(capability_of(gpu));
+  }
+
+  ~CudaDevice() override {
+    // Kernels and programs may keep the streams for longer than the hook's captures live.
+    streams_->settled();
+    streams_->while_waiting(nullptr);
+  }
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+
+  const DeviceInfo& info() const override { return info_; }
+
+  Memory allocate(std::size_t bytes) override {
+    const std::size_t size = std::max(bytes, kAlignment);
+    void* address = nullptr;
+    const cudaError_t status = cudaMalloc(&address, size);
+    if (status == cudaErrorMemoryAllocation) throw_out_of_memory(size);
+    check(status, "allocating");
+    Memory memory(static_cast<std::byte*>(address), release);
+    check(cudaMemsetAsync(address, 0, size, (*streams_)[Stream::main]), "clearing memory");
+    return memory;
+  }
+
+  void upload(void* target, std::span<const std::byte> source) override {
+    staging_.upload(static_cast<std::byte*>(target), source);
+  }
+  void download(std::span<std::byte> target, const void* source) override {
+    staging_.download(target, static_cast<const std::byte*>(source));
+  }
+  void synchronize() override { streams_->wait_for_main(); }
+  void while_waiting(std::function<void()> poll) override {
+    streams_->while_waiting(std::move(poll));
+  }
+
+  Queue queue() override { return streams_->queue(Stream::main); }
+
+  std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) override {
+    return planner_.plan(problem);
+  }
+  std::unique_ptr<Program> compile(std::vector<Launch> launches) override {
+    return make_program(streams_, std::move(launches));
+  }
+
+ private:
+  [[noreturn]] void throw_out_of_memory(std::size_t wanted) const {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    cudaMemGetInfo(&free, &total);
+    cudaGetLastError();
+    throw Failure(
+        "out of GPU memory: {} MiB more are needed, and {} of {} MiB are free on the {}; use a "
+        "smaller batch or more ranks",
+        (wanted + kMiB - 1) / kMiB, free / kMiB, total / kMiB, info_.model);
+  }
+
+  /// Launches one of our own kernels, which fails in a build for other architectures.
+  void require_kernels(int capability) {
+    const Memory memory = allocate(2 * sizeof(float));
+    auto* numbers = reinterpret_cast<float*>(memory.get());
+    try {
+      add_lanes(queue(), 1, 1, numbers, numbers + 1, nullptr);
+    } catch (const Failure& error) {
+      throw Failure("{}; for the {}, build with -DCMAKE_CUDA_ARCHITECTURES={}", error.what(),
+                    info_.model, capability);
+    }
+  }
+
+  DeviceInfo info_;
+  std::shared_ptr<Streams> streams_;
+  Staging staging_;
+  ConvPlanner planner_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+CudaStatus probe_cuda() {
+  int devices = 0;
+  const cudaError_t status = cudaGetDeviceCount(&devices);
+  if (status != cudaSuccess || devices == 0) return {.why_none = cuda::why_no_gpu(status)};
+  if (const int capability = cuda::capability_of(0); capability < cuda::kOldestCapability) {
+    return {.why_none =
+                fmt::format("the GPU is an sm_{}, and a build with CUDA {} needs sm_{}", capability,
+                            cuda::version_text(CUDART_VERSION), cuda::kOldestCapability)};
+  }
+  return {.devices = devices};
+}
+
+std::unique_ptr<Device> open_cuda(int local_rank) {
+  const CudaStatus status = probe_cuda();
+  if (status.devices == 0) throw BadInput("cannot use a GPU: {}", status.why_none);
+  const int gpu = local_rank % status.devices;
+  cuda::check(cudaSetDevice(gpu), fmt::format("opening GPU {}", gpu));
+  return std::make_unique<cuda::CudaDevice>(gpu);
+}
+
+}  // namespace lockstep::device

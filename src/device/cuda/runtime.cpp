@@ -1,0 +1,118 @@
+#include "device/cuda/runtime.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <thread>
+
+#include "lockstep/base/error.hpp"
+
+#include "device/planning/algorithm.hpp"
+
+namespace lockstep::device::cuda {
+
+void check(cudaError_t status, std::string_view doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the next kernel launch would report it as its own.
+  throw Failure("CUDA failed while {}: {}", doing, cudaGetErrorString(status));
+}
+
+void refuse(std::string_view message) {
+  constexpr std::size_t kNearlyFull = std::size_t{256} << 20U;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), fmt::format("looking into this: {}", message));
+  if (free < kNearlyFull) {
+    throw Failure("{}, with only {} MiB of GPU memory free", message, free >> 20U);
+  }
+  throw Refusal("{}", message);
+}
+
+std::size_t lane_alignment(std::size_t lane_bytes) {
+  return std::gcd(lane_bytes, std::size_t{16});
+}
+
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  return {event, cudaEventDestroy};
+}
+
+Streams::Handle Streams::make_stream(Stream stream) {
+  // Lower numbers go first. Other ranks wait for the exchange; nothing waits for the side stream.
+  int last = 0;
+  int first = 0;
+  check(cudaDeviceGetStreamPriorityRange(&last, &first), "asking for stream priorities");
+  int priority = std::max(first, last - 1);
+  if (stream == Stream::side) priority = last;
+  if (stream == Stream::exchange) priority = first;
+
+  cudaStream_t handle = nullptr;
+  check(cudaStreamCreateWithPriority(&handle, cudaStreamNonBlocking, priority),
+        "creating a stream");
+  return {handle, cudaStreamDestroy};
+}
+
+Streams::Streams()
+    : streams_{make_stream(Stream::main), make_stream(Stream::side),
+               make_stream(Stream::exchange)} {}
+
+cudaStream_t Streams::operator[](Stream stream) const {
+  return streams_.at(static_cast<std::size_t>(stream)).get();
+}
+
+Queue Streams::queue(Stream stream) const {
+  return {.kind = Queue::Kind::cuda, .stream = (*this)[stream]};
+}
+
+void Streams::wait_for(cudaEvent_t event) {
+  wait_until([&] { return cudaEventQuery(event); });
+}
+
+void Streams::wait_for_main() {
+  wait_until([&] { return cudaStreamQuery((*this)[Stream::main]); });
+}
+
+bool Streams::settled() noexcept {
+  try {
+    // All three, since a Program that threw has not joined them.
+    for (const Handle& stream : streams_) wait_until([&] { return cudaStreamQuery(stream.get()); });
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+void Streams::wait_until(const std::function<cudaError_t()>& query) {
+  using Clock = std::chrono::steady_clock;
+  // A sleep would add its length to a short step, and spinning through a long one wastes a core.
+  constexpr auto kSpin = std::chrono::milliseconds(20);
+  constexpr auto kSleep = std::chrono::microseconds(100);
+  constexpr auto kBetweenPolls = std::chrono::milliseconds(1);
+
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    const auto start = Clock::now();
+    auto next_poll = start + kBetweenPolls;
+    cudaError_t status = query();
+    for (; status == cudaErrorNotReady; status = query()) {
+      cudaGetLastError();  // "Not ready" is no error for the next kernel launch to find.
+      const auto now = Clock::now();
+      if (poll_ && now >= next_poll) {
+        poll_();
+        next_poll = now + kBetweenPolls;
+      }
+      if (now - start < kSpin) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(kSleep);
+      }
+    }
+    check(status, "the GPU was working (CUDA_LAUNCH_BLOCKING=1 names the launch)");
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
+
+}  // namespace lockstep::device::cuda

@@ -1,0 +1,64 @@
+#include <vector>
+
+#include "lockstep/comm/transport.hpp"
+
+#include "support/cuda.hpp"
+#include "support/world.hpp"
+
+namespace lockstep::comm {
+namespace {
+
+using testing::world;
+using CudaTransport = testing::CudaTest;
+
+constexpr Index kCount = 1001;
+constexpr std::size_t kBytes = kCount * sizeof(float);
+
+// One test, since connecting takes seconds.
+TEST_F(CudaTransport, MovesAndAddsOnBothChannelsEagerlyAndInReplay) {
+  const int rank = world().rank();
+  const int ranks = world().size();
+  const auto gpu = device::open_cuda(world().local_rank());
+  const auto transport = connect(world(), *gpu);
+
+  // Parts of kCount floats: one from each rank, one from the left, one from itself, and the sum.
+  const device::Memory memory = gpu->allocate((ranks + 3) * kBytes);
+  const auto part = [&](int index) { return memory.get() + index * kBytes; };
+  const int left = (rank + ranks - 1) % ranks;
+  const std::vector<Send> sends{{(rank + 1) % ranks, part(rank), kBytes}, {rank, part(0), kBytes}};
+  const std::vector<Receive> receives{{left, part(ranks), kBytes}, {rank, part(ranks + 1), kBytes}};
+  const auto gather = [&](const device::Queue& queue) {
+    transport->all_gather(queue, Channel::statistics, part(rank), part(0), kBytes);
+  };
+  const auto pass_on = [&](const device::Queue& queue) {
+    transport->exchange(queue, Channel::gradients, sends, receives);
+  };
+  const auto add = [&](const device::Queue& queue) {
+    transport->all_reduce(queue, Channel::statistics, part(ranks + 2), kCount, DType::f32);
+  };
+  const std::size_t before_add = transport->asynchronous() ? 0 : 1;
+  const auto program = gpu->compile({{"gather", device::Stream::main, {}, gather},
+                                     {"pass on", device::Stream::exchange, {0}, pass_on},
+                                     {"add", device::Stream::main, {before_add}, add}});
+
+  for (int run = 1; run <= 4; ++run) {
+    const auto value_of = [&](int owner) { return static_cast<float>(run * (owner + 1)); };
+    const std::vector<float> own(kCount, value_of(rank));
+    gpu->upload(part(rank), std::as_bytes(std::span(own)));
+    gpu->upload(part(ranks + 2), std::as_bytes(std::span(own)));
+    program->run();
+
+    std::vector<float> expected;
+    for (int owner = 0; owner < ranks; ++owner)
+      expected.insert(expected.end(), kCount, value_of(owner));
+    expected.insert(expected.end(), kCount, value_of(left));
+    expected.insert(expected.end(), kCount, value_of(0));
+    expected.insert(expected.end(), kCount, value_of(ranks) * static_cast<float>(ranks) / 2);
+    std::vector<float> actual(expected.size());
+    gpu->download(std::as_writable_bytes(std::span(actual)), memory.get());
+    EXPECT_TRUE(actual == expected) << "run " << run << " over " << transport->describe();
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::comm
