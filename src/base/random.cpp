@@ -19,7 +19,7 @@ std::uint64_t Random::bits() {
   if (used_ == block_.size()) {
     const auto block = r123::Philox4x64()({{counter_[0], counter_[1], counter_[2], counter_[3]}},
                                           {{key_[0], key_[1]}});
-    std::copy(block.begin(), block.end(), block_.begin());
+    std::ranges::copy(block, block_.begin());
     ++counter_[0];
     used_ = 0;
   }

@@ -21,6 +21,7 @@ std::string output_of(const std::string& scenario, int ranks) {
       "timeout -k 5 120 '{}' --allow-run-as-root --oversubscribe --bind-to none --quiet -np {} "
       "'{}' {}",
       MPIRUN, ranks, FAILING_JOB, scenario);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is all our own.
   std::FILE* pipe = popen(command.c_str(), "r");
   if (pipe == nullptr) throw Failure("cannot start {}", command);
   std::string output;

@@ -92,6 +92,14 @@ TEST(AtomicFile, AppearsOnCommitAndKeepsThePrevious) {
   EXPECT_THAT([&] { write_file(dir / "now/file", ""); }, throws_with<Failure>("cannot write"));
 }
 
+[[noreturn]] void save_until_killed(const TempDir& dir, const std::string& contents) noexcept {
+  for (;;) {
+    AtomicFile file(dir / "now");
+    file.append(contents);
+    file.commit(dir / "before");
+  }
+}
+
 TEST(AtomicFile, SurvivesBeingKilledAtAnyMoment) {
   const TempDir dir;
   const std::string whole(100'000, 'x');
@@ -101,11 +109,7 @@ TEST(AtomicFile, SurvivesBeingKilledAtAnyMoment) {
   for (int round = 0; round < 30; ++round) {
     const pid_t child = fork();
     ASSERT_GE(child, 0);
-    while (child == 0) {
-      AtomicFile file(dir / "now");
-      file.append(whole);
-      file.commit(dir / "before");
-    }
+    if (child == 0) save_until_killed(dir, whole);
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 8000));
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Usage: jobs/quickstart.sh
+# Sets up the host, builds Lockstep, and trains on Fashion-MNIST on 1 rank and then on 2, on a GPU
+# if there is one. It fails unless both runs end with the same bits.
+set -euo pipefail
+source "$(dirname "$0")/../scripts/common.sh"
+
+if (($# > 0)); then usage jobs/quickstart.sh; fi
+
+data=/usr/share/datasets/fashion-mnist
+runs=outputs/quickstart
+
+if [[ ! -d $data ]]; then install_packages dataset-fashion-mnist; fi
+scripts/build.sh lockstep
+
+for ranks in 1 2; do
+  say "Training with mpirun -np $ranks"
+  # Open MPI would bind each rank, with all its threads, to one core. --restart, because runs left
+  # by an earlier build would prove nothing about this one.
+  mpirun --allow-run-as-root --oversubscribe --bind-to none -np "$ranks" \
+    build/lockstep train inputs/quickstart.yaml --data "$data" --out "$runs/ranks-$ranks" --restart
+done
+
+say "Comparing the two runs"
+build/lockstep diff "$runs/ranks-1" "$runs/ranks-2"

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the top of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+say() {
+  printf '\n== %s\n' "$*"
+}
+
+# Prints the usage lines of a script's opening comment, and exits as for bad input.
+usage() {
+  sed -n 's/^# \{0,1\}//; 2,/^set /{/^set /!p}' "$1" >&2
+  exit 2
+}
+
+# Whether a package, or one of the alternatives in "a|b", is installed.
+is_installed() {
+  local alternatives states
+  IFS='|' read -ra alternatives <<<"$1"
+  states=$(dpkg-query --show --showformat='${db:Status-Status}\n' "${alternatives[@]}" 2>/dev/null) || true
+  grep -qx installed <<<"$states"
+}
+
+apt_get() {
+  local sudo=()
+  if ((EUID != 0)); then sudo=(sudo); fi
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 -q "$@"
+}
+
+# Installs the Debian or Ubuntu packages that are missing, and fails if it cannot.
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    if ! is_installed "$package"; then missing+=("${package%%|*}"); fi
+  done
+  if ((${#missing[@]} == 0)); then return; fi
+
+  say "Installing ${missing[*]}"
+  if command -v apt-get >/dev/null; then
+    # One unreachable source makes the update fail, though the others may have all that is needed.
+    apt_get update || true
+    if apt_get install --yes --no-install-recommends --no-remove "${missing[@]}"; then return; fi
+  fi
+  echo "Could not install these Debian packages: ${missing[*]}" >&2
+  return 1
+}
+
+# Prints the folder of the Python environment with this name.
+venv_path() {
+  echo "${XDG_CACHE_HOME:-$HOME/.cache}/lockstep/$1"
+}
+
+# make_venv NAME PIP_ARGUMENT...: creates the environment if need be, and installs what it lacks.
+make_venv() {
+  local venv
+  venv=$(venv_path "$1")
+  shift
+  if ! "$venv/bin/python" -m pip --version &>/dev/null; then
+    say "Creating $venv"
+    python3 -c 'import ensurepip' &>/dev/null || install_packages python3 python3-venv
+    python3 -m venv --clear "$venv"
+  fi
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+# One for each core, as far as there are 2 GiB of memory for each.
+job_count() {
+  local cores by_memory
+  cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+  by_memory=$(awk '/^MemAvailable:/ { print int($2 / 2097152) }' /proc/meminfo)
+  echo $((by_memory < 1 ? 1 : by_memory < cores ? by_memory : cores))
+}
