@@ -50,7 +50,7 @@ LOCKSTEP_HD float to_float(Float16 value) {
 
 template <class T>
 LOCKSTEP_HD T from_float(float value) {
-  return value;
+  return static_cast<T>(value);
 }
 
 template <>

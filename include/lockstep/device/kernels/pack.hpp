@@ -49,6 +49,12 @@ LOCKSTEP_HD Pack<W> operator+(const Pack<W>& a, const Pack<W>& b) {
   return generate<W>([&](int i) { return a[i] + b[i]; });
 }
 
+/// What storing `pack` as T and loading it again would give.
+template <class T, int W>
+LOCKSTEP_HD Pack<W> rounded(const Pack<W>& pack) {
+  return generate<W>([&](int i) { return round_to<T>(pack[i]); });
+}
+
 namespace detail {
 
 template <class T, int W>

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/lowering.hpp"
+
+/// For ops that merge something over all lanes of all ranks. A Merger says what is merged:
+///
+///     using Part = ...;
+///     LOCKSTEP_HD Part load(const float* slot, Index item, int lanes) const;
+///     LOCKSTEP_HD void store(float* slot, Index item, const Part& part) const;
+///     LOCKSTEP_HD Part merge(const Part& left, const Part& right) const;
+///
+/// and, for `lanes: ranks`, how a part becomes kSums numbers that an all-reduce can add:
+///
+///     LOCKSTEP_HD Array<double, kSums> to_sums(const Part& part) const;
+///     LOCKSTEP_HD Part from_sums(const Array<double, kSums>& sums, int lanes) const;
+namespace lockstep::graph {
+
+/// One step of a depth-first walk: take a leaf, then merge `merges` times with what waits.
+struct TreeLeaf {
+  std::int32_t slot = 0;
+  /// How many lanes the slot sums.
+  std::int32_t lanes = 1;
+  std::int32_t merges = 0;
+};
+
+inline constexpr int kTreeDepth = 16;
+
+/// The walk over `leaves`, which tile one subtree from left to right; leaf i is in `slots[i]`.
+std::vector<TreeLeaf> walk_of(const std::vector<Range>& leaves, const std::vector<Index>& slots);
+
+/// A walk and its slots, on the device.
+struct BoundTree {
+  const TreeLeaf* walk;
+  Index leaves;
+  const float* slots;
+  Index slot_size;
+
+  template <class Merger>
+  LOCKSTEP_HD typename Merger::Part fold(const Merger& merger, Index item) const {
+    device::Array<typename Merger::Part, kTreeDepth> waiting;
+    typename Merger::Part part{};
+    int depth = 0;
+    for (Index i = 0; i < leaves; ++i) {
+      const TreeLeaf leaf = walk[i];
+      part = merger.load(slots + leaf.slot * slot_size, item, leaf.lanes);
+      for (int merge = 0; merge < leaf.merges; ++merge) part = merger.merge(waiting[--depth], part);
+      waiting[depth++] = part;
+    }
+    return part;
+  }
+};
+
+struct Tree {
+  Operand walk;
+  /// [slot, ...].
+  Operand slots;
+
+  BoundTree bind(Binder& on) const {
+    return {on.read<TreeLeaf>(walk), static_cast<Index>(walk.bytes() / sizeof(TreeLeaf)),
+            on.read<float>(slots), slots.size() / slots.shape[0]};
+  }
+};
+
+/// The tree over `parts`, one for each lane.
+Tree tree_of_lanes(Lowering& lower, const Operand& parts);
+/// The tree over every rank's subtrees; `slots` has room for equally many from each.
+Tree tree_of_subtrees(Lowering& lower, const Operand& slots);
+Index most_subtrees(const comm::Lanes& lanes);
+
+/// Folds `tree` into one slot.
+template <class Merger>
+struct FoldInto {
+  BoundTree tree;
+  Merger merger;
+  float* slot;
+
+  LOCKSTEP_HD void operator()(Index item) const {
+    merger.store(slot, item, tree.fold(merger, item));
+  }
+};
+
+namespace detail {
+
+template <class Merger>
+struct ToSums {
+  Merger merger;
+  const float* slot;
+  device::Array<double, Merger::kSums>* sums;
+
+  LOCKSTEP_HD void operator()(Index item) const {
+    sums[item] = merger.to_sums(merger.load(slot, item, 1));
+  }
+};
+
+template <class Merger>
+struct FromSums {
+  Merger merger;
+  const device::Array<double, Merger::kSums>* sums;
+  int lanes;
+  float* slot;
+
+  LOCKSTEP_HD void operator()(Index item) const {
+    merger.store(slot, item, merger.from_sums(sums[item], lanes));
+  }
+};
+
+template <class Merger>
+Tree all_reduced(Lowering& lower, const Operand& parts, Index items, const Merger& merger) {
+  using Sums = device::Array<double, Merger::kSums>;
+  const Operand sums = lower.temporary(DType::f64, {items, Merger::kSums});
+  const Operand total = lower.temporary(DType::f32, parts.shape);
+  const int lanes = lower.lanes().ranks();
+  lower.launch("to_sums", [=](Binder& on) {
+    device::for_each(on.queue(), items,
+                     ToSums<Merger>{merger, on.read<float>(parts), on.write<Sums>(sums)});
+  });
+  lower.all_reduce(comm::Channel::statistics, sums);
+  lower.launch("from_sums", [=](Binder& on) {
+    device::for_each(on.queue(), items,
+                     FromSums<Merger>{merger, on.read<Sums>(sums), lanes, on.write<float>(total)});
+  });
+  return {lower.table(std::vector<TreeLeaf>{{.lanes = lanes}}), total};
+}
+
+}  // namespace detail
+
+/// Emits what brings every rank's share of `parts`, [local lane, ...], to every rank: each merges
+/// the subtrees that it holds, and they are gathered. Folding the result finishes the merge.
+template <class Merger>
+Tree gather_tree(Lowering& lower, const Operand& parts, Index items, const Merger& merger) {
+  const comm::Lanes& lanes = lower.lanes();
+  if (lanes.ranks() == 1) return tree_of_lanes(lower, parts);
+  if (!lanes.ordered()) return detail::all_reduced(lower, parts, items, merger);
+
+  const Index per_rank = most_subtrees(lanes);
+  const Operand slots =
+      lower.temporary(DType::f32, {lanes.ranks() * per_rank, parts.size() / parts.shape[0]});
+  if (lanes.count() == lanes.ranks()) {
+    lower.all_gather(comm::Channel::statistics, parts, slots);
+    return tree_of_subtrees(lower, slots);
+  }
+  const Operand mine = slots.slice({lanes.rank() * per_rank, (lanes.rank() + 1) * per_rank});
+  const Index first = lanes.local_lanes().begin;
+  Index held = 0;
+  for (const Range& subtree : lanes.subtrees_of(lanes.rank())) {
+    const Tree tree =
+        tree_of_lanes(lower, parts.slice({subtree.begin - first, subtree.end - first}));
+    const Operand slot = mine.slice({held, held + 1});
+    lower.launch("merge_subtree", [=](Binder& on) {
+      device::for_each(on.queue(), items,
+                       FoldInto<Merger>{tree.bind(on), merger, on.write<float>(slot)});
+    });
+    ++held;
+  }
+  lower.all_gather(comm::Channel::statistics, mine, slots);
+  return tree_of_subtrees(lower, slots);
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/comm/transport.hpp"
+#include "lockstep/device/device.hpp"
+#include "lockstep/graph/graph.hpp"
+#include "lockstep/graph/state.hpp"
+
+namespace lockstep::graph {
+
+/// The one allocation that holds activations and workspaces, shared by plans that take turns.
+class Arena {
+ public:
+  explicit Arena(device::Device& device) : device_(&device) {}
+
+  device::Device& device() const { return *device_; }
+  /// The most that any plan needs.
+  std::size_t bytes() const { return wanted_; }
+  void require(std::size_t bytes);
+  /// Allocates on first use, and again, losing the contents, if a larger plan has been made since.
+  std::byte* address();
+
+ private:
+  device::Device* device_;
+  device::Memory memory_{nullptr, nullptr};
+  std::size_t wanted_ = 0;
+  std::size_t allocated_ = 0;
+};
+
+/// A graph as one rank runs it: a flat list of launches, with their dependencies, over the arena.
+class Plan {
+ public:
+  /// `state`, `arena` and `transport` must outlive the plan; the last may be null on one rank.
+  Plan(Graph graph, State& state, Arena& arena, comm::Transport* transport);
+  ~Plan();
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  bool has_input(const std::string& name) const;
+  /// This rank's part of an input. It stays until another plan uses the arena.
+  void set(const std::string& input, const Tensor& tensor);
+  /// Collective. It may return before the device is done.
+  void run();
+  /// This rank's part of an output. Waits for the run.
+  Tensor get(const std::string& output);
+
+  std::size_t arena_bytes() const;
+  std::vector<std::string> launch_names() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lockstep::graph

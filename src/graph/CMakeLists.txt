@@ -1,0 +1,1 @@
+lockstep_part(graph PUBLIC lockstep::comm lockstep::device)

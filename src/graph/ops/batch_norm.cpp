@@ -1,0 +1,95 @@
+#include "graph/ops/batch_norm.hpp"
+
+#include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/lowering.hpp"
+
+#include "graph/ops/rectify.hpp"
+
+namespace lockstep::graph {
+namespace {
+
+template <class T>
+struct NormAddRectify {
+  ChannelNorms norms;
+  const T* x;
+  const T* residual;
+  bool rectified;
+  T* y;
+
+  template <int W>
+  LOCKSTEP_HD void at(Index row, Index c) const {
+    const Index i = row * norms.channels + c;
+    auto value = norms.output(norms.centred(device::load<W>(x + i), c), c);
+    // Rounded wherever the separate ops would have stored it.
+    if (residual != nullptr) value = device::rounded<T>(value) + device::load<W>(residual + i);
+    if (rectified) {
+      value = device::generate<W>([&](int k) { return rectify(round_to<T>(value[k])); });
+    }
+    device::store(y + i, value);
+  }
+};
+
+class Normalize final : public Op {
+ public:
+  explicit Normalize(NormKind kind) : kind_(kind) {}
+
+  std::string_view name() const override { return "batch_norm"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand x = lower[node.inputs[NormInputs::kX]];
+    const Operand statistics = lower[node.inputs[NormInputs::kStatistics]];
+    const Operand shift = lower[node.inputs[NormInputs::kShift]];
+    const Operand residual = lower[node.inputs[NormInputs::kResidual]];
+    const Operand y = lower[node.outputs[0]];
+    const bool rectified = kind_.rectified;
+    const auto label =
+        fmt::format("batch_norm{}{}", residual ? "+add" : "", rectified ? "+relu" : "");
+    lower.launch(label, x.dtype, [=]<class T>(T, Binder& on) {
+      const ChannelNorms norms{on.read<float>(statistics), on.read<float>(shift), x.columns()};
+      device::map(
+          on.queue(), x.rows(), x.columns(),
+          NormAddRectify<T>{norms, on.read<T>(x), on.read<T>(residual), rectified, on.write<T>(y)});
+    });
+  }
+
+  void derive(Backward& backward) const override { derive_norm(backward, kind_); }
+
+  std::optional<Node> absorb(const Node& self, const Node& next) const override {
+    if (kind_.rectified) return std::nullopt;
+    Node fused{self.op, self.inputs, next.outputs};
+    if (next.op->name() == "relu") {
+      fused.op = std::make_shared<Normalize>(NormKind{kind_.of_batch, true});
+      return fused;
+    }
+    if (next.op->name() == "add" && !self.inputs[NormInputs::kResidual]) {
+      fused.inputs[NormInputs::kResidual] = next.inputs[next.inputs[0] == self.outputs[0] ? 1 : 0];
+      return fused;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  NormKind kind_;
+};
+
+}  // namespace
+
+Value batch_norm(Graph& graph, Value x, const BatchNormVariables& variables,
+                 const BatchNormOptions& options) {
+  const Type type = graph.type(x);
+  require(type.placement == Placement::sample && type.shape.size() > 1, graph, "batch_norm",
+          "samples with channels", {x});
+  const Type per_channel{DType::f32, {type.shape.back()}, Placement::replicated};
+  for (const Value value :
+       {variables.scale, variables.shift, variables.running_mean, variables.running_variance}) {
+    require(graph.type(value) == per_channel, graph, "batch_norm", "a variable for each channel",
+            {x, value});
+  }
+  const bool of_batch = graph.training() && !options.frozen;
+  const Value statistics = of_batch ? batch_statistics(graph, x, variables, options)
+                                    : running_statistics(graph, variables, options);
+  return emit(graph, Normalize({.of_batch = of_batch}),
+              {x, statistics, variables.scale, variables.shift, Value{}}, type);
+}
+
+}  // namespace lockstep::graph

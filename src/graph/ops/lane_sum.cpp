@@ -1,0 +1,46 @@
+#include "lockstep/graph/lane_tree.hpp"
+#include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
+
+namespace lockstep::graph {
+namespace {
+
+struct Adder {
+  using Part = float;
+  static constexpr int kSums = 1;
+  using Sums = device::Array<double, kSums>;
+
+  LOCKSTEP_HD static float load(const float* slot, Index i, int /*lanes*/) { return slot[i]; }
+  LOCKSTEP_HD static void store(float* slot, Index i, float part) { slot[i] = part; }
+  LOCKSTEP_HD static float merge(float left, float right) { return left + right; }
+  LOCKSTEP_HD static Sums to_sums(float part) { return {{part}}; }
+  LOCKSTEP_HD static float from_sums(const Sums& sums, int /*lanes*/) {
+    return static_cast<float>(sums[0]);
+  }
+};
+
+struct LaneSum final : Op {
+  std::string_view name() const override { return "lane_sum"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand sum = lower[node.outputs[0]];
+    const Tree tree = gather_tree(lower, lower[node.inputs[0]], sum.size(), Adder{});
+    lower.launch("lane_sum", [=](Binder& on) {
+      device::for_each(on.queue(), sum.size(),
+                       FoldInto<Adder>{tree.bind(on), {}, on.write<float>(sum)});
+    });
+  }
+
+  void derive(Backward& backward) const override { backward.of_input[0] = backward.gradient; }
+};
+
+}  // namespace
+
+Value lane_sum(Graph& graph, Value parts) {
+  const Type type = graph.type(parts);
+  require(type.placement == Placement::lane && type.dtype == DType::f32, graph, "lane_sum",
+          "fp32 parts per lane", {parts});
+  return emit(graph, LaneSum{}, {parts}, {DType::f32, type.shape, Placement::replicated});
+}
+
+}  // namespace lockstep::graph

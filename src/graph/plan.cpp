@@ -1,0 +1,192 @@
+#include "lockstep/graph/plan.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/device/kernels/copy.hpp"
+#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/op.hpp"
+#include "lockstep/graph/passes.hpp"
+
+#include "graph/dependencies.hpp"
+#include "graph/memory_plan.hpp"
+
+namespace lockstep::graph {
+namespace {
+
+/// NaN in every floating-point type.
+constexpr std::byte kPoison{0xff};
+
+using Ports = std::map<std::string, Operand>;
+
+Ports lower_ports(Lowering& lower, const std::map<std::string, Value>& values) {
+  Ports ports;
+  for (const auto& [name, value] : values) {
+    const Operand& operand = ports[name] = lower[value];
+    lower.buffers()[operand.buffer].shared_with_host = true;
+  }
+  return ports;
+}
+
+const Operand& port(const Ports& ports, const std::string& name) {
+  const auto found = ports.find(name);
+  if (found == ports.end()) throw Failure("the plan has no input or output named {}", name);
+  return found->second;
+}
+
+/// The test mode's launches, which fill each buffer with NaNs before its first use and after its
+/// last.
+void add_poison(Lowering& lower, const MemoryPlan& memory) {
+  std::vector<LoweredLaunch> launches = std::exchange(lower.launches(), {});
+  std::multimap<Index, int> poisoned_before;
+  for (int i = 0; i < std::ssize(memory.lifetimes); ++i) {
+    const Buffer& buffer = lower.buffers()[i];
+    if (!in_arena(buffer) || buffer.shared_with_host || memory.lifetimes[i].size() == 0) continue;
+    poisoned_before.emplace(memory.lifetimes[i].begin, i);
+    poisoned_before.emplace(memory.lifetimes[i].end, i);
+  }
+  auto next = poisoned_before.begin();
+  for (Index i = 0; i < std::ssize(launches); ++i) {
+    for (; next != poisoned_before.end() && next->first == i; ++next) {
+      const std::size_t bytes = lower.buffers()[next->second].bytes;
+      const Operand dead{next->second, 0, DType::u8, {static_cast<Index>(bytes)}};
+      lower.launch("poison", [=](Binder& on) {
+        device::fill_bytes(on.queue(), on.write(dead), kPoison, bytes);
+      });
+    }
+    lower.launches().push_back(std::move(launches[i]));
+  }
+}
+
+}  // namespace
+
+void Arena::require(std::size_t bytes) {
+  wanted_ = std::max(wanted_, bytes);
+}
+
+std::byte* Arena::address() {
+  if (!memory_ || allocated_ < wanted_) {
+    device_->synchronize();
+    memory_.reset();
+    memory_ = device_->allocate(std::max(wanted_, device::kAlignment));
+    allocated_ = wanted_;
+  }
+  return memory_.get();
+}
+
+struct Plan::Parts {
+  Arena* arena = nullptr;
+  Ports inputs;
+  Ports outputs;
+  std::vector<Buffer> buffers;
+  std::vector<LoweredLaunch> launches;
+  std::vector<std::vector<std::size_t>> dependencies;
+  MemoryPlan memory;
+  device::Memory constants{nullptr, nullptr};
+  /// By buffer.
+  std::vector<std::byte*> addresses;
+  std::byte* bound_arena = nullptr;
+  std::unique_ptr<device::Program> program;
+
+  void bind_outside_arena(const State& state) {
+    const auto padded = [](const Buffer& buffer) -> std::size_t {
+      return buffer.constant ? round_up(static_cast<Index>(buffer.bytes), device::kAlignment) : 0;
+    };
+    std::size_t bytes = device::kAlignment;
+    for (const Buffer& buffer : buffers) bytes += padded(buffer);
+    constants = arena->device().allocate(bytes);
+    std::byte* next = constants.get();
+    for (const Buffer& buffer : buffers) {
+      addresses.push_back(buffer.bank ? state.address(*buffer.bank) : next);
+      if (buffer.constant) arena->device().upload(next, buffer.constant->bytes);
+      next += padded(buffer);
+    }
+  }
+
+  void bind_arena() {
+    std::byte* base = arena->address();
+    if (base == bound_arena) return;
+    bound_arena = base;
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      if (in_arena(buffers[i])) addresses[i] = base + memory.offsets[i];
+    }
+    std::vector<device::Launch> bound;
+    for (const LoweredLaunch& launch : launches) {
+      std::byte* scratch = launch.scratch ? addresses[*launch.scratch] : nullptr;
+      bound.push_back({launch.name, launch.stream, dependencies[bound.size()],
+                       [this, &launch, scratch](const device::Queue& queue) {
+                         Binder on(queue, addresses, scratch);
+                         launch.body(on);
+                       }});
+    }
+    program = arena->device().compile(std::move(bound));
+  }
+
+  std::byte* address_of(const Operand& operand) {
+    bind_arena();
+    return addresses[operand.buffer] + operand.offset * size_of(operand.dtype);
+  }
+};
+
+Plan::Plan(Graph graph, State& state, Arena& arena, comm::Transport* transport)
+    : parts_(std::make_unique<Parts>()) {
+  remove_unused(graph);
+  Lowering lower(graph, arena.device(), transport);
+  for (const Node& node : graph.nodes()) node.op->lower(lower, node);
+
+  Parts& parts = *parts_;
+  parts.arena = &arena;
+  parts.inputs = lower_ports(lower, graph.inputs());
+  parts.outputs = lower_ports(lower, graph.outputs());
+  const device::Queue::Kind kind = arena.device().queue().kind;
+  parts.memory = plan_memory(lower.buffers(), lower.launches(), kind != device::Queue::Kind::cpu);
+  if (kind == device::Queue::Kind::emulated_gpu) add_poison(lower, parts.memory);
+  parts.buffers = std::move(lower.buffers());
+  parts.launches = std::move(lower.launches());
+  parts.dependencies = find_dependencies(parts.buffers, parts.launches, parts.memory,
+                                         transport != nullptr && transport->asynchronous());
+  parts.bind_outside_arena(state);
+  arena.require(parts.memory.bytes);
+}
+
+Plan::~Plan() = default;
+
+bool Plan::has_input(const std::string& name) const {
+  return parts_->inputs.contains(name);
+}
+
+void Plan::set(const std::string& input, const Tensor& tensor) {
+  const Operand& operand = port(parts_->inputs, input);
+  if (tensor.dtype != operand.dtype || tensor.shape != operand.shape) {
+    throw Failure("input {} is {}{} on this rank, and was given {}{}", input,
+                  lockstep::to_string(operand.dtype), lockstep::to_string(operand.shape),
+                  lockstep::to_string(tensor.dtype), lockstep::to_string(tensor.shape));
+  }
+  parts_->arena->device().upload(parts_->address_of(operand), tensor.bytes);
+}
+
+void Plan::run() {
+  parts_->bind_arena();
+  parts_->program->run();
+}
+
+Tensor Plan::get(const std::string& output) {
+  const Operand& operand = port(parts_->outputs, output);
+  Tensor tensor = Tensor::zeros(operand.dtype, operand.shape);
+  parts_->arena->device().download(tensor.bytes, parts_->address_of(operand));
+  return tensor;
+}
+
+std::size_t Plan::arena_bytes() const {
+  return parts_->memory.bytes;
+}
+
+std::vector<std::string> Plan::launch_names() const {
+  std::vector<std::string> names;
+  names.reserve(parts_->launches.size());
+  for (const LoweredLaunch& launch : parts_->launches) names.push_back(launch.name);
+  return names;
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,116 @@
+#include "lockstep/graph/state.hpp"
+
+#include <algorithm>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+#include "lockstep/device/kernels/copy.hpp"
+
+namespace lockstep::graph {
+namespace {
+
+Shape host_shape(const Shape& shape) {
+  return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
+}
+
+enum class Order { oihw, ohwi };
+
+/// `values` in `wanted` order, from the other. `shape` is the variable's.
+std::vector<float> reorder(std::vector<float> values, const Shape& shape, Order wanted) {
+  if (shape.size() != 4) return values;
+  const Index taps = shape[1] * shape[2];
+  const Index rows = wanted == Order::oihw ? taps : shape[3];
+  const Index columns = taps * shape[3] / rows;
+  std::vector<float> result(values.size());
+  for (Index filter = 0; filter < std::ssize(values); filter += rows * columns) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index column = 0; column < columns; ++column) {
+        result[filter + column * rows + row] = values[filter + row * columns + column];
+      }
+    }
+  }
+  return result;
+}
+
+std::vector<float> initial_values(const Variable& variable, std::uint64_t seed) {
+  Random random(seed, 0, 0, "initial " + variable.name);
+  const Init init = variable.init;
+  std::vector<float> values(element_count(variable.shape));
+  std::ranges::generate(values, [&] {
+    if (init.kind == Init::Kind::constant) return static_cast<float>(init.scale);
+    const double draw = init.kind == Init::Kind::normal ? random.normal() : random.uniform(-1, 1);
+    return static_cast<float>(init.scale * draw);
+  });
+  return values;
+}
+
+}  // namespace
+
+State::State(device::Device& device, const Variables& variables, std::uint64_t seed)
+    : device_(&device), variables_(&variables) {
+  const std::vector<Bank>& banks = variables.banks();
+  for (int i = 0; i < std::ssize(banks); ++i) {
+    const std::size_t bytes = banks[i].planes * variables.plane_size(i) * size_of(banks[i].dtype);
+    banks_.push_back(device.allocate(std::max(bytes, device::kAlignment)));
+    bytes_ += bytes;
+  }
+  for (const Variable& variable : variables.all()) {
+    const int home = Variables::bank_of(variable);
+    const std::string group = variable.role == Role::optimizer ? "optimizer/" : "model/";
+    entries_[group + variable.name] = {home, &variable};
+    upload(home, variable, initial_values(variable, seed));
+    for (int i = 0; i < std::ssize(banks); ++i) {
+      if (!banks[i].saved || !variable.is_parameter()) continue;
+      entries_[fmt::format("optimizer/{}/{}", banks[i].name, variable.name)] = {i, &variable};
+    }
+  }
+  round_parameters();
+}
+
+std::map<std::string, Shape> State::shapes() const {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [path, entry] : entries_) shapes[path] = host_shape(entry.variable->shape);
+  return shapes;
+}
+
+Tensor State::read(int bank, const Variable& variable) const {
+  std::vector<float> values(element_count(variable.shape));
+  device_->download(std::as_writable_bytes(std::span(values)),
+                    address(bank) + variable.offset * sizeof(float));
+  return Tensor::from_floats(host_shape(variable.shape),
+                             reorder(std::move(values), variable.shape, Order::oihw));
+}
+
+NamedTensors State::read() const {
+  NamedTensors tensors;
+  for (const auto& [path, entry] : entries_) tensors[path] = read(entry.bank, *entry.variable);
+  return tensors;
+}
+
+void State::write(const NamedTensors& tensors) {
+  for (const auto& [path, tensor] : tensors) {
+    const auto found = entries_.find(path);
+    if (found == entries_.end()) throw BadInput("this model has no tensor {}", path);
+    const Variable& variable = *found->second.variable;
+    if (tensor.shape != host_shape(variable.shape)) {
+      throw BadInput("{} has shape {}, and this model needs {}", path, to_string(tensor.shape),
+                     to_string(host_shape(variable.shape)));
+    }
+    upload(found->second.bank, variable, reorder(tensor.to_floats(), variable.shape, Order::ohwi));
+  }
+  round_parameters();
+}
+
+void State::upload(int bank, const Variable& variable, const std::vector<float>& values) {
+  device_->upload(address(bank) + variable.offset * sizeof(float),
+                  std::as_bytes(std::span(values)));
+}
+
+void State::round_parameters() {
+  const int rounded = variables_->rounded_parameters();
+  if (rounded == Variables::kParameters) return;
+  device::convert(device_->queue(), address(Variables::kParameters), DType::f32, address(rounded),
+                  variables_->activation_dtype(), variables_->plane_size(rounded));
+}
+
+}  // namespace lockstep::graph
