@@ -2,3 +2,7 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 target_link_libraries(io_test PRIVATE JPEG::JPEG PNG::PNG)
+
+# For tests/peers/test_weight_files.py.
+add_executable(weights_probe peers/probes/weights_probe.cpp)
+target_link_libraries(weights_probe PRIVATE lockstep::io)
