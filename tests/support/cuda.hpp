@@ -16,7 +16,7 @@ class CudaTest : public ::testing::Test {
   void SetUp() override {
     const device::CudaStatus status = device::probe_cuda();
     if (status.devices > 0) return;
-    const char* required = std::getenv("LOCKSTEP_REQUIRE_CUDA");  // NOLINT(concurrency-mt-unsafe)
+    const char* required = std::getenv("LOCKSTEP_REQUIRE_CUDA");
     if (required != nullptr && std::string_view(required) == "1") {
       FAIL() << "LOCKSTEP_REQUIRE_CUDA is 1, but " << status.why_none;
     }

@@ -61,7 +61,6 @@ Communicators::~Communicators() {
   }
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): NCCL takes these settings in no other way.
 void Communicators::prepare_environment() {
   const std::vector<std::string> hosts = world_.all_gather(world_.host());
   const std::vector<std::string> gpus = world_.all_gather(device_.info().uuid);
@@ -76,7 +75,6 @@ bool Communicators::keeps_launch_order() const {
   return version_ >= kFirstWithLaunchOrder && setting != nullptr &&
          std::string_view(setting) == "1";
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 ncclComm_t Communicators::open() {
   ncclUniqueId id{};

@@ -15,8 +15,7 @@ void* open_library() {
   for (const char* file : {name.c_str(), LOCKSTEP_CUBLASLT_FILE}) {
     if (void* library = dlopen(file, RTLD_LAZY)) return library;
   }
-  throw Failure("cannot load {} ({}); add its folder to LD_LIBRARY_PATH", name,
-                dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread in glibc.
+  throw Failure("cannot load {} ({}); add its folder to LD_LIBRARY_PATH", name, dlerror());
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 struct PassNames {
   cudnnBackendDescriptorType_t operation;
   Descriptor::Name input, weight, output, convolution, alpha, beta;
-  TensorId input_id, weight_id, output_id;
+  std::int64_t input_id, weight_id, output_id;
 };
 
 /// In the order of ConvPass.
@@ -41,7 +41,7 @@ cudnnDataType_t type_of(DType dtype) {
 }
 
 /// cuDNN lists dimensions as NCHW whatever the layout, which it learns from the strides.
-Descriptor nhwc_tensor(TensorId id, DType dtype, const std::array<Index, 4>& nhwc,
+Descriptor nhwc_tensor(std::int64_t id, DType dtype, const std::array<Index, 4>& nhwc,
                        Index lane_elements) {
   const auto [count, height, width, channels] = nhwc;
   const auto alignment = static_cast<Index>(lane_alignment(lane_elements * size_of(dtype)));

@@ -7,7 +7,9 @@
 namespace lockstep::device::cuda {
 
 /// The ids of the tensors, in the order of ConvOperands.
-enum TensorId : std::int64_t { kFirst = 1, kSecond, kResult };
+inline constexpr std::int64_t kFirst = 1;
+inline constexpr std::int64_t kSecond = 2;
+inline constexpr std::int64_t kResult = 3;
 
 /// One pass over all the problem's lanes as one batch. It may start at any lane of a tensor.
 Descriptor convolution_operation(const ConvProblem& problem);

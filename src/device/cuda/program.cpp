@@ -15,7 +15,7 @@ using Graph = std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)>;
 using Replay = std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)>;
 
 bool graphs_wanted() {
-  const char* setting = std::getenv("LOCKSTEP_CUDA_GRAPHS");  // NOLINT(concurrency-mt-unsafe)
+  const char* setting = std::getenv("LOCKSTEP_CUDA_GRAPHS");
   return setting == nullptr || std::string_view(setting) != "0";
 }
 

@@ -21,7 +21,7 @@ constexpr std::size_t kSmallPatchBytes = std::size_t{64} << 20U;
 /// The patches that one call may hold, unless a single lane has more.
 constexpr std::size_t kPatchBytesAtOnce = std::size_t{256} << 20U;
 
-constexpr std::size_t kMostCandidates = 16;
+constexpr std::size_t kMostCandidates = 32;
 constexpr int kMostMatches = 6;
 /// For one problem. Once it is spent, the search ends at its first match.
 constexpr auto kSearchTime = std::chrono::milliseconds(120);
