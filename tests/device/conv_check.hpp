@@ -106,7 +106,8 @@ class ConvCheck {
     std::vector<float> values(std::min<std::size_t>(bytes / size_of(problem_.dtype), 10007));
     for (float& value : values) value = static_cast<float>(draws.uniform(-1, 1));
     const Tensor period = Tensor::from_floats({std::ssize(values)}, values, problem_.dtype);
-    Tensor tensor = Tensor::zeros(problem_.dtype, {Index(bytes / size_of(problem_.dtype))});
+    Tensor tensor =
+        Tensor::zeros(problem_.dtype, {static_cast<Index>(bytes / size_of(problem_.dtype))});
     for (std::size_t done = 0; done < bytes; done += period.bytes.size()) {
       std::copy_n(period.bytes.data(), std::min(period.bytes.size(), bytes - done),
                   tensor.bytes.data() + done);

@@ -66,7 +66,8 @@ class Reversed final : public ConvKernel {
   std::vector<std::byte> reverse(const void* data, std::size_t bytes, Reversal how) const {
     std::vector<std::byte> result(bytes);
     const std::size_t block = how.block * element_;
-    for (Index i = 0; i < static_cast<Index>(bytes / block); ++i) {
+    const auto blocks = static_cast<Index>(bytes / block);
+    for (Index i = 0; i < blocks; ++i) {
       const Index from = i - i % how.count + (how.count - i % how.count) % how.count;
       std::memcpy(&result[i * block], static_cast<const std::byte*>(data) + from * block, block);
     }

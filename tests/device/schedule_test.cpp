@@ -76,7 +76,8 @@ TEST(Schedule, HasNoWaitBetweenLaunchesThatItCouldDoWithout) {
     const std::vector<Command> commands = schedule(launches).commands;
     const auto is_launch = [](const Command& one) { return one.kind == Command::Kind::launch; };
     const auto first = std::ranges::find_if(commands, is_launch) - commands.begin();
-    const auto last = commands.rend() - std::find_if(commands.rbegin(), commands.rend(), is_launch);
+    const auto last =
+        commands.rend() - std::ranges::find_if(commands.rbegin(), commands.rend(), is_launch);
     for (auto i = first; i < last; ++i) {
       if (commands[i].kind != Command::Kind::wait) continue;
       std::vector<Command> fewer = commands;

@@ -147,7 +147,7 @@ class PlanKernel final : public ConvKernel {
     const std::array<const void*, 3> addresses{operands.first, operands.second, operands.result};
     Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.size(),
-             addresses.data())
+             static_cast<const void*>(addresses.data()))
         .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kFirst, kSecond, kResult})
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
         .finalize();

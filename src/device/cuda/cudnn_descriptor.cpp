@@ -69,7 +69,8 @@ Descriptor& Descriptor::set(Name name, std::span<const Descriptor> others) {
     raw.push_back(other.get());
     state_->referred_to.push_back(other);
   }
-  return raw.empty() ? *this : set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(), raw.data());
+  if (raw.empty()) return *this;
+  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(), static_cast<const void*>(raw.data()));
 }
 
 Descriptor& Descriptor::finalize() {
@@ -93,7 +94,8 @@ std::vector<Descriptor> Descriptor::descriptors(Name name, cudnnBackendDescripto
     results.back().state_->referred_to.push_back(*this);
   }
   const std::size_t filled =
-      most == 0 ? 0 : read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, raw.data());
+      most == 0 ? 0
+                : read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(raw.data()));
   while (results.size() > filled) results.pop_back();
   return results;
 }

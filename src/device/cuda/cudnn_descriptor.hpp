@@ -33,7 +33,7 @@ class Descriptor {
   /// `value` has the C type that `type` names.
   template <class T>
   Descriptor& set(Name name, Type type, const T& value) {
-    return set(name, type, 1, &value);
+    return set(name, type, 1, static_cast<const void*>(&value));
   }
 
   /// Throws Refusal if cuDNN does not support what is described.
