@@ -178,6 +178,10 @@ Tensor Plan::get(const std::string& output) {
   return tensor;
 }
 
+const Shape& Plan::shape_of(const std::string& output) const {
+  return port(parts_->outputs, output).shape;
+}
+
 std::size_t Plan::arena_bytes() const {
   return parts_->memory.bytes;
 }

@@ -48,6 +48,7 @@ class Plan {
   void run();
   /// This rank's part of an output. Waits for the run.
   Tensor get(const std::string& output);
+  const Shape& shape_of(const std::string& output) const;
 
   std::size_t arena_bytes() const;
   std::vector<std::string> launch_names() const;

@@ -61,8 +61,8 @@ class Trainer {
   /// Everything that training changes, by its path in a checkpoint: `model/<PyTorch's name>` in
   /// fp32 and OIHW order, and `optimizer/...`. The same on every rank, whatever their number.
   NamedTensors state();
-  /// The inverse of `state`; when only evaluating, entries outside `model/` are ignored. Throws
-  /// BadInput, naming the tensor, for one that is missing, unknown or of another shape.
+  /// The inverse of `state`; optimiser state that this trainer does not keep is ignored. Throws
+  /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
   void restore(const NamedTensors& state);
   /// Starts from a weights file: an ImageNet backbone under torchvision's names, or a whole model
   /// under this one's. Returns what to tell the user. Throws BadInput if the weights do not fit.

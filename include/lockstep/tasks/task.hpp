@@ -61,6 +61,8 @@ class Task {
   /// The name in this model of a tensor of a pretrained ImageNet file, or empty for one that the
   /// model has no use for.
   virtual std::string pretrained_name(const std::string& name) const = 0;
+  /// Whether this model's tensor `name` may start afresh when a weights file has none of its shape.
+  virtual bool is_head(const std::string& name) const = 0;
 };
 
 std::vector<std::string> task_names();

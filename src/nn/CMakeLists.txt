@@ -1,0 +1,1 @@
+lockstep_part(nn PUBLIC lockstep::graph lockstep::config)

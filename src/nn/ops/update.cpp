@@ -1,0 +1,231 @@
+#include "nn/ops/update.hpp"
+
+#include <cmath>
+#include <cstdint>
+#include <utility>
+
+#include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/op.hpp"
+
+namespace lockstep::nn {
+namespace {
+
+using device::generate;
+using device::load;
+using device::Pack;
+using device::store;
+using graph::Binder;
+using graph::Operand;
+using graph::Role;
+
+/// What the recipe says of one parameter.
+struct Treatment {
+  float lr_factor;
+  float decay;
+  std::int32_t trained;
+};
+
+/// What one parameter does in this step.
+struct Pace {
+  /// Adam's includes the first moment's bias correction.
+  float rate;
+  float second_correction;
+  float decay;
+  float gradient_factor;
+  std::int32_t moves;
+};
+
+struct Sgd {
+  float momentum;
+  bool nesterov;
+
+  static std::vector<std::string> state_names() { return {"momentum"}; }
+
+  LOCKSTEP_HD static void correct(Pace& /*pace*/, double /*updates*/) {}
+
+  template <int W>
+  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const Pace& /*pace*/, Index i, float* velocities,
+                                float* /*none*/) const {
+    const auto before = load<W>(velocities + i);
+    const auto velocity = generate<W>([&](int k) { return momentum * before[k] + g[k]; });
+    store(velocities + i, velocity);
+    if (!nesterov) return velocity;
+    return generate<W>([&](int k) { return momentum * velocity[k] + g[k]; });
+  }
+};
+
+struct Adam {
+  double beta1;
+  double beta2;
+  /// 1 - beta, taken before rounding.
+  float gain1;
+  float gain2;
+  float epsilon;
+
+  static std::vector<std::string> state_names() { return {"exp_avg", "exp_avg_sq"}; }
+
+  LOCKSTEP_HD void correct(Pace& pace, double updates) const {
+    pace.rate = static_cast<float>(pace.rate / (1 - pow(beta1, updates)));
+    pace.second_correction = static_cast<float>(1 / sqrt(1 - pow(beta2, updates)));
+  }
+
+  template <int W>
+  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const Pace& pace, Index i, float* means,
+                                float* squares) const {
+    const auto m = load<W>(means + i);
+    const auto v = load<W>(squares + i);
+    const auto mean = generate<W>([&](int k) { return fmaf(gain1, g[k] - m[k], m[k]); });
+    const auto square = generate<W>([&](int k) { return fmaf(gain2, g[k] * g[k] - v[k], v[k]); });
+    store(means + i, mean);
+    store(squares + i, square);
+    return generate<W>(
+        [&](int k) { return mean[k] / fmaf(sqrtf(square[k]), pace.second_correction, epsilon); });
+  }
+};
+
+template <class Rule>
+struct SetPace {
+  Rule rule;
+  const Treatment* treatments;
+  const float* learning_rate;
+  const float* loss_scale;
+  /// Null without fp16.
+  const float* skipped;
+  float* updates;
+  Pace* paces;
+
+  LOCKSTEP_HD void operator()(Index parameter) const {
+    const Treatment treatment = treatments[parameter];
+    const bool moves = treatment.trained != 0 && (skipped == nullptr || *skipped == 0);
+    Pace pace{*learning_rate * treatment.lr_factor, 1, treatment.decay, 1 / *loss_scale, moves};
+    if (moves) rule.correct(pace, updates[parameter] += 1);
+    paces[parameter] = pace;
+  }
+};
+
+template <class T, class Rule>
+struct Move {
+  Rule rule;
+  /// The parameter that each block belongs to.
+  const std::int32_t* owners;
+  const Pace* paces;
+  const float* gradients;
+  float* parameters;
+  /// Null for fp32.
+  T* rounded;
+  float* first_state;
+  float* second_state;
+
+  template <int W>
+  LOCKSTEP_HD void at(Index block, Index column) const {
+    const Pace pace = paces[owners[block]];
+    if (pace.moves == 0) return;
+    const Index i = block * graph::kVariableBlock + column;
+    const auto before = load<W>(parameters + i);
+    const auto raw = load<W>(gradients + i);
+    const auto g = generate<W>(
+        [&](int k) { return fmaf(pace.decay, before[k], raw[k] * pace.gradient_factor); });
+    const auto direction = rule.direction(g, pace, i, first_state, second_state);
+    const auto after =
+        generate<W>([&](int k) { return fmaf(-pace.rate, direction[k], before[k]); });
+    store(parameters + i, after);
+    if (rounded != nullptr) store(rounded + i, after);
+  }
+};
+
+struct ParameterTables {
+  std::vector<Treatment> treatments;
+  std::vector<std::int32_t> owners;
+};
+
+ParameterTables tables_for(const graph::Variables& variables, const std::vector<bool>& reached,
+                           const OptimizerOptions& options) {
+  ParameterTables tables;
+  for (std::size_t i = 0; i < reached.size(); ++i) {
+    const graph::Variable& variable = variables.all()[i];
+    if (!variable.is_parameter()) continue;
+    const bool bias = variable.role == Role::bias || variable.role == Role::norm_shift;
+    double decay = bias ? options.bias_decay : options.weight_decay;
+    if (variable.role == Role::norm_scale) decay = options.norm_decay;
+    tables.owners.resize(ceil_div(variable.span().end, graph::kVariableBlock),
+                         static_cast<std::int32_t>(tables.treatments.size()));
+    tables.treatments.push_back({static_cast<float>(bias ? options.bias_lr_factor : 1),
+                                 static_cast<float>(decay), reached[i] ? 1 : 0});
+  }
+  return tables;
+}
+
+/// Inputs: rate, loss scale, skipped, update counts, gradients, then the rule's state.
+template <class Rule>
+class Update final : public graph::Op {
+ public:
+  Update(Rule rule, ParameterTables tables) : rule_(rule), tables_(std::move(tables)) {}
+
+  std::string_view name() const override { return "update"; }
+
+  void lower(graph::Lowering& lower, const graph::Node& node) const override {
+    const Rule rule = rule_;
+    const Operand learning_rate = lower[node.inputs[0]];
+    const Operand loss_scale = lower[node.inputs[1]];
+    const Operand skipped = lower[node.inputs[2]];
+    const Operand updates = lower[node.inputs[3]];
+    const Operand treatments = lower.table(tables_.treatments);
+    const Operand paces = lower.temporary(DType::u8, {updates.size(), sizeof(Pace)});
+    lower.launch("update.pace", [=](Binder& on) {
+      device::for_each(
+          on.queue(), updates.size(),
+          SetPace<Rule>{rule, on.read<Treatment>(treatments), on.read<float>(learning_rate),
+                        on.read<float>(loss_scale), on.read<float>(skipped),
+                        on.write<float>(updates), on.write<Pace>(paces)});
+    });
+
+    const graph::Variables& variables = lower.graph().variables();
+    const Operand owners = lower.table(tables_.owners);
+    const Index blocks = std::ssize(tables_.owners);
+    const Operand gradients = lower[node.inputs[4]];
+    const Operand first_state = lower[node.inputs[5]];
+    const Operand second_state = lower[node.inputs.back()];
+    const Operand parameters = lower.bank_plane(graph::Variables::kParameters, 0);
+    const Operand rounded = variables.activation_dtype() == DType::f32
+                                ? Operand{}
+                                : lower.bank_plane(variables.rounded_parameters(), 0);
+    lower.launch("update", variables.activation_dtype(), [=]<class T>(T, Binder& on) {
+      device::map(on.queue(), blocks, graph::kVariableBlock,
+                  Move<T, Rule>{rule, on.read<std::int32_t>(owners), on.read<Pace>(paces),
+                                on.read<float>(gradients), on.write<float>(parameters),
+                                on.write<T>(rounded), on.write<float>(first_state),
+                                on.write<float>(second_state)});
+    });
+  }
+
+ private:
+  Rule rule_;
+  ParameterTables tables_;
+};
+
+}  // namespace
+
+void update_parameters(graph::Graph& graph, const Minimization& step, graph::Value learning_rate,
+                       graph::Value loss_scale, const OptimizerOptions& options) {
+  const ParameterTables tables = tables_for(graph.variables(), step.gradients.reached, options);
+  const graph::Value updates =
+      graph.variable({"updates", {std::ssize(tables.treatments)}, Role::optimizer});
+  const auto add_update = [&]<class Rule>(Rule rule) {
+    std::vector<graph::Value> inputs{learning_rate, loss_scale, step.skipped, updates,
+                                     graph.whole_bank(step.gradients.bank)};
+    for (const std::string& name : Rule::state_names()) {
+      inputs.push_back(
+          graph.whole_bank(graph.variables().companion({.name = name, .saved = true})));
+    }
+    graph.add(std::make_shared<Update<Rule>>(rule, tables), inputs, {});
+  };
+  if (options.kind == OptimizerOptions::Kind::sgd) {
+    add_update(Sgd{static_cast<float>(options.momentum), options.nesterov});
+  } else {
+    add_update(Adam{options.beta1, options.beta2, static_cast<float>(1 - options.beta1),
+                    static_cast<float>(1 - options.beta2), static_cast<float>(options.epsilon)});
+  }
+}
+
+}  // namespace lockstep::nn

@@ -1,0 +1,111 @@
+#include "lockstep/run/trainer.hpp"
+
+#include <array>
+#include <optional>
+
+#include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/pretrained.hpp"
+#include "lockstep/tasks/training_graph.hpp"
+
+namespace lockstep::run {
+
+struct Trainer::Parts {
+  const tasks::Task* task;
+  comm::World* world;
+  TrainerOptions options;
+  graph::Variables variables;
+  graph::Arena arena;
+  // Declared before the plans, which must go first: a CUDA graph holds on to its communicators.
+  std::unique_ptr<comm::Transport> transport;
+  std::unique_ptr<graph::State> state;
+  std::unique_ptr<graph::Plan> training;
+  std::vector<std::string> terms;
+  std::unique_ptr<graph::Plan> predictions;
+
+  graph::Plan& training_plan() const {
+    if (!training) throw Failure("this model was set up for evaluation only");
+    return *training;
+  }
+};
+
+Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::World& world,
+                 device::Device& device, const comm::Lanes& lanes, const TrainerOptions& options)
+    : parts_(std::make_unique<Parts>(Parts{
+          &task, &world, options, graph::Variables(options.precision), graph::Arena(device)})) {
+  Parts& parts = *parts_;
+  graph::Graph predictions = tasks::prediction_graph(task, parts.variables);
+  std::optional<tasks::TrainingGraph> step;
+  if (!options.evaluate_only) {
+    step = tasks::training_graph(task, parts.variables, lanes, nn::optimizer_options(recipe));
+    parts.terms = step->terms;
+    parts.transport = comm::connect(world, device);
+  }
+  parts.state = std::make_unique<graph::State>(device, parts.variables, options.seed);
+  if (step) {
+    parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
+                                                   parts.arena, parts.transport.get());
+  }
+  // Now, so that a job that cannot evaluate for lack of memory fails before it trains.
+  parts.predictions =
+      std::make_unique<graph::Plan>(std::move(predictions), *parts.state, parts.arena, nullptr);
+  parts.arena.address();
+}
+
+Trainer::~Trainer() = default;
+
+ModelSummary Trainer::summary() const {
+  ModelSummary summary{.state_bytes = parts_->state->bytes(), .arena_bytes = parts_->arena.bytes()};
+  for (const graph::Variable& variable : parts_->variables.all()) {
+    if (variable.is_parameter()) summary.parameters += element_count(variable.shape);
+  }
+  if (parts_->training) summary.launches_per_step = parts_->training->launch_names().size();
+  return summary;
+}
+
+void Trainer::set_batch(const NamedTensors& batch) {
+  tasks::set_inputs(parts_->training_plan(), batch);
+}
+
+StepResult Trainer::step(double learning_rate) {
+  graph::Plan& plan = parts_->training_plan();
+  plan.set("learning_rate", Tensor::from_floats({}, std::array{static_cast<float>(learning_rate)}));
+  plan.run();
+  const auto scalar = [&](const std::string& output) { return plan.get(output).as<float>()[0]; };
+  StepResult result{.loss = scalar("loss")};
+  for (const std::string& term : parts_->terms) {
+    result.terms.emplace_back(term, scalar("loss/" + term));
+  }
+  result.skipped = parts_->options.precision == DType::f16 && scalar("skipped") != 0;
+  return result;
+}
+
+tasks::Metrics Trainer::evaluate() {
+  tasks::Evaluator evaluator(*parts_->world, *parts_->predictions, parts_->arena,
+                             parts_->options.threads);
+  return parts_->task->evaluate(evaluator);
+}
+
+NamedTensors Trainer::state() {
+  return parts_->state->read();
+}
+
+void Trainer::restore(const NamedTensors& state) {
+  const auto shapes = parts_->state->shapes();
+  for (const auto& [path, shape] : shapes) {
+    // Other optimiser state than the checkpoint's, after an accepted change, starts afresh.
+    if (path.starts_with("model/") && !state.contains(path)) {
+      throw BadInput("the checkpoint has no tensor {}, so it is of another model", path);
+    }
+  }
+  NamedTensors used;
+  for (const auto& [path, tensor] : state) {
+    if (path.starts_with("model/") || shapes.contains(path)) used.emplace(path, tensor);
+  }
+  parts_->state->write(used);
+}
+
+std::string Trainer::load_weights(const NamedTensors& weights) {
+  return tasks::load_weights(*parts_->task, weights, *parts_->state);
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,1 @@
+lockstep_part(tasks PUBLIC lockstep::nn lockstep::data)

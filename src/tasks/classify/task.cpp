@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <numeric>
+
+#include "lockstep/tasks/evaluator.hpp"
+
+#include "tasks/labelled_images.hpp"
+#include "tasks/registry.hpp"
+
+namespace lockstep::tasks {
+namespace {
+
+/// A backbone and a linear classifier, with torchvision's names.
+class Classify final : public Task {
+ public:
+  Classify(const config::Recipe& recipe, const Problem& problem) : images_(recipe, problem) {}
+
+  std::vector<graph::Output> build_losses(graph::Graph& graph) const override {
+    const graph::Value scores = logits(graph);
+    return {{"cross_entropy", images_.cross_entropy(graph, scores, LabelledImages::labels(graph))}};
+  }
+
+  std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
+    return {{"logits", logits(graph)}};
+  }
+
+  std::unique_ptr<data::Feed> training_feed() const override {
+    const auto sampler = [](const data::Split& train, Index batch, std::uint64_t seed) {
+      return data::permutation_sampler(train.size(), batch, seed);
+    };
+    return images_.training_feed(sampler, 1);
+  }
+
+  void check_evaluation() const override {
+    const Index classes = std::ranges::max(images_.split("val").column("label")) + 1;
+    if (classes > images_.classes()) {
+      throw BadInput("the dataset has {} classes, and the model only {}", classes,
+                     images_.classes());
+    }
+  }
+
+  Metrics evaluate(Evaluator& evaluator) const override {
+    const data::Split& split = images_.split("val");
+    const auto labels = split.column("label");
+    const Tensor hits = evaluator.predict(
+        images_.evaluation_feed(split), split.size(), "logits", 1,
+        [&](Index sample, std::span<const float> scores, std::span<float> hit) {
+          hit[0] = std::ranges::max_element(scores) - scores.begin() == labels[sample] ? 1 : 0;
+        });
+    const auto values = hits.as<float>();
+    return {{"top1", std::accumulate(values.begin(), values.end(), 0.0) /
+                         static_cast<double>(split.size())}};
+  }
+
+  double score(const Metrics& metrics) const override { return metrics.at("top1"); }
+
+  std::string pretrained_name(const std::string& name) const override { return name; }
+  bool is_head(const std::string& name) const override { return name.starts_with("fc."); }
+
+ private:
+  graph::Value logits(graph::Graph& graph) const {
+    const nn::Scope model(graph);
+    return nn::linear(model / "fc", images_.pooled_features(model), images_.classes());
+  }
+
+  LabelledImages images_;
+};
+
+}  // namespace
+
+TaskKind classify_task() {
+  return {.name = "classify",
+          .typical_classes = 1000,
+          .keys =
+              [] {
+                return LabelledImages::keys({.size = "[224, 224]",
+                                             .interpolation = "bilinear",
+                                             .last_stride = "2",
+                                             .smoothing_over = "all"});
+              },
+          .make = make_as<Classify>};
+}
+
+}  // namespace lockstep::tasks

@@ -1,0 +1,56 @@
+#include "lockstep/tasks/evaluator.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/data/loader.hpp"
+
+namespace lockstep::tasks {
+
+Range Chunks::items(Range chunks) const {
+  return {std::min(count, chunks.begin * size), std::min(count, chunks.end * size)};
+}
+
+void share_rows(comm::World& world, const Chunks& chunks, Tensor& rows) {
+  const std::size_t row_bytes = rows.bytes.size() / chunks.count;
+  std::vector<std::size_t> offsets{0};
+  for (int rank = 0; rank < world.size(); ++rank) {
+    offsets.push_back(chunks.items(chunks.of_rank(rank, world.size())).end * row_bytes);
+  }
+  world.all_gather(rows.bytes, offsets);
+}
+
+void set_inputs(graph::Plan& plan, const NamedTensors& batch) {
+  for (const auto& [name, tensor] : batch) {
+    if (plan.has_input(name)) plan.set(name, tensor);
+  }
+}
+
+Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string& output,
+                          Index width, const Digest& digest) {
+  const Index output_width = predictions_->shape_of(output).back();
+  if (width == 0) width = output_width;
+  Tensor kept = Tensor::zeros(DType::f32, {count, width});
+  const Chunks chunks{count, kChunk};
+  const Range mine = chunks.of_rank(world_->rank(), world_->size());
+  data::Loader loader(feed, {0, kChunk}, mine, threads_);
+  for (Index chunk = mine.begin; chunk < mine.end; ++chunk) {
+    world_->poll();
+    set_inputs(*predictions_, loader.next());
+    predictions_->run();
+    const Tensor rows = predictions_->get(output);
+    const Range samples = chunks.items(chunk);
+    for (Index sample = samples.begin; sample < samples.end; ++sample) {
+      const auto row =
+          rows.as<float>().subspan((sample - samples.begin) * output_width, output_width);
+      if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
+        throw Failure("evaluation: the model's {} for sample {} are not finite", output, sample);
+      }
+      digest(sample, row, kept.as<float>().subspan(sample * width, width));
+    }
+  }
+  share_rows(*world_, chunks, kept);
+  return kept;
+}
+
+}  // namespace lockstep::tasks

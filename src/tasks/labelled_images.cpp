@@ -1,0 +1,146 @@
+#include "tasks/labelled_images.hpp"
+
+#include <algorithm>
+
+#include "lockstep/data/prepare_images.hpp"
+#include "lockstep/nn/resnet.hpp"
+#include "lockstep/tasks/evaluator.hpp"
+
+namespace lockstep::tasks {
+namespace {
+
+constexpr double kLargestSide = 8192;
+
+data::Interval interval(const config::Recipe& recipe, std::string_view key) {
+  const std::vector<double> ends = recipe.numbers(key);
+  if (ends[0] > ends[1]) {
+    throw BadInput("{}: {} must have its smaller number first", recipe.origin(key), key);
+  }
+  return {ends[0], ends[1]};
+}
+
+data::TrainingOptions training_options(const config::Recipe& recipe) {
+  const std::vector<Index> size = recipe.integers("image.size");
+  const bool bicubic = recipe.text("image.interpolation") == "bicubic";
+  const data::TrainingOptions options{
+      .size = {size[0], size[1]},
+      .interpolation = bicubic ? data::Interpolation::bicubic : data::Interpolation::bilinear,
+      .resized_crop = recipe.flag("augment.resized_crop"),
+      .crop_scale = interval(recipe, "augment.crop_area"),
+      .pad = recipe.integer("augment.pad"),
+      .flip_probability = recipe.number("augment.flip"),
+      .erase_probability = recipe.number("augment.erase"),
+      .erase_area = interval(recipe, "augment.erase_area")};
+  data::check(options);
+  return options;
+}
+
+data::PixelStatistics pixel_statistics(const config::Recipe& recipe) {
+  data::PixelStatistics statistics;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  std::ranges::transform(recipe.numbers("image.mean"), statistics.mean.begin(), narrow);
+  std::ranges::transform(recipe.numbers("image.std"), statistics.deviation.begin(), narrow);
+  return statistics;
+}
+
+}  // namespace
+
+std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
+  using config::number;
+  using config::numbers;
+  using config::text;
+  return {
+      config::integers("image.size", defaults.size, "Height and width of the model's input.")
+          .of_length(2)
+          .between(1, kLargestSide),
+      text("image.interpolation", defaults.interpolation, "How images are resized, as by Pillow.")
+          .one_of({"bilinear", "bicubic"}),
+      number("image.crop_fraction", config::kOptional,
+             "Evaluate on this central part of the image, in proportion, instead of stretching it.")
+          .between(0.1, 1),
+      numbers("image.mean", "[0.485, 0.456, 0.406]", "Taken from red, green and blue; white is 1.")
+          .of_length(3)
+          .between(0, 1),
+      numbers("image.std", "[0.229, 0.224, 0.225]", "Then divides them.")
+          .of_length(3)
+          .between(1e-3, 1),
+      config::flag("augment.resized_crop", "false", "Train on a random part of each image."),
+      numbers("augment.crop_area", "[0.08, 1]", "The least and most of the image in that part.")
+          .of_length(2)
+          .above(0)
+          .at_most(1),
+      config::integer("augment.pad", "0", "Black pixels added on each side before a random crop.")
+          .between(0, kLargestSide),
+      number("augment.flip", "0", "The probability of a horizontal flip.").between(0, 1),
+      number("augment.erase", "0", "The probability of erasing a rectangle.").between(0, 1),
+      numbers("augment.erase_area", "[0.02, 0.33]", "The least and most of the image erased.")
+          .of_length(2)
+          .above(0)
+          .at_most(1),
+      text("model.backbone", "resnet50", "The network; resnet8 is for small images.")
+          .one_of(nn::resnet_names()),
+      config::integer("model.last_stride", defaults.last_stride, "The stride of its last stage.")
+          .between(1, 2),
+      number("loss.smoothing", "0", "Label smoothing of the cross-entropy.").at_least(0).below(1),
+      text("loss.smoothing_over", defaults.smoothing_over,
+           "The classes that share it: all, as in PyTorch, or the others, as in fast-reid.")
+          .one_of({"all", "others"}),
+  };
+}
+
+LabelledImages::LabelledImages(const config::Recipe& recipe, const Problem& problem)
+    : recipe_(&recipe), problem_(problem), options_(training_options(recipe)) {}
+
+const data::Split& LabelledImages::split(const std::string& name) const {
+  if (problem_.dataset == nullptr) throw BadInput("this needs a dataset; give --data");
+  return problem_.dataset->split(name);
+}
+
+graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
+  graph::Graph& graph = backbone.graph();
+  std::map<std::string, graph::Value> inputs;
+  for (data::Field field : data::image_fields(options_.size)) {
+    if (field.name == "labels") continue;
+    field.shape.insert(field.shape.begin(), graph.batch());
+    inputs[field.name] = graph.input(field.name, {field.dtype, field.shape});
+  }
+  const graph::Value images = data::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
+                                                   pixel_statistics(*recipe_));
+  const nn::ResNetOptions network{recipe_->text("model.backbone"),
+                                  recipe_->integer("model.last_stride")};
+  return global_average_pool(graph, nn::resnet(backbone, images, network));
+}
+
+graph::Value LabelledImages::labels(graph::Graph& graph) {
+  return graph.input("labels", {DType::i32, {graph.batch()}});
+}
+
+graph::Value LabelledImages::cross_entropy(graph::Graph& graph, graph::Value logits,
+                                           graph::Value labels) const {
+  const auto smoothing = recipe_->text("loss.smoothing_over") == "all"
+                             ? graph::Smoothing::all_classes
+                             : graph::Smoothing::other_classes;
+  const auto epsilon = static_cast<float>(recipe_->number("loss.smoothing"));
+  return mean(graph, graph::cross_entropy(graph, logits, labels, epsilon, smoothing));
+}
+
+std::unique_ptr<data::Feed> LabelledImages::training_feed(const MakeSampler& sampler,
+                                                          Index per_label) const {
+  const auto seed = static_cast<std::uint64_t>(recipe_->integer("seed"));
+  if (problem_.dataset == nullptr) {
+    return std::make_unique<data::NoiseFeed>(options_.size, classes(), per_label, seed);
+  }
+  const data::Split& train = split("train");
+  return std::make_unique<data::TrainingFeed>(
+      train, sampler(train, recipe_->integer("batch"), seed), options_, seed);
+}
+
+data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split) const {
+  data::EvaluationOptions options{options_.size, options_.interpolation};
+  if (recipe_->has("image.crop_fraction")) {
+    options.crop_fraction = recipe_->number("image.crop_fraction");
+  }
+  return {split, Evaluator::kChunk, options};
+}
+
+}  // namespace lockstep::tasks

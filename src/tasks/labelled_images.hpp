@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/image_feeds.hpp"
+#include "lockstep/nn/layers.hpp"
+#include "lockstep/tasks/task.hpp"
+
+namespace lockstep::tasks {
+
+/// What tasks with one label an image share: input, augmentation, backbone and cross-entropy.
+class LabelledImages {
+ public:
+  /// As YAML text.
+  struct Defaults {
+    std::string size;
+    std::string interpolation;
+    std::string last_stride;
+    std::string smoothing_over;
+  };
+  static std::vector<config::Key> keys(const Defaults& defaults);
+
+  LabelledImages(const config::Recipe& recipe, const Problem& problem);
+
+  Index classes() const { return problem_.classes; }
+  /// Throws BadInput without that split.
+  const data::Split& split(const std::string& name) const;
+
+  /// Declares the image inputs, and gives the backbone's pooled features, fp32 [N, C].
+  graph::Value pooled_features(const nn::Scope& backbone) const;
+  static graph::Value labels(graph::Graph& graph);
+  /// The mean over the global batch.
+  graph::Value cross_entropy(graph::Graph& graph, graph::Value logits, graph::Value labels) const;
+
+  using MakeSampler =
+      std::function<std::unique_ptr<data::Sampler>(const data::Split&, Index, std::uint64_t)>;
+  /// `sampler` gets the split, the batch and the seed. Without a dataset the feed is noise, with
+  /// `per_label` neighbours sharing a label.
+  std::unique_ptr<data::Feed> training_feed(const MakeSampler& sampler, Index per_label) const;
+  data::EvaluationFeed evaluation_feed(const data::Split& split) const;
+
+ private:
+  const config::Recipe* recipe_;
+  Problem problem_;
+  data::TrainingOptions options_;
+};
+
+}  // namespace lockstep::tasks

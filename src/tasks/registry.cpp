@@ -1,0 +1,55 @@
+#include "tasks/registry.hpp"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/nn/optimizer.hpp"
+
+namespace lockstep::tasks {
+namespace {
+
+const std::vector<TaskKind>& kinds() {
+  static const std::vector<TaskKind> all{classify_task(), reid_task()};
+  return all;
+}
+
+const TaskKind& kind_named(const std::string& name) {
+  const auto kind = std::ranges::find(kinds(), name, &TaskKind::name);
+  if (kind == kinds().end()) {
+    throw BadInput("there is no task '{}'; the tasks are {}", name, fmt::join(task_names(), ", "));
+  }
+  return *kind;
+}
+
+}  // namespace
+
+std::vector<std::string> task_names() {
+  std::vector<std::string> names;
+  for (const TaskKind& kind : kinds()) names.push_back(kind.name);
+  return names;
+}
+
+std::vector<config::Key> task_keys(const std::string& name) {
+  std::vector<config::Key> keys = kind_named(name).keys();
+  std::ranges::move(nn::optimizer_keys(), std::back_inserter(keys));
+  return keys;
+}
+
+std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem) {
+  const TaskKind& kind = kind_named(recipe.text("task"));
+  if (problem.dataset != nullptr && problem.dataset->kind() != kind.name) {
+    throw BadInput("the recipe's task is {}, but the dataset is laid out for {}", kind.name,
+                   problem.dataset->kind());
+  }
+  return kind.make(recipe, problem);
+}
+
+Index typical_classes(const std::string& name) {
+  return kind_named(name).typical_classes;
+}
+
+}  // namespace lockstep::tasks

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/config/key.hpp"
+#include "lockstep/tasks/task.hpp"
+
+namespace lockstep::tasks {
+
+struct TaskKind {
+  std::string name;
+  Index typical_classes = 0;
+  std::vector<config::Key> (*keys)() = nullptr;
+  std::unique_ptr<Task> (*make)(const config::Recipe&, const Problem&) = nullptr;
+};
+
+template <class ConcreteTask>
+std::unique_ptr<Task> make_as(const config::Recipe& recipe, const Problem& problem) {
+  return std::make_unique<ConcreteTask>(recipe, problem);
+}
+
+TaskKind classify_task();
+TaskKind reid_task();
+
+}  // namespace lockstep::tasks

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <cmath>
+
+#include "tasks/labelled_images.hpp"
+#include "tasks/registry.hpp"
+#include "tasks/reid/ops/triplet.hpp"
+#include "tasks/reid/ranking.hpp"
+
+namespace lockstep::tasks {
+namespace {
+
+std::vector<config::Key> reid_keys() {
+  using config::number;
+  std::vector<config::Key> keys = LabelledImages::keys({.size = "[256, 128]",
+                                                        .interpolation = "bicubic",
+                                                        .last_stride = "1",
+                                                        .smoothing_over = "others"});
+  keys.insert(
+      keys.end(),
+      {config::text("sampler.kind", "naive",
+                    "naive uses images up, as fast-reid does on one GPU; random draws afresh.")
+           .one_of({"naive", "random"}),
+       config::integer("sampler.per_identity", "4", "Images of each identity in a batch.")
+           .at_least(1),
+       number("model.classifier_std", "0.01", "The deviation of the classifier's first weights.")
+           .at_least(0),
+       number("loss.cross_entropy.weight", "1", "Multiplies the cross-entropy.").at_least(0),
+       number("loss.triplet.weight", "1", "Multiplies the triplet loss; 0 leaves it out.")
+           .at_least(0),
+       number("loss.triplet.margin", "0.3", "Between the hardest positive and negative.")
+           .above(0)});
+  return keys;
+}
+
+void keep_direction(Index /*sample*/, std::span<const float> feature, std::span<float> unit) {
+  double squares = 0;
+  for (const double value : feature) squares += value * value;
+  const double factor = 1 / std::max(std::sqrt(squares), 1e-12);
+  std::ranges::transform(feature, unit.begin(),
+                         [&](float value) { return static_cast<float>(value * factor); });
+}
+
+reid::Identities identities_of(const data::Split& split) {
+  return {split.column("label"), split.column("camera")};
+}
+
+/// The Bag of Tricks model (Luo et al., 2019), with fast-reid's names.
+class Reid final : public Task {
+ public:
+  Reid(const config::Recipe& recipe, const Problem& problem)
+      : recipe_(&recipe), images_(recipe, problem) {}
+
+  std::vector<graph::Output> build_losses(graph::Graph& graph) const override {
+    const Model model = build(graph);
+    const graph::Value labels = LabelledImages::labels(graph);
+    const graph::Value logits = linear(graph, model.neck, model.classifier);
+    std::vector<graph::Output> terms{
+        {"cross_entropy", scale(graph, images_.cross_entropy(graph, logits, labels),
+                                setting("loss.cross_entropy.weight"))}};
+    if (setting("loss.triplet.weight") > 0) {
+      // On the global batch: the hardest pair is often on another rank.
+      const graph::Value features = gather(graph, model.pooled);
+      const graph::Value distances = reid::pairwise_distances(graph, features);
+      const graph::Value triplets = reid::hardest_triplets(graph, distances, gather(graph, labels),
+                                                           setting("loss.triplet.margin"));
+      terms.push_back(
+          {"triplet", scale(graph, mean(graph, triplets), setting("loss.triplet.weight"))});
+    }
+    return terms;
+  }
+
+  std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
+    return {{"features", build(graph).neck}};
+  }
+
+  std::unique_ptr<data::Feed> training_feed() const override {
+    const Index per_identity = recipe_->integer("sampler.per_identity");
+    if (setting("loss.triplet.weight") > 0 && recipe_->integer("batch") <= per_identity) {
+      throw BadInput(
+          "a batch of {} holds one identity, so the triplet loss has no negative; raise batch or "
+          "lower sampler.per_identity ({})",
+          recipe_->integer("batch"), per_identity);
+    }
+    const auto order = recipe_->text("sampler.kind") == "naive" ? data::IdentityOrder::naive
+                                                                : data::IdentityOrder::random;
+    const auto sampler = [&](const data::Split& train, Index batch, std::uint64_t seed) {
+      return data::identity_sampler(train.column("label"), batch, per_identity, order, seed);
+    };
+    return images_.training_feed(sampler, per_identity);
+  }
+
+  void check_evaluation() const override {
+    reid::check_matchable(identities_of(images_.split("query")),
+                          identities_of(images_.split("gallery")));
+  }
+
+  Metrics evaluate(Evaluator& evaluator) const override {
+    const auto embed = [&](const std::string& name) {
+      const data::Split& split = images_.split(name);
+      return reid::Embedded{evaluator.predict(images_.evaluation_feed(split), split.size(),
+                                              "features", 0, keep_direction),
+                            identities_of(split)};
+    };
+    const reid::Embedded queries = embed("query");
+    const reid::Embedded gallery = embed("gallery");
+    return reid::rank_gallery(evaluator.world(), evaluator.arena(), queries, gallery);
+  }
+
+  double score(const Metrics& metrics) const override {
+    return (metrics.at("rank1") + metrics.at("mAP")) / 2;
+  }
+
+  std::string pretrained_name(const std::string& name) const override {
+    return name.starts_with("fc.") ? "" : "backbone." + name;
+  }
+  bool is_head(const std::string& name) const override { return name.starts_with("heads."); }
+
+ private:
+  struct Model {
+    graph::Value pooled;
+    graph::Value neck;
+    graph::Value classifier;
+  };
+
+  Model build(graph::Graph& graph) const {
+    const nn::Scope model(graph);
+    const nn::Scope heads = model / "heads";
+    const graph::Value pooled = images_.pooled_features(model / "backbone");
+    return {
+        pooled, nn::batch_norm(heads / "bottleneck" / 0, pooled, nn::Shift::zero),
+        heads.variable("weight", {images_.classes(), heads.channels(pooled)}, graph::Role::weight,
+                       graph::Init::normal(recipe_->number("model.classifier_std")))};
+  }
+
+  float setting(std::string_view key) const { return static_cast<float>(recipe_->number(key)); }
+
+  const config::Recipe* recipe_;
+  LabelledImages images_;
+};
+
+}  // namespace
+
+TaskKind reid_task() {
+  return {.name = "reid", .typical_classes = 751, .keys = reid_keys, .make = make_as<Reid>};
+}
+
+}  // namespace lockstep::tasks
