@@ -154,7 +154,8 @@ void sum_columns_cpu(const Queue& queue, const ColumnExtent& extent, const Funct
   constexpr int kSums = Functor::kSums;
   const Index tiles = ceil_div(extent.rows, kCpuTileRows);
   const Index columns = extent.columns;
-  const bool large = extent.groups * extent.rows * columns > kParallelWork;
+  // nvcc does not see its use in the pragma.
+  [[maybe_unused]] const bool large = extent.groups * extent.rows * columns > kParallelWork;
 #pragma omp parallel num_threads(queue.threads) if (large)
   {
 #pragma omp for
