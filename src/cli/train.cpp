@@ -32,7 +32,7 @@ Command train_command() {
           {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
       }),
       .example =
-          "mpirun -np 2 lockstep train inputs/reid/small.yaml --data market --out outputs/small",
+          "mpirun -np 4 lockstep train inputs/reid/small.yaml --data market --out outputs/small",
       .run = train,
       .stops_itself = true,
   };

@@ -52,8 +52,8 @@ Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Set
   }
   for (const Key& key : keys) {
     if (key.fallback == kRequired && !has(key.name)) {
-      throw BadInput("The recipe lacks {}, which must be {}. {}", key.name, expectation(key),
-                     key.help);
+      throw BadInput("The recipe lacks {0}. Add a line `{0}: ...` with {1}.", key.name,
+                     expectation(key));
     }
   }
 }

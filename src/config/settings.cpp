@@ -104,6 +104,29 @@ class Flattener {
   std::size_t items_ = 0;
 };
 
+/// Looks first for the causes that cannot be seen, which the parser meets some lines later.
+[[noreturn]] void refuse_syntax(const std::string& yaml, std::string_view source,
+                                const YAML::Exception& error) {
+  constexpr std::size_t kShownBytes = 80;
+  std::istringstream lines(yaml);
+  std::string line;
+  for (int number = 1; number <= error.mark.line + 1 && std::getline(lines, line); ++number) {
+    const std::string code = line.substr(0, line.find('#'));
+    const std::size_t start = code.find_first_not_of(" \t");
+    if (start != std::string::npos && code.find('\t') < start) {
+      throw BadInput("{}:{}: this line is indented with a tab. YAML needs spaces.", source, number);
+    }
+    if (code.find("\u00A0") != std::string::npos) {
+      throw BadInput("{}:{}: this line holds a no-break space (U+00A0). Type a plain one.", source,
+                     number);
+    }
+  }
+  throw BadInput(
+      "{}:{}: not valid YAML ({}) at '{}'. Check brackets, quotes and indentation, and "
+      "put a space after each colon.",
+      source, error.mark.line + 1, error.msg, line.substr(0, kShownBytes));
+}
+
 std::string_view trimmed(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   while (text.ends_with(' ')) text.remove_suffix(1);
@@ -127,10 +150,7 @@ Settings parse_yaml(const std::string& yaml, std::string_view source) {
     }
     return Flattener(source).flatten(root);
   } catch (const YAML::Exception& error) {
-    throw BadInput(
-        "{}:{}: not valid YAML ({}). Check brackets and quotes, put a space after each "
-        "colon, and indent with spaces.",
-        source, error.mark.line + 1, error.msg);
+    refuse_syntax(yaml, source, error);
   }
 }
 

@@ -110,7 +110,7 @@ std::string hint(const Key& key, const Value& value) {
 std::string quoted_if_needed(const std::string& text) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
-           std::string_view("_-./").find(char(letter)) != std::string_view::npos;
+           std::string_view("_-./").find(static_cast<char>(letter)) != std::string_view::npos;
   };
   const bool opens_as_word =
       !text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/');

@@ -137,6 +137,7 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
   }
   {
     const std::scoped_lock lock(mutex_);
+    saved_step_ = start.history.step;
     run_ = std::move(start);
     job_ = std::move(job);
   }
@@ -172,6 +173,7 @@ void RunFolder::save(const char* name, NamedTensors state) {
   io::Hdf5Writer file = checkpoint.encode();
   require_claim();
   file.save(path_ / name, path_ / variant(name, "previous"));
+  saved_step_ = checkpoint.history.step;
   {
     const std::scoped_lock lock(mutex_);
     run_.history.fingerprint = checkpoint.history.fingerprint;
@@ -202,6 +204,7 @@ void RunFolder::end_in_failure(const std::string& message) noexcept {
   try {
     if (!job_) return;
     log_->record("error: " + message);
+    if (!fingerprint().empty()) log_->info("The checkpoint of step {} stands.", saved_step_);
     {
       const std::scoped_lock lock(mutex_);
       job_->failure = message;

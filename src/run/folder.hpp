@@ -60,6 +60,7 @@ class RunFolder {
   bool created_;
   std::optional<Claim> claim_;
   bool checkpoint_damaged_ = false;
+  Index saved_step_ = 0;
 
   /// Guards what follows against the heartbeat thread, which only reads run_ and job_.
   std::mutex mutex_;

@@ -56,18 +56,6 @@ std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
   return cuda ? device::open_cuda(job.world->local_rank()) : device::open_cpu({.threads = threads});
 }
 
-DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info) {
-  const std::string& word = recipe.text("precision");
-  if (word == "auto") return info.native_dtype;
-  std::string offered;
-  for (const DType dtype : info.dtypes) {
-    if (precision_name(dtype) == word) return dtype;
-    offered += fmt::format("{} or ", precision_name(dtype));
-  }
-  throw BadInput("{}: precision {} cannot be used on this device ({}). Use {}auto.",
-                 recipe.origin("precision"), word, info.model, offered);
-}
-
 void warn_of_binding(const Job& job) {
   // A core may have two hardware threads.
   const auto [own, offered] = cpu_binding();
@@ -98,6 +86,18 @@ bool ranks_are_alike(const Job& job, const Facts& platform) {
 }
 
 }  // namespace
+
+DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info) {
+  const std::string& word = recipe.text("precision");
+  if (word == "auto") return info.native_dtype;
+  std::string offered;
+  for (const DType dtype : info.dtypes) {
+    if (precision_name(dtype) == word) return dtype;
+    offered += fmt::format("{} or ", precision_name(dtype));
+  }
+  throw BadInput("{}: precision {} cannot be used on this device ({}). Use {}auto.",
+                 recipe.origin("precision"), word, info.model, offered);
+}
 
 int Hardware::loader_threads() const {
   // On the CPU, loading competes with the model, which needs far more time.

@@ -23,6 +23,9 @@ struct Hardware {
   int loader_threads() const;
 };
 
+/// Throws BadInput if the device cannot train in the recipe's precision.
+DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info);
+
 /// Collective. Says what it chose, and warns of what will be slow or not exact.
 Hardware choose_hardware(const Job& job, const config::Recipe& recipe);
 

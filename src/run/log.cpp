@@ -15,6 +15,7 @@ namespace lockstep::run {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr int kNarrowestBar = 10;
 constexpr double kSecondsBetweenBars = 0.2;
 
 /// Plain progress lines thin out as a job ages, so that a week's log stays readable.
@@ -26,9 +27,15 @@ double seconds_between_lines(double age) {
 std::string bar(double fraction, const std::string& text, int columns) {
   const int room = columns - 1;
   const int width = std::min(30, room - static_cast<int>(text.size()) - 3);
-  if (width < 5) return text.substr(0, room);
-  const int filled = static_cast<int>(std::clamp(fraction, 0.0, 1.0) * width);
-  return fmt::format("[{}{}] {}", std::string(filled, '#'), std::string(width - filled, '.'), text);
+  const auto filled = [&](int whole) {
+    return static_cast<int>(std::clamp(fraction, 0.0, 1.0) * whole);
+  };
+  if (width >= kNarrowestBar) {
+    return fmt::format("[{:.<{}}] {}", std::string(filled(width), '#'), width, text);
+  }
+  // The text itself becomes the bar, in reverse video.
+  const std::string line = fmt::format("{:<{}}", text.substr(0, room), room);
+  return "\x1b[7m" + line.substr(0, filled(room)) + "\x1b[0m" + line.substr(filled(room));
 }
 
 }  // namespace

@@ -25,12 +25,12 @@ void require_finite(const StepResult& result, Index step) {
 
 }  // namespace
 
-Loop::Loop(const Parts& parts, const Position& start, const Progress& progress)
+Loop::Loop(const Parts& parts, const Position& start, Progress progress)
     : parts_(parts),
       world_(parts.job->world),
       log_(parts.job->log),
       at_(start),
-      progress_(progress) {}
+      progress_(std::move(progress)) {}
 
 Ending Loop::run(std::optional<Index> stop_after) {
   share_timing();

@@ -40,7 +40,7 @@ class Loop {
     RunFolder* folder;
   };
 
-  Loop(const Parts& parts, const Position& start, const Progress& progress);
+  Loop(const Parts& parts, const Position& start, Progress progress);
 
   /// However it ends, short of an error, the checkpoint is then that of `step()`.
   Ending run(std::optional<Index> stop_after);

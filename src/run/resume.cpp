@@ -34,7 +34,8 @@ std::string fact(const Facts& facts, const std::string& name) {
 
 }  // namespace
 
-bool adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job, Log& log) {
+Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
+                    Log& log) {
   History& history = checkpoint.history;
   Circumstances& before = checkpoint.circumstances;
   auto changes = differences(parse_recipe(history.recipe, "the recipe in " + name), *job.recipe);
@@ -43,7 +44,7 @@ bool adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Success
     changes.push_back(
         fmt::format("dataset: {} -> {}", before.dataset_hash, job.circumstances.dataset_hash));
   }
-  if (changes.empty()) return false;
+  if (changes.empty()) return Change::none;
   if (!job.accept_changes) {
     throw BadInput(
         "{} was trained to step {} with another recipe or dataset:{}\n"
@@ -58,8 +59,8 @@ bool adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Success
         name, history.step, job.schedule->steps());
   }
   log.info("Accepting changes after step {}:{}", history.step, indented(changes));
-  if (!std::ranges::all_of(changes, is_of_the_schedule) ||
-      !had_the_same_rates(history.train, *job.schedule)) {
+  const bool only_schedule = std::ranges::all_of(changes, is_of_the_schedule);
+  if (!only_schedule || !had_the_same_rates(history.train, *job.schedule)) {
     log.warn("The run is not exact: the new recipe alone would not give these weights.");
     history.exact = false;
   }
@@ -68,7 +69,7 @@ bool adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Success
   history.recipe = job.recipe->yaml();
   before.dataset_hash = job.circumstances.dataset_hash;
   before.class_names = job.circumstances.class_names;
-  return true;
+  return only_schedule ? Change::schedule : Change::substance;
 }
 
 void adopt_platform(Checkpoint& checkpoint, const Facts& platform, Log& log) {

@@ -15,9 +15,18 @@ struct Successor {
   bool accept_changes = false;
 };
 
-/// Makes the checkpoint of run `name` the successor's, and returns whether recipe or dataset have
-/// changed. Throws BadInput, showing the difference, for changes that are not accepted.
-bool adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job, Log& log);
+enum class Change {
+  none,
+  /// Only to length, rates or intervals.
+  schedule,
+  /// To something that an evaluation may depend on.
+  substance,
+};
+
+/// Makes the checkpoint of run `name` the successor's. Throws BadInput, showing the difference, for
+/// changes to recipe or dataset that are not accepted.
+Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
+                    Log& log);
 
 /// Likewise for the platform, whose changes cost only exactness.
 void adopt_platform(Checkpoint& checkpoint, const Facts& platform, Log& log);

@@ -80,11 +80,12 @@ class Training {
       return {};
     }
     origin_ = std::move(*found);
-    const bool changed =
+    const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
     History& history = origin_.history;
-    const Position position{history.step, history.eval.ends_at(history.step)};
-    if (!changed && report_if_idle(position)) return {.has_work = false};
+    const Position position{history.step,
+                            history.eval.ends_at(history.step) && change != Change::substance};
+    if (change == Change::none && report_if_idle(position)) return {.has_work = false};
     adopt_platform(origin_, now.platform, log());
     history.exact = history.exact && hardware_.exact;
     return {.position = position, .resumes = true};

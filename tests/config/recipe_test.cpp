@@ -120,6 +120,9 @@ TEST(Recipe, MalformedYamlIsRefused) {
   EXPECT_THAT(reading("batch: 1\nimage.size: [1"), throws_with<BadInput>("not valid YAML"));
   EXPECT_THAT(reading("- batch"), throws_with<BadInput>("recipe:1", "`key: value`"));
   EXPECT_THAT(reading("batch: 1\n---\nsteps: 2"), throws_with<BadInput>("recipe:3", "second"));
+  EXPECT_THAT(reading("image:\n\tsize: [1, 1]\nmodel:\n\tweights: a"),
+              throws_with<BadInput>("recipe:2", "tab"));
+  EXPECT_THAT(reading("batch:\u00A01\nsteps: 2"), throws_with<BadInput>("recipe:1", "U+00A0"));
   EXPECT_THROW(read(","), BadInput);
   EXPECT_EQ(read("---\nbatch: 1\n...\n").integer("batch"), 1);
 }

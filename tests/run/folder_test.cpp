@@ -1,0 +1,202 @@
+#include "run/folder.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <future>
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lockstep/run/recipe.hpp"
+
+#include "run/resume.hpp"
+#include "support/temp_dir.hpp"
+#include "support/throws.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using testing::throws_with;
+
+constexpr const char* kForeignClaim = ".claim+elsewhere+42+7+node9";
+
+NamedTensors state_of(float weight, float moment = 0) {
+  return {{"model/fc.weight", Tensor::from_floats({1, 1}, std::vector{weight})},
+          {"optimizer/moment", Tensor::from_floats({}, std::vector{moment})}};
+}
+
+class Folder : public ::testing::Test {
+ protected:
+  void remove_claims() const {
+    for (const auto& entry : fs::directory_iterator(dir_.path())) {
+      if (entry.path().filename().string().starts_with(".claim")) fs::remove(entry);
+    }
+  }
+
+  testing::TempDir dir_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> screen_{std::tmpfile(), &std::fclose};
+  Log log_{screen_.get()};
+};
+
+TEST_F(Folder, ACheckpointComesBackAsItWasSaved) {
+  Checkpoint saved{.history = {.step = 2, .exact = false, .recipe = "task: reid\n"},
+                   .circumstances = {"hash", {"cat", "Käfer"}, {{"build", "1"}}},
+                   .best_score = 0.5,
+                   .state = state_of(1, 2)};
+  saved.history.train.append(1, {{"loss", 3}, {"lr", 4}});
+  saved.history.eval.append(1, {{"top1", 0.25}});
+  saved.history.eval.append(2, {{"top1", 0.5}, {"top5", 1}});
+  saved.encode().save(dir_ / "a.h5");
+
+  const Checkpoint read = Checkpoint::read(dir_ / "a.h5");
+  EXPECT_EQ(read.state, saved.state);
+  EXPECT_THAT(read.history.eval.columns.at("top5"), ElementsAre(::testing::IsNan(), 1));
+  read.encode().save(dir_ / "b.h5");
+  EXPECT_TRUE(testing::contents_of(dir_ / "a.h5") == testing::contents_of(dir_ / "b.h5"));
+}
+
+TEST_F(Folder, TheFingerprintIsOfTheModelAlone) {
+  EXPECT_EQ(fingerprint(state_of(1, 2)), fingerprint(state_of(1, 3)));
+  EXPECT_NE(fingerprint(state_of(0.0F)), fingerprint(state_of(-0.0F)));
+}
+
+TEST_F(Folder, AStateThatIsNotFiniteIsNeverSaved) {
+  RunFolder folder(dir_.path(), log_);
+  folder.begin({}, {}, false);
+  folder.save(kCheckpointFile, state_of(1));
+  folder.record_step(1, {});
+  EXPECT_THAT([&] { folder.save(kCheckpointFile, state_of(1, INFINITY)); },
+              throws_with<Failure>("step 1", "optimizer/moment"));
+  EXPECT_EQ(Checkpoint::read(dir_ / kCheckpointFile).state, state_of(1));
+}
+
+TEST_F(Folder, OnlyAHigherScoreIsBetter) {
+  RunFolder folder(dir_.path(), log_);
+  folder.begin({.best_score = 0.5}, {}, false);
+  EXPECT_FALSE(folder.record_evaluation({}, 0.5));
+  EXPECT_TRUE(folder.record_evaluation({}, 0.7));
+  EXPECT_FALSE(folder.record_evaluation({}, 0.6));
+}
+
+TEST_F(Folder, ADamagedCheckpointNeverDisplacesTheSoundOne) {
+  Checkpoint{.state = state_of(1)}.encode().save(dir_ / "checkpoint.previous.h5");
+  dir_.write(kCheckpointFile, "half a file");
+  RunFolder folder(dir_.path(), log_);
+  folder.begin(folder.read_checkpoint().value_or(Checkpoint()), {}, false);
+  folder.save(kCheckpointFile, state_of(2));
+  EXPECT_EQ(Checkpoint::read(dir_ / "checkpoint.previous.h5").state, state_of(1));
+  EXPECT_EQ(testing::contents_of(dir_ / "checkpoint.damaged.h5"), "half a file");
+}
+
+TEST_F(Folder, ANewerFormatIsNotTakenForDamage) {
+  io::Hdf5Writer file = Checkpoint{.state = state_of(1)}.encode();
+  file.save(dir_ / "checkpoint.previous.h5");
+  io::Hdf5Writer newer = Checkpoint{.state = state_of(2)}.encode();
+  newer.set_attribute("/", "format_version", kFormatVersion + 1);
+  newer.save(dir_ / kCheckpointFile);
+  EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
+              throws_with<BadInput>("Update Lockstep"));
+}
+
+TEST_F(Folder, ABestModelWithoutItsCheckpointIsNotOverwritten) {
+  dir_.write(kBestFile, "a week's work");
+  EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
+              throws_with<BadInput>("best.h5", "--restart"));
+}
+
+TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
+  RunFolder folder(dir_.path(), log_);
+  folder.begin({}, {}, false);
+  log_.info("before");
+  remove_claims();
+  log_.info("after");
+  EXPECT_THAT([&] { folder.save(kCheckpointFile, state_of(1)); },
+              throws_with<Failure>("lost its claim"));
+  folder.end_in_failure("lost");
+  EXPECT_FALSE(fs::exists(dir_ / kCheckpointFile));
+  EXPECT_EQ(io::Hdf5Reader(dir_ / kResultsFile).attribute<std::string>("/", "status"), "running");
+  EXPECT_THAT(testing::contents_of(dir_ / "log.txt"),
+              AllOf(HasSubstr("before"), Not(HasSubstr("after"))));
+}
+
+TEST_F(Folder, AnotherHostsClaimHoldsWhileItIsRenewed) {
+  const fs::path claim = dir_.write(kForeignClaim, "");
+  std::atomic<bool> alive = true;
+  const auto renewing = std::async(std::launch::async, [&] {
+    for (; alive; std::this_thread::sleep_for(20ms))
+      fs::last_write_time(claim, fs::file_time_type::clock::now());
+  });
+  EXPECT_THAT([&] { Claim(dir_.path(), log_); }, throws_with<BadInput>("process 42 on node9"));
+  alive = false;
+  renewing.wait();
+  const Claim successor(dir_.path(), log_, {.expiry = 300ms});
+  EXPECT_FALSE(fs::exists(claim));
+}
+
+TEST_F(Folder, AnExpiredClaimIsNotWaitedFor) {
+  fs::last_write_time(dir_.write(kForeignClaim, ""), fs::file_time_type::clock::now() - 25h);
+  EXPECT_TRUE(Claim(dir_.path(), log_, {.expiry = 24h}).renew());
+}
+
+TEST_F(Folder, JobsThatComeAtOnceNeverOverlap) {
+  const auto take_turn = [&] {
+    const Claim claim(dir_.path(), log_, {.grace = 1h});
+    const bool alone = fs::create_directory(dir_ / "inside");
+    std::this_thread::sleep_for(20ms);
+    return alone && fs::remove(dir_ / "inside") && claim.renew();
+  };
+  std::vector<pid_t> jobs(6);
+  for (pid_t& job : jobs) {
+    job = fork();
+    if (job == 0) _exit(take_turn() ? 0 : 1);
+  }
+  for (const pid_t job : jobs) {
+    int status = -1;
+    waitpid(job, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+}
+
+TEST_F(Folder, AnotherPlatformCostsExactnessForGood) {
+  log_.copy_to(dir_ / "log.txt", [] { return true; });
+  const Facts first = {{"build", "1"}, {"cuDNN", "9.1"}};
+  Checkpoint checkpoint{.circumstances = {.platform = first}};
+  adopt_platform(checkpoint, first, log_);
+  EXPECT_TRUE(checkpoint.history.exact);
+  adopt_platform(checkpoint, {{"build", "1"}}, log_);
+  EXPECT_FALSE(checkpoint.history.exact);
+  EXPECT_THAT(testing::contents_of(dir_ / "log.txt"), HasSubstr("cuDNN: 9.1 -> (none)"));
+  adopt_platform(checkpoint, first, log_);
+  EXPECT_FALSE(checkpoint.history.exact);
+}
+
+TEST_F(Folder, AcceptedChangesStayExactOnlyIfThePastIsTheSame) {
+  const auto exact_after = [&](const std::string& change) {
+    const std::string yaml = "task: reid\nsteps: 10\noptimizer.lr: 0.5";
+    Checkpoint checkpoint{.history = {.step = 2, .recipe = yaml}};
+    for (const Index step : {1, 2}) checkpoint.history.train.append(step, {{"lr", 0.5}});
+    const config::Recipe recipe = parse_recipe(yaml, "test", {change});
+    const Schedule schedule(recipe, 1000);
+    EXPECT_NE(adopt_recipe(checkpoint, "run", {&recipe, &schedule, {}, true}, log_), Change::none);
+    return checkpoint.history.exact;
+  };
+  EXPECT_TRUE(exact_after("steps=20"));
+  EXPECT_TRUE(exact_after("checkpoint_every=5"));
+  EXPECT_FALSE(exact_after("schedule.kind=cosine"));
+  EXPECT_FALSE(exact_after("seed=1"));
+  EXPECT_THAT([&] { exact_after("steps=1"); }, throws_with<BadInput>("beyond"));
+}
+
+TEST(Words, ControlCharactersAreSpeltOut) {
+  EXPECT_EQ(printable("a\x1b[2J\r\n\xc2\x9b"
+                      "é§"),
+            "a\\x1b[2J\\x0d\n\\x9bé§");
+}
+
+}  // namespace
+}  // namespace lockstep::run
