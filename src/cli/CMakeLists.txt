@@ -3,9 +3,6 @@ find_package(nlohmann_json REQUIRED)
 
 lockstep_part(cli PUBLIC lockstep::tools PRIVATE Boost::program_options nlohmann_json::nlohmann_json)
 
-if(NOT EXISTS "${PROJECT_SOURCE_DIR}/src/run/trainer.cpp")
-  return()
-endif()
 add_executable(lockstep main.cpp)
 target_include_directories(lockstep PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lockstep PRIVATE lockstep::cli)

@@ -1,7 +1,7 @@
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 
-lockstep_part(run PUBLIC $<TARGET_NAME_IF_EXISTS:lockstep::tasks> lockstep::data lockstep::comm lockstep::config lockstep::io
+lockstep_part(run PUBLIC lockstep::tasks lockstep::data lockstep::comm lockstep::config lockstep::io
                   PRIVATE spdlog::spdlog Threads::Threads)
 
 set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -107,7 +107,14 @@ class Training {
     if (start.resumes) {
       NamedTensors state = std::exchange(origin_.state, {});
       broadcast(*job_->world, state);
-      trainer.restore(state);
+      try {
+        trainer.restore(state);
+      } catch (const BadInput& error) {
+        throw BadInput(
+            "The checkpoint in {} does not fit this recipe and dataset: {}\nAdd --restart "
+            "instead, or choose another --out.",
+            name(), error.what());
+      }
     } else if (recipe_.text("model.weights") != kNoWeights) {
       load_weights(*job_, recipe_.text("model.weights"), trainer);
     }

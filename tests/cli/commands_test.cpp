@@ -1,5 +1,7 @@
 // What the commands say, write and refuse.
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
@@ -43,7 +45,7 @@ TEST_F(Commands, TheManualListsEveryKeyAndOption) {
 
 TEST_F(Commands, BadInputIsRefusedAndLeavesNothing) {
   dir_.write("typo.yaml", "task: reid\nsteps: 1\noptimiser:\n  lr: 1\n");
-  dir_.write("endless.yaml", "task: reid\n");
+  dir_.write("endless.yaml", "task: reid\nbatch: 16\n");
   const Words rest = {"--data", "data", "--out", "run"};
   const std::vector<std::pair<Words, Words>> cases = {
       {{}, {"A command is missing"}},
@@ -69,6 +71,8 @@ TEST_F(Commands, BadInputIsRefusedAndLeavesNothing) {
       {training("run") + set({"lanes=5"}), {"lanes=4"}},
       {training("run") + set({"batch=\x1b[2J{}"}), {"'\\x1b[2J{}'"}},
       {training("run") + set({"model.weights=absent.safetensors"}), {"absent.safetensors"}},
+      {training("run") + set({"model.weights=nobody/nothing"}),
+       {"nobody/nothing", "HF_HUB_OFFLINE"}},
       {evaluating("recipe.yaml", "run"), {"names no weights"}},
       {evaluating("data", "run"), {"holds no checkpoint.h5"}},
       {evaluating("data", "recipe.yaml"), {"exists", "Choose another name"}},
@@ -218,6 +222,16 @@ class Classifier : public Workspace {
  protected:
   Classifier() : Workspace("classify") {}
 };
+
+TEST_F(Classifier, KeepsItsFirstBestEvaluationAcrossAResume) {
+  const Words options = set({"steps=30", "eval_every=2"});
+  ASSERT_THAT(train("run", options + Words{"--stop-after", "29"}), succeeds());
+  ASSERT_THAT(train("run", options), succeeds());
+  const std::vector<double> top1 = open("run/results.h5").read_array<double>("eval/top1");
+  const Index best = 2 * (std::ranges::max_element(top1) - top1.begin() + 1);
+  ASSERT_LT(best, 30) << "a model that peaks at the end cannot tell the best from the latest";
+  EXPECT_EQ(open("run/best.h5").attribute<Index>("/", "step"), best);
+}
 
 TEST_F(Classifier, IsNotEvaluatedOnOtherClasses) {
   ASSERT_THAT(train("run", set({"steps=1"})), succeeds());

@@ -41,7 +41,8 @@ TEST_P(Promise, HoldsForAwkwardSizes) {
 TEST_P(Promise, HoldsWithOneImageInALaneAndRanksWithNothingToEvaluate) {
   std::filesystem::remove_all(dir_ / "data");
   const DatasetShape tiny{.classes = 3, .images = 5, .test_images = 1};
-  GetParam() == "reid" ? write_market(dir_ / "data", tiny) : write_class_folders(dir_ / "data", tiny);
+  GetParam() == "reid" ? write_market(dir_ / "data", tiny)
+                       : write_class_folders(dir_ / "data", tiny);
   expect_same_on({5}, set({"batch=12", "lanes=12", "steps=3"}));
 }
 

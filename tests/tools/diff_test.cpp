@@ -16,7 +16,7 @@ class Diff : public ::testing::Test {
     for (const Index step : {1, 2, 3}) a_.history.train.append(step, {{"loss", 1}, {"lr", 0}});
     a_.history.eval.append(3, {{"mAP", NAN}});
     a_.model = {{"bias", Tensor::zeros(DType::f32, {2})},
-               {"weight", Tensor::zeros(DType::f32, {2})}};
+                {"weight", Tensor::zeros(DType::f32, {2})}};
     b_ = a_;
   }
 
