@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/half.hpp"
@@ -31,6 +32,20 @@ struct Array {
   LOCKSTEP_HD T& operator[](Index i) { return items[i]; }
   LOCKSTEP_HD const T& operator[](Index i) const { return items[i]; }
 };
+
+#ifndef __CUDA_ARCH__
+/// Copied as one register. GCC copies a plain array in halves, and loading it whole then stalls.
+template <>
+struct Array<float, kWide> {
+  using Register = float __attribute__((vector_size(kWide * sizeof(float)), aligned(16)));
+  Register items;
+
+  LOCKSTEP_HD float& operator[](Index i) { return reinterpret_cast<float*>(&items)[i]; }
+  LOCKSTEP_HD const float& operator[](Index i) const {
+    return reinterpret_cast<const float*>(&items)[i];
+  }
+};
+#endif
 
 template <int W>
 using Pack = Array<float, W>;
@@ -62,22 +77,23 @@ struct alignas(sizeof(T) * W < 16 ? sizeof(T) * W : 16) Stored : Array<T, W> {};
 
 /// The CPU would forgive a misaligned pack, and the GPU would not.
 template <int W, class T>
-LOCKSTEP_HD void require_aligned([[maybe_unused]] const T* address) {
-#ifndef __CUDA_ARCH__
+[[gnu::always_inline]] inline void require_aligned(const T* address) {
   if (W > 1 && reinterpret_cast<std::uintptr_t>(address) % alignof(Stored<T, W>) != 0) {
     __builtin_trap();
   }
-#endif
 }
 
 }  // namespace detail
 
 template <int W, class T>
 LOCKSTEP_HD Pack<W> load(const T* address) {
-  detail::require_aligned<W>(address);
 #ifdef __CUDA_ARCH__
   const auto stored = *reinterpret_cast<const detail::Stored<T, W>*>(address);
 #else
+  if constexpr (std::is_same_v<Array<T, W>, Pack<kWide> >) {
+    return {*reinterpret_cast<const Pack<kWide>::Register*>(address)};
+  }
+  detail::require_aligned<W>(address);
   const T* stored = address;
 #endif
   return generate<W>([&](int i) { return to_float(stored[i]); });
@@ -85,10 +101,14 @@ LOCKSTEP_HD Pack<W> load(const T* address) {
 
 template <int W, class T>
 LOCKSTEP_HD void store(T* address, const Pack<W>& pack) {
-  detail::require_aligned<W>(address);
 #ifdef __CUDA_ARCH__
   detail::Stored<T, W> stored;
 #else
+  if constexpr (std::is_same_v<Array<T, W>, Pack<kWide> >) {
+    *reinterpret_cast<Pack<kWide>::Register*>(address) = pack.items;
+    return;
+  }
+  detail::require_aligned<W>(address);
   T* stored = address;
 #endif
   LOCKSTEP_SIMD

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "lockstep/device/kernels/blocks.hpp"
 
@@ -134,16 +135,20 @@ void sum_columns_gpu(const Queue& queue, const ColumnExtent& extent, const Funct
                  {functor, partials, extent.columns}, rest, whole, nullptr});
 }
 
+/// Unrolled, so that the terms stay in registers.
+template <int W, class Terms, std::size_t... K>
+[[gnu::always_inline]] inline void add_terms(const Terms& terms, float* sums, Index columns,
+                                             std::index_sequence<K...> /*each*/) {
+  (store(sums + K * columns, load<W>(sums + K * columns) + terms[K]), ...);
+}
+
 template <int W, class Functor>
 void sum_tile(const Functor functor, Index group, Range rows, Index columns, float* sums) {
   std::fill_n(sums, Functor::kSums * columns, 0.0F);
   for (Index row = rows.begin; row < rows.end; ++row) {
     for (Index column = 0; column < columns; column += W) {
       const auto terms = functor.template terms<W>(group, row, column);
-      for (int k = 0; k < Functor::kSums; ++k) {
-        float* sum = sums + k * columns + column;
-        store(sum, load<W>(sum) + terms[k]);
-      }
+      add_terms<W>(terms, sums + column, columns, std::make_index_sequence<Functor::kSums>());
     }
   }
 }
