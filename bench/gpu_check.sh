@@ -61,7 +61,8 @@ bench_options=() peer_options=(--modes "${modes:-graph}")
 if [[ $device == cuda ]]; then
   export LOCKSTEP_REQUIRE_CUDA=1
 else
-  common+=(--set model.backbone=resnet18 --set "image.size=[32,32]" --set batch=32 --threads 1)
+  common+=(--set model.backbone=resnet18 --set "image.size=[32,32]" --set batch=16 --threads 1)
+  steps=4 stop_step=2
   bench_options=(--steps 2 --warmup 1)
   peer_options=(--modes "${modes:-tuned}" --batch 2)
 fi
@@ -84,10 +85,10 @@ failures=0
 
 # check NAME COMMAND...: prints one line, and the end of the log if the command fails.
 check() {
-  local name=$1 log=$out/${1//[^[:alnum:]]/-}.log began=$SECONDS verdict=ok
+  local title=$1 log=$out/${1//[^[:alnum:]]/-}.log began=$SECONDS verdict=ok
   shift
   "$@" >"$log" 2>&1 </dev/null || verdict=FAILED
-  printf '%-7s%4d s  %s\n' "$verdict" $((SECONDS - began)) "$name"
+  printf '%-7s%4d s  %s\n' "$verdict" $((SECONDS - began)) "$title"
   if [[ $verdict == FAILED ]]; then
     failures=$((failures + 1))
     tail -n 25 "$log" | sed 's/^/    /'
