@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/base/random.hpp"
+#include "lockstep/base/tree.hpp"
+#include "lockstep/graph/lane_tree.hpp"
+
+#include "graph/models.hpp"
+#include "support/thread_ranks.hpp"
+#include "support/throws.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using graph::Graph;
+using graph::Value;
+
+float sum_in_tree(std::span<const float> parts) {
+  if (parts.size() == 1) return parts[0];
+  const std::size_t left = (parts.size() + 1) / 2;
+  return sum_in_tree(parts.first(left)) + sum_in_tree(parts.subspan(left));
+}
+
+TEST(Promise, SumsFollowTheLaneTreeOnAnyRanks) {
+  for (const Index lanes : {1, 2, 5, 8, 11, 24, 37}) {
+    // With x = 1 and a sample a lane, the lanes' parts of both the loss and w's gradient are known.
+    std::vector<float> factors(lanes);
+    Random random(1, lanes, 0, "test");
+    std::ranges::generate(factors,
+                          [&] { return random.normal() * std::exp(8 * random.uniform()); });
+    std::vector<float> parts = factors;
+    for (float& part : parts) part *= 1 / static_cast<float>(lanes);
+    const float expected = sum_in_tree(parts);
+
+    const Model model = [](Graph& g) {
+      const Value weight = g.variable({"w", {1, 1}, graph::Role::weight, graph::Init::constant(1)});
+      return mean(g, linear(g, g.input("x", {DType::f32, {g.batch(), 1}}), weight));
+    };
+    for (int ranks = 1; ranks <= lanes; ranks += 1 + ranks / 4) {
+      on_thread_ranks(ranks, [&](int rank, comm::Transport& transport) {
+        Bench bench(model, {.batch = lanes, .lanes = lanes, .ranks = ranks}, rank, &transport);
+        const Range mine = even_part(lanes, ranks, rank);
+        bench.plan().set("x", Tensor::from_floats({mine.size(), 1}, std::span(factors).subspan(
+                                                                        mine.begin, mine.size())));
+        EXPECT_EQ(bench.step(), expected) << lanes << " lanes on " << ranks;
+        EXPECT_EQ(bench.results().at("gradient/w").as<float>()[0], expected);
+      });
+    }
+  }
+}
+
+TEST(Promise, HoldsForAwkwardShapesAndLaneCounts) {
+  for (Index seed = 0; seed < 12; ++seed) {
+    Random random(seed, 0, 0, "test");
+    const Index lanes = 2 + random.below(19);
+    const Model model =
+        residual_network(1 + random.below(17), 2, {1 + random.below(9), 1 + random.below(6), 3});
+    Conditions conditions{.batch = lanes * (1 + random.below(3)),
+                          .lanes = lanes,
+                          .dtype = seed % 2 == 0 ? DType::f32 : DType::bf16,
+                          .executor = seed % 3 == 0 ? Executor::emulated_gpu : Executor::cpu};
+    const NamedTensors alone = run_model(model, conditions);
+    conditions.ranks = static_cast<int>(2 + random.below(lanes - 1));
+    EXPECT_EQ(first_difference(run_model(model, conditions), alone), "") << "seed " << seed;
+  }
+}
+
+TEST(Promise, HoldsAcrossSeveralBuckets) {
+  const Model model = [](Graph& g) {
+    Value x = g.input("x", {DType::f32, {g.batch(), 700}});
+    x = linear(g, x, parameter(g, "first", {1001, 700}, 0.03));
+    return loss_of(g, linear(g, x, parameter(g, "second", {9, 1001}, 0.03)));
+  };
+  Conditions conditions{.batch = 8, .lanes = 8, .executor = Executor::emulated_gpu, .steps = 2};
+  const NamedTensors alone = run_model(model, conditions);
+  conditions.ranks = 3;
+  EXPECT_EQ(first_difference(run_model(model, conditions), alone), "");
+}
+
+/// Makes one collective local: the rank gets its own data in place of the others'.
+class LocalAtOnce final : public comm::Transport {
+ public:
+  LocalAtOnce(comm::Transport& real, int ranks, int victim)
+      : real_(&real), ranks_(ranks), victim_(victim) {}
+
+  int calls() const { return calls_; }
+
+  void all_gather(const device::Queue& queue, comm::Channel channel, const void* send,
+                  void* receive, std::size_t bytes) override {
+    if (calls_++ != victim_) return real_->all_gather(queue, channel, send, receive, bytes);
+    for (int i = 0; i < ranks_; ++i) {
+      std::memmove(static_cast<std::byte*>(receive) + i * bytes, send, bytes);
+    }
+  }
+  void exchange(const device::Queue& queue, comm::Channel channel,
+                std::span<const comm::Send> sends,
+                std::span<const comm::Receive> receives) override {
+    if (calls_++ != victim_) return real_->exchange(queue, channel, sends, receives);
+    for (const auto& receive : receives) std::memcpy(receive.data, sends[0].data, receive.bytes);
+  }
+  void all_reduce(const device::Queue& /*queue*/, comm::Channel /*channel*/, void* /*data*/,
+                  Index /*count*/, DType /*dtype*/) override {
+    FAIL() << "the library's sum has no fixed order";
+  }
+  bool asynchronous() const override { return false; }
+  std::string describe() const override { return "sabotage"; }
+
+ private:
+  comm::Transport* real_;
+  int ranks_;
+  int victim_;
+  int calls_ = 0;
+};
+
+TEST(Promise, ComparisonFailsWhenAnyOneReductionIsMadeLocal) {
+  const Model model = residual_network(8);
+  const NamedTensors alone = run_model(model, {.batch = 8, .lanes = 4});
+  int collectives = 0;
+  const auto broken_by = [&](int victim) {
+    std::array<std::string, 2> differences;
+    on_thread_ranks(2, [&](int rank, comm::Transport& transport) {
+      LocalAtOnce sabotaged(transport, 2, victim);
+      Bench bench(model, {.batch = 8, .lanes = 4, .ranks = 2}, rank, &sabotaged);
+      bench.step();
+      differences.at(rank) = first_difference(bench.results(), alone);
+      if (rank == 0) collectives = sabotaged.calls();
+    });
+    return differences[0] + differences[1];
+  };
+  EXPECT_EQ(broken_by(-1), "");
+  // Five norms, forward and back; the loss; the two halves of one bucket.
+  EXPECT_EQ(collectives, 5 * 2 + 1 + 2);
+  for (int victim = 0; victim < collectives; ++victim) EXPECT_NE(broken_by(victim), "") << victim;
+}
+
+TEST(Promise, LanesAsRanksAgreeToRoundingOnly) {
+  const Model model = residual_network(8);
+  const NamedTensors alone = run_model(model, {.batch = 8, .lanes = 0});
+  for (const int ranks : {2, 4}) {
+    const NamedTensors spread = run_model(model, {.batch = 8, .lanes = 0, .ranks = ranks});
+    EXPECT_LT(largest_relative_error(spread, alone), 2e-5);
+    EXPECT_NE(first_difference(spread, alone), "");
+  }
+}
+
+TEST(Fusion, ChangesNoBitAndSavesLaunches) {
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+    Bench fused(residual_network(8), {.dtype = dtype});
+    Bench plain(residual_network(8), {.dtype = dtype, .fused = false});
+    fused.step();
+    plain.step();
+    EXPECT_EQ(first_difference(fused.results(), plain.results()), "") << to_string(dtype);
+    const std::vector<std::string> launches = fused.plan().launch_names();
+    EXPECT_THAT(launches, ::testing::Contains("batch_norm+add+relu").Times(2));
+    EXPECT_THAT(launches, ::testing::Each(::testing::Not(::testing::AnyOf("relu", "add"))));
+    EXPECT_THAT(plain.plan().launch_names(), ::testing::Contains("relu").Times(4));
+  }
+}
+
+TEST(BatchNorm, KeepsItsPrecisionUnderALargeMean) {
+  constexpr Index kBatch = 512;
+  std::vector<float> values(kBatch);
+  for (Index i = 0; i < kBatch; ++i) values[i] = 1e5F + static_cast<float>(i % 2 * 2 + i / 256 * 4);
+  const Model model = [](Graph& g) {
+    return loss_of(g, norm(g, "n", g.input("x", {DType::f32, {kBatch, 1}}), {.momentum = 1}));
+  };
+  Bench bench(model, {.batch = kBatch, .lanes = 4});
+  bench.plan().set("x", Tensor::from_floats({kBatch, 1}, values));
+  bench.step();
+  // E[x^2] - E[x]^2 in fp32 would be off by about a thousand.
+  EXPECT_NEAR(bench.results().at("model/n.var").as<float>()[0], 5.0 * kBatch / (kBatch - 1), 1e-4);
+}
+
+TEST(Lanes, AreSharedOutAsSubtrees) {
+  const comm::Lanes lanes(64, 8, 3);
+  EXPECT_THAT(lanes.subtrees_of(0), ::testing::ElementsAre(Range{0, 2}, Range{2, 3}));
+  EXPECT_THAT(lanes.subtrees_of(1), ::testing::ElementsAre(Range{3, 4}, Range{4, 6}));
+  EXPECT_THAT(lanes.subtrees_of(2), ::testing::ElementsAre(Range{6, 8}));
+  EXPECT_EQ(comm::default_lanes(21), 7);
+  EXPECT_THAT([] { comm::Lanes(64, 8, 12); },
+              throws_with<BadInput>("at most 8 ranks", "lanes=16", "lanes=12 and batch=72"));
+  EXPECT_THAT([] { comm::Lanes(64, 6); }, throws_with<BadInput>("lanes=4", "batch=66"));
+}
+
+}  // namespace
+}  // namespace lockstep::testing

@@ -1,0 +1,1 @@
+target_link_libraries(nn_test PRIVATE graph_harness)

@@ -1,0 +1,73 @@
+// step_probe RECIPE_YAML SHARDS RATE STEPS OUT.h5
+//
+// Trains on one CPU rank. Writes /0/state, then /<step>/{batch,loss,gradient,state} for each step.
+
+#include <array>
+#include <cstdio>
+#include <string>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/data/loader.hpp"
+#include "lockstep/io/hdf5.hpp"
+#include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/training_graph.hpp"
+
+namespace lockstep {
+namespace {
+
+void probe(const std::vector<std::string>& arguments) {
+  const data::Dataset dataset(arguments.at(2));
+  std::vector<config::Key> keys = config::shared_keys();
+  for (const config::Key& key : tasks::task_keys(dataset.kind())) keys.push_back(key);
+  const auto recipe = config::Recipe::parse(keys, arguments.at(1));
+  const auto task = tasks::make_task(recipe, {std::ssize(dataset.class_names()), &dataset});
+  const Index batch = recipe.integer("batch");
+
+  graph::Variables variables;
+  const tasks::TrainingGraph step = tasks::training_graph(
+      *task, variables, {batch, comm::default_lanes(batch)}, nn::optimizer_options(recipe));
+  const auto device = device::open_cpu({});
+  graph::State state(*device, variables, recipe.integer("seed"));
+  graph::Arena arena(*device);
+  graph::Plan plan(step.graph, state, arena, nullptr);
+  plan.set("learning_rate", Tensor::from_floats({}, std::array{std::stof(arguments.at(3))}));
+
+  io::Hdf5Writer out;
+  const auto write = [&](Index number, std::string_view group, const NamedTensors& tensors) {
+    for (const auto& [name, tensor] : tensors) {
+      out.write(fmt::format("/{}/{}/{}", number, group, name), tensor);
+    }
+  };
+  write(0, "state", state.read());
+  const Index steps = std::stol(arguments.at(4));
+  const auto feed = task->training_feed();
+  data::Loader loader(*feed, {0, batch}, {0, steps}, 1);
+  for (Index number = 1; number <= steps; ++number) {
+    const NamedTensors& inputs = loader.next();
+    tasks::set_inputs(plan, inputs);
+    plan.run();
+    write(number, "batch", inputs);
+    out.write(fmt::format("/{}/loss", number), plan.get("loss"));
+    for (const graph::Variable& variable : variables.all()) {
+      if (!variable.is_parameter()) continue;
+      write(number, "gradient",
+            {{variable.name, state.read(step.minimization.gradients.bank, variable)}});
+    }
+    write(number, "state", state.read());
+  }
+  out.save(arguments.at(5));
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  try {
+    lockstep::probe({argv, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "support/cuda.hpp"
+#include "support/harness.hpp"
+
+/// The tests that every op gets. One file of a test program includes this and instantiates both
+/// suites with its models.
+namespace lockstep::testing {
+
+class Op : public ::testing::TestWithParam<NamedModel> {};
+class OpOnCuda : public CudaTest, public ::testing::WithParamInterface<NamedModel> {};
+
+// NOLINTBEGIN(misc-definitions-in-headers)
+TEST_P(Op, GradientsMatchFiniteDifferences) {
+  expect_gradients_match_finite_differences(GetParam().model);
+}
+
+TEST_P(Op, HasTheSameBitsOnAnyRanksAndThreads) {
+  expect_same_bits_on_any_ranks(GetParam().model);
+}
+
+TEST_P(Op, EmulatedGpuKernelsAgreeWithTheCpu) {
+  expect_agreement_with_the_cpu(GetParam().model, Executor::emulated_gpu);
+}
+
+TEST_P(OpOnCuda, AgreesWithTheCpu) {
+  expect_agreement_with_the_cpu(GetParam().model, Executor::cuda);
+}
+// NOLINTEND(misc-definitions-in-headers)
+
+}  // namespace lockstep::testing
