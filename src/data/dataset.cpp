@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <sys/resource.h>
+
 #include "lockstep/base/error.hpp"
 
 #include "data/manifest.hpp"
@@ -10,15 +12,23 @@
 namespace lockstep::data {
 namespace {
 
-/// For each split. A process is commonly allowed 1024 open files.
-constexpr std::size_t kShardsKeptOpen = 256;
+/// How many of `shards` may stay open: half the process's descriptors, the rest being for MPI and
+/// CUDA. Opening is slow on cluster file systems, so the soft limit, often 1024, is raised first.
+Index shards_kept_open(Index shards) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::clamp<rlim_t>(2 * shards, limit.rlim_cur, limit.rlim_max);
+  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<Index>(std::min<rlim_t>(shards, limit.rlim_cur / 2));
+}
 
 }  // namespace
 
-Split::Split(const std::filesystem::path& folder, const SplitRecord& record) : record_(&record) {
+Split::Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open)
+    : record_(&record) {
   Index end = 0;
   for (const ShardRecord& shard : record.shards) {
-    shards_.push_back(std::make_shared<Shard>(folder, shard, shards_.size() < kShardsKeptOpen));
+    shards_.push_back(std::make_shared<Shard>(folder, shard, std::ssize(shards_) < kept_open));
     end += shard.samples;
     shard_ends_.push_back(end);
   }
@@ -49,7 +59,13 @@ io::Image Split::image(Index index) const {
 
 Dataset::Dataset(const std::filesystem::path& folder)
     : folder_(folder), manifest_(std::make_shared<const Manifest>(read_manifest(folder))) {
-  for (const SplitRecord& split : manifest_->splits) splits_.emplace_back(folder, split);
+  Index shards = 0;
+  for (const SplitRecord& split : manifest_->splits) shards += std::ssize(split.shards);
+  Index kept_open = shards_kept_open(shards);
+  for (const SplitRecord& split : manifest_->splits) {
+    splits_.emplace_back(folder, split, kept_open);
+    kept_open -= std::ssize(split.shards);
+  }
 }
 
 const std::string& Dataset::kind() const {

@@ -91,4 +91,13 @@ Manifest read_manifest(const fs::path& folder) {
   return manifest;
 }
 
+bool has_readable_manifest(const fs::path& folder) {
+  try {
+    read_manifest(folder);
+    return true;
+  } catch (const BadInput&) {
+    return false;
+  }
+}
+
 }  // namespace lockstep::data

@@ -38,6 +38,7 @@ struct Manifest {
 
 void write_manifest(const Manifest& manifest, const std::filesystem::path& folder);
 Manifest read_manifest(const std::filesystem::path& folder);
+bool has_readable_manifest(const std::filesystem::path& folder);
 
 /// Throws BadInput: `fault`, then the remedy for a damaged pack in `folder`.
 [[noreturn]] void throw_damaged(std::string_view fault, const std::filesystem::path& folder);

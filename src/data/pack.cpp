@@ -1,22 +1,21 @@
-// Where a pack goes: it is written in a hidden folder, and renamed into place when complete.
+// Where a pack goes: it is written in a hidden folder, and put in place when complete.
 
 #include "lockstep/data/pack.hpp"
 
 #include <algorithm>
 #include <chrono>
-#include <random>
 #include <system_error>
-
-#include <sys/stat.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/io/files.hpp"
 
+#include "data/folders.hpp"
 #include "data/manifest.hpp"
 #include "data/packer.hpp"
 #include "data/shard.hpp"
+#include "data/shard_plan.hpp"
 #include "data/source.hpp"
 
 namespace lockstep::data {
@@ -24,62 +23,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kStagingPrefix = ".packing-";
-
-/// A hidden folder in `parent`, removed at the end of the scope.
-class Staging {
- public:
-  explicit Staging(const fs::path& parent) {
-    std::random_device random;  // Process ids repeat across hosts.
-    path_ = parent / fmt::format("{}{:08x}{:08x}", kStagingPrefix, random(), random());
-    std::error_code error;
-    fs::create_directories(path_, error);
-    if (error) {
-      throw BadInput("cannot write shards in {}: {}; choose another folder", parent.string(),
-                     error.message());
-    }
-  }
-  ~Staging() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
-/// Empty if `folder` cannot be listed.
-std::vector<std::string> names_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-bool is_shard_or_staging(const std::string& name) {
-  return is_shard_name(name) || name.starts_with(kStagingPrefix);
-}
-
-bool has_readable_manifest(const fs::path& folder) {
-  try {
-    read_manifest(folder);
-    return true;
-  } catch (const BadInput&) {
-    return false;
-  }
+bool is_shard_or_work(const std::string& name) {
+  return is_shard_name(name) || name.starts_with(kWorkPrefix);
 }
 
 /// Complete or not, sound or not. Someone else's manifest.h5 does not count.
 bool holds_pack(const fs::path& folder) {
-  return std::ranges::any_of(names_in(folder), is_shard_or_staging) ||
-         has_readable_manifest(folder);
+  return std::ranges::any_of(names_in(folder), is_shard_or_work) || has_readable_manifest(folder);
 }
 
 bool holds_complete_pack(const fs::path& folder) {
@@ -91,35 +41,50 @@ bool holds_complete_pack(const fs::path& folder) {
   }
 }
 
-/// Removes what killed packs left in `parent`, if it has not changed for `age`.
-void remove_abandoned(const fs::path& parent, std::chrono::hours age) {
-  for (const std::string& name : names_in(parent)) {
-    if (!name.starts_with(kStagingPrefix)) continue;
-    std::error_code error;
-    const auto idle = fs::file_time_type::clock::now() - fs::last_write_time(parent / name, error);
-    if (!error && idle >= age) fs::remove_all(parent / name, error);
-  }
-}
-
 void check_replaceable(const fs::path& out) {
   for (const std::string& name : names_in(out)) {
-    if (is_shard_or_staging(name) || (name == kManifestName && holds_pack(out))) continue;
+    if (is_shard_or_work(name) || (name == kManifestName && holds_pack(out))) continue;
     throw BadInput("{} already holds {}, which is no part of a pack; choose a new or empty folder",
                    out.string(), name);
   }
 }
 
+/// The same for every pack into `out`, so that one finds what another has left.
+fs::path open_work_folder(const fs::path& out, const Crew& crew) {
+  fs::path work = out / (std::string(kWorkPrefix) + "shards");
+  const std::string token = crew.on_root([&] {
+    check_replaceable(out);
+    create_folder(work);
+    std::string name = random_name();
+    io::write_file(work / name, "");
+    return name;
+  });
+  if (std::error_code ignored; !fs::exists(work / token, ignored)) {
+    throw BadInput(
+        "{} is another folder here than on rank 0. Pack into one that all hosts share, or on one "
+        "host",
+        out.string());
+  }
+  return work;
+}
+
 /// File by file, since `out` may be a mount point. It has a manifest only while it is complete.
-void replace_pack(const fs::path& staged, const fs::path& out) {
-  const Manifest manifest = read_manifest(staged);
+void put_in_place(const WrittenPack& pack, const fs::path& work, const fs::path& out,
+                  const Crew& crew) {
   fs::remove(out / kManifestName);
   for (const std::string& name : names_in(out)) {
     if (is_shard_name(name)) fs::remove(out / name);
+    crew.advance();
   }
-  for (const SplitRecord& split : manifest.splits) {
-    for (const ShardRecord& shard : split.shards) fs::rename(staged / shard.file, out / shard.file);
+  for (const auto& [name, file] : pack.files) {
+    // With a link, a pack that is killed here still has all its work.
+    std::error_code no_links;
+    fs::create_hard_link(file, out / name, no_links);
+    if (no_links) fs::rename(file, out / name);
   }
-  fs::rename(staged / kManifestName, out / kManifestName);
+  write_manifest(pack.manifest, work);
+  fs::rename(work / kManifestName, out / kManifestName);
+  fs::remove_all(work);
 }
 
 /// Changes with any file of the source, without reading one.
@@ -128,12 +93,8 @@ std::string cache_name(const Source& source, const PackOptions& options) {
   Hasher hasher;
   hasher.add(kFormatVersion).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
   for (const std::string& file : source.files) {
-    struct stat status{};
-    hasher.add(file).add(::stat((root / file).c_str(), &status)).add(status.st_size);
-    // The change time too: `cp -p` and `rsync` set the modification time back.
-    for (const timespec& time : {status.st_mtim, status.st_ctim}) {
-      hasher.add(time.tv_sec).add(time.tv_nsec);
-    }
+    hasher.add(file).add(stamp_of(root / file).version);
+    source.crew->advance();
   }
   return fmt::format("{}-{:.16}", root.filename().string().substr(0, 200), hasher.hex());
 }
@@ -143,7 +104,7 @@ void enter_in_cache(const fs::path& staged, const fs::path& entry) {
   std::error_code error;
   fs::rename(staged, entry, error);
   if (!error || holds_complete_pack(entry)) return;
-  const Staging bin(entry.parent_path());
+  const WorkFolder bin(entry.parent_path());
   fs::rename(entry, bin.path(), error);  // Damaged: by a purge of old files, say.
   fs::rename(staged, entry, error);
   if (error && !holds_complete_pack(entry)) {
@@ -157,28 +118,33 @@ PackReport pack(const fs::path& source, const fs::path& out, const PackOptions& 
   if (holds_pack(source)) {
     throw BadInput("{} holds shards already; give it to `train` as --data", source.string());
   }
-  const Source listed = list_source(source, options.format);
-  check_replaceable(out);
-  remove_abandoned(out, std::chrono::hours(0));
-  const Staging staging(out);
-  const PackReport report = write_pack(listed, staging.path(), options);
-  replace_pack(staging.path(), out);
-  if (options.packed) options.packed(report);
-  return report;
+  const Crew crew(options);
+  const Source listed = list_source(source, options, crew);
+  const fs::path work = open_work_folder(out, crew);
+  const WrittenPack written = write_shards(listed, work, options, "--out");
+  crew.on_root([&] {
+    put_in_place(written, work, out, crew);
+    if (options.packed) options.packed(written.report);
+    return std::string();
+  });
+  return written.report;
 }
 
 fs::path find_or_pack(const fs::path& folder, const fs::path& cache, const PackOptions& options) {
   if (holds_pack(folder)) return folder;
-  const Source source = list_source(folder, options.format);
+  const Crew crew(options);
+  const Source source = list_source(folder, options, crew);
   const fs::path parent = cache.empty() ? io::user_cache_dir() / "lockstep" / "datasets" : cache;
   fs::path entry = parent / cache_name(source, options);
   if (holds_complete_pack(entry)) return entry;
 
   remove_abandoned(parent, std::chrono::hours(24));  // A younger one may be another job's.
-  const Staging staging(parent);
-  const PackReport report = write_pack(source, staging.path(), options);
-  enter_in_cache(staging.path(), entry);
-  if (options.packed) options.packed(report);
+  const WorkFolder staged(parent);
+  const WorkFolder work(staged.path());
+  const WrittenPack written = write_shards(source, work.path(), options, "--cache-dir");
+  put_in_place(written, work.path(), staged.path(), crew);
+  enter_in_cache(staged.path(), entry);
+  if (options.packed) options.packed(written.report);
   return entry;
 }
 

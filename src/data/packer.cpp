@@ -1,75 +1,27 @@
+// A shard is written under its key, which depends on its source files alone. Whichever rank of
+// whichever attempt wrote it, a file of that name is therefore the right one.
+
 #include "data/packer.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
-#include "lockstep/io/image.hpp"
 
-#include "data/manifest.hpp"
+#include "data/checker.hpp"
+#include "data/folders.hpp"
 #include "data/shard.hpp"
+#include "data/shard_plan.hpp"
 
 namespace lockstep::data {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Images are checked a chunk at a time; a chunk ends at whichever of these it reaches first.
-constexpr Index kChunkSamples = 2048;
-constexpr Index kChunkBytes = Index{64} << 20U;
-
 constexpr std::size_t kFaultsShown = 10;
-
-struct Checked {
-  std::vector<std::byte> image;
-  /// Empty if the image decodes.
-  std::string fault;
-};
-
-class Checker {
- public:
-  Checker(const Source& source, const SourceSplit& split)
-      : root_(source.root), split_(&split), read_(split.open ? split.open() : nullptr) {}
-
-  /// The samples from `first` on: at least one.
-  std::vector<Checked> check_chunk(Index first, int threads) const {
-    const Index most = std::min(kChunkSamples, std::ssize(split_->origins) - first);
-    std::vector<Checked> chunk(most);
-    std::atomic<Index> claimed = 0;
-    std::atomic<Index> bytes = 0;
-    const auto work = [&] {
-      for (Index i = 0; bytes < kChunkBytes && (i = claimed++) < most;) {
-        chunk[i] = check(first + i);
-        bytes += std::ssize(chunk[i].image);
-      }
-    };
-    std::vector<std::future<void>> others;
-    for (int i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
-    work();
-    for (std::future<void>& other : others) other.get();
-    chunk.resize(std::min(claimed.load(), most));
-    return chunk;
-  }
-
- private:
-  Checked check(Index sample) const {
-    const fs::path origin = root_ / split_->origins[sample];
-    try {
-      std::vector<std::byte> image = read_ ? read_(sample) : io::read_image_bytes(origin);
-      io::decode_image(image, origin.native());
-      return {.image = std::move(image)};
-    } catch (const BadInput& fault) {
-      return {.fault = fault.what()};
-    }
-  }
-
-  fs::path root_;
-  const SourceSplit* split_;
-  SampleReader read_;
-};
 
 std::string listed(const std::vector<std::string>& faults) {
   std::string text;
@@ -83,104 +35,192 @@ class Packer {
  public:
   Packer(const Source& source, fs::path folder, const PackOptions& options)
       : source_(&source),
+        crew_(source.crew),
         folder_(std::move(folder)),
         options_(&options),
-        manifest_{.kind = source.kind, .class_names = source.class_names},
-        report_{.format = source.format,
-                .kind = source.kind,
-                .classes = std::ssize(source.class_names),
-                .skipped = source.faults,
-                .notes = source.notes} {
+        plan_(plan_shards(source, options.shard_bytes)),
+        faults_(plan_.size()),
+        fault_count_(source.faults.size()) {
     for (const SourceSplit& split : source.splits) total_ += std::ssize(split.origins);
   }
 
-  PackReport run() {
-    hasher_.add(source_->kind).add(report_.classes);
-    for (const std::string& name : source_->class_names) hasher_.add(name);
-    for (const SourceSplit& split : source_->splits) pack_split(split);
-    if (doomed()) refuse();
-    if (manifest_.splits.empty()) refuse_as_empty("the dataset");
-    manifest_.hash = report_.hash = hasher_.hex();
-    write_manifest(manifest_, folder_);
-    return report_;
+  WrittenPack run(std::string_view option) {
+    const std::vector<Index> missing = find_missing();
+    crew_->on_root([&] {
+      remove_stale_files();
+      Index bytes = 0;
+      for (const Index shard : missing) bytes += plan_[shard].bytes;
+      require_space(folder_.parent_path(), bytes, option);
+      return std::string();
+    });
+    for (std::span rest(missing); !rest.empty() && !hopeless();) {
+      const auto round = rest.first(std::min<std::size_t>(crew_->size(), rest.size()));
+      write_round(round);
+      rest = rest.subspan(round.size());
+    }
+    if (doomed()) {
+      throw BadInput(
+          "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}",
+          listed(all_faults()));
+    }
+    WrittenPack pack;
+    crew_->on_root([&] {
+      pack = gather();
+      pack.report.resumed_shards = std::ssize(plan_) - std::ssize(missing);
+      return std::string();
+    });
+    return pack;
   }
 
  private:
   /// Checking then goes on for a while, so that one attempt names several faults.
-  bool doomed() const { return !options_->skip_bad && !report_.skipped.empty(); }
+  bool doomed() const { return !options_->skip_bad && fault_count_ > 0; }
+  bool hopeless() const { return doomed() && fault_count_ > kFaultsShown; }
 
-  [[noreturn]] void refuse() const {
-    throw BadInput(
-        "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}",
-        listed(report_.skipped));
+  fs::path file_of(const PlannedShard& shard) const { return folder_ / (shard.key + ".h5"); }
+  /// Apart from the shard, whose bytes are not to depend on where the source lies.
+  fs::path faults_of(const PlannedShard& shard) const { return folder_ / (shard.key + ".faults"); }
+
+  std::vector<std::string> all_faults() const {
+    std::vector<std::string> all = source_->faults;
+    for (const auto& some : faults_) all.insert(all.end(), some.begin(), some.end());
+    return all;
+  }
+
+  void note_done(Index shard, const Findings& findings) {
+    faults_[shard] = findings.texts;
+    fault_count_ += findings.texts.size();
+    done_ += plan_[shard].samples.size();
+  }
+
+  /// The shard's faults and its number of samples; nothing unless it is there and sound.
+  Findings look_for(const PlannedShard& shard) const {
+    try {
+      const Index samples = std::ssize(read_shard_index(file_of(shard)).checksums);
+      if (samples == shard.samples.size()) return {.numbers = {samples}};
+      return {io::Hdf5Reader(faults_of(shard)).read_strings("faults"), {samples}};
+    } catch (const BadInput&) {
+      return {};
+    }
+  }
+
+  std::vector<Index> find_missing() {
+    const std::vector<Findings> found =
+        crew_->share(std::ssize(plan_), [&](Index shard) { return look_for(plan_[shard]); });
+    std::vector<Index> missing;
+    for (Index shard = 0; shard < std::ssize(plan_); ++shard) {
+      found[shard].numbers.empty() ? missing.push_back(shard) : note_done(shard, found[shard]);
+    }
+    return missing;
+  }
+
+  void remove_stale_files() const {
+    std::set<fs::path> wanted;
+    for (const PlannedShard& shard : plan_) wanted.insert({file_of(shard), faults_of(shard)});
+    for (const std::string& name : names_in(folder_)) {
+      if (!wanted.contains(folder_ / name)) fs::remove_all(folder_ / name);
+    }
+  }
+
+  /// One shard for each rank.
+  void write_round(std::span<const Index> shards) {
+    const std::vector<Findings> written =
+        crew_->share(std::ssize(shards), [&](Index i) { return write(plan_[shards[i]]); });
+    for (Index i = 0; i < std::ssize(shards); ++i) note_done(shards[i], written[i]);
+    if (options_->progress) options_->progress(done_, total_);
+  }
+
+  /// Returns the shard's faults.
+  Findings write(const PlannedShard& shard) {
+    if (!checker_ || &checker_->split() != shard.split) checker_.emplace(*source_, *shard.split);
+    ShardWriter writer;
+    std::vector<std::string> faults;
+    for (Range rest = shard.samples; rest.size() > 0;) {
+      for (const Checked& checked : checker_->check_some(rest, options_->threads)) {
+        checked.fault.empty() ? writer.add(*shard.split, rest.begin, checked.image)
+                              : faults.push_back(checked.fault);
+        ++rest.begin;
+      }
+      crew_->advance();
+      if (rest.size() > 0 && options_->progress) {
+        options_->progress(done_ + rest.begin - shard.samples.begin, total_);
+      }
+    }
+    // Even if the pack is doomed: the next attempt, mended or with --skip-bad, then has less to do.
+    if (writer.empty()) return {faults};
+    if (!faults.empty()) {
+      io::Hdf5Writer file;
+      file.write("faults", faults);
+      file.save(faults_of(shard));
+    }
+    writer.save(file_of(shard));
+    return {faults};
+  }
+
+  WrittenPack gather() const {
+    WrittenPack pack{.report = {.format = source_->format,
+                                .kind = source_->kind,
+                                .classes = std::ssize(source_->class_names),
+                                .skipped = all_faults(),
+                                .notes = source_->notes},
+                     .manifest = {.kind = source_->kind, .class_names = source_->class_names}};
+    if (source_->splits.empty()) refuse_as_empty("the dataset");
+    Hasher hasher;
+    hasher.add(source_->kind).add(pack.report.classes);
+    for (const std::string& name : source_->class_names) hasher.add(name);
+    for (const SourceSplit& split : source_->splits) gather_split(split, pack, hasher);
+    pack.manifest.hash = pack.report.hash = hasher.hex();
+    return pack;
+  }
+
+  void gather_split(const SourceSplit& split, WrittenPack& pack, Hasher& hasher) const {
+    SplitRecord& record = pack.manifest.splits.emplace_back(SplitRecord{split.name});
+    std::vector<std::uint64_t> checksums;
+    for (std::size_t i = 0; i < plan_.size(); ++i) {
+      const PlannedShard& shard = plan_[i];
+      if (shard.split != &split || std::ssize(faults_[i]) == shard.samples.size()) continue;
+      const ShardIndex index = read_shard_index(file_of(shard));
+      record.shards.push_back(index.record(shard_name(split.name, shard.number)));
+      pack.files[record.shards.back().file] = file_of(shard);
+      for (const auto& [name, values] : index.columns) {
+        record.columns[name].insert(record.columns[name].end(), values.begin(), values.end());
+      }
+      checksums.insert(checksums.end(), index.checksums.begin(), index.checksums.end());
+      ++pack.report.shards;
+      pack.report.bytes += index.file_bytes;
+      crew_->advance();
+    }
+    if (checksums.empty()) refuse_as_empty(fmt::format("the split '{}'", split.name));
+
+    pack.report.splits.push_back({split.name, std::ssize(checksums)});
+    hasher.add(split.name).add(std::as_bytes(std::span(checksums)));
+    for (const auto& [name, values] : record.columns) {
+      hasher.add(name).add(std::as_bytes(std::span(values)));
+    }
   }
 
   [[noreturn]] void refuse_as_empty(const std::string& what) const {
-    throw BadInput("no image of {} can be used:{}", what, listed(report_.skipped));
-  }
-
-  void pack_split(const SourceSplit& split) {
-    const Checker checker(*source_, split);
-    const SplitRecord& record = manifest_.splits.emplace_back(SplitRecord{split.name});
-    checksums_.clear();
-    for (Index sample = 0; sample < std::ssize(split.origins);) {
-      for (const Checked& checked : checker.check_chunk(sample, options_->threads)) {
-        add(split, sample++, checked);
-        ++done_;
-      }
-      if (doomed() && report_.skipped.size() > kFaultsShown) refuse();
-      if (options_->progress) options_->progress(done_, total_);
-    }
-    if (doomed()) return;
-    close_shard();
-    if (checksums_.empty()) refuse_as_empty(fmt::format("the split '{}'", split.name));
-
-    report_.splits.push_back({split.name, std::ssize(checksums_)});
-    hasher_.add(split.name).add(std::as_bytes(std::span(checksums_)));
-    for (const auto& [name, values] : record.columns) {
-      hasher_.add(name).add(std::as_bytes(std::span(values)));
-    }
-  }
-
-  void add(const SourceSplit& split, Index sample, const Checked& checked) {
-    if (!checked.fault.empty()) {
-      report_.skipped.push_back(checked.fault);
-    } else if (!doomed()) {
-      shard_.add(split, sample, checked.image);
-      if (shard_.image_bytes() >= options_->shard_bytes) close_shard();
-    }
-  }
-
-  void close_shard() {
-    if (shard_.checksums().empty()) return;
-    SplitRecord& split = manifest_.splits.back();
-    split.shards.push_back(shard_.save(folder_ / shard_name(split.name, std::ssize(split.shards))));
-    for (const auto& [name, values] : shard_.columns()) {
-      split.columns[name].insert(split.columns[name].end(), values.begin(), values.end());
-    }
-    checksums_.insert(checksums_.end(), shard_.checksums().begin(), shard_.checksums().end());
-    ++report_.shards;
-    report_.bytes += split.shards.back().bytes;
-    shard_ = ShardWriter();
+    throw BadInput("no image of {} can be used:{}", what, listed(all_faults()));
   }
 
   const Source* source_;
+  const Crew* crew_;
   fs::path folder_;
   const PackOptions* options_;
-  Manifest manifest_;
-  PackReport report_;
-  Hasher hasher_;
-  ShardWriter shard_;
-  /// Of the current split's closed shards.
-  std::vector<std::uint64_t> checksums_;
+  std::vector<PlannedShard> plan_;
+  /// Of each planned shard.
+  std::vector<std::vector<std::string>> faults_;
+  std::size_t fault_count_;
+  std::optional<Checker> checker_;
   Index done_ = 0;
   Index total_ = 0;
 };
 
 }  // namespace
 
-PackReport write_pack(const Source& source, const fs::path& folder, const PackOptions& options) {
-  return Packer(source, folder, options).run();
+WrittenPack write_shards(const Source& source, const fs::path& folder, const PackOptions& options,
+                         std::string_view option) {
+  return Packer(source, folder, options).run(option);
 }
 
 }  // namespace lockstep::data

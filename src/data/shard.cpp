@@ -33,15 +33,27 @@ void ShardWriter::add(const SourceSplit& split, Index sample, std::span<const st
   for (const auto& [name, values] : split.columns) columns_[name].push_back(values[sample]);
 }
 
-ShardRecord ShardWriter::save(const fs::path& path) {
+void ShardWriter::save(const fs::path& path) {
   file_.set_attribute("/", "format_version", kFormatVersion);
   file_.write("offsets", offsets_);
   file_.write("checksums", checksums_);
   file_.write("origins", origins_);
   for (const auto& [name, values] : columns_) file_.write("columns/" + name, values);
   file_.save(path);
-  return {path.filename(), std::ssize(checksums_), static_cast<Index>(fs::file_size(path)),
-          hash_of(checksums_)};
+}
+
+ShardRecord ShardIndex::record(const std::string& file) const {
+  return {file, std::ssize(checksums), file_bytes, hash_of(checksums)};
+}
+
+ShardIndex read_shard_index(const fs::path& path) {
+  const io::Hdf5Reader file(path);
+  ShardIndex index{.checksums = file.read_array<std::uint64_t>("checksums"),
+                   .file_bytes = static_cast<Index>(file.file()->size())};
+  for (const std::string& name : file.datasets("columns")) {
+    index.columns[name] = file.read_array<std::int32_t>("columns/" + name);
+  }
+  return index;
 }
 
 Shard::Shard(const fs::path& folder, const ShardRecord& record, bool keep_open)

@@ -25,11 +25,9 @@ class ShardWriter {
   /// Adds sample `sample` of `split`, whose image file is `image`.
   void add(const SourceSplit& split, Index sample, std::span<const std::byte> image);
 
-  Index image_bytes() const { return offsets_.back(); }
-  const Columns& columns() const { return columns_; }
-  const std::vector<std::uint64_t>& checksums() const { return checksums_; }
+  bool empty() const { return checksums_.empty(); }
 
-  ShardRecord save(const std::filesystem::path& path);
+  void save(const std::filesystem::path& path);
 
  private:
   io::Hdf5Writer file_;
@@ -38,6 +36,18 @@ class ShardWriter {
   std::vector<std::string> origins_;
   Columns columns_;
 };
+
+/// What a manifest takes from a shard.
+struct ShardIndex {
+  std::vector<std::uint64_t> checksums;
+  Columns columns;
+  Index file_bytes = 0;
+
+  ShardRecord record(const std::string& file) const;
+};
+
+/// Reads no image. Throws BadInput.
+ShardIndex read_shard_index(const std::filesystem::path& path);
 
 /// A shard on disk, which is not read until a sample is. Thread-safe.
 class Shard {

@@ -28,10 +28,13 @@ struct Layout {
 constexpr std::array kLayouts{
     Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market, list_market},
     Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
+    Layout{"imagenet", "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, unpacked or not",
+           is_imagenet, list_imagenet},
     Layout{"folders", "train/CLASS/ and val/CLASS/", has_split_class_folders,
            list_split_class_folders},
     Layout{"folders", "two or more CLASS/ folders of images", has_class_folders,
            list_class_folders},
+    Layout{"imagenet", "two or more CLASS.tar files of images", has_class_archives, list_imagenet},
 };
 
 /// A folder with more children than this is no wrapper around an unpacked archive.
@@ -74,22 +77,30 @@ std::vector<std::string> format_names() {
   return names;
 }
 
-Source list_source(const fs::path& folder, const std::string& format) {
+Source list_source(const fs::path& folder, const PackOptions& options, const Crew& crew) {
+  const std::string format =
+      options.format.empty() && !options.val_labels.empty() ? "imagenet" : options.format;
   if (describe_layouts(format).empty()) {
     throw BadInput("there is no dataset format '{}'. The formats are:{}", format,
                    describe_layouts({}));
   }
   if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
-    throw BadInput("{} is a file; name the dataset's folder, and unpack an archive first",
-                   folder.string());
+    throw BadInput(
+        "{} is a file; name the dataset's folder. Unpack an archive first, unless it is one of "
+        "ImageNet's tar files",
+        folder.string());
   }
   for (const Layout& layout : kLayouts) {
     if (!format.empty() && format != layout.format) continue;
     const std::optional<fs::path> root = find_root(folder, layout);
     if (!root) continue;
-    Source source{std::string(layout.format), *root};
+    Source source{std::string(layout.format), *root, &crew, options.val_labels};
     layout.list(source);
     if (source.splits.empty() && source.faults.empty()) break;
+    if (!source.val_labels.empty()) {
+      throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
+                     root->string());
+    }
     if (source.stray_files > 0) {
       source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
     }

@@ -10,6 +10,8 @@
 
 #include "lockstep/base/shape.hpp"
 
+#include "data/crew.hpp"
+
 namespace lockstep::data {
 
 /// Labels by name, one value a sample.
@@ -18,19 +20,37 @@ using Columns = std::map<std::string, std::vector<std::int32_t>, std::less<>>;
 /// Gives a sample's image file, not decoded. Thread-safe. BadInput condemns that sample alone.
 using SampleReader = std::function<std::vector<std::byte>(Index sample)>;
 
+/// Where a sample's bytes are, if it is not a file of its own.
+struct Place {
+  /// Among the source's files.
+  Index archive = -1;
+  Index offset = 0;
+  Index size = 0;
+
+  bool in_archive() const { return archive >= 0; }
+};
+
 struct SourceSplit {
   std::string name;
   /// Where each sample comes from, relative to the source's root.
   std::vector<std::string> origins;
   Columns columns;
-  /// Empty if the origins are image files. Called only to pack, so it may be slow.
+  /// One a sample; or empty, if the origins are image files.
+  std::vector<Place> places;
+  /// Empty if the samples can be read as they lie. Called only to pack, so it may be slow.
   std::function<SampleReader()> open;
+
+  Place place(Index sample) const { return places.empty() ? Place{} : places[sample]; }
 };
 
 /// A raw dataset, listed but not yet read.
 struct Source {
   std::string format;
   std::filesystem::path root;
+  /// Lists it, and will pack it.
+  const Crew* crew = nullptr;
+  /// As in PackOptions. The layout that uses it clears it.
+  std::filesystem::path val_labels;
   std::string kind;
   std::vector<std::string> class_names;
   std::vector<SourceSplit> splits;
@@ -42,7 +62,8 @@ struct Source {
   Index stray_files = 0;
 };
 
-/// Lists the dataset in `folder`, or one folder down. An empty `format` is detected.
-Source list_source(const std::filesystem::path& folder, const std::string& format);
+/// Lists the dataset in `folder`, or one folder down. Collective.
+Source list_source(const std::filesystem::path& folder, const PackOptions& options,
+                   const Crew& crew);
 
 }  // namespace lockstep::data

@@ -4,3 +4,5 @@ target_link_libraries(data_test PRIVATE ZLIB::ZLIB)
 # For tests/peers/test_images.py.
 add_executable(image_probe peers/probes/image_probe.cpp)
 target_link_libraries(image_probe PRIVATE lockstep::data)
+
+target_link_libraries(data_mpi_test PRIVATE lockstep::comm)

@@ -1,15 +1,16 @@
 #include "lockstep/data/pack.hpp"
 
 #include <csignal>
-#include <map>
 #include <set>
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/io/hdf5.hpp"
 
+#include "data/archives.hpp"
 #include "support/datasets.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
@@ -20,19 +21,11 @@ namespace {
 namespace fs = std::filesystem;
 using testing::contents_of;
 using ::testing::ElementsAre;
+using testing::files_in;
 using ::testing::HasSubstr;
 using testing::throws_with;
 
 constexpr testing::DatasetShape kShape{.classes = 3, .images = 4, .test_images = 1};
-
-std::map<std::string, std::string> files_in(const fs::path& folder) {
-  std::map<std::string, std::string> files;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    files[entry.path().lexically_relative(folder)] =
-        entry.is_regular_file() ? contents_of(entry.path()) : "";
-  }
-  return files;
-}
 
 class Pack : public ::testing::Test {
  public:
@@ -89,13 +82,17 @@ TEST_F(Pack, ThreadsChangeNoByte) {
   EXPECT_THAT(done, ElementsAre(2048, 4096, 4900, 4921));
 }
 
-TEST_F(Pack, MoreShardsThanStayOpenAreReadable) {
+TEST_F(Pack, MoreShardsThanDescriptorsAreReadable) {
   const fs::path many =
-      testing::write_idx(folder / "many", {.classes = 1, .images = 260, .height = 2, .width = 2});
-  pack(many, out, {.shard_bytes = 1});
-  pack(many, folder / "whole");
-  EXPECT_EQ(Dataset(out).split("train").image(259),
-            Dataset(folder / "whole").split("train").image(259));
+      testing::write_idx(folder / "many", {.classes = 1, .images = 80, .height = 2, .width = 2});
+  const auto with_few_descriptors = [&] {
+    const rlimit few{.rlim_cur = 32, .rlim_max = 48};
+    setrlimit(RLIMIT_NOFILE, &few);
+    const Index shards = pack(many, out, {.shard_bytes = 1}).shards;
+    Dataset(out).verify();
+    std::_Exit(static_cast<int>(shards));
+  };
+  EXPECT_EXIT(with_few_descriptors(), ::testing::ExitedWithCode(83), "");
 }
 
 TEST_F(Pack, TheHashFollowsPixelsLabelsAndClassNames) {
@@ -117,11 +114,12 @@ TEST_F(Pack, UnreadableImagesAreAllNamedOrSkipped) {
   fs::create_symlink("nowhere", source / "val/class02/link.png");
   EXPECT_THAT(packing(),
               throws_with<BadInput>("0001 {cut}.jpg", "truncated", "link.png", "--skip-bad"));
-  EXPECT_TRUE(fs::is_empty(out));
+  EXPECT_THAT(opening(), throws_with<BadInput>("manifest.h5 is missing"));
 
   const PackReport report = pack(source, out, {.skip_bad = true});
   EXPECT_THAT(report.skipped, ElementsAre(HasSubstr("{cut}.jpg"), HasSubstr("link.png")));
   EXPECT_EQ(report.hash, clean);
+  EXPECT_EQ(report.resumed_shards, 2);
 }
 
 TEST_F(Pack, ASplitWithNothingReadableIsRefused) {
@@ -146,7 +144,44 @@ TEST_F(Pack, AnAbandonedPackLeavesTheEarlierOne) {
   const auto before = files_in(out);
   const auto stop = [](Index, Index) { throw Failure("stopped"); };
   EXPECT_THAT(packing({.shard_bytes = 1, .progress = stop}), throws_with<Failure>("stopped"));
-  EXPECT_TRUE(files_in(out) == before);
+  EXPECT_THAT(files_in(out), ::testing::IsSupersetOf(before));
+}
+
+TEST_F(Pack, AnInterruptedPackRedoesOnlyWhatIsMissingOrHasChanged) {
+  const auto stop = [](Index done, Index) {
+    if (done == 9) throw Failure("stopped");
+  };
+  const auto resumed_after = [&](const std::function<void()>& change) {
+    EXPECT_THROW(pack(source, out, {.shard_bytes = 4000, .progress = stop}), Failure);
+    change();
+    const Index resumed = pack(source, out, {.shard_bytes = 4000}).resumed_shards;
+    pack(source, folder / "straight", {.shard_bytes = 4000});
+    EXPECT_TRUE(files_in(out) == files_in(folder / "straight"));
+    return resumed;
+  };
+  EXPECT_EQ(resumed_after([] {}), 3);
+  EXPECT_EQ(resumed_after([&] {
+              const fs::path image = source / "train/class00/0000.ppm";
+              testing::write_image(image, kShape, 0, 99);
+              fs::last_write_time(image, fs::last_write_time(image) - std::chrono::hours(1));
+            }),
+            2);
+  EXPECT_EQ(resumed_after([&] {
+              fs::resize_file(fs::directory_iterator(out / ".packing-shards")->path(), 5000);
+            }),
+            2);
+}
+
+TEST_F(Pack, TooLittleSpaceIsFoundBeforeAnyImageIsRead) {
+  const std::uintmax_t gibibytes = (fs::space(source).available >> 30U) * 2 + 2;
+  if (gibibytes > 20'000) GTEST_SKIP() << "this disk takes too many sparse files to outgrow";
+  for (std::uintmax_t i = 0; i < gibibytes; ++i) {
+    const fs::path image = source / fmt::format("val/class00/sparse{}.png", i);
+    testing::write_bytes(image, "");
+    fs::resize_file(image, 1U << 30U);
+  }
+  const auto stop = [](Index, Index) { throw Failure("packing began"); };
+  EXPECT_THAT(packing({.progress = stop}), throws_with<Failure>("MiB free", out.string(), "--out"));
 }
 
 TEST_F(Pack, AKilledPackIsIncompleteAndCanBeRepeated) {

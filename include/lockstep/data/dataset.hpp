@@ -20,7 +20,8 @@ struct SplitRecord;
 /// The samples of "train", "val", "query" or "gallery"; never empty. Thread-safe.
 class Split {
  public:
-  Split(const std::filesystem::path& folder, const SplitRecord& record);
+  /// Its first `kept_open` shards stay open once read; the others are opened for each read.
+  Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
 
   const std::string& name() const;
   Index size() const { return shard_ends_.back(); }

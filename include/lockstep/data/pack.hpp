@@ -7,6 +7,10 @@
 
 #include "lockstep/base/shape.hpp"
 
+namespace lockstep::comm {
+class World;
+}
+
 namespace lockstep::data {
 
 struct PackReport {
@@ -21,6 +25,8 @@ struct PackReport {
   Index classes = 0;
   std::vector<SplitSize> splits;
   Index shards = 0;
+  /// Those of them that an interrupted pack had left.
+  Index resumed_shards = 0;
   Index bytes = 0;
   /// "file: fault", for each image that `skip_bad` left out.
   std::vector<std::string> skipped;
@@ -31,27 +37,35 @@ struct PackReport {
 struct PackOptions {
   /// One of format_names(); empty to detect it.
   std::string format;
+  /// The labels of a flat validation folder or tar file; empty to look for the usual files.
+  std::filesystem::path val_labels;
   /// Leave out unreadable images instead of refusing the dataset.
   bool skip_bad = false;
+  /// The ranks that pack together, and all make the call; null for this process alone.
+  comm::World* world = nullptr;
   int threads = 1;
-  /// A shard is closed on reaching this size. Packing holds one shard in memory.
+  /// A shard is closed on reaching this size. Each rank holds one shard in memory.
   Index shard_bytes = Index{256} << 20U;
-  /// Called on the caller's thread, with counts of images. An exception from it abandons the pack.
+  /// Called on the caller's thread, with counts of images. An exception from it ends the pack.
   std::function<void(Index done, Index total)> progress;
-  /// Called once the shards are in place: tells the caller of find_or_pack that it packed.
+  /// Likewise, and often, whenever any work has advanced: listing too.
+  std::function<void()> advance;
+  /// Called on rank 0 once the shards are in place: tells the caller of find_or_pack that it
+  /// packed.
   std::function<void(const PackReport&)> packed;
 };
 
 std::vector<std::string> format_names();
 
 /// Decodes every image of `source` to check it, and writes shards and a manifest into `out`, which
-/// must be new, empty or an earlier pack. An interrupted pack never looks complete.
+/// must be new, empty or an earlier pack. An interrupted pack never looks complete, and the next
+/// goes on from its finished shards. Ranks and threads change no byte. Only rank 0 gets a report.
 PackReport pack(const std::filesystem::path& source, const std::filesystem::path& out,
                 const PackOptions& options = {});
 
 /// `folder` if it holds shards; otherwise its pack in `cache`, made now if the sources are new or
 /// have changed. An empty `cache` means $XDG_CACHE_HOME/lockstep/datasets, or the same in ~/.cache.
-/// Jobs may race, but each lists the sources, so call this on one rank.
+/// Jobs may race, but each lists the sources, so call this on one rank, without a `world`.
 std::filesystem::path find_or_pack(const std::filesystem::path& folder,
                                    const std::filesystem::path& cache = {},
                                    const PackOptions& options = {});

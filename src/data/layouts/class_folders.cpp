@@ -7,6 +7,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 
+#include "data/layouts/classes.hpp"
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"
 
@@ -19,24 +20,6 @@ namespace fs = std::filesystem;
 constexpr std::array<std::string_view, 4> kValidationFolders{"val", "valid", "validation", "test"};
 constexpr Index kHeldOutOneIn = 10;
 
-using ImagesByClass = std::map<std::string, std::vector<std::string>>;
-
-ImagesByClass list_classes(Source& source, const fs::path& folder) {
-  const Listing listing = list_folder(source.root / folder);
-  source.stray_files += std::ssize(listing.files);
-  ImagesByClass classes;
-  for (const std::string& name : listing.folders) {
-    std::vector<std::string> images = collect_images(source, folder / name);
-    if (images.empty()) {
-      source.notes.push_back(
-          fmt::format("{} holds no images, so it is not a class.", (folder / name).string()));
-    } else {
-      classes[name] = std::move(images);
-    }
-  }
-  return classes;
-}
-
 /// Moves a share of each class out of `train`: the same images whatever the recipe's seed.
 ImagesByClass hold_out(Source& source, ImagesByClass& train) {
   ImagesByClass validation;
@@ -44,7 +27,7 @@ ImagesByClass hold_out(Source& source, ImagesByClass& train) {
     const Index count = std::ssize(images);
     const Index share = count < 2 ? 0 : std::max<Index>(count / kHeldOutOneIn, 1);
     const std::vector<Index> rank = Random(0, 0, 0, "validation of " + name).permutation(count);
-    std::vector<std::string> kept;
+    std::vector<ListedImage> kept;
     for (Index i = 0; i < count; ++i) {
       (rank[i] < share ? validation[name] : kept).push_back(std::move(images[i]));
     }
@@ -66,15 +49,50 @@ void add_split(Source& source, const std::string& name, const ImagesByClass& cla
       throw BadInput(
           "{}: its class '{}' is not among the {} classes of the training images; rename or remove "
           "the folder",
-          (source.root / images.front()).string(), class_name, source.class_names.size());
+          (source.root / images.front().origin).string(), class_name, source.class_names.size());
     }
-    split.origins.insert(split.origins.end(), images.begin(), images.end());
+    for (const ListedImage& image : images) {
+      split.origins.push_back(image.origin);
+      split.places.push_back(image.place);
+    }
     split.columns["label"].resize(split.origins.size(),
                                   static_cast<std::int32_t>(known - source.class_names.begin()));
   }
 }
 
-void add_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
+bool names_a_split(const std::string& folder) {
+  const std::string name = lower_case(folder);
+  return name == "train" || std::ranges::count(kValidationFolders, name) != 0;
+}
+
+}  // namespace
+
+ImagesByClass list_classes(Source& source, const fs::path& folder, bool with_archives) {
+  const Listing listing = list_folder(source.root / folder);
+  std::vector<std::string> archives;
+  for (const std::string& name : listing.files) {
+    if (with_archives && is_tar_name(name)) archives.push_back(folder / name);
+  }
+  source.stray_files += std::ssize(listing.files) - std::ssize(archives);
+  // Beside its tar file, a class folder may be only half unpacked.
+  ImagesByClass classes = list_class_archives(source, archives);
+  std::vector<fs::path> folders;
+  for (const std::string& name : listing.folders) {
+    if (!classes.contains(name)) folders.push_back(folder / name);
+  }
+  std::vector<std::vector<std::string>> images = collect_images_of_each(source, folders);
+  for (std::size_t i = 0; i < folders.size(); ++i) {
+    if (images[i].empty()) {
+      source.notes.push_back(note_of_no_class(folders[i]));
+      continue;
+    }
+    std::vector<ListedImage>& members = classes[folders[i].filename()];
+    for (std::string& file : images[i]) members.push_back({std::move(file)});
+  }
+  return classes;
+}
+
+void add_class_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
   if (train.size() == 1) {
     throw BadInput(
         "{} has only one class with images, '{}'; name the folder that holds a folder for each "
@@ -87,13 +105,6 @@ void add_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
   add_split(source, "train", train);
   add_split(source, "val", validation);
 }
-
-bool names_a_split(const std::string& folder) {
-  const std::string name = lower_case(folder);
-  return name == "train" || std::ranges::count(kValidationFolders, name) != 0;
-}
-
-}  // namespace
 
 bool has_split_class_folders(const fs::path& folder) {
   // A train/ that holds only images may be the class of railway trains.
@@ -114,7 +125,7 @@ void list_split_class_folders(Source& source) {
     }
     source.notes.push_back(fmt::format("The folder {} is not used.", *folder));
   }
-  add_splits(source, std::move(train), std::move(validation));
+  add_class_splits(source, std::move(train), std::move(validation));
 }
 
 bool has_class_folders(const fs::path& folder) {
@@ -123,7 +134,7 @@ bool has_class_folders(const fs::path& folder) {
 }
 
 void list_class_folders(Source& source) {
-  add_splits(source, list_classes(source, {}), {});
+  add_class_splits(source, list_classes(source, {}), {});
 }
 
 }  // namespace lockstep::data

@@ -58,9 +58,14 @@ Shape read_shape(gzFile stream, const fs::path& file, int rank) {
   return shape;
 }
 
-Array read_idx(const fs::path& file, int rank) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rb"), gzclose);
+auto open_stream(const fs::path& file) {
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rb"), gzclose);
   if (!stream) throw BadInput("cannot read {}", file.string());
+  return stream;
+}
+
+Array read_idx(const fs::path& file, int rank) {
+  const auto stream = open_stream(file);
   Array array{read_shape(stream.get(), file, rank)};
   read_more(stream.get(), file, element_count(array.shape), array.values);
 
@@ -129,9 +134,11 @@ void add_split(Source& source, bool train) {
     split.origins.push_back(fmt::format("{}#{}", *images, split.origins.size()));
     split.columns["label"].push_back(std::to_integer<std::int32_t>(label));
   }
-  split.open = [file = source.root / *images, count = std::ssize(split.origins)] {
-    return open_images(file, count);
-  };
+  const fs::path file = source.root / *images;
+  const Shape shape = read_shape(open_stream(file).get(), file, 3);
+  split.places.assign(split.origins.size(),
+                      {.archive = std::ssize(source.files) - 2, .size = shape[1] * shape[2]});
+  split.open = [file, count = std::ssize(split.origins)] { return open_images(file, count); };
 }
 
 /// The classes are the values that the training labels take, in rising order.

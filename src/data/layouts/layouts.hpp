@@ -15,6 +15,11 @@ void list_market(Source& source);
 bool is_idx(const std::filesystem::path& folder);
 void list_idx(Source& source);
 
+bool is_imagenet(const std::filesystem::path& folder);
+/// Or class folders, which `--format imagenet` takes whatever their validation images are called.
+bool has_class_archives(const std::filesystem::path& folder);
+void list_imagenet(Source& source);
+
 bool has_split_class_folders(const std::filesystem::path& folder);
 void list_split_class_folders(Source& source);
 

@@ -14,13 +14,8 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxDepth = 16;
 
-bool is_litter(std::string_view name) {
-  constexpr std::array<std::string_view, 4> kLitter{"__MACOSX", "@eaDir", "$RECYCLE.BIN",
-                                                    "lost+found"};
-  return name.starts_with('.') || std::ranges::count(kLitter, name) != 0;
-}
-
-void collect(Source& source, const fs::path& folder, int depth) {
+/// Adds the images to the texts of `found`, and counts the other files in its one number.
+void collect(const Source& source, const fs::path& folder, int depth, Findings& found) {
   const fs::path full = source.root / folder;
   if (depth > kMaxDepth) {
     throw BadInput("{}: folders nest more than {} deep; is a symbolic link going in a circle?",
@@ -29,15 +24,27 @@ void collect(Source& source, const fs::path& folder, int depth) {
   const Listing listing = list_folder(full);
   for (const std::string& file : listing.files) {
     if (io::is_image_file(full / file)) {
-      source.files.push_back(folder / file);
+      found.texts.push_back(folder / file);
     } else {
-      ++source.stray_files;
+      ++found.numbers.front();
     }
   }
-  for (const std::string& child : listing.folders) collect(source, folder / child, depth + 1);
+  source.crew->advance();
+  for (const std::string& child : listing.folders)
+    collect(source, folder / child, depth + 1, found);
 }
 
 }  // namespace
+
+bool is_litter(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kLitter{"__MACOSX", "@eaDir", "$RECYCLE.BIN",
+                                                    "lost+found"};
+  return name.starts_with('.') || std::ranges::count(kLitter, name) != 0;
+}
+
+std::string note_of_no_class(const std::string& origin) {
+  return fmt::format("{} holds no images, so it is not a class.", origin);
+}
 
 std::string lower_case(std::string text) {
   for (char& letter : text) {
@@ -74,10 +81,24 @@ Listing list_folder(const fs::path& folder) {
   return listing;
 }
 
+std::vector<std::vector<std::string>> collect_images_of_each(Source& source,
+                                                             const std::vector<fs::path>& folders) {
+  const auto collect_one = [&](Index i) {
+    Findings found{.numbers = {0}};
+    collect(source, folders[i], 1, found);
+    return found;
+  };
+  std::vector<std::vector<std::string>> images;
+  for (Findings& found : source.crew->share(std::ssize(folders), collect_one)) {
+    source.files.insert(source.files.end(), found.texts.begin(), found.texts.end());
+    source.stray_files += found.numbers.front();
+    images.push_back(std::move(found.texts));
+  }
+  return images;
+}
+
 std::vector<std::string> collect_images(Source& source, const fs::path& folder) {
-  const Index first = std::ssize(source.files);
-  collect(source, folder, 1);
-  return {source.files.begin() + first, source.files.end()};
+  return std::move(collect_images_of_each(source, {folder}).front());
 }
 
 }  // namespace lockstep::data

@@ -12,7 +12,12 @@ namespace lockstep::data {
 
 std::string lower_case(std::string text);
 
-/// Sorted names, without hidden ones and those that archivers and file servers add.
+/// Whether a name is hidden, or one of those that archivers and file servers add.
+bool is_litter(std::string_view name);
+
+std::string note_of_no_class(const std::string& origin);
+
+/// Sorted names, without litter.
 struct Listing {
   std::vector<std::string> folders;
   std::vector<std::string> files;
@@ -24,8 +29,10 @@ struct Listing {
 /// Follows symbolic links. Throws BadInput.
 Listing list_folder(const std::filesystem::path& folder);
 
-/// The images at any depth in `folder`; both are relative to the source's root. Adds them to the
-/// source's files, and counts the other files as stray.
+/// The images at any depth in each of `folders`; all are relative to the source's root. Adds them
+/// to the source's files, and counts the other files as stray. Collective.
+std::vector<std::vector<std::string>> collect_images_of_each(
+    Source& source, const std::vector<std::filesystem::path>& folders);
 std::vector<std::string> collect_images(Source& source, const std::filesystem::path& folder);
 
 }  // namespace lockstep::data

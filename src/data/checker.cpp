@@ -1,0 +1,67 @@
+#include "data/checker.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/image.hpp"
+
+namespace lockstep::data {
+namespace {
+
+// A chunk ends at whichever of these it reaches first.
+constexpr Index kChunkSamples = 2048;
+constexpr Index kChunkBytes = Index{64} << 20U;
+
+}  // namespace
+
+std::vector<Checked> Checker::check_some(Range samples, int threads) const {
+  const Index most = std::min(kChunkSamples, samples.size());
+  std::vector<Checked> chunk(most);
+  std::atomic<Index> claimed = 0;
+  std::atomic<Index> bytes = 0;
+  const auto work = [&] {
+    std::shared_ptr<const io::InputFile> archive;  // The last one read stays open.
+    for (Index i = 0; bytes < kChunkBytes && (i = claimed++) < most;) {
+      chunk[i] = check(samples.begin + i, archive);
+      bytes += std::ssize(chunk[i].image);
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& other : others) other.get();
+  chunk.resize(std::min(claimed.load(), most));
+  return chunk;
+}
+
+Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archive) const {
+  try {
+    std::vector<std::byte> image = read(sample, archive);
+    io::decode_image(image, (source_->root / split_->origins[sample]).native());
+    return {.image = std::move(image)};
+  } catch (const BadInput& fault) {
+    return {.fault = fault.what()};
+  }
+}
+
+std::vector<std::byte> Checker::read(Index sample,
+                                     std::shared_ptr<const io::InputFile>& archive) const {
+  if (read_) return read_(sample);
+  const Place place = split_->place(sample);
+  const std::filesystem::path origin = source_->root / split_->origins[sample];
+  if (!place.in_archive()) return io::read_image_bytes(origin);
+  if (std::cmp_greater(place.size, io::kMaxImageBytes)) {
+    throw BadInput("{}: {} bytes is over the limit of {} for an image", origin.string(), place.size,
+                   io::kMaxImageBytes);
+  }
+  const std::filesystem::path path = source_->root / source_->files[place.archive];
+  if (!archive || archive->path() != path) archive = std::make_shared<io::InputFile>(path);
+  std::vector<std::byte> image(place.size);
+  archive->read(place.offset, image);
+  return image;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/io/files.hpp"
+
+#include "data/source.hpp"
+
+namespace lockstep::data {
+
+struct Checked {
+  std::vector<std::byte> image;
+  /// Empty if the image decodes.
+  std::string fault;
+};
+
+/// Reads and decodes the images of a split.
+class Checker {
+ public:
+  Checker(const Source& source, const SourceSplit& split)
+      : source_(&source), split_(&split), read_(split.open ? split.open() : nullptr) {}
+
+  const SourceSplit& split() const { return *split_; }
+
+  /// The first of `samples`, and as many more as make a few seconds' work.
+  std::vector<Checked> check_some(Range samples, int threads) const;
+
+ private:
+  Checked check(Index sample, std::shared_ptr<const io::InputFile>& archive) const;
+  std::vector<std::byte> read(Index sample, std::shared_ptr<const io::InputFile>& archive) const;
+
+  const Source* source_;
+  const SourceSplit* split_;
+  SampleReader read_;
+};
+
+}  // namespace lockstep::data
