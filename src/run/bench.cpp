@@ -51,11 +51,13 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
     const double waited_before = loader.seconds_waiting();
     if (dataset) trainer->set_batch(loader.next());
     report.loss = trainer->step(rate).loss;
-    if (step < options.warmup) continue;
     const double seconds = watch.seconds();
+    const bool last = options.go_on && !options.go_on();
+    if (step < options.warmup) continue;
     report.milliseconds.push_back(1000 * seconds);
     total += seconds;
     waiting += loader.seconds_waiting() - waited_before;
+    if (last) break;
   }
   if (!std::isfinite(report.loss))
     throw Failure("The loss is not finite, so the times mean nothing.");

@@ -36,6 +36,7 @@ Ending Loop::run(std::optional<Index> stop_after) {
   share_timing();
   const Ending ending = advance(stop_after);
   save();
+  parts_.timer->report();
   return ending;
 }
 
@@ -71,6 +72,7 @@ void Loop::train_step(data::Loader& loader) {
   saved_ = false;
   seconds_["data"] += waiting;
   seconds_["step"] += working;
+  parts_.timer->stepped(waiting, working);
   if (parts_.folder == nullptr) return;
   parts_.folder->record_step(step, {{"loss", result.loss}, {"lr", rate}});
   if (result.skipped)
@@ -105,7 +107,7 @@ void Loop::save() {
 }
 
 void Loop::share_timing() {
-  Timing timing = gather_timing(*world_, seconds_);
+  Timing timing = gather_timing(*world_, parts_.timer->timing(seconds_));
   if (parts_.folder != nullptr) parts_.folder->record_timing(std::move(timing));
 }
 

@@ -10,6 +10,7 @@
 #include "run/folder.hpp"
 #include "run/progress.hpp"
 #include "run/session.hpp"
+#include "run/step_timer.hpp"
 
 namespace lockstep::data {
 class Loader;
@@ -38,6 +39,7 @@ class Loop {
     Trainer* trainer;
     /// Null but on rank 0.
     RunFolder* folder;
+    StepTimer* timer;
   };
 
   Loop(const Parts& parts, const Position& start, Progress progress);

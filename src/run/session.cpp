@@ -31,7 +31,8 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
   const TrainerOptions options{.seed = static_cast<std::uint64_t>(recipe.integer("seed")),
                                .precision = hardware.precision,
                                .evaluate_only = evaluate_only,
-                               .threads = hardware.loader_threads()};
+                               .threads = hardware.loader_threads(),
+                               .stand_in = job.stand_in};
   auto trainer = std::make_unique<Trainer>(recipe, task, *job.world, *hardware.device,
                                            hardware.lanes, options);
   const ModelSummary summary = trainer->summary();

@@ -56,10 +56,11 @@ class Training {
     initialise(*trainer, start);
     try {
       begin(start);
-      Loop loop(
-          {job_, &hardware_, &schedule_, task_.get(), feed_.get(), trainer.get(), folder_.get()},
-          start.position,
-          Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
+      StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
+      Loop loop({job_, &hardware_, &schedule_, task_.get(), feed_.get(), trainer.get(),
+                 folder_.get(), &timer},
+                start.position,
+                Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);
       do_on_root(*job_->world, [&] { end(ending, loop.step()); });
       return ending == Ending::signalled ? ExitCode::run_again : ExitCode::done;

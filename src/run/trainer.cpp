@@ -17,6 +17,7 @@ struct Trainer::Parts {
   graph::Arena arena;
   // Declared before the plans, which must go first: a CUDA graph holds on to its communicators.
   std::unique_ptr<comm::Transport> transport;
+  std::unique_ptr<comm::Meter> meter;
   std::unique_ptr<graph::State> state;
   std::unique_ptr<graph::Plan> training;
   std::vector<std::string> terms;
@@ -38,12 +39,14 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   if (!options.evaluate_only) {
     step = tasks::training_graph(task, parts.variables, lanes, nn::optimizer_options(recipe));
     parts.terms = step->terms;
-    parts.transport = comm::connect(world, device);
+    if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
+    parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
+                              lanes.rank(), lanes.ranks());
   }
   parts.state = std::make_unique<graph::State>(device, parts.variables, options.seed);
   if (step) {
     parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
-                                                   parts.arena, parts.transport.get());
+                                                   parts.arena, parts.meter.get());
   }
   // Now, so that a job that cannot evaluate for lack of memory fails before it trains.
   parts.predictions =
@@ -60,6 +63,10 @@ ModelSummary Trainer::summary() const {
   }
   if (parts_->training) summary.launches_per_step = parts_->training->launch_names().size();
   return summary;
+}
+
+comm::ChannelUsage Trainer::usage() const {
+  return parts_->meter ? parts_->meter->usage() : comm::ChannelUsage{};
 }
 
 void Trainer::set_batch(const NamedTensors& batch) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "lockstep/run/checkpoint.hpp"
@@ -13,6 +14,8 @@ struct BenchOptions {
   std::filesystem::path recipe;
   Index warmup = 5;
   Index steps = 20;
+  /// Is asked after each step whether to go on. One step is timed whatever it says.
+  std::function<bool()> go_on;
 };
 
 struct BenchReport {

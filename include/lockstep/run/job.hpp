@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/comm/transport.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/data/pack.hpp"
 #include "lockstep/device/device.hpp"
@@ -26,6 +27,8 @@ struct Job {
   std::optional<int> threads;
   /// `KEY=VALUE`.
   std::vector<std::string> overrides;
+  /// Takes the place of MPI or NCCL in training steps, so that compute can be timed alone.
+  comm::Transport* stand_in = nullptr;
 
   /// Shards or a raw dataset.
   std::filesystem::path data;

@@ -8,6 +8,7 @@
 
 #include "lockstep/base/tensor.hpp"
 #include "lockstep/comm/lanes.hpp"
+#include "lockstep/comm/meter.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/device/device.hpp"
 #include "lockstep/tasks/task.hpp"
@@ -22,6 +23,8 @@ struct TrainerOptions {
   bool evaluate_only = false;
   /// Loader threads for evaluation.
   int threads = 1;
+  /// Takes the place of MPI or NCCL, if given.
+  comm::Transport* stand_in = nullptr;
 };
 
 struct StepResult {
@@ -51,6 +54,8 @@ class Trainer {
   ~Trainer();
 
   ModelSummary summary() const;
+  /// What this rank's training steps have exchanged so far.
+  comm::ChannelUsage usage() const;
 
   /// Copies this rank's samples, as the task's training feed gives them, to the device.
   void set_batch(const NamedTensors& batch);
