@@ -11,6 +11,7 @@ Command train_command();
 Command eval_command();
 Command diff_command();
 Command bench_command();
+Command doctor_command();
 Command keys_command();
 
 }  // namespace lockstep::cli

@@ -45,21 +45,8 @@ std::string why_no_cuda(comm::World& world) {
   return fmt::format("rank {} on {}: {}", rank, hosts[rank], reasons[rank]);
 }
 
-std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
-  const std::string obstacle = job.backend == Backend::cpu ? "" : why_no_cuda(*job.world);
-  if (job.backend == Backend::cuda && !obstacle.empty()) {
-    throw BadInput("--device cuda cannot be used: {}", obstacle);
-  }
-  const bool cuda = job.backend != Backend::cpu && obstacle.empty();
-  if (!job.backend && cuda) job.log->info("Chose CUDA: every rank has a GPU.");
-  if (!job.backend && !cuda) job.log->info("Chose the CPU: {}", obstacle);
-  return cuda ? device::open_cuda(job.world->local_rank()) : device::open_cpu({.threads = threads});
-}
-
 void warn_of_binding(const Job& job) {
-  // A core may have two hardware threads.
-  const auto [own, offered] = cpu_binding();
-  if (job.world->any(own <= 2 && offered >= (job.world->local_size() + 1) * own)) {
+  if (job.world->any(cpu_binding().leaves_cores_idle(job.world->local_size()))) {
     job.log->warn(
         "mpirun has bound each rank to one core, and others stand idle. Give mpirun "
         "--bind-to none.");
@@ -86,6 +73,17 @@ bool ranks_are_alike(const Job& job, const Facts& platform) {
 }
 
 }  // namespace
+
+std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
+  const std::string obstacle = job.backend == Backend::cpu ? "" : why_no_cuda(*job.world);
+  if (job.backend == Backend::cuda && !obstacle.empty()) {
+    throw BadInput("--device cuda cannot be used: {}", obstacle);
+  }
+  const bool cuda = job.backend != Backend::cpu && obstacle.empty();
+  if (!job.backend && cuda) job.log->info("Chose CUDA: every rank has a GPU.");
+  if (!job.backend && !cuda) job.log->info("Chose the CPU: {}", obstacle);
+  return cuda ? device::open_cuda(job.world->local_rank()) : device::open_cpu({.threads = threads});
+}
 
 DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info) {
   const std::string& word = recipe.text("precision");

@@ -23,6 +23,9 @@ struct Hardware {
   int loader_threads() const;
 };
 
+/// Collective. Says what it chose, if the job left that open.
+std::unique_ptr<device::Device> open_device(const Job& job, int threads);
+
 /// Throws BadInput if the device cannot train in the recipe's precision.
 DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info);
 

@@ -20,6 +20,10 @@ struct Binding {
   int own = 0;
   /// Those that Open MPI's launcher could have given it; 0 without one.
   int offered = 0;
+
+  /// Whether `ranks` that are bound like this have one core each, of up to two hardware threads,
+  /// though there are more.
+  bool leaves_cores_idle(int ranks) const { return own <= 2 && offered >= (ranks + 1) * own; }
 };
 
 Binding cpu_binding();
