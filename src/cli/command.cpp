@@ -141,13 +141,14 @@ std::string help() {
       "Lockstep trains vision models to the same bits on any number of ranks.\n\n"
       "Usage: [mpirun -np N] lockstep COMMAND ...\n\nCommands:\n";
   for (const Command& command : commands())
-    text += fmt::format("  {:<7}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<8}{}\n", command.name, command.summary);
   text += "\nExamples:\n";
   for (const Command& command : commands()) text += fmt::format("  {}\n", command.example);
   return text +
          "\n`lockstep COMMAND --help` lists a command's options; `lockstep --version` names the "
          "build.\n"
-         "Exit codes: 0 done, 1 failure, 2 bad input, 75 saved on a signal (run again to go on).\n";
+         "Exit codes: 0 done, 1 failure, 2 bad input, 75 saved on a signal or time limit (run "
+         "again).\n";
 }
 
 std::string help(const Command& command) {

@@ -10,6 +10,7 @@ Command pack_command();
 Command train_command();
 Command eval_command();
 Command diff_command();
+Command status_command();
 Command bench_command();
 Command doctor_command();
 Command keys_command();

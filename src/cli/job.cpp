@@ -2,6 +2,8 @@
 
 #include "lockstep/run/process.hpp"
 
+#include "cli/cluster.hpp"
+
 namespace lockstep::cli {
 namespace {
 
@@ -31,17 +33,19 @@ Option skip_bad_option() {
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
   own.insert(own.begin(),
              {"data", "DIR", "Shards, or a raw dataset, which is packed on first use.", data});
-  own.insert(own.end(), {
-                            {"set", "KEY=VALUE", "Override a key of the recipe. May be repeated.",
-                             Occurs::repeatedly},
-                            {"device", "auto|cpu|cuda",
-                             "Default: auto, which is cuda if every rank has a GPU."},
-                            threads_option(),
-                            {"cache-dir", "DIR",
-                             "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
-                            skip_bad_option(),
-                        });
-  return own;
+  own.insert(
+      own.end(),
+      {
+          {"set", "KEY=VALUE", "Override a key of the recipe. May be repeated.",
+           Occurs::repeatedly},
+          {"device", "auto|cpu|cuda", "Default: auto, which is cuda if every rank has a GPU."},
+          {"mixed-devices", "", "Let ranks have different device models. The run is not exact."},
+          threads_option(),
+          {"cache-dir", "DIR",
+           "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
+          skip_bad_option(),
+      });
+  return with_cluster_options(std::move(own));
 }
 
 CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE* stream)
@@ -50,6 +54,7 @@ CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE
            .log = &log_,
            .command_line = arguments.command_line,
            .backend = backend(arguments.text("device")),
+           .mixed_devices = arguments.has("mixed-devices"),
            .threads = std::optional<int>(arguments.integer("threads", 1, kMaxThreads)),
            .overrides = arguments.texts("set"),
            .data = arguments.text("data"),

@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
+#include "lockstep/comm/launcher.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/run/build.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/run/words.hpp"
 
+#include "cli/cluster.hpp"
 #include "cli/command.hpp"
 
 namespace lockstep::cli {
@@ -34,6 +37,15 @@ std::string version() {
                      build.identity, build.compiler);
 }
 
+ExitCode execute(comm::World& world, const Command& command, const Arguments& arguments) {
+  if (has_cluster_options(command)) {
+    // Only now can a fault in them be reported once, for all ranks.
+    static_cast<void>(world_options(arguments));
+    check_launch(world, command, arguments);
+  }
+  return command.run(world, arguments);
+}
+
 ExitCode dispatch(comm::World& world, const Words& words) {
   if (words.empty()) throw BadInput("A command is missing.\n\n{}", help());
   if (words[0] == "--version") {
@@ -43,7 +55,7 @@ ExitCode dispatch(comm::World& world, const Words& words) {
   } else {
     const Command& command = require_command(words[0]);
     const Arguments arguments = parse(command, {words.begin() + 1, words.end()});
-    if (!arguments.has("help")) return command.run(world, arguments);
+    if (!arguments.has("help")) return execute(world, command, arguments);
     print(world, help(command));
   }
   return ExitCode::done;
@@ -53,18 +65,56 @@ void report(const char* message) {
   static_cast<void>(std::fputs(("lockstep: " + run::printable(message) + '\n').c_str(), stderr));
 }
 
+/// None for a command whose ranks do not work together, and for words that `dispatch` will refuse.
+std::optional<comm::WorldOptions> early_options(const Command* command, const Words& words) {
+  if (command == nullptr || !has_cluster_options(*command)) return std::nullopt;
+  try {
+    const Arguments arguments = parse(*command, {words.begin() + 1, words.end()});
+    if (arguments.has("help")) return std::nullopt;
+    comm::WorldOptions options = world_options(arguments);
+    options.report = report;
+    options.stop = &run::stop_signalled();
+    return options;
+  } catch (const BadInput&) {
+    return std::nullopt;
+  }
+}
+
+/// For processes that cannot agree on a speaker. Those that keep quiet linger, or the launcher
+/// would kill the one that speaks.
+ExitCode refuse_alone(const std::string& message, bool speaks) {
+  if (speaks) {
+    report(message.c_str());
+  } else {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+  }
+  return ExitCode::bad_input;
+}
+
 ExitCode run_program(const Words& words) {
+  run::seconds_since_start();
   // A file size limit then fails a write as a full disk does, instead of killing.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const Command* command = words.empty() ? nullptr : find_command(words[0]);
   if (command != nullptr && command->stops_itself) run::catch_stop_signals();
 
-  comm::World world;
+  const auto options = early_options(command, words);
+  std::optional<comm::World> world;
   try {
-    return dispatch(world, words);
+    world.emplace(options.value_or(comm::WorldOptions()));
+  } catch (const BadInput& error) {
+    return refuse_alone(error.what(), comm::launcher_local_rank(comm::process_environment) == 0);
+  }
+  if (const auto split = comm::separate_jobs(comm::process_environment, world->size());
+      split && options) {
+    return refuse_alone(*split, comm::launcher_rank(comm::process_environment) == 0);
+  }
+
+  try {
+    return dispatch(*world, words);
   } catch (const std::exception& error) {
-    const Error agreed = world.fail(error);
-    if (world.speaks()) report(agreed.what());
+    const Error agreed = world->fail(error);
+    if (world->speaks()) report(agreed.what());
     return agreed.code();
   }
 }

@@ -1,3 +1,4 @@
+#include "cli/cluster.hpp"
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 
@@ -26,10 +27,11 @@ Command pack_command() {
       .name = "pack",
       .summary = "Check a dataset and write it as HDF5 shards.",
       .operands = {"SOURCE"},
-      .options = {{"out", "DIR", "The folder for the shards.", Occurs::once},
-                  {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
-                  skip_bad_option(),
-                  threads_option()},
+      .options = with_cluster_options(
+          {{"out", "DIR", "The folder for the shards.", Occurs::once},
+           {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
+           skip_bad_option(),
+           threads_option()}),
       .example = "lockstep pack Market-1501-v15.09.15 --out market",
       .run = pack,
   };

@@ -1,5 +1,6 @@
 #include "lockstep/run/train.hpp"
 
+#include "cli/cluster.hpp"
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 
@@ -10,6 +11,7 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
   const run::TrainOptions options{.recipe = arguments.operands[0],
                                   .out = arguments.text("out"),
                                   .stop_after = arguments.integer("stop-after", 0),
+                                  .time_limit = duration(arguments, "time-limit"),
                                   .accept_changes = arguments.has("accept-changes"),
                                   .restart = arguments.has("restart")};
   if (options.accept_changes && options.restart) {
@@ -28,6 +30,9 @@ Command train_command() {
       .options = with_job_options({
           {"out", "RUN", "The folder for checkpoints, results and the log.", Occurs::once},
           {"stop-after", "STEP", "Save and stop after this step, without evaluating."},
+          {"time-limit", "TIME",
+           "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
+           "Slurm job's."},
           {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
           {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
       }),

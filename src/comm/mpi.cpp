@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "lockstep/base/activity.hpp"
+
 // Operations and waiting. Starting and ending are in mpi_lifetime.cpp.
 
 namespace lockstep::comm {
@@ -38,6 +40,7 @@ void exchange_with_self(int rank, std::span<const Send> sends, std::span<const R
 }  // namespace
 
 void World::Mpi::exchange(Tag tag, std::span<const Send> sends, std::span<const Receive> receives) {
+  std::unique_lock turn(mutex);
   require_alive();
   exchange_with_self(rank, sends, receives);
   const auto post = [&](const auto& transfer, auto* data, auto start) {
@@ -54,7 +57,7 @@ void World::Mpi::exchange(Tag tag, std::span<const Send> sends, std::span<const 
     receives_ = requests_.size();
   }
   for (const Send& send : sends) post(send, static_cast<const std::byte*>(send.data), MPI_Isend);
-  wait();
+  wait(turn);
 }
 
 void World::Mpi::all_gather(Tag tag, std::byte* bytes, std::span<const std::size_t> offsets) {
@@ -72,6 +75,7 @@ void World::Mpi::all_gather(Tag tag, std::byte* bytes, std::span<const std::size
 
 void World::Mpi::all_reduce(std::span<std::byte> bytes, std::size_t element_size, MPI_Datatype type,
                             MPI_Op operation) {
+  std::unique_lock turn(mutex);
   require_alive();
   if (size == 1) return;
   const std::size_t largest = largest_message / element_size * element_size;
@@ -81,13 +85,14 @@ void World::Mpi::all_reduce(std::span<std::byte> bytes, std::size_t element_size
     check(MPI_Iallreduce(MPI_IN_PLACE, reduction_.data(),
                          static_cast<int>(piece.size() / element_size), type, operation,
                          MPI_COMM_WORLD, &requests_.emplace_back(MPI_REQUEST_NULL)));
-    wait();
+    wait(turn);
     std::ranges::copy(reduction_, piece.begin());
     bytes = bytes.subspan(piece.size());
   }
 }
 
-void World::Mpi::wait() {
+void World::Mpi::wait(std::unique_lock<std::timed_mutex>& turn) {
+  const Waiting waiting;
   completed_.resize(requests_.size());
   const auto count = static_cast<int>(requests_.size());
   Clock::time_point give_up = Clock::time_point::max();
@@ -99,11 +104,16 @@ void World::Mpi::wait() {
     if (completed > 0) {
       pending -= completed;
       backoff.reset();
+      note_progress();
       continue;
     }
     if (alarm_ && alarm_->raised()) give_up = std::min(give_up, Clock::now() + kGrace);
-    if (Clock::now() > give_up) throw Error(settle(std::nullopt).error);
+    if (Clock::now() > give_up) throw Error(agree(std::nullopt).error);
+    turn.unlock();
     backoff.pause();
+    turn.lock();
+    // The watchdog has cancelled the receives, which would now pass for complete.
+    if (verdict) throw Error(verdict->error);
   }
   requests_.clear();
   receives_ = 0;
@@ -111,13 +121,19 @@ void World::Mpi::wait() {
 
 // After a verdict the other ranks' buffers are gone, and no transfer may start.
 void World::Mpi::require_alive() {
-  if (verdict || (alarm_ && alarm_->raised() && alarm_->verdict())) {
-    throw Error(settle(std::nullopt).error);
-  }
+  if (known_verdict() != nullptr) throw Error(agree(std::nullopt).error);
+}
+
+const Verdict* World::Mpi::known_verdict() {
+  if (verdict) return &*verdict;
+  if (!alarm_ || !alarm_->raised()) return nullptr;
+  const std::optional<Verdict>& told = alarm_->verdict();
+  return told ? &*told : nullptr;
 }
 
 void World::Mpi::poll() {
-  if (verdict || (alarm_ && alarm_->raised())) throw Error(settle(std::nullopt).error);
+  const std::scoped_lock turn(mutex);
+  if (verdict || (alarm_ && alarm_->raised())) throw Error(agree(std::nullopt).error);
 }
 
 void World::Mpi::check(int result) {
@@ -125,12 +141,23 @@ void World::Mpi::check(int result) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(result, text.data(), &length);
-  throw Error(settle(Failure("an exchange between ranks failed: {}", text.data())).error);
+  throw Error(agree(Failure("an exchange between ranks failed: {}", text.data())).error);
+}
+
+bool World::Mpi::speaks() {
+  const std::scoped_lock turn(mutex);
+  return rank == (verdict ? verdict->speaker : 0) &&
+         (!watchdog_ || watchdog_->leave_speaking_to_caller());
 }
 
 const Verdict& World::Mpi::settle(std::optional<Error> own) {
+  const std::scoped_lock turn(mutex);
+  return agree(std::move(own));
+}
+
+const Verdict& World::Mpi::agree(std::optional<Error> own, bool names_culprit) {
   if (verdict) return *verdict;
-  const Report report{std::move(own), host, !leaving_};
+  const Report report{std::move(own), host, !leaving_, names_culprit};
   if (!alarm_) return verdict.emplace(judge({{rank, report}}, size));
 
   // A rank reports only once its receives have ended. So when all have reported, nothing writes to

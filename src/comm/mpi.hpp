@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 
 #include "comm/alarm.hpp"
 #include "comm/backoff.hpp"
+#include "comm/watchdog.hpp"
 
 namespace lockstep::comm {
 
@@ -26,7 +28,7 @@ enum class Tag { world, statistics, gradients, farewell };
 /// Hence callers' memory is only used point to point, where receives can be cancelled, and MPI's
 /// collectives, which cannot be, work on memory that is owned here.
 struct World::Mpi {
-  Mpi();
+  explicit Mpi(const WorldOptions& options);
   ~Mpi();
   Mpi(const Mpi&) = delete;
   Mpi& operator=(const Mpi&) = delete;
@@ -42,6 +44,15 @@ struct World::Mpi {
   void poll();
   /// Stops communicating, and agrees with the other ranks on what went wrong.
   const Verdict& settle(std::optional<Error> own);
+  bool speaks();
+
+  /// The main thread and the watchdog take turns at MPI. The operations above lock this; the two
+  /// below, and any direct call of MPI, need it held.
+  std::timed_mutex mutex;
+  /// As `settle`. With `names_culprit`, `own` is about whichever rank it names.
+  const Verdict& agree(std::optional<Error> own, bool names_culprit = false);
+  /// Null until this rank has come to a verdict, or been told one.
+  const Verdict* known_verdict();
 
   int rank = 0;
   int size = 1;
@@ -57,14 +68,15 @@ struct World::Mpi {
   Clock::duration patience = std::chrono::seconds(10);
 
  private:
+  void start_library();
   void meet_host();
   void require_alive();
   void check(int result);
-  void wait();
+  void wait(std::unique_lock<std::timed_mutex>& turn);
   void leave();
 
   bool started_ = false;
-  bool leaving_ = false;
+  std::atomic<bool> leaving_ = false;
   std::optional<Alarm> alarm_;
   /// Of the operation in progress. The first `receives_` of them are receives.
   std::vector<MPI_Request> requests_;
@@ -74,6 +86,7 @@ struct World::Mpi {
   std::vector<Send> sends_;
   std::vector<Receive> gathers_;
   std::vector<std::byte> reduction_;
+  std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace lockstep::comm

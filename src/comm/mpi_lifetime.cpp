@@ -7,16 +7,23 @@
 
 #include <unistd.h>
 
+#include "lockstep/base/activity.hpp"
+#include "lockstep/comm/launcher.hpp"
+#include "lockstep/comm/network.hpp"
+
 #include "comm/cores.hpp"
 #include "comm/mpi.hpp"
 
 namespace lockstep::comm {
 namespace {
 
-// Alone, MPI_Init would start a daemon, which is slow and wants ssh and a network.
-bool has_launcher() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
-                             [](const char* name) { return std::getenv(name) != nullptr; });
+void keep_to_network(const std::string& cidr, const std::string& host) {
+  const Interface chosen = choose_interface(host_interfaces(), Subnet(cidr), host);
+  for (const auto& [name, value] : interface_settings(chosen)) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  // Open MPI refuses to have both.
+  unsetenv("OMPI_MCA_btl_tcp_if_exclude");
 }
 
 std::string host_name() {
@@ -37,12 +44,25 @@ void finalize_or_exit(Clock::duration limit, ExitCode code) {
 
 }  // namespace
 
-World::Mpi::Mpi() : host(host_name()), started_(has_launcher()) {
-  if (!started_) {
+World::Mpi::Mpi(const WorldOptions& options)
+    : host(host_name()), started_(has_launcher(process_environment)) {
+  if (!options.network.empty()) keep_to_network(options.network, host);
+  if (options.hang_timeout > 0) {
+    const std::chrono::duration<double> timeout(options.hang_timeout);
+    patience = std::min(patience, std::chrono::ceil<Clock::duration>(timeout));
+    watchdog_.emplace(*this, options);
+  }
+  // Alone, MPI_Init would start a daemon, which is slow and wants ssh and a network.
+  if (started_) {
+    start_library();
+  } else {
     const CpuAllowance mine = own_cpu_allowance();
     cores = share_of_cores(mine, {&mine, 1});
-    return;
   }
+  if (watchdog_) watchdog_->connect();
+}
+
+void World::Mpi::start_library() {
   // Until the handler is changed below, MPI ends the job on any error, with its own message.
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
@@ -68,7 +88,8 @@ void World::Mpi::meet_host() {
 // Waits for the other ranks, one of which may yet fail and need an answer.
 void World::Mpi::leave() {
   leaving_ = true;
-  if (verdict || size == 1) return;
+  if (size == 1) return;
+  const Phase phase("ending");
   if (std::uncaught_exceptions() > 0) {
     settle(Failure("it ended on an error that was not handled"));
     return;
@@ -91,6 +112,7 @@ void World::Mpi::leave() {
 World::Mpi::~Mpi() {
   if (!started_) return;
   leave();
+  if (watchdog_) watchdog_->retire();
   // The launcher kills all ranks as soon as one of them exits with an error.
   std::fflush(nullptr);
   if (!verdict) {

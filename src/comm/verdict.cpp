@@ -37,6 +37,7 @@ Verdict judge(const std::map<int, Report>& reports, int ranks) {
   for (const auto& [rank, report] : reports) {
     if (!report.error) continue;
     const Error& error = *report.error;
+    if (report.names_culprit) return {error, speaker, false};
     const bool everywhere = all_answered && std::ranges::all_of(reports, [&](const auto& other) {
                               return other.second.error && same(*other.second.error, error);
                             });
@@ -58,7 +59,7 @@ std::string encode(const Error& error) {
 }
 
 std::string encode(const Report& report) {
-  return fmt::format("{:d}\n{}\n{}", report.can_speak, report.host,
+  return fmt::format("{:d}\n{:d}\n{}\n{}", report.can_speak, report.names_culprit, report.host,
                      report.error ? encode(*report.error) : "");
 }
 
@@ -76,6 +77,7 @@ Report decode_report(const std::string& text) {
   std::string rest = text;
   Report report;
   report.can_speak = take_line(rest) == "1";
+  report.names_culprit = take_line(rest) == "1";
   report.host = take_line(rest);
   if (!rest.empty()) report.error = decode_error(rest);
   return report;

@@ -15,12 +15,15 @@ struct Report {
   std::string host;
   /// False for a rank that is already on its way out.
   bool can_speak = true;
+  /// Whether the error is the watchdog's, and so about whichever rank it names.
+  bool names_culprit = false;
 };
 
 /// How the job ends, the same on all ranks.
 struct Verdict {
   Error error;
   int speaker = 0;
+  /// If not, or if the job hung, no rank can count on the others to finalise MPI.
   bool all_answered = true;
 };
 

@@ -17,7 +17,7 @@ std::span<std::byte> bytes_of(T& value) {
 
 }  // namespace
 
-World::World() : mpi_(std::make_unique<Mpi>()) {}
+World::World(const WorldOptions& options) : mpi_(std::make_unique<Mpi>(options)) {}
 World::~World() = default;
 
 int World::rank() const {
@@ -125,6 +125,11 @@ std::string World::on_root(const std::function<std::string()>& work) {
 
 void World::poll() {
   mpi_->poll();
+  if (check_) check_();
+}
+
+void World::on_poll(std::function<void()> check) {
+  check_ = std::move(check);
 }
 
 Error World::fail(const std::exception& error) {
@@ -132,7 +137,7 @@ Error World::fail(const std::exception& error) {
 }
 
 bool World::speaks() const {
-  return rank() == (mpi_->verdict ? mpi_->verdict->speaker : 0);
+  return mpi_->speaks();
 }
 
 }  // namespace lockstep::comm

@@ -158,6 +158,19 @@ Claim::~Claim() {
   fs::remove(file_, ignored);
 }
 
+std::optional<std::string> Claim::live_holder(const fs::path& folder, const ClaimTimes& times) {
+  const std::string system = Holder::this_process().system;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  for (const fs::path& claim : claims_in(folder)) {
+    const Holder holder = Holder::of(claim);
+    if (holder.system == system ? holder.is_running_here()
+                                : now - modified(claim).value_or(0ns) < times.expiry) {
+      return fmt::format("process {} on {}", holder.pid, holder.host);
+    }
+  }
+  return std::nullopt;
+}
+
 bool Claim::renew() const {
   return touch(file_) || (errno != ENOENT && errno != ESTALE);
 }

@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
+#include <string>
 
 #include "lockstep/run/log.hpp"
 
@@ -28,6 +30,11 @@ class Claim {
 
   /// Shows other hosts that this job lives. False if the claim is lost.
   bool renew() const;
+
+  /// "process 12 on node7", if a job that seems alive holds the folder. It neither waits nor
+  /// writes, so it judges another host's claim by this host's clock.
+  static std::optional<std::string> live_holder(const std::filesystem::path& folder,
+                                                const ClaimTimes& times = {});
 
  private:
   std::filesystem::path file_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/run/recipe.hpp"
 
 #include "run/session.hpp"
@@ -112,6 +113,7 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
     load_weights(job, recipe.text("model.weights"), *trainer);
   }
 
+  const Phase phase("evaluating");
   const Stopwatch watch;
   const tasks::Metrics metrics = trainer->evaluate();
   JobRecord record = describe_job(job, hardware, dataset);

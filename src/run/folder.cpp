@@ -2,8 +2,11 @@
 
 #include <array>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
+
+#include "run/stopwatch.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -39,6 +42,7 @@ RunFolder::RunFolder(fs::path path, Log& log)
 }
 
 RunFolder::~RunFolder() {
+  if (saving_.valid()) saving_.wait();
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
@@ -137,7 +141,7 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
   }
   {
     const std::scoped_lock lock(mutex_);
-    saved_step_ = start.history.step;
+    job.saved_step = start.history.step;
     run_ = std::move(start);
     job_ = std::move(job);
   }
@@ -147,6 +151,9 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
 }
 
 void RunFolder::record_step(Index step, const Table::Row& figures) {
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    finish_saving();
+  }
   const std::scoped_lock lock(mutex_);
   if (lost_) require_claim();
   run_.history.step = step;
@@ -167,18 +174,32 @@ void RunFolder::record_timing(Timing timing) {
 }
 
 void RunFolder::save(const char* name, NamedTensors state) {
+  finish_saving();
   Checkpoint checkpoint = run_;
-  checkpoint.history.fingerprint = run::fingerprint(state);
   checkpoint.state = std::move(state);
+  saving_ = std::async(std::launch::async, &RunFolder::write_checkpoint, this, name,
+                       std::move(checkpoint));
+}
+
+void RunFolder::finish_saving() {
+  if (!saving_.valid()) return;
+  const Phase phase("waiting for a checkpoint to be written");
+  saving_.get();
+}
+
+void RunFolder::write_checkpoint(const char* name, Checkpoint checkpoint) {
+  const Stopwatch watch;
+  checkpoint.history.fingerprint = run::fingerprint(checkpoint.state);
   io::Hdf5Writer file = checkpoint.encode();
   require_claim();
   file.save(path_ / name, path_ / variant(name, "previous"));
-  saved_step_ = checkpoint.history.step;
-  {
+  if (std::string_view(name) == kCheckpointFile) {
     const std::scoped_lock lock(mutex_);
     run_.history.fingerprint = checkpoint.history.fingerprint;
+    job_.value().saved_step = checkpoint.history.step;
   }
   write_results();
+  save_seconds_ = std::max(save_seconds_.load(), watch.seconds());
 }
 
 void RunFolder::write_results() {
@@ -192,10 +213,12 @@ void RunFolder::write_results() {
   file.save(path_ / kResultsFile);
 }
 
-void RunFolder::end(Status status) {
+void RunFolder::end(Status status, const std::string& stopped_by) {
+  finish_saving();
   {
     const std::scoped_lock lock(mutex_);
     job_.value().status = status;
+    job_.value().stopped_by = stopped_by;
   }
   write_results();
 }
@@ -203,8 +226,9 @@ void RunFolder::end(Status status) {
 void RunFolder::end_in_failure(const std::string& message) noexcept {
   try {
     if (!job_) return;
+    if (saving_.valid()) std::exchange(saving_, {}).wait();
     log_->record("error: " + message);
-    if (!fingerprint().empty()) log_->info("The checkpoint of step {} stands.", saved_step_);
+    if (!fingerprint().empty()) log_->info("The checkpoint of step {} stands.", job_->saved_step);
     {
       const std::scoped_lock lock(mutex_);
       job_->failure = message;

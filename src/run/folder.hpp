@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <filesystem>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -15,7 +17,8 @@
 namespace lockstep::run {
 
 /// The folder RUN, in the hands of one job's rank 0. It changes no file there before `begin`, and
-/// none once its claim is lost. A thread keeps the claim and results.h5 fresh.
+/// none once its claim is lost. One thread keeps the claim and results.h5 fresh, and another
+/// writes checkpoints.
 class RunFolder {
  public:
   /// Creates and claims the folder.
@@ -35,17 +38,24 @@ class RunFolder {
   /// run into a folder of their own.
   void begin(Checkpoint start, JobRecord job, bool restart);
 
+  /// The last that was recorded.
+  Index step() const { return run_.history.step; }
   void record_step(Index step, const Table::Row& figures);
   /// Returns whether this is the best evaluation so far.
   bool record_evaluation(const Table::Row& metrics, double score);
   void record_timing(Timing timing);
 
-  /// Writes `state`, which is that after the last recorded step, to the file `name`.
+  /// Starts to write `state`, which is that after the last recorded step, to the file `name`. Files
+  /// are written one at a time, in order. An error is thrown by a later `record_step`, `save`,
+  /// `finish_saving` or `end`.
   void save(const char* name, NamedTensors state);
-  /// Of the latest checkpoint.
+  void finish_saving();
+  /// The longest that a save has taken so far.
+  double save_seconds() const { return save_seconds_; }
+  /// Of the latest checkpoint, once saving has finished.
   const std::string& fingerprint() const { return run_.history.fingerprint; }
 
-  void end(Status status);
+  void end(Status status, const std::string& stopped_by = "");
   /// Records as much as the disk allows.
   void end_in_failure(const std::string& message) noexcept;
 
@@ -53,6 +63,7 @@ class RunFolder {
   void beat();
   void require_claim() const;
   void set_aside_earlier_run();
+  void write_checkpoint(const char* name, Checkpoint checkpoint);
   void write_results();
 
   std::filesystem::path path_;
@@ -60,9 +71,10 @@ class RunFolder {
   bool created_;
   std::optional<Claim> claim_;
   bool checkpoint_damaged_ = false;
-  Index saved_step_ = 0;
+  std::future<void> saving_;
+  std::atomic<double> save_seconds_ = 0;
 
-  /// Guards what follows against the heartbeat thread, which only reads run_ and job_.
+  /// Guards what follows against the threads that beat and that save.
   std::mutex mutex_;
   Checkpoint run_;
   std::optional<JobRecord> job_;

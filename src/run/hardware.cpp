@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/run/build.hpp"
+#include "lockstep/run/launch.hpp"
 #include "lockstep/run/process.hpp"
 
 namespace lockstep::run {
@@ -72,6 +74,19 @@ bool ranks_are_alike(const Job& job, const Facts& platform) {
   return false;
 }
 
+void check_devices(const Job& job, const device::DeviceInfo& info) {
+  comm::World& world = *job.world;
+  if (!job.mixed_devices) {
+    require_agreement(world, "device model", info.model,
+                      "They would round differently. Ask for hosts of one kind, or add "
+                      "--mixed-devices to give up exactness.");
+  }
+  const auto gpus = world.all_gather(info.uuid);
+  if (const auto warning = gpu_sharing(gpus, world.all_gather(world.host()))) {
+    job.log->warn("{}", *warning);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
@@ -103,10 +118,12 @@ int Hardware::loader_threads() const {
 }
 
 Hardware choose_hardware(const Job& job, const config::Recipe& recipe) {
+  const Phase phase("opening its device");
   Hardware hardware{.lanes = choose_lanes(*job.world, recipe),
                     .threads = job.threads.value_or(job.world->cores())};
   hardware.device = open_device(job, hardware.threads);
   const device::DeviceInfo& info = hardware.device->info();
+  check_devices(job, info);
   hardware.precision = choose_precision(recipe, info);
   const std::string precision(precision_name(hardware.precision));
   if (job.world->any(job.world->broadcast(precision) != precision)) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/data/loader.hpp"
 #include "lockstep/run/process.hpp"
 
@@ -21,6 +22,11 @@ void require_finite(const StepResult& result, Index step) {
       "The loss is not finite at step {}{}. Training diverged: try a lower optimizer.lr "
       "or a longer warm-up.",
       step, culprits);
+}
+
+const NamedTensors& next_batch(data::Loader& loader, Index step) {
+  const Phase phase(fmt::format("loading the batch of step {}", step));
+  return loader.next();
 }
 
 }  // namespace
@@ -46,8 +52,11 @@ Ending Loop::advance(std::optional<Index> stop_after) {
                       {at_.step, schedule.steps()}, parts_.hardware->loader_threads());
   while (at_.step < schedule.steps() || !at_.evaluated) {
     if (stop_after && at_.step >= *stop_after) return Ending::stopped;
-    if (world_->any(stop_requested())) return Ending::signalled;
-    if (schedule.evaluates_after(at_.step) && !at_.evaluated) {
+    const bool evaluates = schedule.evaluates_after(at_.step) && !at_.evaluated;
+    const Phase phase(evaluates ? fmt::format("evaluating step {}", at_.step)
+                                : fmt::format("training step {}", at_.step + 1));
+    if (const auto ending = request_to_stop(evaluates)) return *ending;
+    if (evaluates) {
       evaluate();
     } else {
       train_step(loader);
@@ -57,11 +66,18 @@ Ending Loop::advance(std::optional<Index> stop_after) {
   return Ending::finished;
 }
 
+std::optional<Ending> Loop::request_to_stop(bool before_evaluation) {
+  if (parts_.folder != nullptr) longest_.save = parts_.folder->save_seconds();
+  const bool in_time = has_time(seconds_until_stop(), longest_, before_evaluation);
+  if (!world_->any(stop_signalled() || !in_time)) return std::nullopt;
+  return world_->any(stop_signalled()) ? Ending::signalled : Ending::out_of_time;
+}
+
 void Loop::train_step(data::Loader& loader) {
   const Index step = at_.step + 1;
   const double rate = parts_.schedule->learning_rate(step);
   Stopwatch watch;
-  const NamedTensors& batch = loader.next();
+  const NamedTensors& batch = next_batch(loader, step);
   const double waiting = watch.lap();
   parts_.trainer->set_batch(batch);
   const StepResult result = parts_.trainer->step(rate);
@@ -73,6 +89,7 @@ void Loop::train_step(data::Loader& loader) {
   seconds_["data"] += waiting;
   seconds_["step"] += working;
   parts_.timer->stepped(waiting, working);
+  longest_.step = std::max(longest_.step, waiting + working);
   if (parts_.folder == nullptr) return;
   parts_.folder->record_step(step, {{"loss", result.loss}, {"lr", rate}});
   if (result.skipped)
@@ -84,7 +101,7 @@ void Loop::train_step(data::Loader& loader) {
 void Loop::evaluate() {
   log_->info("Evaluating step {}.", at_.step);
   const Stopwatch watch;
-  const tasks::Metrics metrics = parts_.trainer->evaluate();
+  const tasks::Metrics metrics = evaluate_until_stopped();
   do_on_root(*world_, [&] {
     const bool best = parts_.folder->record_evaluation(metrics, parts_.task->score(metrics));
     if (best) parts_.folder->save(kBestFile, parts_.trainer->state());
@@ -94,10 +111,22 @@ void Loop::evaluate() {
   saved_ = false;
   progress_.evaluated(watch.seconds());
   seconds_["eval"] += watch.seconds();
+  longest_.evaluation = std::max(longest_.evaluation, watch.seconds());
+}
+
+// An evaluation may outlast the scheduler's warning, and the step before it has been saved.
+tasks::Metrics Loop::evaluate_until_stopped() {
+  world_->on_poll([] {
+    if (stop_requested()) throw Error(ExitCode::run_again, "an evaluation was broken off");
+  });
+  tasks::Metrics metrics = parts_.trainer->evaluate();
+  world_->on_poll(nullptr);
+  return metrics;
 }
 
 void Loop::save() {
   if (saved_) return;
+  const Phase phase(fmt::format("saving step {}", at_.step));
   const Stopwatch watch;
   do_on_root(*world_, [&] { parts_.folder->save(kCheckpointFile, parts_.trainer->state()); });
   saved_ = true;

@@ -6,6 +6,7 @@
 
 #include "lockstep/data/feed.hpp"
 #include "lockstep/run/schedule.hpp"
+#include "lockstep/run/time_limit.hpp"
 
 #include "run/folder.hpp"
 #include "run/progress.hpp"
@@ -25,7 +26,7 @@ struct Position {
   bool evaluated = false;
 };
 
-enum class Ending { finished, stopped, signalled };
+enum class Ending { finished, stopped, signalled, out_of_time };
 
 /// The training loop, which all ranks go through alike.
 class Loop {
@@ -44,15 +45,17 @@ class Loop {
 
   Loop(const Parts& parts, const Position& start, Progress progress);
 
-  /// However it ends, short of an error, the checkpoint is then that of `step()`.
+  /// However it ends, short of an error, the checkpoint of the last step is then written or under
+  /// way. So it is when a request to stop breaks off an evaluation, with an Error of code
+  /// `run_again`.
   Ending run(std::optional<Index> stop_after);
-
-  Index step() const { return at_.step; }
 
  private:
   Ending advance(std::optional<Index> stop_after);
+  std::optional<Ending> request_to_stop(bool before_evaluation);
   void train_step(data::Loader& loader);
   void evaluate();
+  tasks::Metrics evaluate_until_stopped();
   void save();
   void share_timing();
 
@@ -63,6 +66,7 @@ class Loop {
   /// Whether the checkpoint holds all that has happened.
   bool saved_ = false;
   Progress progress_;
+  Durations longest_;
   std::map<std::string, double> seconds_{{"data", 0}, {"step", 0}, {"eval", 0}, {"checkpoint", 0}};
 };
 

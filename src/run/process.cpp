@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <sstream>
 
 #include <fcntl.h>
@@ -16,13 +17,15 @@
 #include "lockstep/io/files.hpp"
 
 #include "run/proc.hpp"
+#include "run/stopwatch.hpp"
 
 namespace lockstep::run {
 namespace {
 
-std::atomic<bool>& stop_flag() {
-  static constinit std::atomic<bool> flag = false;
-  return flag;
+/// In seconds since the start.
+std::atomic<double>& stop_time() {
+  static constinit std::atomic<double> time = std::numeric_limits<double>::infinity();
+  return time;
 }
 
 bool under_mpirun() {
@@ -93,7 +96,7 @@ int terminal_columns(std::FILE* stream) {
 
 void catch_stop_signals() {
   struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { stop_flag() = true; };
+  action.sa_handler = [](int /*signal*/) { stop_signalled() = true; };
   action.sa_flags = SA_RESTART;
   sigaction(SIGUSR1, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
@@ -101,14 +104,33 @@ void catch_stop_signals() {
   sigaction(SIGINT, &action, nullptr);
 }
 
+std::atomic<bool>& stop_signalled() {
+  static constinit std::atomic<bool> flag = false;
+  return flag;
+}
+
+double seconds_since_start() {
+  static const Stopwatch since_first_call;
+  return since_first_call.seconds();
+}
+
+void request_stop_in(double seconds) {
+  stop_time() = seconds_since_start() + seconds;
+}
+
+double seconds_until_stop() {
+  return stop_time() - seconds_since_start();
+}
+
 bool stop_requested() {
-  return stop_flag();
+  return stop_signalled() || seconds_until_stop() <= 0;
 }
 
 void throw_if_stop_requested() {
   if (stop_requested()) {
     throw Error(ExitCode::run_again,
-                "A signal came before training began. Run the same command again.");
+                fmt::format("{} came before training began. Run the same command again.",
+                            stop_signalled() ? "A signal" : "The time limit"));
   }
 }
 

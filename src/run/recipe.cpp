@@ -1,5 +1,6 @@
 #include "lockstep/run/recipe.hpp"
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/tasks/task.hpp"
@@ -100,6 +101,7 @@ config::Recipe parse_recipe(const std::string& yaml, const std::string& source,
 
 config::Recipe load_recipe(comm::World& world, const fs::path& file,
                            const std::vector<std::string>& overrides) {
+  const Phase phase("reading the recipe");
   const std::string yaml = world.on_root([&] { return io::read_text(file, kMaxRecipeBytes); });
   const config::Settings settings = config::parse_yaml(yaml, file.string());
   config::Settings changes = parse_overrides(overrides);

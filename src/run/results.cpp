@@ -31,11 +31,11 @@ std::string job_id() {
   return fmt::format("pid {}", getpid());
 }
 
+}  // namespace
+
 double unix_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
-
-}  // namespace
 
 io::Hdf5Writer encode_results(const std::string& content, const History& history,
                               const JobRecord& job) {
@@ -43,6 +43,9 @@ io::Hdf5Writer encode_results(const std::string& content, const History& history
   history.write(file, content);
   file.set_attribute("/", "status", name_of(job.status));
   file.set_attribute("/", "failure", job.failure);
+  file.set_attribute("/", "stopped_by", job.stopped_by);
+  file.set_attribute("/", "steps", job.steps);
+  file.set_attribute("/", "saved_step", job.saved_step);
   file.set_attribute("/", "heartbeat", unix_time());
   file.set_attribute("/", "job_id", job_id());
   for (const auto& [activity, seconds] : job.timing) file.write("timing/" + activity, seconds);

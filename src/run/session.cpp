@@ -1,5 +1,9 @@
 #include "run/session.hpp"
 
+#include "lockstep/base/activity.hpp"
+
+#include "run/host_data.hpp"
+
 namespace lockstep::run {
 namespace {
 
@@ -10,15 +14,16 @@ constexpr Index kBytesVerifiedAtLaunch = Index{2} << 30U;
 
 data::Dataset open_dataset(const Job& job) {
   comm::World& world = *job.world;
-  data::Dataset dataset(world.on_root([&] {
+  const Phase phase("opening the dataset");
+  data::Dataset dataset = open_on_each_host(job, world.on_root([&] {
+    const Phase packing("finding or packing the dataset");
     return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, pack_options(job)))
         .string();
   }));
-  if (world.broadcast(dataset.hash()) != dataset.hash()) {
-    throw BadInput("{} holds other data here than on rank 0. Copy it again.",
-                   dataset.path().string());
-  }
-  if (dataset.bytes() / world.size() <= kBytesVerifiedAtLaunch) {
+  // Each host may have a copy of its own, so each checks all of it if it can.
+  if (!world.any(dataset.bytes() / world.local_size() > kBytesVerifiedAtLaunch)) {
+    dataset.verify(world.local_rank(), world.local_size());
+  } else if (dataset.bytes() / world.size() <= kBytesVerifiedAtLaunch) {
     dataset.verify(world.rank(), world.size());
   }
   world.barrier();
@@ -28,6 +33,7 @@ data::Dataset open_dataset(const Job& job) {
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
                                       const tasks::Task& task, const Hardware& hardware,
                                       bool evaluate_only) {
+  const Phase phase("planning the model");
   const TrainerOptions options{.seed = static_cast<std::uint64_t>(recipe.integer("seed")),
                                .precision = hardware.precision,
                                .evaluate_only = evaluate_only,

@@ -1,5 +1,7 @@
 #include "lockstep/run/train.hpp"
 
+#include "lockstep/base/activity.hpp"
+#include "lockstep/run/process.hpp"
 #include "lockstep/run/recipe.hpp"
 
 #include "run/loop.hpp"
@@ -10,6 +12,7 @@ namespace lockstep::run {
 namespace {
 
 std::unique_ptr<RunFolder> claim_folder(const Job& job, const std::filesystem::path& path) {
+  const Phase phase("claiming the run's folder");
   std::unique_ptr<RunFolder> folder;
   do_on_root(*job.world, [&] { folder = std::make_unique<RunFolder>(path, *job.log); });
   return folder;
@@ -21,6 +24,20 @@ Index evaluation_images(const data::Dataset& dataset) {
     if (dataset.has(split)) images += dataset.split(split).size();
   }
   return images;
+}
+
+struct StopWords {
+  /// For results.h5.
+  const char* cause = "";
+  const char* why = "";
+  const char* how = "";
+};
+
+StopWords words_for(Ending ending) {
+  if (ending == Ending::signalled) return {.cause = "signal", .why = ", on a signal"};
+  if (ending == Ending::out_of_time)
+    return {.cause = "time limit", .why = ", before the time limit"};
+  return {.cause = "--stop-after", .how = " without --stop-after"};
 }
 
 /// What rank 0 finds in the folder, and tells the others.
@@ -62,10 +79,12 @@ class Training {
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);
-      do_on_root(*job_->world, [&] { end(ending, loop.step()); });
-      return ending == Ending::signalled ? ExitCode::run_again : ExitCode::done;
+      do_on_root(*job_->world, [&] { end(ending); });
+      const bool as_asked = ending == Ending::finished || ending == Ending::stopped;
+      return as_asked ? ExitCode::done : ExitCode::run_again;
     } catch (const std::exception& error) {
       const Error agreed = job_->world->fail(error);
+      if (agreed.code() == ExitCode::run_again) return end_within_evaluation();
       if (folder_) folder_->end_in_failure(agreed.what());
       throw;
     }
@@ -73,6 +92,7 @@ class Training {
 
  private:
   Start find_start() {
+    const Phase phase("reading the checkpoint");
     const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform};
     auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
     if (!found) {
@@ -105,6 +125,7 @@ class Training {
   }
 
   void initialise(Trainer& trainer, const Start& start) {
+    const Phase phase("loading the weights");
     if (start.resumes) {
       NamedTensors state = std::exchange(origin_.state, {});
       broadcast(*job_->world, state);
@@ -123,6 +144,7 @@ class Training {
 
   void begin(const Start& start) {
     JobRecord record = describe_job(*job_, hardware_, dataset_);
+    record.steps = schedule_.steps();
     do_on_root(*job_->world,
                [&] { folder_->begin(std::move(origin_), std::move(record), options_->restart); });
     if (recipe_.text("schedule.kind") != "step" &&
@@ -135,15 +157,32 @@ class Training {
     if (start.resumes) log().info("Resuming after step {}.", start.position.step);
   }
 
-  void end(Ending ending, Index step) {
-    folder_->end(ending == Ending::finished ? Status::done : Status::stopped);
+  void end(Ending ending) {
+    const Phase phase("recording the end of the job");
     if (ending == Ending::finished) {
-      log().info("Done after {}. Fingerprint {}", counted(step, "step"), folder_->fingerprint());
-    } else {
-      log().info(
-          "Saved and stopped after step {}{}. Fingerprint {}\nTo go on, run the command again{}.",
-          step, ending == Ending::signalled ? ", on a signal" : "", folder_->fingerprint(),
-          ending == Ending::stopped ? " without --stop-after" : "");
+      folder_->end(Status::done);
+      log().info("Done after {}. Fingerprint {}", counted(folder_->step(), "step"),
+                 folder_->fingerprint());
+      return;
+    }
+    const StopWords words = words_for(ending);
+    folder_->end(Status::stopped, words.cause);
+    log().info(
+        "Saved and stopped after step {}{}. Fingerprint {}\nTo go on, run the command again{}.",
+        folder_->step(), words.why, folder_->fingerprint(), words.how);
+  }
+
+  /// The ranks no longer communicate, so a failure to save is for rank 0 alone to tell.
+  ExitCode end_within_evaluation() {
+    if (!folder_) return ExitCode::run_again;
+    try {
+      log().info("Broke off the evaluation, which will be made on resuming.");
+      end(seconds_until_stop() > 0 ? Ending::signalled : Ending::out_of_time);
+      return ExitCode::run_again;
+    } catch (const std::exception& error) {
+      log().warn("{}", error.what());
+      folder_->end_in_failure(error.what());
+      return ExitCode::failure;
     }
   }
 
@@ -168,6 +207,7 @@ class Training {
 
 ExitCode train(const Job& job, const TrainOptions& options) {
   job.log->record(job.command_line);
+  set_time_limit(job, options.time_limit);
   return Training(job, options).run();
 }
 

@@ -70,7 +70,8 @@ TEST_F(Folder, AStateThatIsNotFiniteIsNeverSaved) {
   folder.begin({}, {}, false);
   folder.save(kCheckpointFile, state_of(1));
   folder.record_step(1, {});
-  EXPECT_THAT([&] { folder.save(kCheckpointFile, state_of(1, INFINITY)); },
+  folder.save(kCheckpointFile, state_of(1, INFINITY));
+  EXPECT_THAT([&] { folder.finish_saving(); },
               throws_with<Failure>("step 1", "optimizer/moment"));
   EXPECT_EQ(Checkpoint::read(dir_ / kCheckpointFile).state, state_of(1));
 }
@@ -89,6 +90,7 @@ TEST_F(Folder, ADamagedCheckpointNeverDisplacesTheSoundOne) {
   RunFolder folder(dir_.path(), log_);
   folder.begin(folder.read_checkpoint().value_or(Checkpoint()), {}, false);
   folder.save(kCheckpointFile, state_of(2));
+  folder.finish_saving();
   EXPECT_EQ(Checkpoint::read(dir_ / "checkpoint.previous.h5").state, state_of(1));
   EXPECT_EQ(testing::contents_of(dir_ / "checkpoint.damaged.h5"), "half a file");
 }
@@ -115,7 +117,8 @@ TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
   log_.info("before");
   remove_claims();
   log_.info("after");
-  EXPECT_THAT([&] { folder.save(kCheckpointFile, state_of(1)); },
+  folder.save(kCheckpointFile, state_of(1));
+  EXPECT_THAT([&] { folder.end(Status::done); },
               throws_with<Failure>("lost its claim"));
   folder.end_in_failure("lost");
   EXPECT_FALSE(fs::exists(dir_ / kCheckpointFile));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -12,12 +13,24 @@
 
 namespace lockstep::comm {
 
+struct WorldOptions {
+  /// In CIDR notation: the network that MPI and NCCL keep to. Empty to leave the choice to them.
+  std::string network;
+  /// Seconds without progress after which the watchdog ends the job. 0 for no watchdog.
+  double hang_timeout = 0;
+  /// Prints the job's last message when the main thread cannot. A watchdog needs it.
+  void (*report)(const char* message) = nullptr;
+  /// A flag that the watchdog, within a second or so, sets on all ranks once it is set on any.
+  std::atomic<bool>* stop = nullptr;
+};
+
 /// The ranks of the job, and messages in host memory between them. A process has one, and calls it
 /// from one thread. Every wait notices when another rank has failed, and throws that rank's Error.
 class World {
  public:
-  /// Starts MPI. Without a launcher, this is a world of one.
-  World();
+  /// Starts MPI. Without a launcher, this is a world of one. Throws BadInput, before MPI starts,
+  /// if this host is not on the network.
+  explicit World(const WorldOptions& options = {});
   ~World();
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -49,6 +62,8 @@ class World {
 
   /// Throws if another rank has failed.
   void poll();
+  /// Makes `poll` call `check` as well, which may throw to break off long work. Null for none.
+  void on_poll(std::function<void()> check);
 
   /// Ends the job's communication after `error` was caught, on one rank or on many. It wakes the
   /// other ranks, which throw and call this too; all get the same Error back. That is the lowest
@@ -64,6 +79,7 @@ class World {
 
  private:
   std::unique_ptr<Mpi> mpi_;
+  std::function<void()> check_;
 };
 
 }  // namespace lockstep::comm

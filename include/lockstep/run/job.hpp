@@ -23,6 +23,8 @@ struct Job {
 
   /// None to choose one.
   std::optional<device::Backend> backend;
+  /// Whether ranks may have different device models, at the cost of exactness.
+  bool mixed_devices = false;
   /// For each rank; none for its share of the cores.
   std::optional<int> threads;
   /// `KEY=VALUE`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdio>
 
 // What this process can learn of its surroundings.
@@ -9,10 +10,19 @@ namespace lockstep::run {
 /// The width of the terminal on which the user sees `stream`, or 0 if they see it on none.
 int terminal_columns(std::FILE* stream);
 
-/// From now on SIGUSR1, SIGTERM and SIGINT only set `stop_requested`. A second SIGINT kills.
+/// From now on SIGUSR1, SIGTERM and SIGINT only set `stop_signalled`. A second SIGINT kills.
 void catch_stop_signals();
+std::atomic<bool>& stop_signalled();
+
+/// Since the first call, which `main` makes.
+double seconds_since_start();
+void request_stop_in(double seconds);
+/// Infinite without `request_stop_in`.
+double seconds_until_stop();
+
+/// By a signal, or because time is up.
 bool stop_requested();
-/// For long work before training, when there is nothing to save. The Error's code is `run_again`.
+/// For long work that leaves nothing to save. The Error's code is `run_again`.
 void throw_if_stop_requested();
 
 struct Binding {

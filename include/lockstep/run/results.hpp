@@ -20,9 +20,17 @@ using Timing = std::map<std::string, std::vector<double>>;
 struct JobRecord {
   Status status = Status::running;
   std::string failure;
+  /// "signal", "time limit" or "--stop-after", if the status is `stopped`.
+  std::string stopped_by;
+  /// The run's length, and the step of its latest checkpoint.
+  Index steps = 0;
+  Index saved_step = 0;
   Timing timing;
   Facts provenance;
 };
+
+/// Now, in seconds, as the heartbeat gives it.
+double unix_time();
 
 /// `content` is "training" or "evaluation". The heartbeat is now.
 io::Hdf5Writer encode_results(const std::string& content, const History& history,

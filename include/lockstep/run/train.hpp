@@ -13,11 +13,14 @@ struct TrainOptions {
   /// The run's folder.
   std::filesystem::path out;
   std::optional<Index> stop_after;
+  /// Seconds from the start of the process. None for the scheduler's, if there is one.
+  std::optional<double> time_limit;
   bool accept_changes = false;
   bool restart = false;
 };
 
-/// Starts a run or goes on with it. Collective. Returns `done`, or `run_again` after a signal.
+/// Starts a run or goes on with it. Collective. Returns `done`, or `run_again` after a signal or
+/// before the time limit.
 ExitCode train(const Job& job, const TrainOptions& options);
 
 }  // namespace lockstep::run

@@ -5,6 +5,8 @@
 #include <future>
 #include <thread>
 
+#include "lockstep/base/activity.hpp"
+
 #include "comm/nccl_settings.hpp"
 
 namespace lockstep::comm {
@@ -82,6 +84,8 @@ ncclComm_t Communicators::open() {
   world_.broadcast(std::as_writable_bytes(std::span(&id, 1)));
   // NCCL's wait cannot be interrupted, so no rank enters it before all have come this far.
   world_.barrier();
+  const Phase phase("connecting the GPUs");
+  const Waiting waiting;
   ncclComm_t communicator = nullptr;
   check(ncclCommInitRank(&communicator, world_.size(), id, world_.rank()),
         "connecting the ranks (NCCL_DEBUG=INFO shows how it tried)");

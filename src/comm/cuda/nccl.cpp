@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 
 #include "comm/cuda/communicators.hpp"
@@ -129,6 +130,8 @@ class NcclTransport final : public Transport {
 
 std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device) {
   auto transport = std::make_unique<NcclTransport>(world, device);
+  const Phase phase("connecting the GPUs");
+  const Waiting waiting;
   for (const Channel channel : {Channel::statistics, Channel::gradients}) {
     transport->open_links(device, channel);
   }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <thread>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
 
 #include "device/planning/algorithm.hpp"
@@ -92,6 +93,7 @@ void Streams::wait_until(const std::function<cudaError_t()>& query) {
 
   if (failure_) std::rethrow_exception(failure_);
   try {
+    const Waiting waiting;
     const auto start = Clock::now();
     auto next_poll = start + kBetweenPolls;
     cudaError_t status = query();

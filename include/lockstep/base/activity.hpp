@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+// What the process's main thread is doing, for the watchdog. Work that computes, or wakes to report
+// progress, needs none of this to count as alive: the watchdog sees the thread use the processor.
+
+namespace lockstep {
+
+/// Names the work of a scope, so that it completes "rank 3 was ...". Phases nest.
+class Phase {
+ public:
+  explicit Phase(std::string name);
+  ~Phase();
+  Phase(const Phase&) = delete;
+  Phase& operator=(const Phase&) = delete;
+
+ private:
+  std::string outer_;
+};
+
+/// Marks a scope that waits for other ranks or for a device. Such a wait may spin, so it counts as
+/// progress only when it ends or calls `note_progress`.
+class Waiting {
+ public:
+  Waiting();
+  ~Waiting();
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+};
+
+/// For any thread whose work the main thread is waiting for.
+void note_progress();
+
+struct Activity {
+  std::string phase;
+  bool waiting = false;
+  /// Grows with each wait that ends, and each `note_progress`.
+  std::uint64_t progress = 0;
+};
+
+/// For any thread.
+Activity current_activity();
+
+}  // namespace lockstep

@@ -1,0 +1,79 @@
+#include "lockstep/run/status.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "lockstep/run/words.hpp"
+
+#include "cli/commands.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+std::string as_json(const run::RunStatus& run) {
+  using Json = nlohmann::ordered_json;
+  const run::History& history = run.history;
+  const Json json = {
+      {"status", run.status},
+      {"step", history.step},
+      {"saved_step", run.saved_step},
+      {"steps", run.steps},
+      {"stopped_by", run.stopped_by},
+      {"failure", run.failure},
+      {"job_id", run.job_id},
+      {"holder", run.holder},
+      {"heartbeat_age", run.heartbeat_age ? Json(*run.heartbeat_age) : Json()},
+      {"exact", history.exact},
+      {"fingerprint", history.fingerprint},
+      {"train", history.train.last_row()},
+      {"eval", history.eval.last_row()},
+  };
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+std::string remark(const run::RunStatus& run) {
+  if (run.status == "dead") return "Its job ended without a word. The same command resumes it.\n";
+  if (run.status == "stopped") return fmt::format("Stopped by: {}.\n", run.stopped_by);
+  if (run.status == "failed") return run.failure + '\n';
+  return run.holder.empty() ? "" : fmt::format("Rank 0 is {}.\n", run.holder);
+}
+
+std::string as_text(const std::string& name, const run::RunStatus& run) {
+  if (!run.heartbeat_age) return fmt::format("{}: {}\n{}", name, run.status, remark(run));
+  const run::History& history = run.history;
+  std::string text = fmt::format("{}: {}, step {} of {}\n{}Job {} last wrote {} ago.\n", name,
+                                 run.status, history.step, run.steps, remark(run), run.job_id,
+                                 run::clock_time(*run.heartbeat_age));
+  if (!history.fingerprint.empty()) {
+    text += fmt::format("Saved at step {}: fingerprint {}{}\n", run.saved_step, history.fingerprint,
+                        history.exact ? "" : " (not exact)");
+  }
+  if (!history.eval.steps.empty()) {
+    text += fmt::format("Evaluated at step {}: {}\n", history.eval.steps.back(),
+                        run::to_string(history.eval.last_row()));
+  }
+  return text;
+}
+
+ExitCode status(comm::World& world, const Arguments& arguments) {
+  print(world, world.on_root([&] {
+    const std::string& name = arguments.operands[0];
+    const run::RunStatus run = run::read_status(name);
+    return arguments.has("json") ? as_json(run) : as_text(name, run);
+  }));
+  return ExitCode::done;
+}
+
+}  // namespace
+
+Command status_command() {
+  return {
+      .name = "status",
+      .summary = "Say whether a run is running, dead, stopped, failed or done, and how far it is.",
+      .operands = {"RUN"},
+      .options = {{"json", "", "Print one JSON object, a key to a line."}},
+      .example = "lockstep status outputs/small",
+      .run = status,
+  };
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,48 @@
+#include "lockstep/run/status.hpp"
+
+#include "lockstep/run/results.hpp"
+
+#include "run/claim.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+RunStatus read_results(const fs::path& path) {
+  const io::Hdf5Reader file = open_run_file(path);
+  const auto text = [&](const char* name) { return file.attribute<std::string>("/", name); };
+  return {.status = text("status"),
+          .job_id = text("job_id"),
+          .stopped_by = text("stopped_by"),
+          .failure = text("failure"),
+          .heartbeat_age = std::max(0.0, unix_time() - file.attribute<double>("/", "heartbeat")),
+          .steps = file.attribute<Index>("/", "steps"),
+          .saved_step = file.attribute<Index>("/", "saved_step"),
+          .history = History::read(file)};
+}
+
+}  // namespace
+
+RunStatus read_status(const fs::path& folder) {
+  if (!fs::is_directory(folder)) throw BadInput("{} is no run: not a folder.", folder.string());
+  // A job may start or end meanwhile, and neither must pass for a death.
+  const auto before = Claim::live_holder(folder);
+  const bool has_results = fs::exists(folder / kResultsFile);
+  RunStatus run = has_results ? read_results(folder / kResultsFile) : RunStatus();
+  const auto after = Claim::live_holder(folder);
+  run.holder = after.value_or(before.value_or(""));
+
+  if (run.holder.empty() && !has_results) {
+    throw BadInput("{} holds no {}: it is no run, or its job ended before training began.",
+                   folder.string(), kResultsFile);
+  }
+  if (run.status == "running") {
+    if (run.holder.empty()) run.status = "dead";
+  } else if (!has_results || (after && run.status != "done")) {
+    run.status = "starting";
+  }
+  return run;
+}
+
+}  // namespace lockstep::run
