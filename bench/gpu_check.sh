@@ -21,7 +21,7 @@ models=(
   "bot-r50  inputs/reid/bot-r50.yaml      bot-r50  market"
   "resnet50 inputs/classify/resnet50.yaml resnet50 -"
 )
-test_programs=(device_test graph_test tasks_test)
+test_programs=(device_test graph_test nn_test tasks_test)
 steps=20
 stop_step=7
 seconds_per_command=300
