@@ -53,7 +53,7 @@ std::vector<bool> find_trainable(const Graph& graph) {
 
 class Differentiator {
  public:
-  Differentiator(Graph& graph, Value loss)
+  Differentiator(Graph& graph, Value loss, Exchange exchange)
       : graph_(graph), trainable_(find_trainable(graph)), tallies_(graph.value_count()) {
     tallies_[loss.id].pending = 1;
     std::vector<bool> reached(graph.variables().all().size());
@@ -66,7 +66,7 @@ class Differentiator {
         if (const auto variable = graph.info(input).variable) reached[*variable] = true;
       }
     }
-    store_ = std::make_unique<GradientStore>(graph, std::move(reached));
+    store_ = std::make_unique<GradientStore>(graph, std::move(reached), exchange);
   }
 
   Gradients run(Value loss, Value seed) {
@@ -113,11 +113,11 @@ class Differentiator {
 
 }  // namespace
 
-Gradients differentiate(Graph& graph, Value loss, Value seed) {
+Gradients differentiate(Graph& graph, Value loss, Value seed, Exchange exchange) {
   const Type scalar{DType::f32, {}, Placement::replicated};
   require(graph.type(loss) == scalar && graph.type(seed) == scalar, graph, "differentiate",
           "replicated fp32 scalars", {loss, seed});
-  return Differentiator(graph, loss).run(loss, seed);
+  return Differentiator(graph, loss, exchange).run(loss, seed);
 }
 
 }  // namespace lockstep::graph

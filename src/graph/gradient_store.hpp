@@ -11,7 +11,7 @@ namespace lockstep::graph {
 class GradientStore {
  public:
   /// `reached` says, by variable, which gradients will be put.
-  GradientStore(Graph& graph, std::vector<bool> reached);
+  GradientStore(Graph& graph, std::vector<bool> reached, Exchange exchange);
 
   /// The complete gradient of `parameter`, per lane or replicated. `unshared` says that no other
   /// node reads it, so that its op may write straight to the bank.
@@ -29,6 +29,7 @@ class GradientStore {
   void exchange(const Bucket& bucket);
 
   Graph* graph_;
+  Exchange exchange_;
   Gradients result_;
   std::vector<Bucket> buckets_;
 };

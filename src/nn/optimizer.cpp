@@ -1,65 +1,92 @@
 #include "lockstep/nn/optimizer.hpp"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/recipe.hpp"
 
 #include "nn/ops/loss_scale.hpp"
+#include "nn/ops/power_sgd.hpp"
 #include "nn/ops/update.hpp"
 
 namespace lockstep::nn {
+namespace {
+
+graph::Exchange exchange_for(const Compression& compression) {
+  if (compression.kind == Compression::Kind::powersgd) return graph::Exchange::none;
+  return compression.lossy() ? graph::Exchange::bf16 : graph::Exchange::exact;
+}
+
+}  // namespace
 
 std::vector<config::Key> optimizer_keys() {
   using config::kOptional;
   using config::number;
-  return {
-      config::text("optimizer.kind", "sgd", "The update rule, as in PyTorch.")
-          .one_of({"sgd", "adam"}),
-      number("optimizer.momentum", "0.9", "SGD's momentum.").at_least(0).below(1),
-      config::flag("optimizer.nesterov", "false", "Whether SGD's momentum is Nesterov's."),
+  std::vector<config::Key> keys{
+      config::text("optimizer.kind", "sgd", "SGD or Adam as in PyTorch, or LARS as in MLPerf.")
+          .one_of({"sgd", "adam", "lars"}),
+      number("optimizer.momentum", "0.9", "The momentum of SGD and LARS.").at_least(0).below(1),
+      config::flag("optimizer.nesterov", "false", "Whether that momentum is Nesterov's."),
       config::numbers("optimizer.betas", "[0.9, 0.999]", "Adam's two decay rates.")
           .of_length(2)
           .at_least(0)
           .below(1),
       number("optimizer.epsilon", "1e-8", "Added to Adam's denominator.").at_least(1e-30),
+      number("optimizer.trust", "0.001",
+             "For `lars`: a weight's step at a rate of 1, as a share of its norm.")
+          .above(0),
       number("optimizer.weight_decay", "0", "L2 decay, added to the gradient.").at_least(0),
-      number("optimizer.norm_decay", kOptional, "The decay of norms' scales, if it differs.")
+      number("optimizer.norm_decay", kOptional,
+             "The decay of norms' scales, if it differs. `lars` has none unless this is set.")
           .at_least(0),
       number("optimizer.bias_decay", kOptional,
-             "The decay of biases and of norms' shifts, if it differs.")
+             "The decay of biases and of norms' shifts, likewise.")
           .at_least(0),
       number("optimizer.bias_lr_factor", "1", "Multiplies the rate of biases and of norms' shifts.")
           .at_least(0),
   };
+  std::ranges::move(compression_keys(), std::back_inserter(keys));
+  return keys;
 }
 
 OptimizerOptions optimizer_options(const config::Recipe& recipe) {
   using Kind = OptimizerOptions::Kind;
+  Kind kind = Kind::sgd;
+  if (recipe.text("optimizer.kind") == "adam") kind = Kind::adam;
+  if (recipe.text("optimizer.kind") == "lars") kind = Kind::lars;
   const auto decay = [&](std::string_view key) {
-    return recipe.number(recipe.has(key) ? key : "optimizer.weight_decay");
+    if (recipe.has(key)) return recipe.number(key);
+    return kind == Kind::lars ? 0 : recipe.number("optimizer.weight_decay");
   };
   const std::vector<double> betas = recipe.numbers("optimizer.betas");
-  return {.kind = recipe.text("optimizer.kind") == "adam" ? Kind::adam : Kind::sgd,
+  return {.kind = kind,
           .momentum = recipe.number("optimizer.momentum"),
           .nesterov = recipe.flag("optimizer.nesterov"),
           .beta1 = betas[0],
           .beta2 = betas[1],
           .epsilon = recipe.number("optimizer.epsilon"),
+          .trust = recipe.number("optimizer.trust"),
           .weight_decay = recipe.number("optimizer.weight_decay"),
           .norm_decay = decay("optimizer.norm_decay"),
           .bias_decay = decay("optimizer.bias_decay"),
-          .bias_lr_factor = recipe.number("optimizer.bias_lr_factor")};
+          .bias_lr_factor = recipe.number("optimizer.bias_lr_factor"),
+          .compression = compression_of(recipe)};
 }
 
 Minimization minimize(graph::Graph& graph, graph::Value loss, graph::Value learning_rate,
                       const OptimizerOptions& options) {
   const bool scaled = graph.variables().activation_dtype() == DType::f16;
-  const graph::Value scale =
-      scaled ? loss_scale(graph) : graph.constant(Tensor::from_floats({}, std::array{1.0F}));
-  Minimization result{differentiate(graph, loss, scale)};
-  if (scaled) result.skipped = any_overflow(graph, graph.whole_bank(result.gradients.bank));
-  update_parameters(graph, result, learning_rate, scale, options);
+  const graph::Value one = graph.constant(Tensor::from_floats({}, std::array{1.0F}));
+  const graph::Value scale = scaled ? loss_scale(graph) : one;
+  Minimization result{differentiate(graph, loss, scale, exchange_for(options.compression))};
+  const bool low_rank = options.compression.kind == Compression::Kind::powersgd;
+  const graph::Value overflow =
+      low_rank ? sum_in_low_rank(graph, result.gradients, scale, options.compression.rank)
+               : any_overflow(graph, graph.whole_bank(result.gradients.bank));
+  if (scaled) result.skipped = overflow;
+  update_parameters(graph, result, learning_rate, low_rank ? one : scale, options);
   if (scaled) adapt_loss_scale(graph, result.skipped);
   return result;
 }

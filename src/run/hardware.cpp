@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/nn/compression.hpp"
 #include "lockstep/run/build.hpp"
 #include "lockstep/run/launch.hpp"
 #include "lockstep/run/process.hpp"
@@ -87,6 +88,15 @@ void check_devices(const Job& job, const device::DeviceInfo& info) {
   }
 }
 
+bool gradients_are_exact(const config::Recipe& recipe, Log& log) {
+  if (!nn::compression_of(recipe).lossy()) return true;
+  log.warn(
+      "The run is not exact: with `gradients.compression: {}`, it repeats and resumes to the same "
+      "bits only on the same number of ranks.",
+      recipe.text("gradients.compression"));
+  return false;
+}
+
 }  // namespace
 
 std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
@@ -137,6 +147,7 @@ Hardware choose_hardware(const Job& job, const config::Recipe& recipe) {
   describe(hardware.lanes, *job.log);
   warn_of_binding(job);
   hardware.exact = ranks_are_alike(job, hardware.platform) && hardware.lanes.ordered();
+  if (!gradients_are_exact(recipe, *job.log)) hardware.exact = false;
   return hardware;
 }
 

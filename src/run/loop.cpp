@@ -128,7 +128,8 @@ void Loop::save() {
   if (saved_) return;
   const Phase phase(fmt::format("saving step {}", at_.step));
   const Stopwatch watch;
-  do_on_root(*world_, [&] { parts_.folder->save(kCheckpointFile, parts_.trainer->state()); });
+  NamedTensors state = parts_.trainer->gather_state();
+  do_on_root(*world_, [&] { parts_.folder->save(kCheckpointFile, std::move(state)); });
   saved_ = true;
   progress_.saved(watch.seconds());
   seconds_["checkpoint"] += watch.seconds();

@@ -23,7 +23,7 @@ std::vector<config::Key> schedule_keys() {
   using namespace config;
   return {
       text("schedule.kind", "constant", "How the rate falls.")
-          .one_of({"constant", "step", "cosine"}),
+          .one_of({"constant", "step", "cosine", "polynomial"}),
       integer("schedule.warmup_steps", kOptional, "Length of the linear warm-up.")
           .at_least(0)
           .instead_of("schedule.warmup_fraction"),
@@ -36,7 +36,9 @@ std::vector<config::Key> schedule_keys() {
       integers("schedule.milestones", "[]", "For `step`: the epochs after which the rate drops.")
           .at_least(0),
       number("schedule.gamma", "0.1", "For `step`: the factor of each drop.").above(0),
-      number("schedule.final_lr", "0", "For `cosine`: the rate that it ends at.").at_least(0),
+      number("schedule.final_lr", "0", "For `cosine` and `polynomial`: the rate that it ends at.")
+          .at_least(0),
+      number("schedule.power", "2", "For `polynomial`: its exponent.").above(0),
   };
 }
 

@@ -56,11 +56,13 @@ Schedule::Schedule(const config::Recipe& recipe, Index images)
       base_(recipe.number("optimizer.lr")),
       final_(recipe.number("schedule.final_lr")),
       gamma_(recipe.number("schedule.gamma")),
+      power_(recipe.number("schedule.power")),
       milestones_(recipe.integers("schedule.milestones")),
       warmup_steps_(warmup_steps(recipe, steps_)),
       warmup_factor_(recipe.number("schedule.warmup_factor")) {
   if (recipe.text("schedule.kind") == "step") kind_ = Kind::step;
   if (recipe.text("schedule.kind") == "cosine") kind_ = Kind::cosine;
+  if (recipe.text("schedule.kind") == "polynomial") kind_ = Kind::polynomial;
 }
 
 double Schedule::decayed(Index updates) const {
@@ -69,9 +71,11 @@ double Schedule::decayed(Index updates) const {
     for (const Index epochs : milestones_) {
       if (updates / steps_per_epoch_ >= epochs) rate *= gamma_;
     }
-  } else if (kind_ == Kind::cosine && updates > warmup_steps_) {
+  } else if (kind_ != Kind::constant && updates > warmup_steps_) {
     const double part = ratio(updates - warmup_steps_, steps_ - warmup_steps_);
-    rate = final_ + (base_ - final_) * (1 + std::cos(std::numbers::pi * part)) / 2;
+    const double left = kind_ == Kind::cosine ? (1 + std::cos(std::numbers::pi * part)) / 2
+                                              : std::pow(1 - part, power_);
+    rate = final_ + (base_ - final_) * left;
   }
   return rate;
 }

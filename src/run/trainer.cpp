@@ -22,6 +22,7 @@ struct Trainer::Parts {
   std::unique_ptr<graph::Plan> training;
   std::vector<std::string> terms;
   std::unique_ptr<graph::Plan> predictions;
+  std::optional<nn::UnsentGradients> unsent;
 
   graph::Plan& training_plan() const {
     if (!training) throw Failure("this model was set up for evaluation only");
@@ -47,6 +48,7 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   if (step) {
     parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
                                                    parts.arena, parts.meter.get());
+    parts.unsent.emplace(parts.variables, *parts.state, device, lanes);
   }
   // Now, so that a job that cannot evaluate for lack of memory fails before it trains.
   parts.predictions =
@@ -96,6 +98,12 @@ NamedTensors Trainer::state() {
   return parts_->state->read();
 }
 
+NamedTensors Trainer::gather_state() {
+  NamedTensors all = parts_->unsent ? parts_->unsent->gather(*parts_->transport) : NamedTensors{};
+  if (parts_->world->is_root()) all.merge(state());
+  return all;
+}
+
 void Trainer::restore(const NamedTensors& state) {
   const auto shapes = parts_->state->shapes();
   for (const auto& [path, shape] : shapes) {
@@ -109,6 +117,7 @@ void Trainer::restore(const NamedTensors& state) {
     if (path.starts_with("model/") || shapes.contains(path)) used.emplace(path, tensor);
   }
   parts_->state->write(used);
+  if (parts_->unsent) parts_->unsent->restore(state);
 }
 
 std::string Trainer::load_weights(const NamedTensors& weights) {

@@ -39,6 +39,13 @@ TEST(Schedule, FallsAsLinearLrFollowedByCosineAnnealingLr) {
                {0.5, 0.75, 1.0, 0.9236068, 0.7236068, 0.4763932, 0.2763932});
 }
 
+TEST(Schedule, FallsAsLinearLrFollowedByPolynomialLr) {
+  expect_rates({"steps=6", "schedule.kind=polynomial", "schedule.warmup_steps=2"},
+               {0.5, 1.0, 1.0, 0.5625, 0.25, 0.0625});
+  expect_rates({"steps=4", "schedule.kind=polynomial", "schedule.power=1", "schedule.final_lr=0.2"},
+               {1.0, 0.8, 0.6, 0.4});
+}
+
 TEST(Schedule, WarmUpFromZeroWastesNoStep) {
   expect_rates({"steps=6", "schedule.warmup_fraction=0.7"}, {0.25, 0.5, 0.75, 1, 1, 1});
   expect_rates({"steps=2", "schedule.warmup_steps=4", "schedule.kind=cosine"}, {0.25, 0.5});

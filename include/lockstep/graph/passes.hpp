@@ -13,8 +13,21 @@ void fuse(Graph& graph);
 /// Drops the nodes that no output or variable depends on.
 void remove_unused(Graph& graph);
 
+inline constexpr const char* kGradientBank = "gradient";
+
+/// How the ranks' gradients are added.
+enum class Exchange {
+  /// In the lane tree, to the same bits on any number of ranks.
+  exact,
+  /// Each rank's sum crosses the link in bf16.
+  bf16,
+  /// Not at all: each rank is left with the sum of its own lanes.
+  none,
+};
+
 struct Gradients {
-  /// The bank whose first plane holds every parameter's gradient, equal on all ranks.
+  /// The bank whose first plane holds every parameter's gradient, once exchanged equal on all
+  /// ranks.
   int bank = 0;
   /// By variable: whether the loss depends on it. The others' gradients are zero.
   std::vector<bool> reached;
@@ -22,6 +35,6 @@ struct Gradients {
 
 /// Appends the backward pass of `loss`, a replicated scalar whose own gradient is `seed`, and the
 /// exchange of the parameters' gradients, each bucket as soon as it is complete.
-Gradients differentiate(Graph& graph, Value loss, Value seed);
+Gradients differentiate(Graph& graph, Value loss, Value seed, Exchange exchange = Exchange::exact);
 
 }  // namespace lockstep::graph

@@ -3,17 +3,13 @@
 #include <vector>
 
 #include "lockstep/graph/passes.hpp"
-
-namespace lockstep::config {
-class Recipe;
-struct Key;
-}  // namespace lockstep::config
+#include "lockstep/nn/compression.hpp"
 
 namespace lockstep::nn {
 
-/// PyTorch's SGD and Adam. In both, decay is added to the gradient.
+/// PyTorch's SGD and Adam, and MLPerf's LARS. In all, decay is added to the gradient.
 struct OptimizerOptions {
-  enum class Kind { sgd, adam };
+  enum class Kind { sgd, adam, lars };
 
   Kind kind = Kind::sgd;
   double momentum = 0.9;
@@ -21,6 +17,8 @@ struct OptimizerOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  /// LARS's coefficient.
+  double trust = 0.001;
 
   double weight_decay = 0;
   /// For a norm's scale.
@@ -28,9 +26,11 @@ struct OptimizerOptions {
   /// For biases, a norm's shift among them.
   double bias_decay = 0;
   double bias_lr_factor = 1;
+
+  Compression compression;
 };
 
-/// `optimizer.*`, but for the rate, which the schedule owns.
+/// `optimizer.*`, but for the rate, which the schedule owns, and `gradients.*`.
 std::vector<config::Key> optimizer_keys();
 OptimizerOptions optimizer_options(const config::Recipe& recipe);
 

@@ -28,7 +28,7 @@ class Schedule {
   Index saves_from(Index step) const;
 
  private:
-  enum class Kind { constant, step, cosine };
+  enum class Kind { constant, step, cosine, polynomial };
 
   double decayed(Index updates) const;
 
@@ -41,6 +41,7 @@ class Schedule {
   double base_;
   double final_;
   double gamma_;
+  double power_;
   std::vector<Index> milestones_;
   Index warmup_steps_;
   double warmup_factor_;

@@ -66,7 +66,10 @@ class Trainer {
   /// Everything that training changes, by its path in a checkpoint: `model/<PyTorch's name>` in
   /// fp32 and OIHW order, and `optimizer/...`. The same on every rank, whatever their number.
   NamedTensors state();
-  /// The inverse of `state`; optimiser state that this trainer does not keep is ignored. Throws
+  /// Collective. What a run needs to resume, on rank 0, and nothing on the others: `state`, and
+  /// what PowerSGD has left unsent on each rank.
+  NamedTensors gather_state();
+  /// The inverse of either; optimiser state that this trainer does not keep is ignored. Throws
   /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
   void restore(const NamedTensors& state);
   /// Starts from a weights file: an ImageNet backbone under torchvision's names, or a whole model

@@ -7,6 +7,7 @@
 #include "lockstep/device/kernels/lane_sum.hpp"
 #include "lockstep/graph/lane_tree.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/rank_sum.hpp"
 
 namespace lockstep::graph {
 namespace {
@@ -88,10 +89,37 @@ struct FinishSlice {
   }
 };
 
+struct AddPlane {
+  const float* plane;
+  float* sum;
+
+  template <int W>
+  LOCKSTEP_HD void at(Index /*row*/, Index i) const {
+    device::store(sum + i, device::load<W>(sum + i) + device::load<W>(plane + i));
+  }
+};
+
+/// Adds this rank's subtrees into the first plane, outside the tree, so that it has one term to
+/// send.
+void add_planes(Lowering& lower, int bank, Range span) {
+  const Operand sum = lower.bank_plane(bank, 0).elements(span);
+  for (Index i = 1; i < lower.graph().variables().banks()[bank].planes; ++i) {
+    const Operand plane = lower.bank_plane(bank, i).elements(span);
+    lower.launch(
+        "gradient.add_plane",
+        [=](Binder& on) {
+          device::map(on.queue(), 1, sum.size(),
+                      AddPlane{on.read<float>(plane), on.write<float>(sum)});
+        },
+        Stream::exchange);
+  }
+}
+
 /// All-to-all, the rest of the tree on this rank's slice, then all-gather.
 class ExchangeBucket final : public Op {
  public:
-  ExchangeBucket(int bank, Range span) : bank_(bank), span_(span) {}
+  ExchangeBucket(int bank, Range span, Exchange exchange)
+      : bank_(bank), span_(span), exchange_(exchange) {}
 
   std::string_view name() const override { return "exchange_bucket"; }
 
@@ -99,6 +127,9 @@ class ExchangeBucket final : public Op {
     constexpr auto kChannel = comm::Channel::gradients;
     const comm::Lanes& lanes = lower.lanes();
     const Operand bucket = lower.bank_plane(bank_, 0).elements(span_);
+    if (exchange_ != Exchange::exact) add_planes(lower, bank_, span_);
+    if (exchange_ == Exchange::none) return;
+    if (exchange_ == Exchange::bf16) return sum_over_ranks(lower, bucket, DType::bf16);
     if (!lanes.ordered()) return lower.all_reduce(kChannel, bucket);
 
     const Index length = span_.size() / lanes.ranks();
@@ -133,16 +164,18 @@ class ExchangeBucket final : public Op {
  private:
   int bank_;
   Range span_;
+  Exchange exchange_;
 };
 
 }  // namespace
 
-GradientStore::GradientStore(Graph& graph, std::vector<bool> reached) : graph_(&graph) {
+GradientStore::GradientStore(Graph& graph, std::vector<bool> reached, Exchange exchange)
+    : graph_(&graph), exchange_(exchange) {
   const comm::Lanes& lanes = graph.lanes();
   Variables& variables = graph.variables();
   variables.close_parameters(lanes.ranks());
   const Index planes = std::ssize(lanes.subtrees_of(lanes.rank()));
-  result_ = {variables.companion({.name = "gradient", .planes = planes}), std::move(reached)};
+  result_ = {variables.companion({.name = kGradientBank, .planes = planes}), std::move(reached)};
 
   const Index size = variables.plane_size(result_.bank);
   for (Index begin = 0; begin < size; begin = buckets_.back().span.end) {
@@ -184,7 +217,7 @@ void GradientStore::put(Value parameter, Value gradient, bool unshared) {
 
 void GradientStore::exchange(const Bucket& bucket) {
   if (graph_->lanes().ranks() == 1) return;
-  graph_->add(std::make_shared<ExchangeBucket>(result_.bank, bucket.span), {}, {});
+  graph_->add(std::make_shared<ExchangeBucket>(result_.bank, bucket.span, exchange_), {}, {});
 }
 
 }  // namespace lockstep::graph

@@ -5,7 +5,6 @@
 
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/map.hpp"
-#include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::nn {
@@ -38,13 +37,7 @@ struct AnyOverflow final : graph::Op {
   std::string_view name() const override { return "any_overflow"; }
 
   void lower(graph::Lowering& lower, const graph::Node& node) const override {
-    const Operand gradients = lower[node.inputs[0]];
-    const Operand flag = lower[node.outputs[0]];
-    lower.launch("any_overflow", [=](Binder& on) {
-      device::fill_bytes(on.queue(), on.write(flag), {}, flag.bytes());
-      device::map(on.queue(), 1, gradients.size(),
-                  FlagOverflow{on.read<float>(gradients), on.write<float>(flag)});
-    });
+    flag_overflow(lower, lower[node.inputs[0]], lower[node.outputs[0]]);
   }
 };
 
@@ -81,6 +74,14 @@ struct AdaptLossScale final : graph::Op {
 graph::Value loss_scale(graph::Graph& graph) {
   return graph.variable(
       {"loss_scale", {}, graph::Role::optimizer, graph::Init::constant(kFirstScale)});
+}
+
+void flag_overflow(graph::Lowering& lower, const Operand& gradients, const Operand& flag) {
+  lower.launch("any_overflow", [=](Binder& on) {
+    device::fill_bytes(on.queue(), on.write(flag), {}, flag.bytes());
+    device::map(on.queue(), 1, gradients.size(),
+                FlagOverflow{on.read<float>(gradients), on.write<float>(flag)});
+  });
 }
 
 graph::Value any_overflow(graph::Graph& graph, graph::Value gradients) {

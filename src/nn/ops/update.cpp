@@ -8,6 +8,8 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "nn/ops/trust.hpp"
+
 namespace lockstep::nn {
 namespace {
 
@@ -40,8 +42,6 @@ struct Sgd {
   float momentum;
   bool nesterov;
 
-  static std::vector<std::string> state_names() { return {"momentum"}; }
-
   LOCKSTEP_HD static void correct(Pace& /*pace*/, double /*updates*/) {}
 
   template <int W>
@@ -62,8 +62,6 @@ struct Adam {
   float gain1;
   float gain2;
   float epsilon;
-
-  static std::vector<std::string> state_names() { return {"exp_avg", "exp_avg_sq"}; }
 
   LOCKSTEP_HD void correct(Pace& pace, double updates) const {
     pace.rate = static_cast<float>(pace.rate / (1 - pow(beta1, updates)));
@@ -92,6 +90,8 @@ struct SetPace {
   const float* loss_scale;
   /// Null without fp16.
   const float* skipped;
+  /// Null but for LARS.
+  const float* trust_ratios;
   float* updates;
   Pace* paces;
 
@@ -100,6 +100,11 @@ struct SetPace {
     const bool moves = treatment.trained != 0 && (skipped == nullptr || *skipped == 0);
     Pace pace{*learning_rate * treatment.lr_factor, 1, treatment.decay, 1 / *loss_scale, moves};
     if (moves) rule.correct(pace, updates[parameter] += 1);
+    if (trust_ratios != nullptr) {
+      // LARS is SGD with the rate applied before the momentum.
+      const float rate = pace.rate * trust_ratios[parameter];
+      pace = {1, 1, pace.decay * rate, pace.gradient_factor * rate, moves};
+    }
     paces[parameter] = pace;
   }
 };
@@ -156,7 +161,8 @@ ParameterTables tables_for(const graph::Variables& variables, const std::vector<
   return tables;
 }
 
-/// Inputs: rate, loss scale, skipped, update counts, gradients, then the rule's state.
+/// Inputs: rate, loss scale, skipped, update counts, gradients, trust ratios, then the rule's
+/// state.
 template <class Rule>
 class Update final : public graph::Op {
  public:
@@ -170,13 +176,14 @@ class Update final : public graph::Op {
     const Operand loss_scale = lower[node.inputs[1]];
     const Operand skipped = lower[node.inputs[2]];
     const Operand updates = lower[node.inputs[3]];
+    const Operand ratios = lower[node.inputs[5]];
     const Operand treatments = lower.table(tables_.treatments);
     const Operand paces = lower.temporary(DType::u8, {updates.size(), sizeof(Pace)});
     lower.launch("update.pace", [=](Binder& on) {
       device::for_each(
           on.queue(), updates.size(),
           SetPace<Rule>{rule, on.read<Treatment>(treatments), on.read<float>(learning_rate),
-                        on.read<float>(loss_scale), on.read<float>(skipped),
+                        on.read<float>(loss_scale), on.read<float>(skipped), on.read<float>(ratios),
                         on.write<float>(updates), on.write<Pace>(paces)});
     });
 
@@ -184,7 +191,7 @@ class Update final : public graph::Op {
     const Operand owners = lower.table(tables_.owners);
     const Index blocks = std::ssize(tables_.owners);
     const Operand gradients = lower[node.inputs[4]];
-    const Operand first_state = lower[node.inputs[5]];
+    const Operand first_state = lower[node.inputs[6]];
     const Operand second_state = lower[node.inputs.back()];
     const Operand parameters = lower.bank_plane(graph::Variables::kParameters, 0);
     const Operand rounded = variables.activation_dtype() == DType::f32
@@ -211,20 +218,26 @@ void update_parameters(graph::Graph& graph, const Minimization& step, graph::Val
   const ParameterTables tables = tables_for(graph.variables(), step.gradients.reached, options);
   const graph::Value updates =
       graph.variable({"updates", {std::ssize(tables.treatments)}, Role::optimizer});
-  const auto add_update = [&]<class Rule>(Rule rule) {
-    std::vector<graph::Value> inputs{learning_rate, loss_scale, step.skipped, updates,
-                                     graph.whole_bank(step.gradients.bank)};
-    for (const std::string& name : Rule::state_names()) {
+  const bool lars = options.kind == OptimizerOptions::Kind::lars;
+  const graph::Value ratios =
+      lars ? trust_ratios(graph, step.gradients, loss_scale, options) : graph::Value{};
+  const auto add_update = [&]<class Rule>(Rule rule, const std::vector<std::string>& state_names) {
+    std::vector<graph::Value> inputs{
+        learning_rate, loss_scale, step.skipped, updates, graph.whole_bank(step.gradients.bank),
+        ratios};
+    for (const std::string& name : state_names) {
       inputs.push_back(
           graph.whole_bank(graph.variables().companion({.name = name, .saved = true})));
     }
     graph.add(std::make_shared<Update<Rule>>(rule, tables), inputs, {});
   };
-  if (options.kind == OptimizerOptions::Kind::sgd) {
-    add_update(Sgd{static_cast<float>(options.momentum), options.nesterov});
+  if (options.kind != OptimizerOptions::Kind::adam) {
+    add_update(Sgd{static_cast<float>(options.momentum), options.nesterov},
+               {lars ? "velocity" : "momentum"});
   } else {
     add_update(Adam{options.beta1, options.beta2, static_cast<float>(1 - options.beta1),
-                    static_cast<float>(1 - options.beta2), static_cast<float>(options.epsilon)});
+                    static_cast<float>(1 - options.beta2), static_cast<float>(options.epsilon)},
+               {"exp_avg", "exp_avg_sq"});
   }
 }
 
