@@ -43,20 +43,25 @@ void World::Mpi::exchange(Tag tag, std::span<const Send> sends, std::span<const 
   std::unique_lock turn(mutex);
   require_alive();
   exchange_with_self(rank, sends, receives);
-  const auto post = [&](const auto& transfer, auto* data, auto start) {
+  const auto post = [&](const auto& transfer, auto* data, auto start, auto new_request) {
     if (transfer.peer == rank) return;
     const std::size_t piece = std::min(piece_size(transfer.bytes), largest_message);
     for (std::size_t done = 0; done < transfer.bytes; done += piece) {
       const auto count = static_cast<int>(std::min(piece, transfer.bytes - done));
       check(start(data + done, count, MPI_BYTE, transfer.peer, static_cast<int>(tag),
-                  MPI_COMM_WORLD, &requests_.emplace_back(MPI_REQUEST_NULL)));
+                  MPI_COMM_WORLD, new_request()));
     }
   };
-  for (const Receive& receive : receives) {
-    post(receive, static_cast<std::byte*>(receive.data), MPI_Irecv);
-    receives_ = requests_.size();
+  // Sends come first. A receive may at once ask a peer that came earlier for its data, and that
+  // peer's request for ours would then queue behind it: the two directions would take turns.
+  for (const Send& send : sends) {
+    post(send, static_cast<const std::byte*>(send.data), MPI_Isend,
+         [&] { return &requests_.emplace_back(MPI_REQUEST_NULL); });
   }
-  for (const Send& send : sends) post(send, static_cast<const std::byte*>(send.data), MPI_Isend);
+  for (const Receive& receive : receives) {
+    post(receive, static_cast<std::byte*>(receive.data), MPI_Irecv,
+         [&] { return &*requests_.insert(requests_.begin() + receives_++, MPI_REQUEST_NULL); });
+  }
   wait(turn);
 }
 
