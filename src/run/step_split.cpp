@@ -162,7 +162,7 @@ std::string split_table(const Ranks& ranks, std::size_t most) {
 }
 
 std::string duration(double seconds) {
-  return scaled(seconds * 1e6, std::array{"us", "ms", "s"});
+  return seconds == 0 ? "0" : scaled(seconds * 1e6, std::array{"us", "ms", "s"});
 }
 
 std::string data_size(double bytes) {

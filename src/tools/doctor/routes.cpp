@@ -96,7 +96,7 @@ std::string mpi_components(const std::string& memory_map) {
       if (name != "self") components.insert(fmt::format("{} {}", framework, name));
     }
   }
-  return listed(components);
+  return components.empty() ? "" : "it has loaded " + listed(components);
 }
 
 std::string nccl_routes(const std::string& log) {

@@ -21,8 +21,8 @@ std::set<std::string> carriers(const Counters& before, const Counters& after, do
 /// "TCP on eth0", "RDMA on mlx5_0/1".
 std::string describe_carriers(const std::set<std::string>& names);
 
-/// The transport components in a memory map, such as "btl tcp, pml ob1". Open MPI unloads those
-/// that it has not selected. Empty if they are built into the library.
+/// Names the transport components in a memory map, such as "btl tcp, pml ob1". Open MPI unloads
+/// those that it cannot use. Empty if they are built into the library.
 std::string mpi_components(const std::string& memory_map);
 
 /// The links that NCCL's log says it opened, and the network devices that it chose.
