@@ -1,8 +1,10 @@
 #include "lockstep/tools/doctor.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
+#include "lockstep/base/activity.hpp"
 #include "lockstep/run/recipe.hpp"
 
 #include "run/hardware.hpp"
@@ -70,6 +72,7 @@ void show_links(const Hosts& hosts, const Links& links, const std::string& route
 }
 
 void examine_device(const run::Job& job, device::Device& device, Findings& findings) {
+  const Phase phase("checking its device");
   const std::vector<std::string> faults = job.world->all_gather(self_check(device));
   job.log->info("\nSelf-check");
   for (int rank = 0; rank < job.world->size(); ++rank) {
@@ -85,6 +88,7 @@ void examine_device(const run::Job& job, device::Device& device, Findings& findi
 }
 
 void examine_links(const run::Job& job, device::Device& device, Findings& findings) {
+  const Phase phase("measuring links");
   const auto measure = [&](device::Device& on, const std::function<std::string()>& routes) {
     findings.links = measure_links(*job.world, findings.hosts, *comm::connect(*job.world, on), on);
     if (!findings.links.intact) findings.faults.push_back(findings.links.library + " damages data");
@@ -103,6 +107,7 @@ void examine_links(const run::Job& job, device::Device& device, Findings& findin
 }
 
 void examine_networks(const run::Job& job, Findings& findings) {
+  const Phase phase("measuring networks");
   const Hosts& hosts = findings.hosts;
   const Link& link = slowest(findings.links.between);
   job.log->info("\nNetworks of all hosts, by one TCP stream from {} to {}", hosts[link.first].name,
