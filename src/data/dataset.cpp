@@ -47,14 +47,23 @@ std::span<const std::int32_t> Split::column(std::string_view name) const {
   return found->second;
 }
 
-io::Image Split::image(Index index) const {
+std::pair<const Shard*, Index> Split::locate(Index index) const {
   if (index < 0 || index >= size()) {
     throw Failure("the split '{}' has {} samples, and no number {}", name(), size(), index);
   }
   const Index number = std::ranges::upper_bound(shard_ends_, index) - shard_ends_.begin();
   const Index first = number == 0 ? 0 : shard_ends_[number - 1];
-  const Shard& shard = *shards_[number];
-  return io::decode_image(shard.read(index - first), shard.path().native());
+  return {shards_[number].get(), index - first};
+}
+
+io::Image Split::image(Index index) const {
+  const auto [shard, sample] = locate(index);
+  return io::decode_image(shard->read(sample), shard->path().native());
+}
+
+void Split::read_ahead(Index index) const {
+  const auto [shard, sample] = locate(index);
+  shard->read_ahead(sample);
 }
 
 Dataset::Dataset(const std::filesystem::path& folder)

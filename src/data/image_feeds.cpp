@@ -70,6 +70,10 @@ void TrainingFeed::fill(Index step, Index position, SampleBytes out) const {
   set_label_and_view(out, labels_[sample], draw_view(options_, seed_, step, position));
 }
 
+void TrainingFeed::read_ahead(Index step, Index position) const {
+  split_->read_ahead(sampler_->sample(step, position));
+}
+
 EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const EvaluationOptions& options)
     : split_(&split), labels_(split.column("label")), batch_(batch), options_(options) {
   check(options.size);
@@ -79,8 +83,16 @@ EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const Evaluation
   }
 }
 
+Index EvaluationFeed::sample_at(Index step, Index position) const {
+  return std::min(step * batch_ + position, split_->size() - 1);
+}
+
+void EvaluationFeed::read_ahead(Index step, Index position) const {
+  split_->read_ahead(sample_at(step, position));
+}
+
 void EvaluationFeed::fill(Index step, Index position, SampleBytes out) const {
-  const Index sample = std::min(step * batch_ + position, split_->size() - 1);
+  const Index sample = sample_at(step, position);
   const io::Image image = split_->image(sample);
   resample(image, evaluation_resampling(image, options_), pixels_of(out));
   set_label_and_view(out, labels_[sample], View{});

@@ -70,6 +70,9 @@ class Loader::Pipeline {
     Index error_row = 0;
   };
 
+  /// Enough reads in flight to hide a file server's latency, and few enough to stay cached.
+  static constexpr Index kSamplesReadAhead = 128;
+
   Index rows() const { return positions_.size(); }
   Batch& batch_of(Index step) { return ring_[step % std::ssize(ring_)]; }
 
@@ -95,6 +98,10 @@ class Loader::Pipeline {
 
   std::exception_ptr fill(Index step, Index row) {
     try {
+      if (const Index later = step * rows() + row + kSamplesReadAhead;
+          later / rows() < steps_.size()) {
+        feed_->read_ahead(steps_.begin + later / rows(), positions_.begin + later % rows());
+      }
       std::vector<std::span<std::byte>> out;
       out.reserve(fields_.size());
       for (const Field& field : fields_) {

@@ -44,8 +44,8 @@ class BlockSampler : public Sampler {
     Index number = 0;
     Samples samples;
   };
-  /// A loader's threads work on neighbouring steps.
-  static constexpr std::size_t kBlocksKept = 3;
+  /// A loader's threads work on neighbouring steps, and read ahead.
+  static constexpr std::size_t kBlocksKept = 4;
 
   Index batch_;
   Index block_length_;

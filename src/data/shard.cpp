@@ -101,6 +101,17 @@ std::vector<std::byte> Shard::read(Index sample) const {
   }
 }
 
+void Shard::read_ahead(Index sample) const {
+  if (!keep_open_) return;
+  try {
+    const Contents& index = contents();
+    index.file->read_ahead(index.start + index.offsets[sample],
+                           index.offsets[sample + 1] - index.offsets[sample]);
+  } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
+    // Reading reports it, at the step that needs the sample.
+  }
+}
+
 void Shard::verify() const {
   for (Index sample = 0; sample < record_.samples; ++sample) read(sample);
 }

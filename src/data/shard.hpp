@@ -58,6 +58,7 @@ class Shard {
   const std::filesystem::path& path() const { return path_; }
   /// A sample's image file, verified.
   std::vector<std::byte> read(Index sample) const;
+  void read_ahead(Index sample) const;
   void verify() const;
 
  private:

@@ -109,6 +109,12 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> target) const {
   }
 }
 
+void InputFile::read_ahead(std::uint64_t offset, std::uint64_t size) const {
+  if (size == 0) return;  // That would mean all the rest.
+  ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                  POSIX_FADV_WILLNEED);
+}
+
 std::string read_file(const fs::path& path) {
   return read_whole<std::string>(path);
 }

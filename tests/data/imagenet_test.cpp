@@ -139,6 +139,7 @@ TEST_F(ImageNet, LabelsAreNeverGuessed) {
       {"n02\nn01\nn77\nn02\n", "labels.txt:3: 'n77'"},
       {"ILSVRC2012_val_00000001.JPEG 3\n", "labels.txt:1: the label 3 is not from 0 to 2"},
       {"ILSVRC2012_val_00000001.JPEG 1\n", "no label for 3 of the 4 images"},
+      {"ILSVRC2012_val_00000001 n01\nILSVRC2012_val_00000002 2\n", "labels.txt:2: some labels"},
       {"ILSVRC2012_val_00000001 1\nILSVRC2012_val_00000001 2\n", "labels.txt:2: an earlier line"}};
   for (const auto& example : cases) {
     EXPECT_THAT([&] { hash_with_labels(example.first); }, throws_with<BadInput>(example.second));

@@ -17,7 +17,7 @@ namespace {
 using ::testing::ElementsAre;
 
 /// Gives 100 * step + position, after calling `hook`.
-class CountingFeed final : public Feed {
+class CountingFeed : public Feed {
  public:
   explicit CountingFeed(std::function<void(Index, Index)> hook = [](Index, Index) {})
       : hook_(std::move(hook)) {}
@@ -47,6 +47,18 @@ TEST(Loader, GivesItsStepsInOrderOnAnyThreads) {
     }
     EXPECT_THROW(loader.next(), Failure);
   }
+}
+
+TEST(Loader, AnnouncesItsOwnSamplesOnceAndWellBefore) {
+  struct WatchedFeed final : CountingFeed {
+    void read_ahead(Index step, Index position) const override {
+      announced.push_back(100 * step + position);
+    }
+    mutable std::vector<Index> announced;
+  } feed;
+  Loader loader(feed, {4, 8}, {10, 44}, 1);
+  for (int step = 10; step < 44; ++step) loader.next();
+  EXPECT_THAT(feed.announced, ElementsAre(4204, 4205, 4206, 4207, 4304, 4305, 4306, 4307));
 }
 
 TEST(Loader, RangesMayBeEmpty) {

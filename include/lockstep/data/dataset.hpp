@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
@@ -32,9 +33,14 @@ class Split {
 
   /// Reads this sample alone. Throws BadInput if its shard is damaged.
   io::Image image(Index index) const;
+  /// Starts fetching this sample from the disk. Damage is left for `image` to report.
+  void read_ahead(Index index) const;
 
  private:
   friend class Dataset;
+
+  /// A sample's shard, and its number there.
+  std::pair<const Shard*, Index> locate(Index index) const;
 
   const SplitRecord* record_;
   std::vector<std::shared_ptr<const Shard>> shards_;

@@ -27,6 +27,8 @@ class Feed {
   virtual std::vector<Field> fields() const = 0;
   /// Writes every byte of `out`. Thread-safe.
   virtual void fill(Index step, Index position, SampleBytes out) const = 0;
+  /// Says that `fill` will soon want this sample, so that a slow disk can start on it. Thread-safe.
+  virtual void read_ahead(Index /*step*/, Index /*position*/) const {}
 };
 
 }  // namespace lockstep::data

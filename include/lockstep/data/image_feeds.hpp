@@ -25,6 +25,7 @@ class TrainingFeed final : public Feed {
 
   std::vector<Field> fields() const override { return image_fields(options_.size); }
   void fill(Index step, Index position, SampleBytes out) const override;
+  void read_ahead(Index step, Index position) const override;
 
  private:
   const Split* split_;
@@ -49,8 +50,11 @@ class EvaluationFeed final : public Feed {
 
   std::vector<Field> fields() const override { return image_fields(options_.size); }
   void fill(Index step, Index position, SampleBytes out) const override;
+  void read_ahead(Index step, Index position) const override;
 
  private:
+  Index sample_at(Index step, Index position) const;
+
   const Split* split_;
   std::span<const std::int32_t> labels_;
   Index batch_;

@@ -42,6 +42,8 @@ class InputFile {
 
   /// Fills `target` from `offset` on. Throws BadInput, calling the file damaged, if it ends first.
   void read(std::uint64_t offset, std::span<std::byte> target) const;
+  /// Asks the system to fetch these bytes into its cache, and does not wait for them.
+  void read_ahead(std::uint64_t offset, std::uint64_t size) const;
 
  private:
   std::filesystem::path path_;

@@ -138,11 +138,17 @@ class Labeller {
   }
 
   void label_by_name(const std::vector<Line>& lines) {
-    bool numbered = false;
+    std::optional<bool> numbered;
     for (const Line& line : lines) {
       const std::optional<Entry> entry = entry_of(line);
       if (!entry) continue;  // A heading, or an image that is not here.
       const bool number = !is_class(entry->label);
+      if (numbered.value_or(number) != number && whole_number(entry->label)) {
+        throw BadInput(
+            "{}: some labels name a class and some do not, so '{}' may be a name or a number; give "
+            "class names throughout",
+            line.where, entry->label);
+      }
       const std::string name = number ? class_numbered(line, entry->label) : entry->label;
       std::string& label = labels_[entry->image];
       if (!label.empty() && label != name) {
@@ -150,7 +156,7 @@ class Labeller {
                        line.where, label, name);
       }
       label = name;
-      numbered = numbered || number;
+      numbered = number;
     }
     const auto unlabelled = std::ranges::find(labels_, "");
     if (unlabelled != labels_.end()) {
@@ -160,7 +166,7 @@ class Labeller {
           file_.string(), std::ranges::count(labels_, ""), labels_.size(),
           (*images_)[unlabelled - labels_.begin()].origin);
     }
-    if (numbered) {
+    if (numbered == true) {
       source_->notes.emplace_back("Its numbers are taken to count the sorted class names from 0.");
     }
   }
@@ -183,6 +189,7 @@ class Labeller {
       const auto number = words.size() > 1 ? whole_number(words[1]) : std::nullopt;
       if (number) names[*number] = words.front();
     }
+    if (names.empty()) throw BadInput("{} has no line of a class and its number", map.string());
     return names;
   }
 
