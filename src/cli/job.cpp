@@ -43,6 +43,8 @@ std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
           threads_option(),
           {"cache-dir", "DIR",
            "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
+          {"stage", "DIR",
+           "Copy the shards to this local folder on each host, and read them there."},
           skip_bad_option(),
       });
   return with_cluster_options(std::move(own));
@@ -59,6 +61,7 @@ CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE
            .overrides = arguments.texts("set"),
            .data = arguments.text("data"),
            .cache_dir = arguments.text("cache-dir"),
+           .stage = arguments.text("stage"),
            .skip_bad = arguments.has("skip-bad")} {}
 
 }  // namespace lockstep::cli

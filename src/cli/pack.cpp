@@ -1,3 +1,5 @@
+#include "lockstep/base/activity.hpp"
+
 #include "cli/cluster.hpp"
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
@@ -7,13 +9,15 @@ namespace {
 
 ExitCode pack(comm::World& world, const Arguments& arguments) {
   const CommandJob command(world, arguments);
-  run::do_on_root(world, [&] {
-    data::PackOptions options = run::pack_options(command.job());
-    options.format = arguments.text("format");
-    const data::PackReport report =
-        data::pack(arguments.operands[0], arguments.text("out"), options);
-    command.job().log->info("Wrote {}, with the hash {}.", arguments.text("out"), report.hash);
-  });
+  const run::Job& job = command.job();
+  const Phase phase("packing");
+  data::PackOptions options = run::pack_options(job);
+  options.format = arguments.text("format");
+  options.val_labels = arguments.text("val-labels");
+  options.world = &world;
+  options.threads = job.threads.value_or(world.cores());
+  const data::PackReport report = data::pack(arguments.operands[0], arguments.text("out"), options);
+  job.log->info("Wrote {}, with the hash {}.", arguments.text("out"), report.hash);
   return ExitCode::done;
 }
 
@@ -25,11 +29,12 @@ Command pack_command() {
     formats += (formats.empty() ? "" : ", ") + name;
   return {
       .name = "pack",
-      .summary = "Check a dataset and write it as HDF5 shards.",
+      .summary = "Check a dataset and write it as HDF5 shards. The same command again resumes.",
       .operands = {"SOURCE"},
       .options = with_cluster_options(
           {{"out", "DIR", "The folder for the shards.", Occurs::once},
            {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
+           {"val-labels", "FILE", "The classes of a flat val folder or tar file, as ImageNet's."},
            skip_bad_option(),
            threads_option()}),
       .example = "lockstep pack Market-1501-v15.09.15 --out market",

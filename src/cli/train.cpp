@@ -12,6 +12,7 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
                                   .out = arguments.text("out"),
                                   .stop_after = arguments.integer("stop-after", 0),
                                   .time_limit = duration(arguments, "time-limit"),
+                                  .mlperf_log = arguments.text("mlperf-log"),
                                   .accept_changes = arguments.has("accept-changes"),
                                   .restart = arguments.has("restart")};
   if (options.accept_changes && options.restart) {
@@ -33,6 +34,7 @@ Command train_command() {
           {"time-limit", "TIME",
            "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
            "Slurm job's."},
+          {"mlperf-log", "FILE", "Log the run in MLPerf's format."},
           {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
           {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
       }),

@@ -8,4 +8,8 @@ std::unique_ptr<Transport> connect_nccl(World& /*world*/, device::Device& /*devi
   throw Failure("this build of Lockstep has no NCCL: it was configured without CUDA");
 }
 
+std::string nccl_version() {
+  return "";
+}
+
 }  // namespace lockstep::comm

@@ -4,11 +4,21 @@
 #include <cstring>
 #include <vector>
 
+#include "lockstep/comm/versions.hpp"
+
 #include "comm/mpi.hpp"
 #include "comm/nccl.hpp"
 
 namespace lockstep::comm {
 namespace {
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string version = text.data();
+  return version.substr(0, version.find_first_of(",\n"));
+}
 
 Tag tag_of(Channel channel) {
   return channel == Channel::statistics ? Tag::statistics : Tag::gradients;
@@ -49,13 +59,7 @@ class MpiTransport final : public Transport {
 
   bool asynchronous() const override { return false; }
 
-  std::string describe() const override {
-    std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-    int length = 0;
-    MPI_Get_library_version(text.data(), &length);
-    const std::string version = text.data();
-    return version.substr(0, version.find_first_of(",\n"));
-  }
+  std::string describe() const override { return mpi_version(); }
 
  private:
   World::Mpi* mpi_;
@@ -63,6 +67,11 @@ class MpiTransport final : public Transport {
 };
 
 }  // namespace
+
+std::map<std::string, std::string> library_versions(device::Backend backend) {
+  if (backend == device::Backend::cpu) return {{"MPI", mpi_version()}};
+  return {{"MPI", mpi_version()}, {"NCCL", nccl_version()}};
+}
 
 std::unique_ptr<Transport> connect(World& world, device::Device& device) {
   if (device.info().backend == device::Backend::cuda) return connect_nccl(world, device);

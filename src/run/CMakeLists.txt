@@ -1,8 +1,9 @@
 find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 lockstep_part(run PUBLIC lockstep::tasks lockstep::data lockstep::comm lockstep::config lockstep::io
-                  PRIVATE spdlog::spdlog Threads::Threads)
+                  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
 
 set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 if(LOCKSTEP_WITH_CUDA)

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/comm/versions.hpp"
+#include "lockstep/io/versions.hpp"
 #include "lockstep/nn/compression.hpp"
 #include "lockstep/run/build.hpp"
 #include "lockstep/run/launch.hpp"
@@ -158,6 +160,8 @@ Facts provenance(const Job& job, const Hardware& hardware) {
     hosts += (hosts.empty() ? "" : " ") + host;
   }
   Facts facts = hardware.platform;
+  facts.merge(comm::library_versions(hardware.device->info().backend));
+  facts.merge(io::library_versions());
   facts["version"] = this_build().version;
   facts["commit"] = this_build().commit;
   facts["compiler"] = this_build().compiler;

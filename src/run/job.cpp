@@ -10,6 +10,8 @@ namespace {
 void report_pack(const data::PackReport& report, Log& log) {
   for (const std::string& image : report.skipped) log.warn("skipped {}", image);
   for (const std::string& note : report.notes) log.info("{}", note);
+  if (report.resumed_shards > 0)
+    log.info("Kept {} of an earlier attempt.", counted(report.resumed_shards, "shard"));
   std::string splits;
   for (const auto& [name, samples] : report.splits) splits += fmt::format(", {} {}", name, samples);
   log.info("Packed the {} layout: {} classes{}; {:.1f} MiB in {}.", report.format, report.classes,
@@ -34,11 +36,11 @@ data::PackOptions pack_options(const Job& job) {
       .threads = job.threads.value_or(cores),
       .progress =
           [log](Index done, Index total) {
-            throw_if_stop_requested();
             if (done == total) return;
             log->progress(static_cast<double>(done) / static_cast<double>(total),
                           fmt::format("packing {}/{} images", done, total));
           },
+      .advance = throw_if_stop_requested,
       .packed = [log](const data::PackReport& report) { report_pack(report, *log); },
   };
 }

@@ -41,6 +41,7 @@ Loop::Loop(const Parts& parts, const Position& start, Progress progress)
 Ending Loop::run(std::optional<Index> stop_after) {
   share_timing();
   const Ending ending = advance(stop_after);
+  if (ending == Ending::finished) parts_.mlperf->end_run(at_.step, at_.at_target);
   save();
   parts_.timer->report();
   return ending;
@@ -50,7 +51,7 @@ Ending Loop::advance(std::optional<Index> stop_after) {
   const Schedule& schedule = *parts_.schedule;
   data::Loader loader(*parts_.feed, parts_.hardware->lanes.local_samples(),
                       {at_.step, schedule.steps()}, parts_.hardware->loader_threads());
-  while (at_.step < schedule.steps() || !at_.evaluated) {
+  while (!at_.ends(schedule)) {
     if (stop_after && at_.step >= *stop_after) return Ending::stopped;
     const bool evaluates = schedule.evaluates_after(at_.step) && !at_.evaluated;
     const Phase phase(evaluates ? fmt::format("evaluating step {}", at_.step)
@@ -76,6 +77,7 @@ std::optional<Ending> Loop::request_to_stop(bool before_evaluation) {
 void Loop::train_step(data::Loader& loader) {
   const Index step = at_.step + 1;
   const double rate = parts_.schedule->learning_rate(step);
+  parts_.mlperf->start_step(step);
   Stopwatch watch;
   const NamedTensors& batch = next_batch(loader, step);
   const double waiting = watch.lap();
@@ -83,6 +85,7 @@ void Loop::train_step(data::Loader& loader) {
   const StepResult result = parts_.trainer->step(rate);
   const double working = watch.lap();
   require_finite(result, step);
+  parts_.mlperf->end_step(step);
 
   at_ = {.step = step};
   saved_ = false;
@@ -101,13 +104,18 @@ void Loop::train_step(data::Loader& loader) {
 void Loop::evaluate() {
   log_->info("Evaluating step {}.", at_.step);
   const Stopwatch watch;
+  parts_.mlperf->start_evaluation(at_.step);
   const tasks::Metrics metrics = evaluate_until_stopped();
+  const double score = parts_.task->score(metrics);
+  parts_.mlperf->end_evaluation(at_.step, score);
   do_on_root(*world_, [&] {
-    const bool best = parts_.folder->record_evaluation(metrics, parts_.task->score(metrics));
+    const bool best = parts_.folder->record_evaluation(metrics, score);
     if (best) parts_.folder->save(kBestFile, parts_.trainer->state());
     log_->info("step {}  {}{}", at_.step, to_string(metrics), best ? "  (best so far)" : "");
   });
   at_.evaluated = true;
+  at_.at_target = parts_.schedule->reaches_target(score);
+  if (at_.at_target) log_->info("That reaches the target.");
   saved_ = false;
   progress_.evaluated(watch.seconds());
   seconds_["eval"] += watch.seconds();

@@ -9,6 +9,7 @@
 #include "lockstep/run/time_limit.hpp"
 
 #include "run/folder.hpp"
+#include "run/mlperf.hpp"
 #include "run/progress.hpp"
 #include "run/session.hpp"
 #include "run/step_timer.hpp"
@@ -24,6 +25,12 @@ struct Position {
   Index step = 0;
   /// Whether the model of this step has been evaluated.
   bool evaluated = false;
+  /// Whether that evaluation reached the recipe's target.
+  bool at_target = false;
+
+  bool ends(const Schedule& schedule) const {
+    return at_target || (evaluated && step >= schedule.steps());
+  }
 };
 
 enum class Ending { finished, stopped, signalled, out_of_time };
@@ -41,6 +48,7 @@ class Loop {
     /// Null but on rank 0.
     RunFolder* folder;
     StepTimer* timer;
+    MlperfLog* mlperf;
   };
 
   Loop(const Parts& parts, const Position& start, Progress progress);

@@ -79,6 +79,10 @@ std::vector<config::Key> common_keys() {
                  .between(0, kMaxSteps),
              integer("eval_every", "0", "Steps between evaluations; 0 for none but the last.")
                  .between(0, kMaxSteps),
+             number("target", kOptional,
+                    "Training ends at the first evaluation that scores this: top1, or the mean of "
+                    "rank1 and mAP.")
+                 .between(0, 1),
              text("precision", "auto", "Of activations. `auto` is the device's fastest.")
                  .one_of({"auto", "fp32", "bf16", "fp16"}),
              text("model.weights", "none",

@@ -17,8 +17,8 @@ std::string indented(const std::vector<std::string>& lines) {
 
 /// Whether a difference reaches the weights through the learning rate or not at all.
 bool is_of_the_schedule(const std::string& difference) {
-  constexpr std::array kKeys = {
-      "steps:", "epochs:", "checkpoint_every:", "eval_every:", "optimizer.lr:", "schedule."};
+  constexpr std::array kKeys = {"steps:",  "epochs:",       "checkpoint_every:", "eval_every:",
+                                "target:", "optimizer.lr:", "schedule."};
   return std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
 }
 

@@ -24,7 +24,7 @@ Index total_steps(const config::Recipe& recipe, Index images) {
   return recipe.integer("epochs") * (images / batch);
 }
 
-Index warmup_steps(const config::Recipe& recipe, Index steps) {
+Index warmup_length(const config::Recipe& recipe, Index steps) {
   if (recipe.has("schedule.warmup_steps")) return recipe.integer("schedule.warmup_steps");
   if (!recipe.has("schedule.warmup_fraction")) return 0;
   // In binary, 0.29 * 100 falls just short of 29.
@@ -58,8 +58,9 @@ Schedule::Schedule(const config::Recipe& recipe, Index images)
       gamma_(recipe.number("schedule.gamma")),
       power_(recipe.number("schedule.power")),
       milestones_(recipe.integers("schedule.milestones")),
-      warmup_steps_(warmup_steps(recipe, steps_)),
+      warmup_steps_(warmup_length(recipe, steps_)),
       warmup_factor_(recipe.number("schedule.warmup_factor")) {
+  if (recipe.has("target")) target_ = recipe.number("target");
   if (recipe.text("schedule.kind") == "step") kind_ = Kind::step;
   if (recipe.text("schedule.kind") == "cosine") kind_ = Kind::cosine;
   if (recipe.text("schedule.kind") == "polynomial") kind_ = Kind::polynomial;

@@ -3,12 +3,13 @@
 #include "lockstep/base/activity.hpp"
 
 #include "run/host_data.hpp"
+#include "run/staging.hpp"
 
 namespace lockstep::run {
 namespace {
 
-/// Above this much for each rank, samples are checked only as they are read.
-constexpr Index kBytesVerifiedAtLaunch = Index{2} << 30U;
+/// In a larger dataset, samples are checked only as they are read.
+constexpr Index kBytesVerifiedAtLaunch = Index{256} << 20U;
 
 }  // namespace
 
@@ -20,14 +21,20 @@ data::Dataset open_dataset(const Job& job) {
     return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, pack_options(job)))
         .string();
   }));
-  // Each host may have a copy of its own, so each checks all of it if it can.
-  if (!world.any(dataset.bytes() / world.local_size() > kBytesVerifiedAtLaunch)) {
+  if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
+  // Each host may have a copy of its own, so each checks all of it.
+  if (dataset.bytes() <= kBytesVerifiedAtLaunch)
     dataset.verify(world.local_rank(), world.local_size());
-  } else if (dataset.bytes() / world.size() <= kBytesVerifiedAtLaunch) {
-    dataset.verify(world.rank(), world.size());
-  }
   world.barrier();
   return dataset;
+}
+
+Index evaluation_images(const data::Dataset& dataset) {
+  Index images = 0;
+  for (const char* split : {"val", "query", "gallery"}) {
+    if (dataset.has(split)) images += dataset.split(split).size();
+  }
+  return images;
 }
 
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,

@@ -12,8 +12,10 @@
 
 namespace lockstep::run {
 
-/// Collective. Rank 0 packs the job's data if it is raw.
+/// Collective. Rank 0 packs the job's data if it is raw, and each host stages it if the job asks.
 data::Dataset open_dataset(const Job& job);
+
+Index evaluation_images(const data::Dataset& dataset);
 
 /// Collective. Says how large the model is.
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,

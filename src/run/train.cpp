@@ -18,14 +18,6 @@ std::unique_ptr<RunFolder> claim_folder(const Job& job, const std::filesystem::p
   return folder;
 }
 
-Index evaluation_images(const data::Dataset& dataset) {
-  Index images = 0;
-  for (const char* split : {"val", "query", "gallery"}) {
-    if (dataset.has(split)) images += dataset.split(split).size();
-  }
-  return images;
-}
-
 struct StopWords {
   /// For results.h5.
   const char* cause = "";
@@ -53,6 +45,7 @@ class Training {
   Training(const Job& job, const TrainOptions& options)
       : job_(&job),
         options_(&options),
+        mlperf_(job.world->is_root() ? options.mlperf_log : ""),
         recipe_(load_recipe(*job.world, options.recipe, job.overrides)),
         hardware_(choose_hardware(job, recipe_)),
         folder_(claim_folder(job, options.out)),
@@ -75,7 +68,7 @@ class Training {
       begin(start);
       StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
       Loop loop({job_, &hardware_, &schedule_, task_.get(), feed_.get(), trainer.get(),
-                 folder_.get(), &timer},
+                 folder_.get(), &timer, &mlperf_},
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);
@@ -104,8 +97,10 @@ class Training {
     const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
     History& history = origin_.history;
-    const Position position{history.step,
-                            history.eval.ends_at(history.step) && change != Change::substance};
+    Position position{history.step,
+                      history.eval.ends_at(history.step) && change != Change::substance};
+    position.at_target =
+        position.evaluated && schedule_.reaches_target(task_->score(history.eval.last_row()));
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};
     adopt_platform(origin_, now.platform, log());
     history.exact = history.exact && hardware_.exact;
@@ -113,8 +108,7 @@ class Training {
   }
 
   bool report_if_idle(const Position& at) const {
-    if (at.step == schedule_.steps() && at.evaluated &&
-        results_are_done(options_->out / kResultsFile, at.step)) {
+    if (at.ends(schedule_) && results_are_done(options_->out / kResultsFile, at.step)) {
       log().info("{} is already done: step {}  {}  fingerprint {}", name(), at.step,
                  to_string(origin_.history.eval.last_row()), origin_.history.fingerprint);
       return true;
@@ -145,8 +139,10 @@ class Training {
   void begin(const Start& start) {
     JobRecord record = describe_job(*job_, hardware_, dataset_);
     record.steps = schedule_.steps();
-    do_on_root(*job_->world,
-               [&] { folder_->begin(std::move(origin_), std::move(record), options_->restart); });
+    do_on_root(*job_->world, [&] {
+      mlperf_.start_run({&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step});
+      folder_->begin(std::move(origin_), std::move(record), options_->restart);
+    });
     if (recipe_.text("schedule.kind") != "step" &&
         !recipe_.integers("schedule.milestones").empty()) {
       log().warn("schedule.milestones has no effect unless schedule.kind is step.");
@@ -191,6 +187,7 @@ class Training {
 
   const Job* job_;
   const TrainOptions* options_;
+  MlperfLog mlperf_;
   config::Recipe recipe_;
   Hardware hardware_;
   /// Null but on rank 0.

@@ -106,7 +106,8 @@ TEST_F(Commands, TrainWritesTheFilesOfTheContract) {
               IsSupersetOf({"format_version", "status", "step", "exact", "heartbeat", "job_id",
                             "failure", "fingerprint"}));
   EXPECT_THAT(results.attribute_names("provenance"),
-              IsSupersetOf({"build", "commit", "command", "dataset_hash", "device", "hosts"}));
+              IsSupersetOf({"build", "commit", "command", "dataset_hash", "device", "hosts", "HDF5",
+                            "libjpeg", "MPI", "oneDNN"}));
   EXPECT_THAT(results.datasets("train"), ElementsAre("loss", "lr", "step"));
   EXPECT_THAT(results.datasets("eval"), IsSupersetOf({"mAP", "mINP", "rank1", "step"}));
   EXPECT_THAT(results.read_array<Index>("train/step"), ElementsAre(1, 2, 3, 4, 5, 6));

@@ -35,6 +35,8 @@ struct Job {
   /// Shards or a raw dataset.
   std::filesystem::path data;
   std::filesystem::path cache_dir;
+  /// Where each host copies the shards before reading them; empty to read them in place.
+  std::filesystem::path stage;
   bool skip_bad = false;
 };
 

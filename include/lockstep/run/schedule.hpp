@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
@@ -15,12 +16,15 @@ class Schedule {
 
   Index steps() const { return steps_; }
   Index steps_per_epoch() const { return steps_per_epoch_; }
+  Index warmup_steps() const { return warmup_steps_; }
   /// From 1.
   Index epoch_of(Index step) const { return ceil_div(step, steps_per_epoch_); }
 
   double learning_rate(Index step) const;
 
   bool evaluates_after(Index step) const;
+  /// Whether an evaluation with this score ends training.
+  bool reaches_target(double score) const { return target_ && score >= *target_; }
   /// Also before each evaluation, which may be long and must not put training at risk.
   bool saves_after(Index step) const;
   /// Of those after `step` and later steps.
@@ -36,6 +40,7 @@ class Schedule {
   Index steps_;
   Index checkpoint_every_;
   Index eval_every_;
+  std::optional<double> target_;
 
   Kind kind_ = Kind::constant;
   double base_;

@@ -15,6 +15,8 @@ struct TrainOptions {
   std::optional<Index> stop_after;
   /// Seconds from the start of the process. None for the scheduler's, if there is one.
   std::optional<double> time_limit;
+  /// Empty for none.
+  std::filesystem::path mlperf_log;
   bool accept_changes = false;
   bool restart = false;
 };

@@ -29,7 +29,6 @@ class Communicators {
   /// Whether the channels may overlap. If not, they are one communicator.
   bool independent() const { return communicators_.size() != 1; }
   bool shared_gpus() const { return shared_gpus_; }
-  int version() const { return version_; }
 
  private:
   void prepare_environment();

@@ -68,8 +68,7 @@ class NcclTransport final : public Transport {
 
   std::string describe() const override {
     if (ranks_ == 1) return "copies on one GPU";
-    const int version = communicators_.version();
-    return fmt::format("NCCL {}.{}.{}{}", version / 10000, version / 100 % 100, version % 100,
+    return fmt::format("NCCL {}{}", nccl_version(),
                        communicators_.shared_gpus() ? ", between ranks that share a GPU" : "");
   }
 
@@ -127,6 +126,12 @@ class NcclTransport final : public Transport {
 };
 
 }  // namespace
+
+std::string nccl_version() {
+  int version = 0;
+  ncclGetVersion(&version);
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+}
 
 std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device) {
   auto transport = std::make_unique<NcclTransport>(world, device);
