@@ -23,6 +23,16 @@ bool overlap(Range a, Range b) {
   return a.begin < b.end && b.begin < a.end;
 }
 
+struct AddTerm {
+  const float* term;
+  float* sum;
+
+  template <int W>
+  LOCKSTEP_HD void at(Index /*row*/, Index i) const {
+    device::store(sum + i, device::load<W>(sum + i) + device::load<W>(term + i));
+  }
+};
+
 void clear(Lowering& lower, const Operand& part) {
   lower.launch(
       "gradient.clear",
@@ -62,8 +72,10 @@ struct AsParts final : Op {
       const Operand slot = part.second;
       clear(lower, slot);
       if (!whole || lower.lanes().local_lanes().begin + part.first.begin > 0) continue;
+      // Added, not copied: -0 then becomes +0 here, as it would among other ranks' zeros.
       lower.launch("gradient.first_lane", [=](Binder& on) {
-        device::copy_bytes(on.queue(), on.read(whole), on.write(slot), slot.bytes());
+        device::map(on.queue(), 1, slot.size(),
+                    AddTerm{on.read<float>(whole), on.write<float>(slot)});
       });
     }
   }
@@ -89,16 +101,6 @@ struct FinishSlice {
   }
 };
 
-struct AddPlane {
-  const float* plane;
-  float* sum;
-
-  template <int W>
-  LOCKSTEP_HD void at(Index /*row*/, Index i) const {
-    device::store(sum + i, device::load<W>(sum + i) + device::load<W>(plane + i));
-  }
-};
-
 /// Adds this rank's subtrees into the first plane, outside the tree, so that it has one term to
 /// send.
 void add_planes(Lowering& lower, int bank, Range span) {
@@ -109,7 +111,7 @@ void add_planes(Lowering& lower, int bank, Range span) {
         "gradient.add_plane",
         [=](Binder& on) {
           device::map(on.queue(), 1, sum.size(),
-                      AddPlane{on.read<float>(plane), on.write<float>(sum)});
+                      AddTerm{on.read<float>(plane), on.write<float>(sum)});
         },
         Stream::exchange);
   }
@@ -200,11 +202,10 @@ void GradientStore::put(Value parameter, Value gradient, bool unshared) {
   Graph& graph = *graph_;
   const Variable variable = graph.variables().all()[graph.info(parameter).variable.value()];
   const Type stored{DType::f32, variable.shape, Placement::subtree};
-  if (graph.type(gradient).placement == Placement::replicated) {
-    gradient = emit(graph, AsParts{}, {gradient}, {DType::f32, variable.shape, Placement::lane});
-  }
   const auto producer = graph.info(gradient).producer;
-  if (unshared && producer && graph.nodes()[*producer].op->can_sum_subtrees()) {
+  if (graph.type(gradient).placement == Placement::replicated) {
+    gradient = emit(graph, AsParts{}, {gradient}, stored);
+  } else if (unshared && producer && graph.nodes()[*producer].op->can_sum_subtrees()) {
     graph.edit(gradient).type = stored;
   } else {
     gradient = emit(graph, SumSubtrees{}, {gradient}, stored);
