@@ -197,8 +197,14 @@ Library cudnn_library(std::shared_ptr<Streams> streams) {
 }
 
 std::string cudnn_version() {
-  const std::size_t version = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  return cudnn_version_text(static_cast<int>(cudnnGetVersion()));
+}
+
+CudaVersions library_versions() {
+  return {.built_cuda = CUDART_VERSION,
+          .built_cudnn = CUDNN_VERSION,
+          .loaded_cudnn = static_cast<int>(cudnnGetVersion()),
+          .cuda_of_cudnn = static_cast<int>(cudnnGetCudartVersion())};
 }
 
 }  // namespace lockstep::device::cuda

@@ -5,6 +5,7 @@
 
 #include "device/cuda/runtime.hpp"
 #include "device/planning/algorithm.hpp"
+#include "device/versions.hpp"
 
 namespace lockstep::device::cuda {
 
@@ -12,5 +13,6 @@ namespace lockstep::device::cuda {
 Library cudnn_library(std::shared_ptr<Streams> streams);
 
 std::string cudnn_version();
+CudaVersions library_versions();
 
 }  // namespace lockstep::device::cuda

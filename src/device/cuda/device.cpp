@@ -11,6 +11,7 @@
 #include "device/cuda/program.hpp"
 #include "device/cuda/staging.hpp"
 #include "device/planning/conv_planner.hpp"
+#include "device/versions.hpp"
 
 namespace lockstep::device {
 namespace cuda {
@@ -21,10 +22,6 @@ constexpr int kOldestCapability = CUDART_VERSION >= 13000 ? 75 : 70;
 constexpr int kFirstWithBFloat16 = 80;
 
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
-
-std::string version_text(int version) {
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-}
 
 int capability_of(int gpu) {
   int major = 0;
@@ -40,7 +37,7 @@ std::string why_no_gpu(cudaError_t status) {
   if (driver == 0 || status == cudaErrorStubLibrary) return "this host has no NVIDIA driver";
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format("the NVIDIA driver supports CUDA {}, and this build needs {}",
-                       version_text(driver), version_text(CUDART_VERSION));
+                       cuda_version_text(driver), cuda_version_text(CUDART_VERSION));
   }
   if (status == cudaSuccess || status == cudaErrorNoDevice) {
     return "the NVIDIA driver shows this process no GPU (see nvidia-smi and CUDA_VISIBLE_DEVICES)";
@@ -55,7 +52,7 @@ DeviceInfo describe(int gpu) {
                   // Heuristics count multiprocessors, and a MIG instance has fewer than its GPU.
                   .model = fmt::format("{} ({} SMs)", static_cast<const char*>(properties.name),
                                        properties.multiProcessorCount),
-                  .libraries = {{"CUDA", version_text(CUDART_VERSION)},
+                  .libraries = {{"CUDA", cuda_version_text(CUDART_VERSION)},
                                 {"cuBLASLt", cublaslt_version()},
                                 {"cuDNN", cudnn_version()}},
                   .native_dtype = DType::f16,
@@ -174,8 +171,9 @@ CudaStatus probe_cuda() {
   if (const int capability = cuda::capability_of(0); capability < cuda::kOldestCapability) {
     return {.why_none =
                 fmt::format("the GPU is an sm_{}, and a build with CUDA {} needs sm_{}", capability,
-                            cuda::version_text(CUDART_VERSION), cuda::kOldestCapability)};
+                            cuda_version_text(CUDART_VERSION), cuda::kOldestCapability)};
   }
+  if (const auto fault = library_mismatch(cuda::library_versions())) return {.why_none = *fault};
   return {.devices = devices};
 }
 
