@@ -15,12 +15,15 @@
 namespace lockstep::comm {
 namespace {
 
-/// Starts tests/support/failing_job.cpp, expects exit code 2, and returns what its ranks printed.
-std::string output_of(const std::string& scenario, int ranks) {
+using ::testing::MatchesRegex;
+
+/// Starts a program of tests/support, expects that exit code, and returns what its ranks printed.
+std::string output_of(const std::string& scenario, int ranks, const char* program = FAILING_JOB,
+                      int code = 2) {
   const std::string command = fmt::format(
       "timeout -k 5 120 '{}' --allow-run-as-root --oversubscribe --bind-to none --quiet -np {} "
       "'{}' {}",
-      MPIRUN, ranks, FAILING_JOB, scenario);
+      MPIRUN, ranks, program, scenario);
   // NOLINTNEXTLINE(bugprone-command-processor): the command is all our own.
   std::FILE* pipe = popen(command.c_str(), "r");
   if (pipe == nullptr) throw Failure("cannot start {}", command);
@@ -28,7 +31,7 @@ std::string output_of(const std::string& scenario, int ranks) {
   std::array<char, 4096> line{};
   while (std::fgets(line.data(), line.size(), pipe) != nullptr) output += line.data();
   const int status = pclose(pipe);
-  EXPECT_EQ(WEXITSTATUS(status), 2) << command;
+  EXPECT_EQ(WEXITSTATUS(status), code) << command;
   return output;
 }
 
@@ -72,6 +75,25 @@ TEST(FailingJob, EndsThoughRankZeroIsFrozen) {
 
 TEST(FailingJob, ARankThatAnswersTooLateKeepsQuiet) {
   EXPECT_EQ(output_of("late_root", 3), blame(1, 2, "a bad image (rank 0 did not answer)"));
+}
+
+TEST(Watchdog, NamesAFrozenRankZeroOnce) {
+  EXPECT_THAT(output_of("frozen 0", 3, HANGING_JOB, 1),
+              MatchesRegex("rank 0 on [^ ]+ has not been heard from [^\n]* was testing[^\n]*\n"));
+}
+
+TEST(Watchdog, SpeaksForARankThatIsStuckInARead) {
+  EXPECT_THAT(output_of("stuck 0", 2, HANGING_JOB, 1),
+              MatchesRegex("rank 0 on [^ ]+ has been stuck for . s while testing[^\n]*\n"));
+}
+
+TEST(Watchdog, EndsAWaitForADevice) {
+  EXPECT_THAT(output_of("device 0", 2, HANGING_JOB, 1),
+              MatchesRegex("every rank is waiting[^\n]* while testing[^\n]*\n"));
+}
+
+TEST(Watchdog, BearsWithASuspendedJobAndWithSlowWork) {
+  EXPECT_EQ(output_of("slow 1", 2, HANGING_JOB, 0), "");
 }
 
 TEST(World, WorksWithoutALauncher) {

@@ -1,0 +1,159 @@
+// Time limits, hangs, launch checks, `status`, and the job scripts.
+
+#include <csignal>
+#include <cstdlib>
+
+#include <sys/wait.h>
+
+#include "cli/workspace.hpp"
+#include "support/scoped_variable.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Cluster : public Workspace {
+ protected:
+  static Words endless() { return set({"steps=1000000", "checkpoint_every=2", "eval_every=0"}); }
+
+  Outcome status() const { return lockstep({"status", "run", "--json"}); }
+
+  /// Stands in for a scheduler's command.
+  void mock(const std::string& name, const std::string& body) const {
+    dir_.write("bin/" + name, "#!/bin/sh\n" + body + '\n');
+    fs::permissions(dir_ / "bin" / name, fs::perms::owner_all);
+  }
+
+  /// With the mocks, and with the settings of the job scripts.
+  Outcome shell(const std::string& commands) const {
+    const std::string line = fmt::format(
+        "cd '{0}' && export PATH=\"$PWD/bin:$PATH\" XDG_CACHE_HOME=\"$PWD/cache\" LOCKSTEP='{1}' "
+        "LOCKSTEP_DIR='{2}' RECIPE=recipe.yaml DATA=data RUN=run CUDA_VISIBLE_DEVICES= "
+        "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 && ({3}) >out 2>err",
+        dir_.path().string(), LOCKSTEP_PROGRAM, LOCKSTEP_SOURCE_DIR, commands);
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is all our own.
+    const int result = std::system(line.c_str());
+    return {WEXITSTATUS(result), contents_of(dir_ / "out"), contents_of(dir_ / "err")};
+  }
+};
+
+TEST_F(Cluster, StatusTellsADeadRunFromALiveOne) {
+  EXPECT_THAT(status(), fails_with(2, {"no run"}));
+  const FolderWatch watch(dir_ / "run");
+  Process job(dir_.path(), training("run") + endless());
+  ASSERT_TRUE(watch.wait_for(job, "checkpoint.h5"));
+  EXPECT_THAT(status(), succeeds({R"("status": "running")", std::to_string(job.pid())}));
+  kill(job.pid(), SIGKILL);
+  job.wait();
+  EXPECT_THAT(status(), succeeds({R"("status": "dead")", R"("steps": 1000000)"}));
+
+  // Another host's job counts as alive for as long as it renews its claim.
+  dir_.write("run/.claim+elsewhere+12+34+node7", "");
+  EXPECT_THAT(lockstep({"status", "run"}), succeeds({"run: running", "process 12 on node7"}));
+  fs::last_write_time(dir_ / "run/.claim+elsewhere+12+34+node7",
+                      fs::file_time_type::clock::now() - std::chrono::minutes(2));
+  EXPECT_THAT(lockstep({"status", "run"}), succeeds({"run: dead"}));
+
+  ASSERT_THAT(train("run", {"--restart", "--stop-after", "3"}), succeeds());
+  EXPECT_THAT(status(), succeeds({R"("stopped_by": "--stop-after")", R"("saved_step": 3)"}));
+  ASSERT_THAT(train("run"), succeeds());
+  EXPECT_THAT(status(), succeeds({R"("status": "done")", result<std::string>("run", "fingerprint"),
+                                  R"("mAP": )"}));
+}
+
+TEST_F(Cluster, TheTimeLimitIsTheOptionOrElseSlurms) {
+  ASSERT_THAT(train("run", endless() + Words{"--stop-after", "1"}), succeeds());
+  ASSERT_THAT(train("run", endless() + Words{"--time-limit", "3s"}, 2),
+              ends_with(75, {"before the time limit"}));
+  EXPECT_EQ(result<Index>("run", "step"), saved_step("run"));
+  EXPECT_EQ(result<std::string>("run", "stopped_by"), "time limit");
+
+  const std::string command =
+      "SLURM_JOB_ID=7 $LOCKSTEP train recipe.yaml --data data --threads 1 --out ";
+  mock("squeue", R"(test "$3" = 7 && echo 0:01)");
+  EXPECT_THAT(shell(command + "asked"), ends_with(75, {"Slurm's time limit leaves 0:01"}));
+  EXPECT_THAT(shell("SLURM_JOB_END_TIME=$(($(date +%s) + 5430)) " + command + "told"),
+              succeeds({"Slurm's time limit leaves 1:30:"}));
+  EXPECT_THAT(train("run", {"--time-limit", "soon"}, 2), fails_with(2, {"--time-limit is 'soon'"}));
+}
+
+TEST_F(Cluster, ASignalBreaksOffAnEvaluationAndLosesNothing) {
+  // Large images make the evaluation long beside the writing of the checkpoint before it.
+  const Words options = set({"steps=1", "batch=8", "image.size=[96,48]"});
+  const FolderWatch watch(dir_ / "run");
+  Process job(dir_.path(), training("run") + options);
+  ASSERT_TRUE(watch.wait_for(job, [](const std::string& name) {
+    return name.find("checkpoint.h5") != std::string::npos;
+  }));
+  kill(job.pid(), SIGUSR1);
+  const Outcome outcome = job.wait();
+  if (outcome.code == 0) GTEST_SKIP() << "the evaluation ended before the signal came";
+  ASSERT_THAT(outcome, ends_with(75, {"stopped after step 1, on a signal"}));
+  if (outcome.out.find("Evaluating") != std::string::npos) {
+    EXPECT_THAT(outcome.out, HasSubstr("Broke off"));
+  }
+  EXPECT_EQ(saved_step("run"), 1);
+  EXPECT_THAT(train("run", options), succeeds({"Evaluating step 1"}));
+}
+
+TEST_F(Cluster, AFrozenRankIsNamedAndTheRunResumes) {
+  const FolderWatch watch(dir_ / "run");
+  Process job(dir_.path(), training("run") + endless() + Words{"--hang-timeout", "6"},
+              {.ranks = 2});
+  ASSERT_TRUE(watch.wait_for(job, "checkpoint.h5"));
+  kill(job.pid_of_rank(1), SIGSTOP);
+  EXPECT_THAT(job.wait(), fails_with(1, {"lockstep: rank 1 on ", "frozen", "It was "}));
+  EXPECT_THAT(status(), succeeds({R"("status": "failed")", "frozen"}));
+  const std::string further = std::to_string(saved_step("run") + 1);
+  EXPECT_THAT(train("run", endless() + Words{"--stop-after", further}), succeeds({"Resuming"}));
+}
+
+TEST_F(Cluster, ABadLaunchIsRefusedOnce) {
+  EXPECT_THAT(train("run", {"--network", "eth0"}, 2), fails_with(2, {"no IPv4 network"}));
+  EXPECT_THAT(train("run", {"--network", "203.0.113.0/24"}, 2),
+              fails_with(2, {"has no address there", "127.0.0.1/8 on lo"}));
+  const std::string rank = " -np 1 $LOCKSTEP train recipe.yaml --data data --out run --set seed=";
+  EXPECT_THAT(shell("mpirun --oversubscribe" + rank + "1 :" + rank + "2"),
+              fails_with(2, {"differ in their recipe", "'--set seed=1'", "'--set seed=2'"}));
+  const ScopedVariable tasks("SLURM_STEP_NUM_TASKS", "4");
+  EXPECT_THAT(train("run"), fails_with(2, {"srun started 4 processes"}));
+  EXPECT_FALSE(fs::exists(dir_ / "run"));
+}
+
+TEST_F(Cluster, ThePbsScriptSubmitsItselfUntilTheRunIsDone) {
+  ASSERT_THAT(train("undisturbed"), succeeds());
+  dir_.write("nodes", "localhost\nlocalhost\n");
+  mock("qsub", R"(echo "submitted $*")");
+  // PBS starts a job in another folder.
+  const std::string job =
+      "export PBS_O_WORKDIR=$PWD PBS_NODEFILE=$PWD/nodes PBS_JOBID=17.server NETWORK=127.0.0.0/8 "
+      "OPTIONS='--threads 1'; cd /; $LOCKSTEP_DIR/jobs/pbs.sh";
+  EXPECT_THAT(shell("export TIME_LIMIT=1s; " + job),
+              succeeds({"2 ranks", "before the time limit", "submitted -W depend=afterany:17."}));
+  const Outcome last = shell(job);
+  EXPECT_THAT(last, succeeds({"Resuming", "run: done."}));
+  EXPECT_THAT(last.out, Not(HasSubstr("submitted")));
+  EXPECT_EQ(result<std::string>("run", "job_id"), "17.server");
+  EXPECT_TRUE(identical("undisturbed", "run"));
+}
+
+TEST_F(Cluster, RetriesEndWhenTheyLeadNowhere) {
+  const std::string job = "RETRY_PAUSE=0 $LOCKSTEP_DIR/jobs/hostfile.sh hosts";
+  mock("mpirun", "echo launched >>launches; exit 1");
+  EXPECT_THAT(shell(job), ends_with(1, {"3 jobs in a row saved nothing new"}));
+  EXPECT_EQ(contents_of(dir_ / "launches"), "launched\nlaunched\nlaunched\n");
+
+  // Jobs that get further do not count, though this launcher reports each as a failure.
+  mock("mpirun", R"(echo >>count; $LOCKSTEP train recipe.yaml --data data --out run --threads 1 \
+                    --stop-after $((3 * $(wc -l <count))); exit 1)");
+  EXPECT_THAT(shell("MAX_RETRIES=1 " + job), succeeds({"checkpoint of step 9", "run: done."}));
+
+  mock("mpirun", "exit 2");
+  EXPECT_THAT(shell(job), ends_with(2, {"refused"}));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
