@@ -123,10 +123,6 @@ std::optional<Bottleneck> find_bottleneck(const Ranks& ranks, const std::string&
   return worst.share > 0 ? std::optional(worst.bottleneck) : std::nullopt;
 }
 
-std::string compression_of(const config::Recipe& recipe) {
-  return recipe.has("gradients.compression") ? recipe.text("gradients.compression") : "none";
-}
-
 std::string gradient_remedy(const std::string& compression) {
   return compression == "powersgd"
              ? "lower gradients.rank, or use a larger batch"

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "lockstep/comm/gather.hpp"
+#include "lockstep/config/recipe.hpp"
 
 namespace lockstep::run {
 namespace {
 
 /// These open links, fill the loader's queue and capture the CUDA graph.
 constexpr Index kWarmUpSteps = 2;
-constexpr Index kFirstReview = 8;
 constexpr Index kMostStepsBetweenReviews = 1000;
 /// A shorter stretch says more of the machine's other work than of the job.
 constexpr double kLeastSecondsReviewed = 5;
@@ -27,8 +27,7 @@ StepTimer::StepTimer(const Job& job, const Trainer& trainer, const comm::Lanes& 
     : job_(&job),
       trainer_(&trainer),
       lanes_(&lanes),
-      compression_(compression_of(recipe)),
-      next_review_(kFirstReview) {}
+      compression_(recipe.text("gradients.compression")) {}
 
 void StepTimer::stepped(double waiting, double working) {
   totals_.waiting += waiting;

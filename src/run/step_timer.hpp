@@ -50,7 +50,7 @@ class StepTimer {
   Totals totals_;
   Totals warm_;
   Totals reviewed_;
-  Index next_review_;
+  Index next_review_ = 8;
   std::set<Bottleneck::Kind> warned_;
 };
 

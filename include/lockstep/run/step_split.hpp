@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "lockstep/comm/meter.hpp"
-#include "lockstep/config/recipe.hpp"
 
 // Where the time of a step goes, and what follows from that.
 
@@ -51,8 +50,6 @@ struct Bottleneck {
 /// comes last waits for the link alone, so only what every rank spends there is blamed on it.
 std::optional<Bottleneck> find_bottleneck(const std::vector<RankSplit>& ranks,
                                           const std::string& compression);
-
-std::string compression_of(const config::Recipe& recipe);
 
 /// What to set when the gradient exchange is too slow, as a clause.
 std::string gradient_remedy(const std::string& compression);

@@ -1,6 +1,7 @@
 #include "tools/doctor/networks.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <random>
 
 #include <arpa/inet.h>
@@ -69,8 +70,9 @@ void send_stream(const io::Descriptor& listener, std::uint64_t token) {
 double read_stream(const comm::Interface& interface, Offer offer) {
   sockaddr_in own{};
   const io::Descriptor socket = bound_socket(interface, own);
-  // It completes later, and a failure shows as nothing to read.
-  static_cast<void>(connect(socket.get(), generic(offer.address), sizeof(offer.address)));
+  const bool connected = connect(socket.get(), generic(offer.address), sizeof(offer.address)) == 0;
+  // A later failure shows as nothing to read.
+  if (!connected && errno != EINPROGRESS) return 0;
   std::vector<std::uint64_t> block(kBlockBytes / sizeof(offer.token));
   const auto receive = [&] {
     return ready(socket, POLLIN) ? recv(socket.get(), block.data(), kBlockBytes, 0) : 0;

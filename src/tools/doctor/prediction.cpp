@@ -155,7 +155,7 @@ Prediction predict(const run::Job& job, const std::filesystem::path& recipe, con
 
   Prediction prediction{
       .lanes = report.lanes,
-      .compression = run::compression_of(run::load_recipe(world, recipe, job.overrides))};
+      .compression = run::load_recipe(world, recipe, job.overrides).text("gradients.compression")};
   for (const run::StepSplit& step : comm::gather_values(world, own)) {
     const auto rank = static_cast<int>(prediction.ranks.size());
     prediction.ranks.push_back(
