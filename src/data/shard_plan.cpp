@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <sys/stat.h>
 
@@ -34,7 +35,7 @@ Findings stamp_samples(const Source& source, const SourceSplit& split, Range sam
       stamp = stamp_of(source.root / split.origins[sample]);
     }
     // One that is too large will not be packed.
-    if (stamp.size > static_cast<Index>(io::kMaxImageBytes)) stamp.size = 0;
+    if (std::cmp_greater(stamp.size, io::kMaxImageBytes)) stamp.size = 0;
     findings.numbers.insert(findings.numbers.end(), {stamp.size, stamp.version});
   }
   return findings;

@@ -4,6 +4,7 @@
 # cache, and once with at most a tenth. Fails if that costs over 15% of the rate, or if the
 # program's memory grows with the shards. Needs an idle machine, and TMPDIR on a disk.
 set -euo pipefail
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 
 if (($# > 2)); then usage tests/acceptance/cold_loading.sh; fi

@@ -115,7 +115,7 @@ TEST_F(Ranks, ShareTheStagingAndCopyNothingTwice) {
   EXPECT_THAT(copied, ::testing::Each(::testing::Gt(0)));
 
   const fs::path shard = first.folder / "train-00002.shard.h5";
-  const Index bytes = static_cast<Index>(fs::file_size(shard));
+  const auto bytes = static_cast<Index>(fs::file_size(shard));
   on_root([&] { fs::resize_file(shard, 10); });
   EXPECT_EQ(stage_together(copied).bytes_copied, bytes);
   EXPECT_EQ(std::reduce(copied.begin(), copied.end()), bytes);
