@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include <pthread.h>
 
@@ -37,9 +38,9 @@ void kill_self_after(double seconds) {
 
 }  // namespace
 
-Watchdog::Watchdog(World::Mpi& mpi, const WorldOptions& options)
+Watchdog::Watchdog(World::Mpi& mpi, WorldOptions options)
     : mpi_(&mpi),
-      options_(options),
+      options_(std::move(options)),
       own_{.rank = launcher_rank(process_environment), .host = mpi.host} {
   pthread_getcpuclockid(pthread_self(), &main_clock_);
   thread_ = std::thread([this] { watch(); });

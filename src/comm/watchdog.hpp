@@ -22,7 +22,7 @@ namespace lockstep::comm {
 class Watchdog {
  public:
   /// From the main thread, before MPI starts: that can hang too.
-  Watchdog(World::Mpi& mpi, const WorldOptions& options);
+  Watchdog(World::Mpi& mpi, WorldOptions options);
   ~Watchdog();
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
