@@ -21,6 +21,12 @@ class Cluster : public Workspace {
 
   Outcome status() const { return lockstep({"status", "run", "--json"}); }
 
+  /// With raw data, a job that has no time at all stops while it looks for its pack.
+  void pack_data() const {
+    fs::rename(dir_ / "data", dir_ / "raw");
+    EXPECT_THAT(lockstep({"pack", "raw", "--out", "data", "--threads", "1"}), succeeds());
+  }
+
   /// Stands in for a scheduler's command.
   void mock(const std::string& name, const std::string& body) const {
     dir_.write("bin/" + name, "#!/bin/sh\n" + body + '\n');
@@ -65,7 +71,7 @@ TEST_F(Cluster, StatusTellsADeadRunFromALiveOne) {
 }
 
 TEST_F(Cluster, TheTimeLimitIsTheOptionOrElseSlurms) {
-  ASSERT_THAT(train("run", endless() + Words{"--stop-after", "1"}), succeeds());
+  pack_data();
   ASSERT_THAT(train("run", endless() + Words{"--time-limit", "3s"}, 2),
               ends_with(75, {"before the time limit"}));
   EXPECT_EQ(result<Index>("run", "step"), saved_step("run"));
@@ -124,6 +130,7 @@ TEST_F(Cluster, ABadLaunchIsRefusedOnce) {
 }
 
 TEST_F(Cluster, ThePbsScriptSubmitsItselfUntilTheRunIsDone) {
+  pack_data();
   ASSERT_THAT(train("undisturbed"), succeeds());
   dir_.write("nodes", "localhost\nlocalhost\n");
   mock("qsub", R"(echo "submitted $*")");
