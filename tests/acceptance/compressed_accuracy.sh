@@ -6,6 +6,7 @@
 set -euo pipefail
 data=${1:+$(realpath "$1")}
 work=${2:+$(realpath -m "$2")}
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 source tests/acceptance/lib/small_run.sh
 [[ -n $data ]] || usage tests/acceptance/compressed_accuracy.sh

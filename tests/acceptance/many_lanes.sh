@@ -3,6 +3,7 @@
 # After scripts/build.sh. Trains a small model with 64 lanes and LARS on 1 rank, then on 24 and on 64,
 # and fails unless the checkpoints are equal byte for byte. It needs about 4 GiB of memory.
 set -euo pipefail
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 source tests/acceptance/lib/small_run.sh
 

@@ -188,7 +188,9 @@ GradientStore::GradientStore(Graph& graph, std::vector<bool> reached, Exchange e
   for (std::size_t i = 0; i < result_.reached.size(); ++i) {
     const Variable& variable = variables.all()[i];
     if (result_.reached[i]) {
-      for (Bucket& bucket : buckets_) bucket.missing += overlap(bucket.span, variable.span());
+      for (Bucket& bucket : buckets_) {
+        if (overlap(bucket.span, variable.span())) ++bucket.missing;
+      }
     } else if (variable.is_parameter()) {
       // Another plan may have left a gradient here.
       const Value zeros =

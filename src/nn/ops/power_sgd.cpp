@@ -201,6 +201,7 @@ struct Step {
     if (layout.matrices.empty()) return flag_overflow(lower, first, overflow);
 
     std::vector<TallMatrix> all_p;
+    all_p.reserve(layout.matrices.size());
     for (const Matrix& matrix : layout.matrices) all_p.push_back({matrix.p.begin, matrix.rows});
     const Operand kept = orthonormalize(lower, first, all_p, layout.rank);
     const Operand own = form_second(first, second);

@@ -98,12 +98,13 @@ struct SetPace {
   LOCKSTEP_HD void operator()(Index parameter) const {
     const Treatment treatment = treatments[parameter];
     const bool moves = treatment.trained != 0 && (skipped == nullptr || *skipped == 0);
-    Pace pace{*learning_rate * treatment.lr_factor, 1, treatment.decay, 1 / *loss_scale, moves};
+    Pace pace{*learning_rate * treatment.lr_factor, 1, treatment.decay, 1 / *loss_scale,
+              moves ? 1 : 0};
     if (moves) rule.correct(pace, updates[parameter] += 1);
     if (trust_ratios != nullptr) {
       // LARS is SGD with the rate applied before the momentum.
       const float rate = pace.rate * trust_ratios[parameter];
-      pace = {1, 1, pace.decay * rate, pace.gradient_factor * rate, moves};
+      pace = {1, 1, pace.decay * rate, pace.gradient_factor * rate, pace.moves};
     }
     paces[parameter] = pace;
   }
