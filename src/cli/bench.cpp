@@ -36,8 +36,8 @@ std::string as_json(const run::BenchReport& report, int ranks) {
   json["device_model"] = report.device.model;
   json["precision"] = std::string(run::precision_name(report.precision));
   json["parameters"] = report.model.parameters;
-  json["memory_mib"] = run::mebibytes(report.model.state_bytes + report.model.arena_bytes);
-  json["launches_per_step"] = report.model.launches_per_step;
+  json["memory_mib"] = run::mebibytes(report.model.total_bytes());
+  json["launches_per_step"] = report.model.step.launches;
   return json.dump();
 }
 

@@ -9,6 +9,7 @@ namespace lockstep::cli {
 Command pack_command();
 Command train_command();
 Command eval_command();
+Command plan_command();
 Command diff_command();
 Command status_command();
 Command bench_command();

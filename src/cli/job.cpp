@@ -19,6 +19,14 @@ std::optional<device::Backend> backend(const std::string& word) {
       word);
 }
 
+std::optional<std::size_t> memory_limit(const Arguments& arguments) {
+  if (!arguments.has("memory-limit")) return std::nullopt;
+  const auto bytes = run::parse_size(arguments.text("memory-limit"));
+  if (bytes) return bytes;
+  throw BadInput("--memory-limit is '{}', but must be a size with its unit, such as 8GiB or 500MB.",
+                 arguments.text("memory-limit"));
+}
+
 }  // namespace
 
 Option threads_option() {
@@ -41,6 +49,8 @@ std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
           {"device", "auto|cpu|cuda", "Default: auto, which is cuda if every rank has a GPU."},
           {"mixed-devices", "", "Let ranks have different device models. The run is not exact."},
           threads_option(),
+          {"memory-limit", "SIZE",
+           "For the model on each rank, such as 8GiB. Default: what is free."},
           {"cache-dir", "DIR",
            "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
           {"stage", "DIR",
@@ -58,6 +68,7 @@ CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE
            .backend = backend(arguments.text("device")),
            .mixed_devices = arguments.has("mixed-devices"),
            .threads = std::optional<int>(arguments.integer("threads", 1, kMaxThreads)),
+           .memory_limit = memory_limit(arguments),
            .overrides = arguments.texts("set"),
            .data = arguments.text("data"),
            .cache_dir = arguments.text("cache-dir"),

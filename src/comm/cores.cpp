@@ -8,6 +8,8 @@
 
 #include <sched.h>
 
+#include "lockstep/base/cgroup.hpp"
+
 namespace lockstep::comm {
 namespace {
 
@@ -24,31 +26,14 @@ double quota_in(const fs::path& group) {
   return quota > 0 && period > 0 ? quota / period : 0;
 }
 
-// A limit on any ancestor applies too. In a container only the top may be visible.
-void tighten(CpuQuota& tightest, const fs::path& mount, fs::path group) {
-  for (;; group = group.parent_path()) {
-    const double cores = quota_in(mount / group);
-    if (cores > 0 && (tightest.cores == 0 || cores <= tightest.cores)) {
-      tightest = {cores, std::hash<std::string>{}(mount / group)};
-    }
-    if (group.empty()) return;
-  }
-}
-
 }  // namespace
 
 CpuQuota read_cpu_quota(const fs::path& root) {
   CpuQuota tightest;
-  std::ifstream lines(root / "proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string group;
-  while (std::getline(lines, number, ':') && std::getline(lines, controllers, ':') &&
-         std::getline(lines, group)) {
-    if (controllers.empty()) {
-      tighten(tightest, root / "sys/fs/cgroup", fs::path(group).relative_path());
-    } else if (("," + controllers + ",").find(",cpu,") != std::string::npos) {
-      tighten(tightest, root / "sys/fs/cgroup/cpu", fs::path(group).relative_path());
+  for (const fs::path& group : cgroup_folders("cpu", root)) {
+    const double cores = quota_in(group);
+    if (cores > 0 && (tightest.cores == 0 || cores <= tightest.cores)) {
+      tightest = {cores, std::hash<std::string>{}(group)};
     }
   }
   return tightest;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/graph/op.hpp"
 
 namespace lockstep::graph {
 
@@ -38,12 +39,19 @@ void* Binder::address(const Operand& operand, bool writes) {
 
 Lowering::Lowering(const Graph& graph, device::Device& device, comm::Transport* transport)
     : graph_(&graph), device_(&device), transport_(transport), operands_(graph.value_count()) {
-  if (transport == nullptr && lanes().ranks() > 1) {
-    throw Failure("a graph for {} ranks needs a transport", lanes().ranks());
-  }
   // Bank i is buffer i.
   for (int bank = 0; bank < std::ssize(graph.variables().banks()); ++bank) {
     add_buffer({.bank = bank});
+  }
+}
+
+void Lowering::whole_graph() {
+  for (const Node& node : graph_->nodes()) node.op->lower(*this, node);
+  for (const auto* ports : {&graph_->inputs(), &graph_->outputs()}) {
+    for (const auto& [name, value] : *ports) {
+      const int buffer = (*this)[value].buffer;
+      buffers_[buffer].shared_with_host = true;
+    }
   }
 }
 
@@ -142,15 +150,18 @@ void Lowering::launch(std::string name, LaunchBody body, device::Stream stream) 
                        .scratch = scratch});
 }
 
-void Lowering::collective(std::string name, comm::Channel channel, LaunchBody body) {
+void Lowering::collective(std::string name, comm::Channel channel, std::size_t bytes_sent,
+                          LaunchBody body) {
   const bool gradients = channel == comm::Channel::gradients;
   launch(std::move(name), std::move(body),
          gradients ? device::Stream::exchange : device::Stream::main);
   launches_.back().channel = channel;
+  launches_.back().bytes_sent = bytes_sent;
 }
 
 void Lowering::all_gather(comm::Channel channel, const Operand& mine, const Operand& all) {
-  collective("all_gather", channel, [=, transport = transport_](Binder& on) {
+  const std::size_t sent = mine.bytes() * (lanes().ranks() - 1);
+  collective("all_gather", channel, sent, [=, transport = transport_](Binder& on) {
     const void* send = on.read(mine);
     void* receive = on.write(all);
     if (!on.tracing()) transport->all_gather(on.queue(), channel, send, receive, mine.bytes());
@@ -159,8 +170,10 @@ void Lowering::all_gather(comm::Channel channel, const Operand& mine, const Oper
 
 void Lowering::exchange(comm::Channel channel, std::vector<Transfer> sends,
                         std::vector<Transfer> receives) {
+  std::size_t sent = 0;
+  for (const auto& [peer, data] : sends) sent += peer == lanes().rank() ? 0 : data.bytes();
   collective(
-      "exchange", channel,
+      "exchange", channel, sent,
       [channel, transport = transport_, sends = std::move(sends), receives = std::move(receives),
        out = std::vector<comm::Send>(), in = std::vector<comm::Receive>()](Binder& on) mutable {
         out.clear();
@@ -176,7 +189,9 @@ void Lowering::exchange(comm::Channel channel, std::vector<Transfer> sends,
 }
 
 void Lowering::all_reduce(comm::Channel channel, const Operand& data) {
-  collective("all_reduce", channel, [=, transport = transport_](Binder& on) {
+  // As in a ring.
+  const std::size_t sent = 2 * data.bytes() * (lanes().ranks() - 1) / lanes().ranks();
+  collective("all_reduce", channel, sent, [=, transport = transport_](Binder& on) {
     void* sums = on.write(data);
     if (!on.tracing()) transport->all_reduce(on.queue(), channel, sums, data.size(), data.dtype);
   });

@@ -6,7 +6,6 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/graph/lowering.hpp"
-#include "lockstep/graph/op.hpp"
 #include "lockstep/graph/passes.hpp"
 
 #include "graph/dependencies.hpp"
@@ -22,10 +21,7 @@ using Ports = std::map<std::string, Operand>;
 
 Ports lower_ports(Lowering& lower, const std::map<std::string, Value>& values) {
   Ports ports;
-  for (const auto& [name, value] : values) {
-    const Operand& operand = ports[name] = lower[value];
-    lower.buffers()[operand.buffer].shared_with_host = true;
-  }
+  for (const auto& [name, value] : values) ports[name] = lower[value];
   return ports;
 }
 
@@ -131,17 +127,20 @@ struct Plan::Parts {
 
 Plan::Plan(Graph graph, State& state, Arena& arena, comm::Transport* transport)
     : parts_(std::make_unique<Parts>()) {
+  if (transport == nullptr && graph.lanes().ranks() > 1) {
+    throw Failure("a graph for {} ranks needs a transport", graph.lanes().ranks());
+  }
   remove_unused(graph);
   Lowering lower(graph, arena.device(), transport);
-  for (const Node& node : graph.nodes()) node.op->lower(lower, node);
+  lower.whole_graph();
 
   Parts& parts = *parts_;
   parts.arena = &arena;
   parts.inputs = lower_ports(lower, graph.inputs());
   parts.outputs = lower_ports(lower, graph.outputs());
-  const device::Queue::Kind kind = arena.device().queue().kind;
-  parts.memory = plan_memory(lower.buffers(), lower.launches(), kind != device::Queue::Kind::cpu);
-  if (kind == device::Queue::Kind::emulated_gpu) add_poison(lower, parts.memory);
+  parts.memory = plan_memory(lower);
+  if (arena.device().queue().kind == device::Queue::Kind::emulated_gpu)
+    add_poison(lower, parts.memory);
   parts.buffers = std::move(lower.buffers());
   parts.launches = std::move(lower.launches());
   parts.dependencies = find_dependencies(parts.buffers, parts.launches, parts.memory,

@@ -50,9 +50,7 @@ State::State(device::Device& device, const Variables& variables, std::uint64_t s
     : device_(&device), variables_(&variables) {
   const std::vector<Bank>& banks = variables.banks();
   for (int i = 0; i < std::ssize(banks); ++i) {
-    const std::size_t bytes = banks[i].planes * variables.plane_size(i) * size_of(banks[i].dtype);
-    banks_.push_back(device.allocate(std::max(bytes, device::kAlignment)));
-    bytes_ += bytes;
+    banks_.push_back(device.allocate(std::max(variables.bytes(i), device::kAlignment)));
   }
   for (const Variable& variable : variables.all()) {
     const int home = Variables::bank_of(variable);

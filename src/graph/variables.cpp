@@ -41,6 +41,16 @@ int Variables::companion(const Bank& bank) {
   return static_cast<int>(index);
 }
 
+std::size_t Variables::bytes(int bank) const {
+  return banks_.at(bank).planes * plane_size(bank) * size_of(banks_.at(bank).dtype);
+}
+
+std::size_t Variables::bytes() const {
+  std::size_t total = 0;
+  for (int bank = 0; bank < std::ssize(banks_); ++bank) total += bytes(bank);
+  return total;
+}
+
 void Variables::close_parameters(Index blocks) {
   parameters_size_ = round_up(parameters_size_, blocks * kVariableBlock);
   closed_ = true;

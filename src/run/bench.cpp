@@ -26,9 +26,7 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   const config::Recipe recipe = load_recipe(*job.world, options.recipe, job.overrides);
   const Hardware hardware = choose_hardware(job, recipe);
   const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job));
-  const auto task = tasks::make_task(
-      recipe, dataset ? tasks::Problem{std::ssize(dataset->class_names()), &*dataset}
-                      : tasks::Problem{tasks::typical_classes(recipe.text("task"))});
+  const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));
   const auto feed = task->training_feed();
   const auto trainer = make_trainer(job, recipe, *task, hardware);
   const double rate = kRateShare * recipe.number("optimizer.lr");
@@ -43,7 +41,7 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
                      .threads = hardware.threads,
                      .precision = hardware.precision,
                      .device = hardware.device->info(),
-                     .model = trainer->summary()};
+                     .model = trainer->size()};
   double total = 0;
   double waiting = 0;
   for (Index step = 0; step < steps; ++step) {

@@ -16,14 +16,6 @@ namespace {
 
 using device::Backend;
 
-comm::Lanes choose_lanes(const comm::World& world, const config::Recipe& recipe) {
-  const Index batch = recipe.integer("batch");
-  const std::string& word = recipe.text("lanes");
-  if (word == "ranks") return comm::Lanes::one_per_rank(batch, world.size(), world.rank());
-  const Index count = word == "auto" ? comm::default_lanes(batch) : recipe.integer("lanes");
-  return {batch, count, world.size(), world.rank()};
-}
-
 void describe(const comm::Lanes& lanes, Log& log) {
   if (!lanes.ordered()) {
     log.warn("The run is not exact: with `lanes: ranks`, rank counts agree only to rounding.");
@@ -112,6 +104,14 @@ std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
   return cuda ? device::open_cuda(job.world->local_rank()) : device::open_cpu({.threads = threads});
 }
 
+comm::Lanes lanes_for(const config::Recipe& recipe, int ranks, int rank) {
+  const Index batch = recipe.integer("batch");
+  const std::string& word = recipe.text("lanes");
+  if (word == "ranks") return comm::Lanes::one_per_rank(batch, ranks, rank);
+  const Index count = word == "auto" ? comm::default_lanes(batch) : recipe.integer("lanes");
+  return {batch, count, ranks, rank};
+}
+
 DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info) {
   const std::string& word = recipe.text("precision");
   if (word == "auto") return info.native_dtype;
@@ -129,10 +129,12 @@ int Hardware::loader_threads() const {
   return device->info().backend == Backend::cuda ? threads : static_cast<int>(ceil_div(threads, 4));
 }
 
-Hardware choose_hardware(const Job& job, const config::Recipe& recipe) {
+Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
+                         const std::optional<comm::Lanes>& lanes) {
   const Phase phase("opening its device");
-  Hardware hardware{.lanes = choose_lanes(*job.world, recipe),
-                    .threads = job.threads.value_or(job.world->cores())};
+  Hardware hardware{
+      .lanes = lanes ? *lanes : lanes_for(recipe, job.world->size(), job.world->rank()),
+      .threads = job.threads.value_or(job.world->cores())};
   hardware.device = open_device(job, hardware.threads);
   const device::DeviceInfo& info = hardware.device->info();
   check_devices(job, info);

@@ -26,11 +26,15 @@ struct Hardware {
 /// Collective. Says what it chose, if the job left that open.
 std::unique_ptr<device::Device> open_device(const Job& job, int threads);
 
+comm::Lanes lanes_for(const config::Recipe& recipe, int ranks, int rank);
+
 /// Throws BadInput if the device cannot train in the recipe's precision.
 DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info);
 
-/// Collective. Says what it chose, and warns of what will be slow or not exact.
-Hardware choose_hardware(const Job& job, const config::Recipe& recipe);
+/// Collective. Says what it chose, and warns of what will be slow or not exact. `lanes` are those
+/// of another job than this one.
+Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
+                         const std::optional<comm::Lanes>& lanes = std::nullopt);
 
 /// Collective. The platform, and who runs what where.
 Facts provenance(const Job& job, const Hardware& hardware);

@@ -37,6 +37,12 @@ Index evaluation_images(const data::Dataset& dataset) {
   return images;
 }
 
+tasks::Problem problem_for(const config::Recipe& recipe,
+                           const std::optional<data::Dataset>& dataset) {
+  if (!dataset) return {tasks::typical_classes(recipe.text("task"))};
+  return {std::ssize(dataset->class_names()), &*dataset};
+}
+
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
                                       const tasks::Task& task, const Hardware& hardware,
                                       bool evaluate_only) {
@@ -45,13 +51,14 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
                                .precision = hardware.precision,
                                .evaluate_only = evaluate_only,
                                .threads = hardware.loader_threads(),
+                               .memory_limit = job.memory_limit,
                                .stand_in = job.stand_in};
   auto trainer = std::make_unique<Trainer>(recipe, task, *job.world, *hardware.device,
                                            hardware.lanes, options);
-  const ModelSummary summary = trainer->summary();
+  const ModelSize& size = trainer->size();
   job.log->info("The model has {:.2f} M parameters and takes {:.0f} MiB on rank 0's device.",
-                static_cast<double>(summary.parameters) / 1e6,
-                mebibytes(summary.state_bytes + summary.arena_bytes));
+                static_cast<double>(size.parameters) / 1e6, mebibytes(size.total_bytes()));
+  if (size.recomputes()) job.log->info("To fit, it recomputes: {}.", describe_recomputation(size));
   return trainer;
 }
 

@@ -17,6 +17,10 @@ data::Dataset open_dataset(const Job& job);
 
 Index evaluation_images(const data::Dataset& dataset);
 
+/// Without a dataset, the task's usual one stands in.
+tasks::Problem problem_for(const config::Recipe& recipe,
+                           const std::optional<data::Dataset>& dataset);
+
 /// Collective. Says how large the model is.
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
                                       const tasks::Task& task, const Hardware& hardware,

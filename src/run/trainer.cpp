@@ -3,9 +3,9 @@
 #include <array>
 #include <optional>
 
+#include "lockstep/run/fitting.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/pretrained.hpp"
-#include "lockstep/tasks/training_graph.hpp"
 
 namespace lockstep::run {
 
@@ -13,8 +13,9 @@ struct Trainer::Parts {
   const tasks::Task* task;
   comm::World* world;
   TrainerOptions options;
-  graph::Variables variables;
   graph::Arena arena;
+  std::unique_ptr<graph::Variables> variables;
+  ModelSize size;
   // Declared before the plans, which must go first: a CUDA graph holds on to its communicators.
   std::unique_ptr<comm::Transport> transport;
   std::unique_ptr<comm::Meter> meter;
@@ -32,19 +33,25 @@ struct Trainer::Parts {
 
 Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::World& world,
                  device::Device& device, const comm::Lanes& lanes, const TrainerOptions& options)
-    : parts_(std::make_unique<Parts>(Parts{
-          &task, &world, options, graph::Variables(options.precision), graph::Arena(device)})) {
+    : parts_(std::make_unique<Parts>(Parts{&task, &world, options, graph::Arena(device)})) {
   Parts& parts = *parts_;
-  graph::Graph predictions = tasks::prediction_graph(task, parts.variables);
-  std::optional<tasks::TrainingGraph> step;
-  if (!options.evaluate_only) {
-    step = tasks::training_graph(task, parts.variables, lanes, nn::optimizer_options(recipe));
+  const auto limit = [&] {
+    return options.memory_limit.value_or(device.free_bytes(world.local_size()));
+  };
+  auto [variables, predictions, step, size] =
+      fit_model({&recipe, &task, &device, options.precision,
+                 options.evaluate_only ? std::nullopt : std::optional(lanes), limit});
+  // No rank takes memory before the others have seen what is free.
+  world.barrier();
+  parts.variables = std::move(variables);
+  parts.size = size;
+  if (step) {
     parts.terms = step->terms;
     if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
     parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
                               lanes.rank(), lanes.ranks());
   }
-  parts.state = std::make_unique<graph::State>(device, parts.variables, options.seed);
+  parts.state = std::make_unique<graph::State>(device, *parts.variables, options.seed);
   if (step) {
     parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
                                                    parts.arena, parts.meter.get());
@@ -58,13 +65,8 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
 
 Trainer::~Trainer() = default;
 
-ModelSummary Trainer::summary() const {
-  ModelSummary summary{.state_bytes = parts_->state->bytes(), .arena_bytes = parts_->arena.bytes()};
-  for (const graph::Variable& variable : parts_->variables.all()) {
-    if (variable.is_parameter()) summary.parameters += element_count(variable.shape);
-  }
-  if (parts_->training) summary.launches_per_step = parts_->training->launch_names().size();
-  return summary;
+const ModelSize& Trainer::size() const {
+  return parts_->size;
 }
 
 comm::ChannelUsage Trainer::usage() const {

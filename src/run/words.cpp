@@ -1,5 +1,7 @@
 #include "lockstep/run/words.hpp"
 
+#include <cctype>
+#include <charconv>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -30,6 +32,22 @@ std::string clock_time(double seconds) {
   const auto whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::optional<std::size_t> parse_size(std::string_view text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  std::string unit;
+  for (const unsigned char letter : text.substr(rest - text.data())) {
+    if (letter != ' ') unit += static_cast<char>(std::tolower(letter));
+  }
+  if (error != std::errc() || unit.empty()) return std::nullopt;
+  const std::size_t power = std::string_view("bkmgt").find(unit[0]);
+  const std::string suffix = unit.substr(1);
+  const bool known = suffix.empty() || (power > 0 && (suffix == "b" || suffix == "ib"));
+  if (power == std::string_view::npos || !known) return std::nullopt;
+  const double bytes = number * std::pow(suffix == "b" ? 1000 : 1024, power);
+  return bytes >= 1 && bytes < 0x1p62 ? std::optional<std::size_t>(bytes) : std::nullopt;
 }
 
 std::string_view precision_name(DType dtype) {

@@ -6,6 +6,33 @@
 #include "lockstep/data/loader.hpp"
 
 namespace lockstep::tasks {
+namespace {
+
+NamedTensors rows_of(const NamedTensors& batch, Range rows) {
+  NamedTensors part;
+  for (const auto& [name, tensor] : batch) {
+    const Index row_bytes = std::ssize(tensor.bytes) / tensor.shape[0];
+    const auto first = tensor.bytes.begin() + rows.begin * row_bytes;
+    part[name] = {tensor.dtype, tensor.shape, {first, first + rows.size() * row_bytes}};
+    part[name].shape[0] = rows.size();
+  }
+  return part;
+}
+
+/// The plan's `output` for the first `count` samples of a chunk, or a few more.
+std::vector<float> run_in_passes(graph::Plan& plan, const NamedTensors& chunk, Index count,
+                                 const std::string& output) {
+  const Index batch = plan.shape_of(output)[0];
+  std::vector<float> rows;
+  for (Index first = 0; first < count; first += batch) {
+    set_inputs(plan, rows_of(chunk, {first, first + batch}));
+    plan.run();
+    std::ranges::copy(plan.get(output).to_floats(), std::back_inserter(rows));
+  }
+  return rows;
+}
+
+}  // namespace
 
 Range Chunks::items(Range chunks) const {
   return {std::min(count, chunks.begin * size), std::min(count, chunks.end * size)};
@@ -36,13 +63,11 @@ Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string
   data::Loader loader(feed, {0, kChunk}, mine, threads_);
   for (Index chunk = mine.begin; chunk < mine.end; ++chunk) {
     world_->poll();
-    set_inputs(*predictions_, loader.next());
-    predictions_->run();
-    const Tensor rows = predictions_->get(output);
     const Range samples = chunks.items(chunk);
+    const auto rows = run_in_passes(*predictions_, loader.next(), samples.size(), output);
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
       const auto row =
-          rows.as<float>().subspan((sample - samples.begin) * output_width, output_width);
+          std::span(rows).subspan((sample - samples.begin) * output_width, output_width);
       if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
         throw Failure("evaluation: the model's {} for sample {} are not finite", output, sample);
       }

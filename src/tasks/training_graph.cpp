@@ -24,8 +24,9 @@ TrainingGraph training_graph(const Task& task, graph::Variables& variables,
   return step;
 }
 
-graph::Graph prediction_graph(const Task& task, graph::Variables& variables) {
-  graph::Graph graph(variables, Evaluator::chunk_lanes(), graph::Phase::evaluation);
+graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes) {
+  graph::Graph graph(variables, {Evaluator::kChunk / passes, Evaluator::kLanes / passes},
+                     graph::Phase::evaluation);
   for (const auto& [name, value] : task.build_predictions(graph)) graph.output(name, value);
   fuse(graph);
   return graph;

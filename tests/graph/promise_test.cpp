@@ -160,6 +160,27 @@ TEST(Fusion, ChangesNoBitAndSavesLaunches) {
   }
 }
 
+TEST(Recomputation, ChangesNoBitAndSavesMemory) {
+  const Model model = residual_network(8, 12, {12, 12, 3});
+  for (const Executor executor : {Executor::cpu, Executor::emulated_gpu}) {
+    Conditions conditions{.dtype = DType::bf16, .executor = executor, .steps = 2};
+    const NamedTensors expected = run_model(model, conditions);
+    const std::size_t plain_bytes = Bench(model, conditions).plan().arena_bytes();
+    // Segments of part of a block, of one block and of several.
+    for (const graph::Recomputation how : {graph::Recomputation{1, 0.03}, {0.5, 0.1}, {1, 0.2}}) {
+      conditions.ranks = 1;
+      conditions.backward = [=](Graph& g, Value loss) {
+        graph::Gradients gradients = differentiate(g, loss, scalar(g, 1));
+        recompute(g, loss, how);
+        return gradients;
+      };
+      EXPECT_LT(Bench(model, conditions).plan().arena_bytes(), plain_bytes);
+      conditions.ranks = 2;
+      EXPECT_EQ(first_difference(run_model(model, conditions), expected), "");
+    }
+  }
+}
+
 TEST(BatchNorm, KeepsItsPrecisionUnderALargeMean) {
   constexpr Index kBatch = 512;
   std::vector<float> values(kBatch);

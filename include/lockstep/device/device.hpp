@@ -70,6 +70,9 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
 
+  /// What a model may take now, leaving room for the libraries. The ranks of a host share its main
+  /// memory, and are taken to have a GPU each.
+  virtual std::size_t free_bytes(int ranks_on_host) = 0;
   /// Filled with zeros. Throws a Failure that gives the size wanted and the size free.
   virtual Memory allocate(std::size_t bytes) = 0;
   /// `source` may be reused as soon as this returns.

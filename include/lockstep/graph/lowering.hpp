@@ -102,13 +102,18 @@ struct LoweredLaunch {
   LaunchBody body;
   std::vector<Access> accesses;
   std::optional<int> scratch;
+  /// To other ranks.
+  std::size_t bytes_sent = 0;
 };
 
 /// Turns a graph's nodes into one rank's launches and the buffers that they use.
 class Lowering {
  public:
-  /// `transport` may be null for a graph of one rank.
+  /// `transport` may be null if the launches will not be run on several ranks.
   Lowering(const Graph& graph, device::Device& device, comm::Transport* transport);
+
+  /// Lowers every node, and marks the inputs and outputs as shared with the host.
+  void whole_graph();
 
   const Graph& graph() const { return *graph_; }
   const comm::Lanes& lanes() const { return graph_->lanes(); }
@@ -152,13 +157,17 @@ class Lowering {
   void exchange(comm::Channel channel, std::vector<Transfer> sends, std::vector<Transfer> receives);
   void all_reduce(comm::Channel channel, const Operand& data);
 
+  /// For ops that are bound by arithmetic.
+  void count_flops(double flops) { flops_ += flops; }
+  double flops() const { return flops_; }
+
   std::vector<Buffer>& buffers() { return buffers_; }
   std::vector<LoweredLaunch>& launches() { return launches_; }
 
  private:
   int add_buffer(Buffer buffer);
   Shape local_shape(const Type& type) const;
-  void collective(std::string name, comm::Channel channel, LaunchBody body);
+  void collective(std::string name, comm::Channel channel, std::size_t bytes_sent, LaunchBody body);
 
   const Graph* graph_;
   device::Device* device_;
@@ -166,6 +175,7 @@ class Lowering {
   std::vector<Buffer> buffers_;
   std::vector<Operand> operands_;
   std::vector<LoweredLaunch> launches_;
+  double flops_ = 0;
 };
 
 }  // namespace lockstep::graph

@@ -32,7 +32,8 @@ class Op {
 
   virtual std::string_view name() const = 0;
 
-  /// Emits the launches that compute the node on this rank.
+  /// Emits the launches that compute the node on this rank. A node whose outputs are all per
+  /// sample may be run twice, so it must write nothing else and emit no collective.
   virtual void lower(Lowering& lower, const Node& node) const = 0;
 
   /// Appends the nodes that give the inputs' gradients. Throws unless overridden.

@@ -37,4 +37,17 @@ struct Gradients {
 /// exchange of the parameters' gradients, each bucket as soon as it is complete.
 Gradients differentiate(Graph& graph, Value loss, Value seed, Exchange exchange = Exchange::exact);
 
+/// Both are shares of the bytes of the forward pass's activations.
+struct Recomputation {
+  /// How much, from the start, is given up.
+  double share = 1;
+  /// The most in one segment. What passes from one segment to the next is kept.
+  double segment_share = 0.1;
+};
+
+/// Trades time for memory in a differentiated graph: the backward pass makes a segment's
+/// activations again when it gets there. Only nodes whose outputs are all per sample run twice,
+/// with the statistics saved the first time, so there is no further exchange and no bit changes.
+void recompute(Graph& graph, Value loss, const Recomputation& how);
+
 }  // namespace lockstep::graph

@@ -29,7 +29,7 @@ class State {
   Tensor read(int bank, const Variable& variable) const;
 
   std::byte* address(int bank) const { return banks_.at(bank).get(); }
-  std::size_t bytes() const { return bytes_; }
+  std::size_t bytes() const { return variables_->bytes(); }
 
  private:
   struct Entry {
@@ -44,7 +44,6 @@ class State {
   const Variables* variables_;
   std::vector<device::Memory> banks_;
   std::map<std::string, Entry> entries_;
-  std::size_t bytes_ = 0;
 };
 
 }  // namespace lockstep::graph

@@ -85,6 +85,9 @@ class Variables {
   void close_parameters(Index blocks);
   /// Elements in one plane of the bank.
   Index plane_size(int bank) const { return bank == kOthers ? others_size_ : parameters_size_; }
+  std::size_t bytes(int bank) const;
+  /// Of all banks.
+  std::size_t bytes() const;
 
  private:
   DType activation_dtype_;

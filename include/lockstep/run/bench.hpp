@@ -31,7 +31,7 @@ struct BenchReport {
   int threads = 0;
   DType precision = DType::f32;
   device::DeviceInfo device;
-  ModelSummary model;
+  ModelSize model;
 
   double median() const;
 };

@@ -27,6 +27,8 @@ struct Job {
   bool mixed_devices = false;
   /// For each rank; none for its share of the cores.
   std::optional<int> threads;
+  /// For the model on each rank's device, in bytes; none for what is free.
+  std::optional<std::size_t> memory_limit;
   /// `KEY=VALUE`.
   std::vector<std::string> overrides;
   /// Takes the place of MPI or NCCL in training steps, so that compute can be timed alone.

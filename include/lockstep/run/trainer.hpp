@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "lockstep/comm/meter.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/device/device.hpp"
+#include "lockstep/run/model_size.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {
@@ -23,6 +25,8 @@ struct TrainerOptions {
   bool evaluate_only = false;
   /// Loader threads for evaluation.
   int threads = 1;
+  /// For the model on this rank's device; by default what is free.
+  std::optional<std::size_t> memory_limit;
   /// Takes the place of MPI or NCCL, if given.
   comm::Transport* stand_in = nullptr;
 };
@@ -35,15 +39,6 @@ struct StepResult {
   bool skipped = false;
 };
 
-struct ModelSummary {
-  Index parameters = 0;
-  /// Weights, gradients and optimiser state on this rank's device.
-  std::size_t state_bytes = 0;
-  /// Activations and workspaces on this rank's device.
-  std::size_t arena_bytes = 0;
-  std::size_t launches_per_step = 0;
-};
-
 /// A task's model on one rank's device, with its plans and optimiser. It touches no file. The
 /// constructor, `step` and `evaluate` are collective.
 class Trainer {
@@ -53,7 +48,7 @@ class Trainer {
           device::Device& device, const comm::Lanes& lanes, const TrainerOptions& options);
   ~Trainer();
 
-  ModelSummary summary() const;
+  const ModelSize& size() const;
   /// What this rank's training steps have exchanged so far.
   comm::ChannelUsage usage() const;
 

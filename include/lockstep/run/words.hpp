@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,9 @@ std::string clock_time(double seconds);
 
 /// As the key `precision` spells it.
 std::string_view precision_name(DType dtype);
+
+/// The bytes in "8GiB", "1.5 GB" or, as Slurm writes GiB, "8G". Nothing if it is not such a size.
+std::optional<std::size_t> parse_size(std::string_view text);
 
 constexpr double mebibytes(std::size_t bytes) {
   return static_cast<double>(bytes) / 0x1p20;

@@ -28,11 +28,11 @@ void share_rows(comm::World& world, const Chunks& chunks, Tensor& rows);
 /// What a task evaluates with.
 class Evaluator {
  public:
-  /// The batch of the prediction plan, whatever the recipe's.
+  /// A chunk of samples and its lanes, whatever the recipe's batch.
   static constexpr Index kChunk = 64;
-  static comm::Lanes chunk_lanes() { return {kChunk, comm::default_lanes(kChunk)}; }
+  static constexpr Index kLanes = 8;
 
-  /// `predictions` is the plan of Task::build_predictions for chunk_lanes().
+  /// `predictions` is the plan of a prediction_graph.
   Evaluator(comm::World& world, graph::Plan& predictions, graph::Arena& arena, int threads)
       : world_(&world), predictions_(&predictions), arena_(&arena), threads_(threads) {}
 

@@ -20,7 +20,8 @@ struct TrainingGraph {
 TrainingGraph training_graph(const Task& task, graph::Variables& variables,
                              const comm::Lanes& lanes, const nn::OptimizerOptions& optimizer);
 
-/// For the Evaluator.
-graph::Graph prediction_graph(const Task& task, graph::Variables& variables);
+/// For the Evaluator. It takes a chunk in `passes` runs, a divisor of its lanes: more passes need
+/// less memory, and give the same bits.
+graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes = 1);
 
 }  // namespace lockstep::tasks

@@ -10,6 +10,7 @@
 #include "lockstep/base/random.hpp"
 
 #include "device/cpu/convolution.hpp"
+#include "device/cpu/host_memory.hpp"
 
 namespace lockstep::device {
 namespace {
@@ -77,6 +78,11 @@ class CpuDevice final : public Device {
               .dtypes = {DType::f32, DType::bf16, DType::f16}} {}
 
   const DeviceInfo& info() const override { return info_; }
+
+  std::size_t free_bytes(int ranks_on_host) override {
+    // A tenth is left for the loader and for a checkpoint on its way to the disk.
+    return cpu::available_host_memory() / ranks_on_host / 10 * 9;
+  }
 
   Memory allocate(std::size_t bytes) override {
     // Huge pages, where the system offers them, spare the TLB on passes over large tensors.

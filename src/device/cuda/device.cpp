@@ -117,6 +117,14 @@ class CudaDevice final : public Device {
   void download(std::span<std::byte> target, const void* source) override {
     staging_.download(target, static_cast<const std::byte*>(source));
   }
+  std::size_t free_bytes(int /*ranks_on_host*/) override {
+    // For NCCL's buffers, the captured graph and kernels that are loaded on first use.
+    constexpr std::size_t kReserve = 768 * kMiB;
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking how much GPU memory is free");
+    return free > kReserve ? free - kReserve : 0;
+  }
   void synchronize() override { streams_->wait_for_main(); }
   void while_waiting(std::function<void()> poll) override {
     streams_->while_waiting(std::move(poll));

@@ -48,8 +48,10 @@ class Convolution final : public Op {
  private:
   void call(Lowering& lower, const Operand& first, const Operand& second,
             const Operand& result) const {
-    const auto kernel =
-        lower.device().convolution({pass_, shape_, first.dtype, first.shape[0] / shape_.samples});
+    const Index lanes = first.shape[0] / shape_.samples;
+    const auto kernel = lower.device().convolution({pass_, shape_, first.dtype, lanes});
+    const Index pixels = lanes * shape_.output_size() / shape_.out_channels;
+    lower.count_flops(2.0 * static_cast<double>(pixels * shape_.weight_size()));
     lower.launch(
         std::string(name()),
         [=](Binder& on) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include "lockstep/device/device.hpp"
+
+namespace lockstep::graph {
+
+class Graph;
+
+struct ChannelUse {
+  Index collectives = 0;
+  /// To other ranks.
+  std::size_t bytes_sent = 0;
+};
+
+/// What one run of a graph costs one rank.
+struct Footprint {
+  std::size_t arena_bytes = 0;
+  /// Of convolutions and matrix products; a multiply-add is two.
+  double flops = 0;
+  std::size_t launches = 0;
+  ChannelUse statistics;
+  ChannelUse gradients;
+};
+
+/// Plans `graph`, for any number of ranks, without allocating for it.
+Footprint measure(Graph graph, device::Device& device);
+
+}  // namespace lockstep::graph

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+#include "lockstep/graph/footprint.hpp"
+
+namespace lockstep::run {
+
+/// What a model takes on one rank's device. Training and evaluation take turns in one arena.
+struct ModelSize {
+  Index parameters = 0;
+  /// Weights, gradients and optimiser state.
+  std::size_t state_bytes = 0;
+  graph::Footprint step;
+  /// Of the same step without recomputation.
+  graph::Footprint plain_step;
+  std::size_t evaluation_bytes = 0;
+
+  bool recomputes() const { return step.launches > plain_step.launches; }
+  std::size_t arena_bytes() const { return std::max(step.arena_bytes, evaluation_bytes); }
+  std::size_t total_bytes() const { return state_bytes + arena_bytes(); }
+};
+
+/// What it saves, and what it costs.
+std::string describe_recomputation(const ModelSize& size);
+
+}  // namespace lockstep::run

@@ -1,0 +1,95 @@
+#include "lockstep/run/plan.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+using run::mebibytes;
+using Share = run::PlanReport::Share;
+
+std::string as_text(const graph::ChannelUse& use) {
+  return fmt::format("{:.2f} MiB sent in {}", mebibytes(use.bytes_sent),
+                     run::counted(use.collectives, "collective"));
+}
+
+std::string as_text(const Share& share) {
+  const run::ModelSize& size = share.size;
+  const auto [first, end] = share.ranks;
+  std::string text = end - first == 1 ? fmt::format("\nRank {}", first)
+                                      : fmt::format("\nEach of ranks {} to {}", first, end - 1);
+  text += fmt::format(", with {}:\n", run::counted(share.lanes, "lane"));
+  const auto row = [&](std::string_view name, const std::string& value) {
+    text += fmt::format("  {:<13}{}\n", name, value);
+  };
+  row("peak memory", fmt::format("{:.0f} MiB: {:.0f} for weights and their state, {:.0f} for "
+                                 "activations",
+                                 mebibytes(size.total_bytes()), mebibytes(size.state_bytes),
+                                 mebibytes(size.arena_bytes())));
+  if (size.recomputes()) row("recomputed", run::describe_recomputation(size));
+  row("a step",
+      fmt::format("{:.2f} GFLOP in {} launches", size.step.flops / 1e9, size.step.launches));
+  row("statistics", as_text(size.step.statistics));
+  row("gradients", as_text(size.step.gradients));
+  return text;
+}
+
+std::string as_text(const run::PlanReport& report) {
+  std::string text = fmt::format("{} parameters, for {} classes.\n",
+                                 report.shares[0].size.parameters, report.classes);
+  for (const Share& share : report.shares) text += as_text(share);
+  return text;
+}
+
+std::string as_json(const run::PlanReport& report) {
+  nlohmann::ordered_json json{{"parameters", report.shares[0].size.parameters},
+                              {"classes", report.classes},
+                              {"batch", report.batch},
+                              {"lanes", report.lanes},
+                              {"device_model", report.device},
+                              {"precision", std::string(run::precision_name(report.precision))}};
+  for (const auto& [ranks, lanes, size] : report.shares) {
+    json["shares"].push_back({{"first_rank", ranks.begin},
+                              {"ranks", ranks.size()},
+                              {"lanes", lanes},
+                              {"peak_bytes", size.total_bytes()},
+                              {"state_bytes", size.state_bytes},
+                              {"activation_bytes", size.arena_bytes()},
+                              {"recomputes", size.recomputes()},
+                              {"flops", size.step.flops},
+                              {"launches", size.step.launches},
+                              {"statistics_bytes", size.step.statistics.bytes_sent},
+                              {"statistics_collectives", size.step.statistics.collectives},
+                              {"gradient_bytes", size.step.gradients.bytes_sent},
+                              {"gradient_collectives", size.step.gradients.collectives}});
+  }
+  return json.dump() + '\n';
+}
+
+ExitCode plan(comm::World& world, const Arguments& arguments) {
+  const bool json = arguments.has("json");
+  const run::PlanReport report =
+      run::plan(CommandJob(world, arguments, json ? stderr : stdout).job(), arguments.operands[0],
+                std::optional<int>(arguments.integer("ranks", 1)));
+  print(world, json ? as_json(report) : as_text(report));
+  return ExitCode::done;
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {.name = "plan",
+          .summary = "Show a recipe's parameters, arithmetic, memory and traffic; train nothing.",
+          .operands = {"RECIPE"},
+          .options = with_job_options(
+              {{"ranks", "N", "Plan for this many ranks. Default: as many as were started."},
+               {"json", "", "Print one JSON object, and all else to standard error."}},
+              Occurs::optional),
+          .example = "lockstep plan inputs/reid/bot-r50.yaml --ranks 4 --memory-limit 8GiB",
+          .run = plan};
+}
+
+}  // namespace lockstep::cli

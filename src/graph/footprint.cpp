@@ -1,0 +1,26 @@
+#include "lockstep/graph/footprint.hpp"
+
+#include "lockstep/graph/passes.hpp"
+
+#include "graph/memory_plan.hpp"
+
+namespace lockstep::graph {
+
+Footprint measure(Graph graph, device::Device& device) {
+  remove_unused(graph);
+  Lowering lower(graph, device, nullptr);
+  lower.whole_graph();
+  Footprint footprint{.arena_bytes = plan_memory(lower).bytes,
+                      .flops = lower.flops(),
+                      .launches = lower.launches().size()};
+  for (const LoweredLaunch& launch : lower.launches()) {
+    if (!launch.channel) continue;
+    const bool gradients = launch.channel == comm::Channel::gradients;
+    ChannelUse& use = gradients ? footprint.gradients : footprint.statistics;
+    ++use.collectives;
+    use.bytes_sent += launch.bytes_sent;
+  }
+  return footprint;
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,47 @@
+#include "lockstep/run/plan.hpp"
+
+#include <set>
+
+#include "lockstep/data/feed.hpp"
+#include "lockstep/run/recipe.hpp"
+
+#include "run/session.hpp"
+
+namespace lockstep::run {
+
+PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
+                std::optional<int> ranks) {
+  const config::Recipe recipe = load_recipe(*job.world, recipe_file, job.overrides);
+  const int count = ranks.value_or(job.world->size());
+  const comm::Lanes layout = lanes_for(recipe, count, 0);
+  const Hardware hardware = choose_hardware(job, recipe, layout);
+  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job));
+  const tasks::Problem problem = problem_for(recipe, dataset);
+  const auto task = tasks::make_task(recipe, problem);
+  // Whatever `train` would refuse.
+  task->training_feed();
+  if (dataset) task->check_evaluation();
+
+  PlanReport report{layout.batch(), layout.count(), problem.classes, hardware.precision,
+                    hardware.device->info().model};
+  const std::size_t limit = job.memory_limit.value_or(hardware.device->free_bytes(1));
+  std::set<std::pair<Index, std::size_t>> planned;
+  for (int rank = 0; rank < count; ++rank) {
+    const Index held = layout.lanes_of(rank).size();
+    if (report.shares.empty() || report.shares.back().lanes != held) {
+      report.shares.push_back({{rank, rank}, held});
+    }
+    PlanReport::Share& share = report.shares.back();
+    ++share.ranks.end;
+    // Ranks with as many lanes and subtrees have the same plan.
+    if (!planned.emplace(held, layout.subtrees_of(rank).size()).second) continue;
+    const ModelSize size =
+        fit_model({&recipe, task.get(), hardware.device.get(), hardware.precision,
+                   lanes_for(recipe, count, rank), [&] { return limit; }})
+            .size;
+    if (size.total_bytes() > share.size.total_bytes()) share.size = size;
+  }
+  return report;
+}
+
+}  // namespace lockstep::run
