@@ -55,7 +55,7 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   if (step) {
     parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
                                                    parts.arena, parts.meter.get());
-    parts.unsent.emplace(parts.variables, *parts.state, device, lanes);
+    parts.unsent.emplace(*parts.variables, *parts.state, device, lanes);
   }
   // Now, so that a job that cannot evaluate for lack of memory fails before it trains.
   parts.predictions =

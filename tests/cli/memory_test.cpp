@@ -53,11 +53,19 @@ TEST_F(Memory, ALimitBringsRecomputationAndTheSameResult) {
 
 TEST_F(Memory, WhatCannotFitIsRefusedWithWhatWould) {
   const std::size_t bytes = shares({"--ranks", "4"})[0]["peak_bytes"];
-  EXPECT_THAT(train("run", larger() + limit(bytes)),
-              fails_with(2, {"does not fit", "on 4 ranks", "batch="}));
+  EXPECT_THAT(train("run", larger() + limit(bytes)), fails_with(2, {"does not fit", "on 4 ranks"}));
   EXPECT_FALSE(std::filesystem::exists(dir_ / "run/checkpoint.h5"));
   EXPECT_THAT(train("run", larger() + limit(bytes), 4), succeeds());
   EXPECT_THAT(planning(limit(1000)), fails_with(2, {"smaller model.backbone"}));
+}
+
+TEST_F(Memory, TheBatchThatIsSuggestedFits) {
+  const Words plan{"plan", "recipe.yaml", "--threads", "1", "--memory-limit", "32MiB"};
+  const std::string message = lockstep(plan + larger() + set({"batch=512"})).err;
+  const std::size_t at = message.find("batch=");
+  ASSERT_NE(at, std::string::npos) << message;
+  const std::string advice = message.substr(at, message.find('.', at) - at);
+  EXPECT_THAT(lockstep(plan + larger() + set({advice})), succeeds());
 }
 
 TEST_F(Memory, ALimitNeedsItsUnit) {

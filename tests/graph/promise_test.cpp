@@ -167,7 +167,7 @@ TEST(Recomputation, ChangesNoBitAndSavesMemory) {
     const NamedTensors expected = run_model(model, conditions);
     const std::size_t plain_bytes = Bench(model, conditions).plan().arena_bytes();
     // Segments of part of a block, of one block and of several.
-    for (const graph::Recomputation how : {graph::Recomputation{1, 0.03}, {0.5, 0.1}, {1, 0.2}}) {
+    for (const graph::Recomputation how : {graph::Recomputation{1, 0.05}, {0.5, 0.1}, {1, 0.2}}) {
       conditions.ranks = 1;
       conditions.backward = [=](Graph& g, Value loss) {
         graph::Gradients gradients = differentiate(g, loss, scalar(g, 1));
