@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/op.hpp"
@@ -90,7 +91,7 @@ class Differentiator {
       if (!backward.wanted[i]) continue;
       const Value gradient = backward.of_input[i];
       if (!gradient) throw Failure("{} has no derivative for input {}", node.op->name(), i);
-      const bool unshared = static_cast<std::size_t>(gradient.id) >= values_before &&
+      const bool unshared = std::cmp_greater_equal(gradient.id, values_before) &&
                             std::ranges::count(backward.of_input, gradient) == 1;
       receive(node.inputs[i], gradient, unshared);
     }

@@ -4,6 +4,7 @@
 # threads, and stopped at step 7 on 2 ranks and resumed on 3. Fails unless all are identical.
 set -euo pipefail
 data=$(realpath "${1:-.}")
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 if (($# != 1)); then usage tests/acceptance/market_promise.sh; fi
 

@@ -4,6 +4,7 @@
 # trains with 40% of the activation memory and compares time and result. It needs 6 GiB.
 set -euo pipefail
 data=$(realpath "${1:-.}")
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 if (($# != 1)); then usage tests/acceptance/memory.sh; fi
 install_packages time jq hdf5-tools

@@ -19,7 +19,7 @@ inline graph::Value norm(graph::Graph& graph, const std::string& name, graph::Va
 }
 
 /// Residual blocks, the first with a shortcut of its own: every fusion, and gradients that fork.
-inline Model residual_network(Index channels, int blocks = 2, Shape image = {5, 3, 3}) {
+inline Model residual_network(Index channels, int blocks = 2, const Shape& image = {5, 3, 3}) {
   return [=](graph::Graph& graph) {
     const auto layer = [&](const std::string& name, graph::Value x, Index kernel) {
       const Shape shape{channels, kernel, kernel, graph.type(x).shape.back()};

@@ -184,7 +184,8 @@ TEST(Recomputation, ChangesNoBitAndSavesMemory) {
 TEST(BatchNorm, KeepsItsPrecisionUnderALargeMean) {
   constexpr Index kBatch = 512;
   std::vector<float> values(kBatch);
-  for (Index i = 0; i < kBatch; ++i) values[i] = 1e5F + static_cast<float>(i % 2 * 2 + i / 256 * 4);
+  for (Index i = 0; i < kBatch; ++i)
+    values[i] = 1e5F + static_cast<float>(i % 2 * 2 + (i < 256 ? 0 : 4));
   const Model model = [](Graph& g) {
     return loss_of(g, norm(g, "n", g.input("x", {DType::f32, {kBatch, 1}}), {.momentum = 1}));
   };

@@ -79,7 +79,7 @@ struct TakeLargest {
         LOCKSTEP_SIMD
         for (int k = 0; k < W; ++k) {
           // A NaN wins and stays, so that it reaches the loss.
-          const bool wins = value[k] > best[k] || value[k] != value[k];
+          const bool wins = value[k] > best[k] || std::isnan(value[k]);
           winner[k] = wins ? place : winner[k];
           best[k] = wins ? value[k] : best[k];
         }

@@ -27,7 +27,7 @@ inline constexpr int kWide = 8;
 /// A fixed array that both the host and the GPU can index.
 template <class T, int N>
 struct Array {
-  T items[N];  // NOLINT(modernize-avoid-c-arrays): std::array is not for device code.
+  T items[N];
 
   LOCKSTEP_HD T& operator[](Index i) { return items[i]; }
   LOCKSTEP_HD const T& operator[](Index i) const { return items[i]; }
@@ -37,7 +37,7 @@ struct Array {
 /// Copied as one register. GCC copies a plain array in halves, and loading it whole then stalls.
 template <>
 struct Array<float, kWide> {
-  using Register = float __attribute__((vector_size(kWide * sizeof(float)), aligned(16)));
+  using Register [[gnu::vector_size(kWide * sizeof(float)), gnu::aligned(16)]] = float;
   Register items;
 
   LOCKSTEP_HD float& operator[](Index i) { return reinterpret_cast<float*>(&items)[i]; }

@@ -123,7 +123,7 @@ struct TileSums {
 
 template <int W, class Functor>
 void sum_columns_gpu(const Queue& queue, const ColumnExtent& extent, const Functor& functor,
-                     float* partials) {
+                     float* partials) {  // NOLINT(readability-non-const-parameter): it is written.
   const auto tiling = ColumnTiling::of(extent, W);
   run_blocks(queue, extent.groups * tiling.tiles * tiling.column_blocks,
              ColumnSumKernel<W, Functor>{functor, extent, tiling, partials});

@@ -35,7 +35,7 @@ struct MineAnchor {
     for (int j = 0; j < count; ++j) {
       const float distance = distances[anchor * count + j];
       const bool same = labels[j] == labels[anchor];
-      nan_if_any += distance - distance;
+      nan_if_any += 0 * distance;
       if (same && distance > farthest) {
         farthest = distance;
         hardest.positive = j;
