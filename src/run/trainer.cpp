@@ -91,7 +91,7 @@ StepResult Trainer::step(double learning_rate) {
 }
 
 tasks::Metrics Trainer::evaluate() {
-  tasks::Evaluator evaluator(*parts_->world, *parts_->predictions, parts_->arena,
+  tasks::Evaluator evaluator(*parts_->world, *parts_->predictions, parts_->arena.device(),
                              parts_->options.threads);
   return parts_->task->evaluate(evaluator);
 }

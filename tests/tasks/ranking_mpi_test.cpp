@@ -52,9 +52,8 @@ TEST(RankGallery, InBlocksEqualsOneQueryAtATime) {
   ASSERT_LT(counted, 530);
 
   const auto device = device::open_cpu({});
-  graph::Arena arena(*device);
   const Metrics metrics =
-      rank_gallery(testing::world(), arena, queries.embedded(), gallery.embedded());
+      rank_gallery(testing::world(), *device, queries.embedded(), gallery.embedded());
   EXPECT_EQ(metrics.at("mAP"), precisions / counted);
 }
 

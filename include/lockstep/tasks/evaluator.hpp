@@ -33,12 +33,12 @@ class Evaluator {
   static constexpr Index kLanes = 8;
 
   /// `predictions` is the plan of a prediction_graph.
-  Evaluator(comm::World& world, graph::Plan& predictions, graph::Arena& arena, int threads)
-      : world_(&world), predictions_(&predictions), arena_(&arena), threads_(threads) {}
+  Evaluator(comm::World& world, graph::Plan& predictions, device::Device& device, int threads)
+      : world_(&world), predictions_(&predictions), device_(&device), threads_(threads) {}
 
   comm::World& world() const { return *world_; }
   /// For further plans, such as a ranking's.
-  graph::Arena& arena() const { return *arena_; }
+  device::Device& device() const { return *device_; }
 
   /// Turns one sample's row of the model's output into what is kept of it.
   using Digest = std::function<void(Index sample, std::span<const float>, std::span<float> kept)>;
@@ -52,7 +52,7 @@ class Evaluator {
  private:
   comm::World* world_;
   graph::Plan* predictions_;
-  graph::Arena* arena_;
+  device::Device* device_;
   int threads_;
 };
 

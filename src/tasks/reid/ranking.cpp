@@ -16,10 +16,11 @@ constexpr Index kGalleryBlock = 2048;
 /// depend on which rank has it.
 class Similarities {
  public:
-  Similarities(graph::Arena& arena, const Tensor& gallery)
+  Similarities(device::Device& device, const Tensor& gallery)
       : gallery_(&gallery),
-        state_(arena.device(), variables_, 0),
-        plan_(tile_graph(variables_, gallery.shape[1]), state_, arena, nullptr),
+        arena_(device),
+        state_(device, variables_, 0),
+        plan_(tile_graph(variables_, gallery.shape[1]), state_, arena_, nullptr),
         block_(kQueryBlock * gallery.shape[0]) {}
 
   void compute(const Tensor& queries, Range rows) {
@@ -63,6 +64,9 @@ class Similarities {
 
   const Tensor* gallery_;
   graph::Variables variables_;
+  /// Not the model's: if that had to grow, some ranks would capture their step again and others
+  /// not.
+  graph::Arena arena_;
   graph::State state_;
   graph::Plan plan_;
   std::vector<float> block_;
@@ -119,12 +123,12 @@ void check_matchable(const Identities& queries, const Identities& gallery) {
       "Check the identity and camera numbers in the file names");
 }
 
-Metrics rank_gallery(comm::World& world, graph::Arena& arena, const Embedded& queries,
+Metrics rank_gallery(comm::World& world, device::Device& device, const Embedded& queries,
                      const Embedded& gallery) {
   check_matchable(queries.identities, gallery.identities);
   const Chunks blocks{queries.features.shape[0], kQueryBlock};
   Tensor outcomes = Tensor::zeros(DType::f64, {blocks.count, sizeof(Outcome) / sizeof(double)});
-  Similarities similarities(arena, gallery.features);
+  Similarities similarities(device, gallery.features);
   const Range mine = blocks.of_rank(world.rank(), world.size());
   for (Index block = mine.begin; block < mine.end; ++block) {
     world.poll();

@@ -38,7 +38,7 @@ void check_matchable(const Identities& queries, const Identities& gallery);
 
 /// Collective: rank1, mAP and mINP by cosine similarity. Ranks share out blocks of queries, and
 /// hold one block's similarities at a time.
-Metrics rank_gallery(comm::World& world, graph::Arena& arena, const Embedded& queries,
+Metrics rank_gallery(comm::World& world, device::Device& device, const Embedded& queries,
                      const Embedded& gallery);
 
 }  // namespace lockstep::tasks::reid

@@ -103,7 +103,7 @@ class Reid final : public Task {
     };
     const reid::Embedded queries = embed("query");
     const reid::Embedded gallery = embed("gallery");
-    return reid::rank_gallery(evaluator.world(), evaluator.arena(), queries, gallery);
+    return reid::rank_gallery(evaluator.world(), evaluator.device(), queries, gallery);
   }
 
   double score(const Metrics& metrics) const override {
