@@ -197,6 +197,7 @@ class Forgetful final : public device::Device {
         {asked.pass, asked.shape, asked.dtype, asked.pass == pass_ ? 1 : asked.lanes});
   }
   const device::DeviceInfo& info() const override { return cpu_->info(); }
+  std::size_t free_bytes(int ranks) override { return cpu_->free_bytes(ranks); }
   device::Memory allocate(std::size_t bytes) override { return cpu_->allocate(bytes); }
   void upload(void* to, std::span<const std::byte> from) override { cpu_->upload(to, from); }
   void download(std::span<std::byte> to, const void* from) override { cpu_->download(to, from); }
