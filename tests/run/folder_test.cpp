@@ -71,8 +71,7 @@ TEST_F(Folder, AStateThatIsNotFiniteIsNeverSaved) {
   folder.save(kCheckpointFile, state_of(1));
   folder.record_step(1, {});
   folder.save(kCheckpointFile, state_of(1, INFINITY));
-  EXPECT_THAT([&] { folder.finish_saving(); },
-              throws_with<Failure>("step 1", "optimizer/moment"));
+  EXPECT_THAT([&] { folder.finish_saving(); }, throws_with<Failure>("step 1", "optimizer/moment"));
   EXPECT_EQ(Checkpoint::read(dir_ / kCheckpointFile).state, state_of(1));
 }
 
@@ -118,8 +117,7 @@ TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
   remove_claims();
   log_.info("after");
   folder.save(kCheckpointFile, state_of(1));
-  EXPECT_THAT([&] { folder.end(Status::done); },
-              throws_with<Failure>("lost its claim"));
+  EXPECT_THAT([&] { folder.end(Status::done); }, throws_with<Failure>("lost its claim"));
   folder.end_in_failure("lost");
   EXPECT_FALSE(fs::exists(dir_ / kCheckpointFile));
   EXPECT_EQ(io::Hdf5Reader(dir_ / kResultsFile).attribute<std::string>("/", "status"), "running");
