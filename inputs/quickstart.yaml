@@ -1,4 +1,4 @@
-# Fashion-MNIST with a small ResNet: a minute or two on two cores.
+# Fashion-MNIST with a small ResNet: about a minute on two cores.
 task: classify
 batch: 128
 steps: 700
