@@ -7,6 +7,7 @@ option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Compilers)
 include(Cuda)
+include(Libraries)
 include(Parts)
 
 # Bottom up: a part may link only the parts before it. Each finds its own libraries.

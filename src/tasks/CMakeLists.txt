@@ -1,1 +1,1 @@
-lockstep_part(tasks PUBLIC lockstep::nn lockstep::data)
+lockstep_part(tasks PUBLIC lockstep::nn lockstep::data PRIVATE OpenCV Clipper)
