@@ -22,13 +22,7 @@ class Loader::Pipeline {
     // One batch is the consumer's; the others must hold work for every thread.
     const Index ahead = std::max<Index>(2, ceil_div(workers, std::max<Index>(rows(), 1)));
     ring_.resize(std::clamp<Index>(steps.size(), 1, 1 + ahead));
-    for (Batch& batch : ring_) {
-      for (const Field& field : fields_) {
-        Shape shape = field.shape;
-        shape.insert(shape.begin(), rows());
-        batch.tensors[field.name] = Tensor::zeros(field.dtype, shape);
-      }
-    }
+    for (Index step = 0; step < std::ssize(ring_); ++step) prepare(step);
     for (Index i = 0; i < workers; ++i) {
       workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
@@ -44,9 +38,7 @@ class Loader::Pipeline {
     if (delivered_ >= steps_.size()) throw Failure("the loader has no step {}", steps_.end);
     std::unique_lock lock(mutex_);
     if (delivered_ > 0) {
-      Batch& used = batch_of(delivered_ - 1);
-      used.finished_rows = 0;
-      used.error = nullptr;
+      prepare(delivered_ - 1 + std::ssize(ring_));
       released_ = delivered_;
       room_.notify_all();
     }
@@ -75,6 +67,21 @@ class Loader::Pipeline {
 
   Index rows() const { return positions_.size(); }
   Batch& batch_of(Index step) { return ring_[step % std::ssize(ring_)]; }
+
+  /// Gives a batch that no worker has the shapes of `step`.
+  void prepare(Index step) {
+    if (step >= steps_.size()) return;
+    Batch& batch = batch_of(step);
+    batch.finished_rows = 0;
+    batch.error = nullptr;
+    for (Field& field : feed_->fields_at(steps_.begin + step)) {
+      field.shape.insert(field.shape.begin(), rows());
+      Tensor& tensor = batch.tensors[field.name];
+      tensor.dtype = field.dtype;
+      tensor.bytes.resize(element_count(field.shape) * size_of(field.dtype));
+      tensor.shape = std::move(field.shape);
+    }
+  }
 
   void work(const std::stop_token& stop) {
     const auto has_work = [&] {

@@ -41,8 +41,9 @@ struct Tally {
 std::vector<bool> find_trainable(const Graph& graph) {
   std::vector<bool> trainable(graph.value_count());
   for (std::size_t id = 0; id < trainable.size(); ++id) {
-    const auto variable = graph.info({static_cast<int>(id)}).variable;
-    trainable[id] = variable && graph.variables().all()[*variable].is_parameter();
+    const ValueInfo& info = graph.info({static_cast<int>(id)});
+    trainable[id] =
+        info.variable && !info.frozen && graph.variables().all()[*info.variable].is_parameter();
   }
   for (const Node& node : graph.nodes()) {
     if (node.op->stops_gradient() || node.outputs.empty()) continue;

@@ -40,9 +40,10 @@ Value Graph::make(ValueInfo info) {
   return {static_cast<int>(values_.size()) - 1};
 }
 
-Value Graph::input(const std::string& name, Type type) {
-  const Value value = make({.type = std::move(type)});
-  if (!inputs_.emplace(name, value).second) throw Failure("two inputs are named {}", name);
+Value Graph::input(const std::string& name, const Type& type) {
+  Value& value = inputs_[name];
+  if (!value) value = make({.type = type});
+  if (info(value).type != type) throw Failure("two inputs of different types are named {}", name);
   return value;
 }
 
@@ -58,7 +59,8 @@ Value Graph::variable(Variable variable) {
     const Variable& declared = variables_->all()[index];
     value = make({.type = {DType::f32, declared.shape, Placement::replicated},
                   .variable = index,
-                  .home = Home{Variables::bank_of(declared), declared.offset}});
+                  .home = Home{Variables::bank_of(declared), declared.offset},
+                  .frozen = frozen_ && frozen_(declared.name)});
   }
   return value;
 }

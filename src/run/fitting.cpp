@@ -5,7 +5,6 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/run/words.hpp"
-#include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -50,7 +49,7 @@ void shrink_step(FittedModel& model, device::Device& device, std::size_t arena_l
 void shrink_evaluation(FittedModel& model, const ModelRequest& request, std::size_t arena_limit) {
   if (model.step) arena_limit = std::min(arena_limit, model.size.step.arena_bytes);
   for (Index passes = 2;
-       passes <= tasks::Evaluator::kLanes && model.size.evaluation_bytes > arena_limit;
+       passes <= request.task->chunk().lanes && model.size.evaluation_bytes > arena_limit;
        passes *= 2) {
     model.predictions = tasks::prediction_graph(*request.task, *model.variables, passes);
     model.size.evaluation_bytes = measure(model.predictions, *request.device).arena_bytes;

@@ -6,23 +6,10 @@
 #include <numeric>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {
 namespace {
-
-Index total_steps(const config::Recipe& recipe, Index images) {
-  if (recipe.has("steps")) return recipe.integer("steps");
-  if (!recipe.has("epochs")) {
-    throw BadInput("The recipe does not say how long to train. Give it `steps` or `epochs`.");
-  }
-  const Index batch = recipe.integer("batch");
-  if (images < batch) {
-    throw BadInput(
-        "{}: an epoch of {} images fills no batch of {}. Lower `batch`, or give `steps`.",
-        recipe.origin("epochs"), images, batch);
-  }
-  return recipe.integer("epochs") * (images / batch);
-}
 
 Index warmup_length(const config::Recipe& recipe, Index steps) {
   if (recipe.has("schedule.warmup_steps")) return recipe.integer("schedule.warmup_steps");
@@ -50,7 +37,7 @@ Index multiples_within(Range steps, Index period) {
 
 Schedule::Schedule(const config::Recipe& recipe, Index images)
     : steps_per_epoch_(std::max<Index>(1, images / recipe.integer("batch"))),
-      steps_(total_steps(recipe, images)),
+      steps_(tasks::training_steps(recipe, images)),
       checkpoint_every_(recipe.integer("checkpoint_every")),
       eval_every_(recipe.integer("eval_every")),
       base_(recipe.number("optimizer.lr")),

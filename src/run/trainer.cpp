@@ -91,8 +91,11 @@ StepResult Trainer::step(double learning_rate) {
 }
 
 tasks::Metrics Trainer::evaluate() {
-  tasks::Evaluator evaluator(*parts_->world, *parts_->predictions, parts_->arena.device(),
-                             parts_->options.threads);
+  Parts& parts = *parts_;
+  tasks::Evaluator evaluator(*parts.world,
+                             {parts.variables.get(), parts.state.get(), &parts.arena,
+                              parts.predictions.get(), parts.task->chunk()},
+                             parts.options.threads);
   return parts_->task->evaluate(evaluator);
 }
 

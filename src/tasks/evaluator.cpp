@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "lockstep/data/loader.hpp"
+#include "lockstep/graph/footprint.hpp"
+#include "lockstep/graph/passes.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -53,18 +55,28 @@ void set_inputs(graph::Plan& plan, const NamedTensors& batch) {
   }
 }
 
+std::unique_ptr<graph::Plan> Evaluator::plan(Index batch, const Build& build) const {
+  graph::Graph graph(*model_.variables, {batch, batch}, graph::Phase::evaluation);
+  for (const auto& [name, value] : build(graph)) graph.output(name, value);
+  fuse(graph);
+  // An arena that grew would move under the other plans, and on this rank alone.
+  if (measure(graph, device()).arena_bytes > model_.arena->bytes()) return nullptr;
+  return std::make_unique<graph::Plan>(std::move(graph), *model_.state, *model_.arena, nullptr);
+}
+
 Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string& output,
                           Index width, const Digest& digest) {
-  const Index output_width = predictions_->shape_of(output).back();
+  const Shape& shape = model_.predictions->shape_of(output);
+  const Index output_width = element_count(shape) / shape[0];
   if (width == 0) width = output_width;
   Tensor kept = Tensor::zeros(DType::f32, {count, width});
-  const Chunks chunks{count, kChunk};
+  const Chunks chunks{count, model_.chunk.samples};
   const Range mine = chunks.of_rank(world_->rank(), world_->size());
-  data::Loader loader(feed, {0, kChunk}, mine, threads_);
+  data::Loader loader(feed, {0, chunks.size}, mine, threads_);
   for (Index chunk = mine.begin; chunk < mine.end; ++chunk) {
     world_->poll();
     const Range samples = chunks.items(chunk);
-    const auto rows = run_in_passes(*predictions_, loader.next(), samples.size(), output);
+    const auto rows = run_in_passes(*model_.predictions, loader.next(), samples.size(), output);
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
       const auto row =
           std::span(rows).subspan((sample - samples.begin) * output_width, output_width);

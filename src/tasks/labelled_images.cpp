@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/data/prepare_images.hpp"
 #include "lockstep/nn/resnet.hpp"
-#include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -140,7 +140,7 @@ data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split) c
   if (recipe_->has("image.crop_fraction")) {
     options.crop_fraction = recipe_->number("image.crop_fraction");
   }
-  return {split, Evaluator::kChunk, options};
+  return {split, ChunkShape{}.samples, options};
 }
 
 }  // namespace lockstep::tasks

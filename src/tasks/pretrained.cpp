@@ -24,21 +24,43 @@ bool is_finite(const Tensor& tensor) {
   return std::ranges::all_of(tensor.to_floats(), [](float value) { return std::isfinite(value); });
 }
 
+std::string summary(std::size_t loaded, std::vector<std::string> fresh) {
+  constexpr std::size_t kMostNamed = 12;
+  if (fresh.empty()) return fmt::format("loaded all {} tensors", loaded);
+  const std::size_t unnamed = fresh.size() - std::min(fresh.size(), kMostNamed);
+  fresh.resize(fresh.size() - unnamed);
+  return fmt::format("loaded {} tensors; new, as the file has none of their shape: {}{}", loaded,
+                     fmt::join(fresh, ", "),
+                     unnamed > 0 ? fmt::format(" and {} more", unnamed) : "");
+}
+
 }  // namespace
 
-std::string load_weights(const Task& task, const NamedTensors& weights, graph::State& state) {
+NamedTensors renamed(NamedTensors weights,
+                     const std::function<std::string(const std::string&)>& new_name) {
+  NamedTensors result;
+  for (auto& [given, tensor] : weights) {
+    const std::string name = new_name(given);
+    if (!name.empty() && !result.emplace(name, std::move(tensor)).second) {
+      throw BadInput("the weights have two tensors for {}; one is {}", name, given);
+    }
+  }
+  return result;
+}
+
+std::string load_weights(const Task& task, NamedTensors weights, graph::State& state) {
   const auto shapes = state.shapes();
+  Pretrained pretrained = task.adopt(std::move(weights));
   NamedTensors taken;
-  for (const auto& [given, tensor] : weights) {
-    const std::string name = shapes.contains(path_of(given)) ? given : task.pretrained_name(given);
-    if (name.empty() || name.ends_with(".num_batches_tracked")) continue;
+  for (auto& [name, tensor] : pretrained.tensors) {
+    if (name.ends_with(".num_batches_tracked")) continue;
     const auto shape = shapes.find(path_of(name));
-    if (shape == shapes.end()) refuse("the model has no place for " + given);
+    if (shape == shapes.end()) refuse("the model has no place for " + name);
     if (tensor.shape == shape->second) {
-      if (!is_finite(tensor)) throw BadInput("the weights' tensor {} is not finite", given);
-      taken.emplace(shape->first, tensor);
-    } else if (!task.is_head(name)) {
-      refuse(fmt::format("{} is {}, and the model needs {}", given, to_string(tensor.shape),
+      if (!is_finite(tensor)) throw BadInput("the weights' tensor {} is not finite", name);
+      taken.emplace(shape->first, std::move(tensor));
+    } else if (!pretrained.optional(name)) {
+      refuse(fmt::format("{} is {}, and the model needs {}", name, to_string(tensor.shape),
                          to_string(shape->second)));
     }
   }
@@ -46,13 +68,12 @@ std::string load_weights(const Task& task, const NamedTensors& weights, graph::S
   for (const auto& [path, shape] : shapes) {
     if (!path.starts_with(kModel) || taken.contains(path)) continue;
     const std::string name = path.substr(kModel.size());
-    if (!task.is_head(name)) refuse("they have nothing for " + name);
+    if (!pretrained.optional(name)) refuse("they have nothing for " + name);
     fresh.push_back(name);
   }
   state.write(taken);
-  if (fresh.empty()) return fmt::format("loaded all {} tensors", taken.size());
-  return fmt::format("loaded {} tensors; new, as the file has none of their shape: {}",
-                     taken.size(), fmt::join(fresh, ", "));
+  pretrained.notes.insert(pretrained.notes.begin(), summary(taken.size(), std::move(fresh)));
+  return fmt::format("{}", fmt::join(pretrained.notes, "\n"));
 }
 
 }  // namespace lockstep::tasks

@@ -48,6 +48,20 @@ std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& pro
   return kind.make(recipe, problem);
 }
 
+Index training_steps(const config::Recipe& recipe, Index images) {
+  if (recipe.has("steps")) return recipe.integer("steps");
+  if (!recipe.has("epochs")) {
+    throw BadInput("The recipe does not say how long to train. Give it `steps` or `epochs`.");
+  }
+  const Index batch = recipe.integer("batch");
+  if (images < batch) {
+    throw BadInput(
+        "{}: an epoch of {} images fills no batch of {}. Lower `batch`, or give `steps`.",
+        recipe.origin("epochs"), images, batch);
+  }
+  return recipe.integer("epochs") * (images / batch);
+}
+
 Index typical_classes(const std::string& name) {
   return kind_named(name).typical_classes;
 }

@@ -1,7 +1,6 @@
 #include "lockstep/tasks/training_graph.hpp"
 
 #include "lockstep/graph/ops.hpp"
-#include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::tasks {
 
@@ -10,7 +9,7 @@ TrainingGraph training_graph(const Task& task, graph::Variables& variables,
   TrainingGraph step{graph::Graph(variables, lanes, graph::Phase::training)};
   graph::Graph& graph = step.graph;
   graph::Value loss;
-  for (const auto& [name, term] : task.build_losses(graph)) {
+  for (const auto& [name, term] : task.build_losses(graph, 0)) {
     step.terms.push_back(name);
     graph.output("loss/" + name, term);
     loss = loss ? add(graph, loss, term) : term;
@@ -25,7 +24,8 @@ TrainingGraph training_graph(const Task& task, graph::Variables& variables,
 }
 
 graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes) {
-  graph::Graph graph(variables, {Evaluator::kChunk / passes, Evaluator::kLanes / passes},
+  const ChunkShape chunk = task.chunk();
+  graph::Graph graph(variables, {chunk.samples / passes, chunk.lanes / passes},
                      graph::Phase::evaluation);
   for (const auto& [name, value] : task.build_predictions(graph)) graph.output(name, value);
   fuse(graph);

@@ -25,6 +25,8 @@ class Feed {
   virtual ~Feed() = default;
 
   virtual std::vector<Field> fields() const = 0;
+  /// For a feed whose shapes change from step to step; its names and types may not. Thread-safe.
+  virtual std::vector<Field> fields_at(Index /*step*/) const { return fields(); }
   /// Writes every byte of `out`. Thread-safe.
   virtual void fill(Index step, Index position, SampleBytes out) const = 0;
   /// Says that `fill` will soon want this sample, so that a slow disk can start on it. Thread-safe.

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lockstep/base/tensor.hpp"
@@ -71,9 +73,17 @@ struct ValueInfo {
   /// Without one, and unless it is a constant, it lives in the arena.
   std::optional<Home> home;
   std::optional<Tensor> constant;
+  /// A variable that this graph leaves as it is.
+  bool frozen = false;
 };
 
-enum class Phase { training, evaluation };
+enum class Phase {
+  training,
+  /// A training forward pass, after which each batch norm's running statistics are that batch's.
+  /// No other variable may change.
+  calibration,
+  evaluation,
+};
 
 /// A static computation on one global batch. Nodes are kept in an order in which they can run.
 class Graph {
@@ -84,10 +94,17 @@ class Graph {
   Variables& variables() const { return *variables_; }
   const comm::Lanes& lanes() const { return lanes_; }
   Index batch() const { return lanes_.batch(); }
-  bool training() const { return phase_ == Phase::training; }
+  Phase phase() const { return phase_; }
+  bool training() const { return phase_ != Phase::evaluation; }
 
-  /// Set by the host before a run.
-  Value input(const std::string& name, Type type);
+  /// The variables declared from now on whose names `chosen` accepts get no gradient, and their
+  /// batch norms use the running statistics.
+  void freeze(std::function<bool(const std::string& name)> chosen) { frozen_ = std::move(chosen); }
+
+  /// Set by the host before a run. Asking again for a name gives the first one's value.
+  Value input(const std::string& name, const Type& type);
+  /// The input "step", a replicated int32 scalar: the updates made before this one.
+  Value step() { return input("step", {DType::i32, {}, Placement::replicated}); }
   Value constant(Tensor tensor);
   Value variable(Variable variable);
   /// The first plane of a bank, flat.
@@ -121,6 +138,7 @@ class Graph {
   Variables* variables_;
   comm::Lanes lanes_;
   Phase phase_;
+  std::function<bool(const std::string&)> frozen_;
   std::vector<ValueInfo> values_;
   std::vector<Node> nodes_;
   std::map<int, Value> by_variable_;

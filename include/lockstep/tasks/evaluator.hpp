@@ -1,12 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "lockstep/base/tensor.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/data/feed.hpp"
 #include "lockstep/graph/plan.hpp"
+#include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
 
@@ -25,35 +30,58 @@ struct Chunks {
 /// Completes `rows`, [chunks.count, ...], of which each rank has filled its own chunks.
 void share_rows(comm::World& world, const Chunks& chunks, Tensor& rows);
 
+/// What an evaluation finds besides its metrics.
+struct Details {
+  /// By metric, a fraction for each class; NaN where it is not defined.
+  std::map<std::string, std::vector<double>> per_class;
+  /// Text by file name, such as "detections.json", to be written beside the results. Only rank 0's
+  /// count.
+  std::map<std::string, std::string> files;
+};
+
 /// What a task evaluates with.
 class Evaluator {
  public:
-  /// A chunk of samples and its lanes, whatever the recipe's batch.
-  static constexpr Index kChunk = 64;
-  static constexpr Index kLanes = 8;
+  /// A model on one rank's device.
+  struct Model {
+    graph::Variables* variables = nullptr;
+    graph::State* state = nullptr;
+    graph::Arena* arena = nullptr;
+    /// The plan of its prediction_graph.
+    graph::Plan* predictions = nullptr;
+    ChunkShape chunk;
+  };
 
-  /// `predictions` is the plan of a prediction_graph.
-  Evaluator(comm::World& world, graph::Plan& predictions, device::Device& device, int threads)
-      : world_(&world), predictions_(&predictions), device_(&device), threads_(threads) {}
+  Evaluator(comm::World& world, const Model& model, int threads)
+      : world_(&world), model_(model), threads_(threads) {}
 
   comm::World& world() const { return *world_; }
   /// For further plans, such as a ranking's.
-  device::Device& device() const { return *device_; }
+  device::Device& device() const { return model_.arena->device(); }
+  /// For loaders.
+  int threads() const { return threads_; }
+  /// For the task to fill.
+  Details& details() { return details_; }
+
+  using Build = std::function<std::vector<graph::Output>(graph::Graph&)>;
+  /// This rank's own plan of the model for another input, with a lane for each of `batch` samples.
+  /// Null if it needs more memory than was planned for training and `build_predictions`.
+  std::unique_ptr<graph::Plan> plan(Index batch, const Build& build) const;
 
   /// Turns one sample's row of the model's output into what is kept of it.
   using Digest = std::function<void(Index sample, std::span<const float>, std::span<float> kept)>;
 
   /// Collective. Runs the model on each of the feed's first `count` samples, once, and gives every
-  /// rank [count, width] of what `digest` keeps of `output`; a `width` of 0 means the output's own.
-  /// Throws a Failure if the output is not finite.
+  /// rank [count, width] of what `digest` keeps of `output`, flat; a `width` of 0 means the
+  /// output's own. Throws a Failure if the output is not finite.
   Tensor predict(const data::Feed& feed, Index count, const std::string& output, Index width,
                  const Digest& digest);
 
  private:
   comm::World* world_;
-  graph::Plan* predictions_;
-  device::Device* device_;
+  Model model_;
   int threads_;
+  Details details_;
 };
 
 /// Sets each of the plan's inputs that `batch` has.

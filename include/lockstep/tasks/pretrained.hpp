@@ -7,8 +7,12 @@
 
 namespace lockstep::tasks {
 
-/// Loads a whole model, or an ImageNet backbone under torchvision's names, and says what was loaded
-/// and what was not. The head may be absent or for other classes; any other misfit is BadInput.
-std::string load_weights(const Task& task, const NamedTensors& weights, graph::State& state);
+/// Loads what the task adopts of `weights`, and says what was loaded and what was not. Any misfit
+/// that the task does not allow is BadInput.
+std::string load_weights(const Task& task, NamedTensors weights, graph::State& state);
+
+/// `weights` under new names. Those whose new name is empty are left out.
+NamedTensors renamed(NamedTensors weights,
+                     const std::function<std::string(const std::string&)>& new_name);
 
 }  // namespace lockstep::tasks

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "lockstep/base/shape.hpp"
+#include "lockstep/base/tensor.hpp"
 
 namespace lockstep {
 namespace config {
@@ -37,15 +38,40 @@ struct Problem {
   const data::Dataset* dataset = nullptr;
 };
 
+/// A weights file's tensors under a model's own names, in PyTorch's order.
+struct Pretrained {
+  NamedTensors tensors;
+  /// Whether the model's tensor `name` may start afresh when there is none of its shape.
+  std::function<bool(const std::string& name)> optional;
+  /// Sentences for the user.
+  std::vector<std::string> notes;
+};
+
+/// Evaluation cuts a split into chunks of `samples`, each of `lanes`, whatever the recipe's batch.
+struct ChunkShape {
+  Index samples = 64;
+  /// A power of two.
+  Index lanes = 8;
+};
+
 /// A kind of model with its losses, input and metrics. The loops know a task by this alone.
 class Task {
  public:
   virtual ~Task() = default;
 
-  /// Builds the forward pass of a training step. The loss is the sum of the named terms.
-  virtual std::vector<graph::Output> build_losses(graph::Graph& graph) const = 0;
+  /// The number of input sizes in training. Each has a plan, and all have the same variables. The
+  /// last needs the most memory.
+  virtual Index sizes() const { return 1; }
+  /// The one that the training feed gives at `step`, from 0.
+  virtual Index size_at(Index /*step*/) const { return 0; }
+
+  /// Builds the forward pass of a training step at one of those sizes. The loss is the sum of the
+  /// named terms.
+  virtual std::vector<graph::Output> build_losses(graph::Graph& graph, Index size) const = 0;
   /// Builds the forward pass of evaluation.
   virtual std::vector<graph::Output> build_predictions(graph::Graph& graph) const = 0;
+
+  virtual ChunkShape chunk() const { return {}; }
 
   /// Fills the inputs of build_losses; with noise, when there is no dataset. Throws BadInput if the
   /// dataset cannot be trained on.
@@ -58,11 +84,12 @@ class Task {
   /// Higher is better. Decides which checkpoint is the best.
   virtual double score(const Metrics& metrics) const = 0;
 
-  /// The name in this model of a tensor of a pretrained ImageNet file, or empty for one that the
-  /// model has no use for.
-  virtual std::string pretrained_name(const std::string& name) const = 0;
-  /// Whether this model's tensor `name` may start afresh when a weights file has none of its shape.
-  virtual bool is_head(const std::string& name) const = 0;
+  /// Takes up the tensors of a weights file: a whole model, ours or a peer's, or a backbone.
+  virtual Pretrained adopt(NamedTensors weights) const = 0;
+  /// The batch-norm scales that `sparsity.strength` drives to zero, by name.
+  virtual std::vector<std::string> sparse_scales() const { return {}; }
+  /// Sentences for the start of a run, on what the task made of the recipe and the data.
+  virtual std::vector<std::string> notes() const { return {}; }
 };
 
 std::vector<std::string> task_names();
@@ -73,6 +100,9 @@ std::vector<config::Key> task_keys(const std::string& name);
 
 /// The task that the recipe names. `recipe` and the dataset must outlive it.
 std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem);
+
+/// The recipe's length in steps, with `images` to train on. Throws BadInput if it has none.
+Index training_steps(const config::Recipe& recipe, Index images);
 
 /// The class count of the task's usual dataset, for `bench` without data.
 Index typical_classes(const std::string& name);

@@ -85,7 +85,8 @@ Value batch_norm(Graph& graph, Value x, const BatchNormVariables& variables,
     require(graph.type(value) == per_channel, graph, "batch_norm", "a variable for each channel",
             {x, value});
   }
-  const bool of_batch = graph.training() && !options.frozen;
+  const bool of_batch =
+      graph.training() && !options.frozen && !graph.info(variables.running_mean).frozen;
   const Value statistics = of_batch ? batch_statistics(graph, x, variables, options)
                                     : running_statistics(graph, variables, options);
   return emit(graph, Normalize({.of_batch = of_batch}),

@@ -190,7 +190,9 @@ Value batch_statistics(Graph& graph, Value x, const BatchNormVariables& variable
   if (element_count(shape) == shape.back()) {
     throw BadInput("batch norm has one value for each channel to train on; use a larger batch");
   }
-  return statistics_of(graph, x, variables, options);
+  BatchNormOptions in_phase = options;
+  if (graph.phase() == Phase::calibration) in_phase.momentum = 1;
+  return statistics_of(graph, x, variables, in_phase);
 }
 
 Value running_statistics(Graph& graph, const BatchNormVariables& variables,

@@ -14,7 +14,7 @@ class Classify final : public Task {
  public:
   Classify(const config::Recipe& recipe, const Problem& problem) : images_(recipe, problem) {}
 
-  std::vector<graph::Output> build_losses(graph::Graph& graph) const override {
+  std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
     const graph::Value scores = logits(graph);
     return {{"cross_entropy", images_.cross_entropy(graph, scores, LabelledImages::labels(graph))}};
   }
@@ -53,8 +53,9 @@ class Classify final : public Task {
 
   double score(const Metrics& metrics) const override { return metrics.at("top1"); }
 
-  std::string pretrained_name(const std::string& name) const override { return name; }
-  bool is_head(const std::string& name) const override { return name.starts_with("fc."); }
+  Pretrained adopt(NamedTensors weights) const override {
+    return {std::move(weights), [](const std::string& name) { return name.starts_with("fc."); }};
+  }
 
  private:
   graph::Value logits(graph::Graph& graph) const {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/tasks/pretrained.hpp"
+
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
 #include "tasks/reid/ops/triplet.hpp"
@@ -50,7 +52,7 @@ class Reid final : public Task {
   Reid(const config::Recipe& recipe, const Problem& problem)
       : recipe_(&recipe), images_(recipe, problem) {}
 
-  std::vector<graph::Output> build_losses(graph::Graph& graph) const override {
+  std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
     const Model model = build(graph);
     const graph::Value labels = LabelledImages::labels(graph);
     const graph::Value logits = linear(graph, model.neck, model.classifier);
@@ -110,10 +112,14 @@ class Reid final : public Task {
     return (metrics.at("rank1") + metrics.at("mAP")) / 2;
   }
 
-  std::string pretrained_name(const std::string& name) const override {
-    return name.starts_with("fc.") ? "" : "backbone." + name;
+  Pretrained adopt(NamedTensors weights) const override {
+    const auto own_name = [](const std::string& name) -> std::string {
+      if (name.starts_with("backbone.") || name.starts_with("heads.")) return name;
+      return name.starts_with("fc.") ? "" : "backbone." + name;
+    };
+    return {renamed(std::move(weights), own_name),
+            [](const std::string& name) { return name.starts_with("heads."); }};
   }
-  bool is_head(const std::string& name) const override { return name.starts_with("heads."); }
 
  private:
   struct Model {
