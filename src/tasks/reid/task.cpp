@@ -5,6 +5,7 @@
 
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
+#include "tasks/reid/keys.hpp"
 #include "tasks/reid/ops/triplet.hpp"
 #include "tasks/reid/ranking.hpp"
 
@@ -12,7 +13,6 @@ namespace lockstep::tasks {
 namespace {
 
 std::vector<config::Key> reid_keys() {
-  using config::number;
   std::vector<config::Key> keys = LabelledImages::keys({.size = "[256, 128]",
                                                         .interpolation = "bicubic",
                                                         .last_stride = "1",
@@ -23,14 +23,8 @@ std::vector<config::Key> reid_keys() {
                     "naive uses images up, as fast-reid does on one GPU; random draws afresh.")
            .one_of({"naive", "random"}),
        config::integer("sampler.per_identity", "4", "Images of each identity in a batch.")
-           .at_least(1),
-       number("model.classifier_std", "0.01", "The deviation of the classifier's first weights.")
-           .at_least(0),
-       number("loss.cross_entropy.weight", "1", "Multiplies the cross-entropy.").at_least(0),
-       number("loss.triplet.weight", "1", "Multiplies the triplet loss; 0 leaves it out.")
-           .at_least(0),
-       number("loss.triplet.margin", "0.3", "Between the hardest positive and negative.")
-           .above(0)});
+           .at_least(1)});
+  std::ranges::move(reid::model_keys(), std::back_inserter(keys));
   return keys;
 }
 

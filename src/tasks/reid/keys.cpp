@@ -1,0 +1,114 @@
+#include "tasks/reid/keys.hpp"
+
+namespace lockstep::tasks::reid {
+namespace {
+
+using config::flag;
+using config::integer;
+using config::Key;
+using config::number;
+using config::text;
+
+std::vector<Key> backbone_keys() {
+  return {
+      text("model.architecture", "baseline",
+           "One head, or MGN's three branches and eight heads, as now or as in mid-2020.")
+          .one_of({"baseline", "mgn", "mgn_2020"}),
+      flag("model.ibn", "false", "IBN-a: instance norm on half the channels, in stages 1 to 3."),
+      flag("model.squeeze_excite", "false", "A squeeze-excite gate in every block."),
+      flag("model.non_local", "false", "Non-local blocks in stages 2 and 3; MGN has none."),
+      text("model.stem_pool", "padded",
+           "The stem's max pool: padded as in torchvision, or ceil as in current fast-reid.")
+          .one_of({"padded", "ceil"}),
+      integer("model.width", config::kOptional, "The stem's channels, to make the backbone thin.")
+          .between(2, 1024),
+      config::integers("model.blocks", config::kOptional,
+                       "The blocks in each of four stages, to make the backbone shallow.")
+          .of_length(4)
+          .between(1, 100),
+  };
+}
+
+std::vector<Key> head_keys() {
+  return {
+      text("model.pool", "average", "A head's pooling; GeM's power is 3, or trained from 3.")
+          .one_of({"average", "max", "average_max", "gem", "gem_trained"}),
+      integer("model.embedding", "0", "The width that a head reduces to; 0 for no reduction.")
+          .between(0, 65536),
+      flag("model.neck", "true", "Whether a head ends in a batch norm without a shift."),
+      text("model.metric_features", "before",
+           "Whether losses on pairs take a head's features before or after its neck.")
+          .one_of({"before", "after"}),
+      text("model.classifier", "linear", "The kind of logits; all but linear are of cosines.")
+          .one_of({"linear", "cos", "arc", "circle"}),
+      number("model.classifier_scale", "1", "Multiplies the logits.").above(0),
+      number("model.classifier_margin", "0", "The margin of cos, arc and circle.").between(0, 2),
+      number("model.classifier_std", "0.01", "The deviation of the classifier's first weights.")
+          .at_least(0),
+  };
+}
+
+Key weight(const std::string& loss, const char* fallback, const std::string& title) {
+  return number("loss." + loss + ".weight", fallback, "Multiplies " + title + "; 0 leaves it out.")
+      .at_least(0);
+}
+
+std::vector<Key> class_loss_keys() {
+  return {
+      weight("cross_entropy", "1", "the cross-entropy"),
+      number("loss.adaptive_smoothing", config::kOptional,
+             "In place of loss.smoothing: smooth by this times the label's probability.")
+          .between(0, 1),
+      weight("focal", "0", "the focal loss"),
+      number("loss.focal.alpha", "0.25", "Multiplies it too.").above(0),
+      number("loss.focal.gamma", "2", "The power of 1 - p.").between(0, 100),
+  };
+}
+
+std::vector<Key> pair_loss_keys() {
+  return {
+      weight("triplet", "1", "the triplet loss"),
+      number("loss.triplet.margin", "0.3", "Between positive and negative; 0 is the soft margin.")
+          .at_least(0),
+      text("loss.triplet.mining", "hard", "The hardest pairs, or all pairs weighted by a softmax.")
+          .one_of({"hard", "weighted"}),
+      text("loss.triplet.distance", "euclidean",
+           "unit is Euclidean between unit vectors, unit_squared is 2 - 2 cos, cosine is 1 - cos.")
+          .one_of({"euclidean", "unit", "unit_squared", "cosine"}),
+      weight("circle", "0", "the circle loss on pairs"),
+      number("loss.circle.margin", "0.25", "Its margin.").between(0, 1),
+      number("loss.circle.gamma", "128", "Its scale.").above(0),
+      weight("cosface", "0", "the cosface loss on pairs"),
+      number("loss.cosface.margin", "0.25", "Its margin.").between(0, 2),
+      number("loss.cosface.gamma", "128", "Its scale.").above(0),
+  };
+}
+
+std::vector<Key> memory_keys() {
+  return {
+      weight("memory", "0", "the loss of the batch against a memory of earlier features"),
+      text("loss.memory.kind", "contrastive", "XBM's contrastive, fast-reid's cosface, or circle.")
+          .one_of({"contrastive", "cosface", "circle"}),
+      integer("loss.memory.size", "8192", "The features that it holds; at least a batch.")
+          .between(1, 1 << 20),
+      integer("loss.memory.start", "0", "The steps before it is first filled and used.")
+          .between(0, 1 << 30),
+      number("loss.memory.margin", config::kOptional,
+             "Unless given, 0.5 for contrastive and 0.25 for the others.")
+          .between(0, 1),
+      number("loss.memory.gamma", "32", "The scale of cosface and circle.").above(0),
+  };
+}
+
+}  // namespace
+
+std::vector<Key> model_keys() {
+  std::vector<Key> keys;
+  for (const auto& group :
+       {backbone_keys(), head_keys(), class_loss_keys(), pair_loss_keys(), memory_keys()}) {
+    keys.insert(keys.end(), group.begin(), group.end());
+  }
+  return keys;
+}
+
+}  // namespace lockstep::tasks::reid
