@@ -56,9 +56,9 @@ std::pair<const Shard*, Index> Split::locate(Index index) const {
   return {shards_[number].get(), index - first};
 }
 
-io::Image Split::image(Index index) const {
+io::Image Split::image(Index index, Index reduction) const {
   const auto [shard, sample] = locate(index);
-  return io::decode_image(shard->read(sample), shard->path().native());
+  return io::decode_image(shard->read(sample), shard->path().native(), reduction);
 }
 
 void Split::read_ahead(Index index) const {

@@ -20,17 +20,22 @@ struct Format {
   std::string_view name;
   std::string_view magic;
   /// Null for a format that is recognised only in order to name it.
-  Image (*decode)(ImageBytes) = nullptr;
+  Image (*decode)(ImageBytes, Index reduction) = nullptr;
   std::size_t offset = 0;
 };
 
+template <Image (*Decode)(ImageBytes)>
+Image whole(ImageBytes bytes, Index /*reduction*/) {
+  return Decode(bytes);
+}
+
 constexpr std::array kFormats{
     Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
-    Format{"PNG", "\x89PNG", decode_png},
-    Format{"BMP", "BM", decode_bmp},
-    Format{"PNM", "P4", decode_pnm},
-    Format{"PNM", "P5", decode_pnm},
-    Format{"PNM", "P6", decode_pnm},
+    Format{"PNG", "\x89PNG", whole<decode_png>},
+    Format{"BMP", "BM", whole<decode_bmp>},
+    Format{"PNM", "P4", whole<decode_pnm>},
+    Format{"PNM", "P5", whole<decode_pnm>},
+    Format{"PNM", "P6", whole<decode_pnm>},
     Format{"plain-text PNM", "P1\n"},
     Format{"plain-text PNM", "P2\n"},
     Format{"plain-text PNM", "P3\n"},
@@ -58,7 +63,7 @@ const Format* format_of(std::string_view head) {
   return nullptr;
 }
 
-Image decode(std::span<const std::byte> bytes) {
+Image decode(std::span<const std::byte> bytes, Index reduction) {
   const std::string_view text = as_text(bytes);
   if (text.empty()) throw BadInput("the file is empty");
   if (text.starts_with("version https://git-lfs")) {
@@ -70,7 +75,8 @@ Image decode(std::span<const std::byte> bytes) {
     throw BadInput("{} images are not read; convert it to JPEG or PNG", format->name);
   }
   try {
-    return format->decode({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
+    return format->decode({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()},
+                          reduction);
   } catch (const BadInput& fault) {
     throw BadInput("unreadable {}: {}", format->name, fault.what());
   }
@@ -100,9 +106,9 @@ std::uint32_t number_at(ImageBytes bytes, Index offset, Index size, ByteOrder or
   return number;
 }
 
-Image decode_image(std::span<const std::byte> bytes, std::string_view name) {
+Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction) {
   try {
-    return decode(bytes);
+    return decode(bytes, reduction);
   } catch (const BadInput& fault) {
     throw BadInput("{}: {}", name, fault.what());
   }

@@ -13,7 +13,7 @@ namespace lockstep::io {
 
 using ImageBytes = std::span<const std::uint8_t>;
 
-Image decode_jpeg(ImageBytes bytes);
+Image decode_jpeg(ImageBytes bytes, Index reduction);
 Image decode_png(ImageBytes bytes);
 Image decode_bmp(ImageBytes bytes);
 Image decode_pnm(ImageBytes bytes);

@@ -30,14 +30,17 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  Image read(ImageBytes bytes) {
+  Image read(ImageBytes bytes, Index reduction) {
     call([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, bytes.data(), bytes.size());
       jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
+      info_.scale_num = 1;
+      info_.scale_denom = static_cast<unsigned>(reduction);
+      jpeg_calc_output_dimensions(&info_);
     });
-    Image image = blank_image(info_.image_height, info_.image_width);
+    Image image = blank_image(info_.output_height, info_.output_width);
     const std::vector<std::uint8_t> exif = exif_block();
     const bool inks = info_.num_components == 4;
     info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
@@ -103,8 +106,8 @@ class JpegReader {
 
 }  // namespace
 
-Image decode_jpeg(ImageBytes bytes) {
-  return JpegReader().read(bytes);
+Image decode_jpeg(ImageBytes bytes, Index reduction) {
+  return JpegReader().read(bytes, reduction);
 }
 
 }  // namespace lockstep::io

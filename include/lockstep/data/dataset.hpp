@@ -31,8 +31,9 @@ class Split {
   /// identities of those two. "camera" is the number in the file's name. Throws BadInput if absent.
   std::span<const std::int32_t> column(std::string_view name) const;
 
-  /// Reads this sample alone. Throws BadInput if its shard is damaged.
-  io::Image image(Index index) const;
+  /// Reads this sample alone. Throws BadInput if its shard is damaged. For `reduction`, see
+  /// io::decode_image.
+  io::Image image(Index index, Index reduction = 1) const;
   /// Starts fetching this sample from the disk. Damage is left for `image` to report.
   void read_ahead(Index index) const;
 

@@ -27,8 +27,9 @@ struct Image {
 
 /// Decodes JPEG, PNG, BMP or binary PNM, told apart by content, and turns it upright. Alpha is
 /// dropped. Throws BadInput, beginning with `name`, for anything else, and for a file that is
-/// truncated, corrupt or over the limits. Thread-safe.
-Image decode_image(std::span<const std::byte> bytes, std::string_view name);
+/// truncated, corrupt or over the limits. Thread-safe. A JPEG's sides are divided by `reduction`
+/// (1, 2, 4 or 8) and rounded up, which saves time; other formats come whole.
+Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction = 1);
 
 /// The contents of an image file, not decoded. Throws BadInput.
 std::vector<std::byte> read_image_bytes(const std::filesystem::path& file);
