@@ -25,7 +25,7 @@ double BenchReport::median() const {
 BenchReport bench(const Job& job, const BenchOptions& options) {
   const config::Recipe recipe = load_recipe(*job.world, options.recipe, job.overrides);
   const Hardware hardware = choose_hardware(job, recipe);
-  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job));
+  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job, recipe));
   const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));
   const auto feed = task->training_feed();
   const auto trainer = make_trainer(job, recipe, *task, hardware);

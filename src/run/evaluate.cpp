@@ -95,7 +95,7 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   const config::Recipe recipe =
       trained ? recipe_of_checkpoint(job, stored_recipe, model) : recipe_with_weights(job, model);
   const Hardware hardware = choose_hardware(job, recipe);
-  const data::Dataset dataset = open_dataset(job);
+  const data::Dataset dataset = open_dataset(job, recipe);
   const Index classes = std::stoll(world.on_root([&] {
     return std::to_string(trained ? trained_classes(checkpoint, dataset)
                                   : std::ssize(dataset.class_names()));

@@ -29,7 +29,8 @@ std::string from_first_of_host(comm::World& world, const std::string& own) {
 
 }  // namespace
 
-data::Dataset open_on_each_host(const Job& job, const fs::path& root_folder) {
+data::Dataset open_on_each_host(const Job& job, const data::PackOptions& options,
+                                const fs::path& root_folder) {
   comm::World& world = *job.world;
   const std::string hash = world.on_root([&] { return data::Dataset(root_folder).hash(); });
   const bool lacks = world.local_rank() == 0 && !world.is_root() && !holds(root_folder, hash);
@@ -40,7 +41,7 @@ data::Dataset open_on_each_host(const Job& job, const fs::path& root_folder) {
   fs::path folder = root_folder;
   if (lacks) {
     const Phase phase("finding or packing its own copy of the dataset");
-    folder = fs::absolute(data::find_or_pack(job.data, job.cache_dir, pack_options(job)));
+    folder = fs::absolute(data::find_or_pack(job.data, job.cache_dir, options));
   }
   data::Dataset dataset(from_first_of_host(world, folder));
   require_agreement(world, "dataset", "hash " + dataset.hash(),

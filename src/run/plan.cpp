@@ -15,7 +15,7 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
   const int count = ranks.value_or(job.world->size());
   const comm::Lanes layout = lanes_for(recipe, count, 0);
   const Hardware hardware = choose_hardware(job, recipe, layout);
-  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job));
+  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job, recipe));
   const tasks::Problem problem = problem_for(recipe, dataset);
   const auto task = tasks::make_task(recipe, problem);
   // Whatever `train` would refuse.

@@ -1,6 +1,7 @@
 #include "run/session.hpp"
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/tasks/packing.hpp"
 
 #include "run/host_data.hpp"
 #include "run/staging.hpp"
@@ -13,13 +14,13 @@ constexpr Index kBytesVerifiedAtLaunch = Index{256} << 20U;
 
 }  // namespace
 
-data::Dataset open_dataset(const Job& job) {
+data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
   comm::World& world = *job.world;
   const Phase phase("opening the dataset");
-  data::Dataset dataset = open_on_each_host(job, world.on_root([&] {
+  const data::PackOptions options = tasks::pack_options_for(recipe, pack_options(job));
+  data::Dataset dataset = open_on_each_host(job, options, world.on_root([&] {
     const Phase packing("finding or packing the dataset");
-    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, pack_options(job)))
-        .string();
+    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options)).string();
   }));
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
   // Each host may have a copy of its own, so each checks all of it.

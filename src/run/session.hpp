@@ -13,7 +13,7 @@
 namespace lockstep::run {
 
 /// Collective. Rank 0 packs the job's data if it is raw, and each host stages it if the job asks.
-data::Dataset open_dataset(const Job& job);
+data::Dataset open_dataset(const Job& job, const config::Recipe& recipe);
 
 Index evaluation_images(const data::Dataset& dataset);
 

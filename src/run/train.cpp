@@ -49,7 +49,7 @@ class Training {
         recipe_(load_recipe(*job.world, options.recipe, job.overrides)),
         hardware_(choose_hardware(job, recipe_)),
         folder_(claim_folder(job, options.out)),
-        dataset_(open_dataset(job)),
+        dataset_(open_dataset(job, recipe_)),
         task_(tasks::make_task(recipe_, {std::ssize(dataset_.class_names()), &dataset_})),
         feed_(task_->training_feed()),
         schedule_(recipe_, dataset_.split("train").size()) {

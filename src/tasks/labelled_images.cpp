@@ -6,34 +6,10 @@
 #include "lockstep/data/prepare_images.hpp"
 #include "lockstep/nn/resnet.hpp"
 
+#include "tasks/augmentation_keys.hpp"
+
 namespace lockstep::tasks {
 namespace {
-
-constexpr double kLargestSide = 8192;
-
-data::Interval interval(const config::Recipe& recipe, std::string_view key) {
-  const std::vector<double> ends = recipe.numbers(key);
-  if (ends[0] > ends[1]) {
-    throw BadInput("{}: {} must have its smaller number first", recipe.origin(key), key);
-  }
-  return {ends[0], ends[1]};
-}
-
-data::TrainingOptions training_options(const config::Recipe& recipe) {
-  const std::vector<Index> size = recipe.integers("image.size");
-  const bool bicubic = recipe.text("image.interpolation") == "bicubic";
-  const data::TrainingOptions options{
-      .size = {size[0], size[1]},
-      .interpolation = bicubic ? data::Interpolation::bicubic : data::Interpolation::bilinear,
-      .resized_crop = recipe.flag("augment.resized_crop"),
-      .crop_scale = interval(recipe, "augment.crop_area"),
-      .pad = recipe.integer("augment.pad"),
-      .flip_probability = recipe.number("augment.flip"),
-      .erase_probability = recipe.number("augment.erase"),
-      .erase_area = interval(recipe, "augment.erase_area")};
-  data::check(options);
-  return options;
-}
 
 data::PixelStatistics pixel_statistics(const config::Recipe& recipe) {
   data::PixelStatistics statistics;
@@ -49,34 +25,31 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
   using config::number;
   using config::numbers;
   using config::text;
-  return {
+  std::vector<config::Key> keys{
       config::integers("image.size", defaults.size, "Height and width of the model's input.")
           .of_length(2)
           .between(1, kLargestSide),
+      config::integers("image.test_size", config::kOptional,
+                       "The same in evaluation, if it differs.")
+          .of_length(2)
+          .between(1, kLargestSide),
+      config::integers("image.test_crop_from", config::kOptional,
+                       "Evaluate on the centre of the image stretched to this height and width.")
+          .of_length(2)
+          .between(1, kLargestSide)
+          .instead_of("image.crop_fraction"),
       text("image.interpolation", defaults.interpolation, "How images are resized, as by Pillow.")
           .one_of({"bilinear", "bicubic"}),
       number("image.crop_fraction", config::kOptional,
              "Evaluate on this central part of the image, in proportion, instead of stretching it.")
-          .between(0.1, 1),
+          .between(0.1, 1)
+          .instead_of("image.test_crop_from"),
       numbers("image.mean", "[0.485, 0.456, 0.406]", "Taken from red, green and blue; white is 1.")
           .of_length(3)
           .between(0, 1),
       numbers("image.std", "[0.229, 0.224, 0.225]", "Then divides them.")
           .of_length(3)
           .between(1e-3, 1),
-      config::flag("augment.resized_crop", "false", "Train on a random part of each image."),
-      numbers("augment.crop_area", "[0.08, 1]", "The least and most of the image in that part.")
-          .of_length(2)
-          .above(0)
-          .at_most(1),
-      config::integer("augment.pad", "0", "Black pixels added on each side before a random crop.")
-          .between(0, kLargestSide),
-      number("augment.flip", "0", "The probability of a horizontal flip.").between(0, 1),
-      number("augment.erase", "0", "The probability of erasing a rectangle.").between(0, 1),
-      numbers("augment.erase_area", "[0.02, 0.33]", "The least and most of the image erased.")
-          .of_length(2)
-          .above(0)
-          .at_most(1),
       text("model.backbone", "resnet50", "The network; resnet8 is for small images.")
           .one_of(nn::resnet_names()),
       config::integer("model.last_stride", defaults.last_stride, "The stride of its last stage.")
@@ -86,6 +59,8 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
            "The classes that share it: all, as in PyTorch, or the others, as in fast-reid.")
           .one_of({"all", "others"}),
   };
+  std::ranges::move(augmentation_keys(), std::back_inserter(keys));
+  return keys;
 }
 
 LabelledImages::LabelledImages(const config::Recipe& recipe, const Problem& problem)

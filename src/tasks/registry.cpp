@@ -8,6 +8,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/nn/optimizer.hpp"
+#include "lockstep/tasks/packing.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -46,6 +47,11 @@ std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& pro
                    problem.dataset->kind());
   }
   return kind.make(recipe, problem);
+}
+
+data::PackOptions pack_options_for(const config::Recipe& recipe, data::PackOptions options) {
+  if (const auto packing = kind_named(recipe.text("task")).packing) packing(recipe, options);
+  return options;
 }
 
 Index training_steps(const config::Recipe& recipe, Index images) {

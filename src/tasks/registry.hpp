@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lockstep/config/key.hpp"
+#include "lockstep/data/pack.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
@@ -14,6 +15,8 @@ struct TaskKind {
   Index typical_classes = 0;
   std::vector<config::Key> (*keys)() = nullptr;
   std::unique_ptr<Task> (*make)(const config::Recipe&, const Problem&) = nullptr;
+  /// Sets what the recipe says about how raw data is read. May be null.
+  void (*packing)(const config::Recipe&, data::PackOptions&) = nullptr;
 };
 
 template <class ConcreteTask>

@@ -34,11 +34,21 @@ struct PackReport {
   std::vector<std::string> notes;
 };
 
+/// What to take from a folder of re-identification datasets, by fast-reid's names or the folders'.
+struct DatasetChoice {
+  std::vector<std::string> train;
+  /// The first gives the queries and the gallery; without one, the first of `train` does.
+  std::vector<std::string> test;
+  /// Train on the queries and galleries of `train` too. Also holds for a single dataset.
+  bool combine_all = false;
+};
+
 struct PackOptions {
   /// One of format_names(); empty to detect it.
   std::string format;
   /// The labels of a flat validation folder or tar file; empty to look for the usual files.
   std::filesystem::path val_labels;
+  DatasetChoice datasets;
   /// Leave out unreadable images instead of refusing the dataset.
   bool skip_bad = false;
   /// The ranks that pack together, and all make the call; null for this process alone.

@@ -1,13 +1,14 @@
 #include <algorithm>
-#include <cmath>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
+#include "tasks/reid/evaluation.hpp"
+#include "tasks/reid/input.hpp"
 #include "tasks/reid/keys.hpp"
 #include "tasks/reid/ops/triplet.hpp"
-#include "tasks/reid/ranking.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -17,27 +18,10 @@ std::vector<config::Key> reid_keys() {
                                                         .interpolation = "bicubic",
                                                         .last_stride = "1",
                                                         .smoothing_over = "others"});
-  keys.insert(
-      keys.end(),
-      {config::text("sampler.kind", "naive",
-                    "naive uses images up, as fast-reid does on one GPU; random draws afresh.")
-           .one_of({"naive", "random"}),
-       config::integer("sampler.per_identity", "4", "Images of each identity in a batch.")
-           .at_least(1)});
+  std::ranges::move(reid::input_keys(), std::back_inserter(keys));
+  std::ranges::move(reid::evaluation_keys(), std::back_inserter(keys));
   std::ranges::move(reid::model_keys(), std::back_inserter(keys));
   return keys;
-}
-
-void keep_direction(Index /*sample*/, std::span<const float> feature, std::span<float> unit) {
-  double squares = 0;
-  for (const double value : feature) squares += value * value;
-  const double factor = 1 / std::max(std::sqrt(squares), 1e-12);
-  std::ranges::transform(feature, unit.begin(),
-                         [&](float value) { return static_cast<float>(value * factor); });
-}
-
-reid::Identities identities_of(const data::Split& split) {
-  return {split.column("label"), split.column("camera")};
 }
 
 /// The Bag of Tricks model (Luo et al., 2019), with fast-reid's names.
@@ -77,29 +61,13 @@ class Reid final : public Task {
           "lower sampler.per_identity ({})",
           recipe_->integer("batch"), per_identity);
     }
-    const auto order = recipe_->text("sampler.kind") == "naive" ? data::IdentityOrder::naive
-                                                                : data::IdentityOrder::random;
-    const auto sampler = [&](const data::Split& train, Index batch, std::uint64_t seed) {
-      return data::identity_sampler(train.column("label"), batch, per_identity, order, seed);
-    };
-    return images_.training_feed(sampler, per_identity);
+    return reid::training_feed(*recipe_, images_);
   }
 
-  void check_evaluation() const override {
-    reid::check_matchable(identities_of(images_.split("query")),
-                          identities_of(images_.split("gallery")));
-  }
+  void check_evaluation() const override { reid::check_evaluation(images_); }
 
   Metrics evaluate(Evaluator& evaluator) const override {
-    const auto embed = [&](const std::string& name) {
-      const data::Split& split = images_.split(name);
-      return reid::Embedded{evaluator.predict(images_.evaluation_feed(split), split.size(),
-                                              "features", 0, keep_direction),
-                            identities_of(split)};
-    };
-    const reid::Embedded queries = embed("query");
-    const reid::Embedded gallery = embed("gallery");
-    return reid::rank_gallery(evaluator.world(), evaluator.device(), queries, gallery);
+    return reid::evaluate(*recipe_, images_, evaluator);
   }
 
   double score(const Metrics& metrics) const override {
@@ -141,7 +109,11 @@ class Reid final : public Task {
 }  // namespace
 
 TaskKind reid_task() {
-  return {.name = "reid", .typical_classes = 751, .keys = reid_keys, .make = make_as<Reid>};
+  return {.name = "reid",
+          .typical_classes = 751,
+          .keys = reid_keys,
+          .make = make_as<Reid>,
+          .packing = reid::select_datasets};
 }
 
 }  // namespace lockstep::tasks

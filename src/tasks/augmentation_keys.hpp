@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/augmentation.hpp"
+
+namespace lockstep::tasks {
+
+inline constexpr double kLargestSide = 8192;
+
+/// The `augment` keys of tasks with one label an image.
+std::vector<config::Key> augmentation_keys();
+
+/// What those and the `image` keys say. Throws BadInput if that makes no sense.
+data::TrainingOptions training_options(const config::Recipe& recipe);
+
+}  // namespace lockstep::tasks

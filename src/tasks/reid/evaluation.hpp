@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/tasks/task.hpp"
+
+#include "tasks/labelled_images.hpp"
+
+namespace lockstep::tasks::reid {
+
+/// The `eval` keys.
+std::vector<config::Key> evaluation_keys();
+
+/// Throws BadInput if no query has a match.
+void check_evaluation(const LabelledImages& images);
+
+/// Collective. Ranks the gallery for each query by the model's output "features".
+Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Evaluator& evaluator);
+
+}  // namespace lockstep::tasks::reid

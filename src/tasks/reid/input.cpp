@@ -1,0 +1,37 @@
+#include "tasks/reid/input.hpp"
+
+namespace lockstep::tasks::reid {
+
+std::vector<config::Key> input_keys() {
+  return {
+      config::texts("data.train", "[]",
+                    "The datasets to train on, together, when --data is a folder of datasets: "
+                    "Market1501, DukeMTMC, MSMT17, VeRi or a folder's name."),
+      config::texts("data.test", "[]",
+                    "Of these, the first is evaluated on; by default, the first of data.train."),
+      config::flag("data.combine_all", "false", "Train on the queries and galleries too."),
+      config::text("sampler.kind", "naive",
+                   "naive and balanced are fast-reid's on one GPU; random draws identities afresh; "
+                   "permutation shuffles images, whatever their identity.")
+          .one_of({"naive", "balanced", "random", "permutation"}),
+      config::integer("sampler.per_identity", "4", "Images of each identity in a batch.")
+          .at_least(1)};
+}
+
+void select_datasets(const config::Recipe& recipe, data::PackOptions& options) {
+  options.datasets = {recipe.texts("data.train"), recipe.texts("data.test"),
+                      recipe.flag("data.combine_all")};
+}
+
+std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
+                                          const LabelledImages& images) {
+  const Index per_identity = recipe.integer("sampler.per_identity");
+  const auto order = recipe.text("sampler.kind") == "naive" ? data::IdentityOrder::naive
+                                                            : data::IdentityOrder::random;
+  const auto sampler = [&](const data::Split& train, Index batch, std::uint64_t seed) {
+    return data::identity_sampler(train.column("label"), batch, per_identity, order, seed);
+  };
+  return images.training_feed(sampler, per_identity);
+}
+
+}  // namespace lockstep::tasks::reid

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/feed.hpp"
+#include "lockstep/data/pack.hpp"
+
+#include "tasks/labelled_images.hpp"
+
+namespace lockstep::tasks::reid {
+
+/// The `data` and `sampler` keys.
+std::vector<config::Key> input_keys();
+
+void select_datasets(const config::Recipe& recipe, data::PackOptions& options);
+
+std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
+                                          const LabelledImages& images);
+
+}  // namespace lockstep::tasks::reid
