@@ -32,8 +32,9 @@ std::vector<float> reorder(std::vector<float> values, const Shape& shape, Order 
   return result;
 }
 
-std::vector<float> initial_values(const Variable& variable, std::uint64_t seed) {
-  Random random(seed, 0, 0, "initial " + variable.name);
+std::vector<float> initial_values(const Variable& variable, const std::string& drawn_as,
+                                  std::uint64_t seed) {
+  Random random(seed, 0, 0, "initial " + drawn_as);
   const Init init = variable.init;
   std::vector<float> values(element_count(variable.shape));
   std::ranges::generate(values, [&] {
@@ -56,7 +57,7 @@ State::State(device::Device& device, const Variables& variables, std::uint64_t s
     const int home = Variables::bank_of(variable);
     const std::string group = variable.role == Role::optimizer ? "optimizer/" : "model/";
     entries_[group + variable.name] = {home, &variable};
-    upload(home, variable, initial_values(variable, seed));
+    upload(home, variable, initial_values(variable, variables.drawn_as(variable.name), seed));
     for (int i = 0; i < std::ssize(banks); ++i) {
       if (!banks[i].saved || !variable.is_parameter()) continue;
       entries_[fmt::format("optimizer/{}/{}", banks[i].name, variable.name)] = {i, &variable};

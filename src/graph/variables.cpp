@@ -35,6 +35,13 @@ int Variables::declare(Variable variable) {
   return index;
 }
 
+std::string Variables::drawn_as(const std::string& name) const {
+  for (const auto& [prefix, like] : alike_) {
+    if (name.starts_with(prefix)) return like + name.substr(prefix.size());
+  }
+  return name;
+}
+
 int Variables::companion(const Bank& bank) {
   const auto index = std::ranges::find(banks_, bank.name, &Bank::name) - banks_.begin();
   if (index == std::ssize(banks_)) banks_.push_back(bank);

@@ -75,6 +75,11 @@ class Variables {
     return variable.is_parameter() ? kParameters : kOthers;
   }
 
+  /// Variables whose names start with `prefix` get the initial values of those with `like` there.
+  void start_alike(const std::string& prefix, const std::string& like) { alike_[prefix] = like; }
+  /// The name for which a variable's initial values are drawn.
+  std::string drawn_as(const std::string& name) const;
+
   /// The index of a bank with the parameters' layout; declaring a name again gives the first one's.
   int companion(const Bank& bank);
   const std::vector<Bank>& banks() const { return banks_; }
@@ -93,6 +98,7 @@ class Variables {
   DType activation_dtype_;
   std::vector<Variable> variables_;
   std::map<std::string, int> by_name_;
+  std::map<std::string, std::string> alike_;
   std::vector<Bank> banks_;
   int rounded_ = kParameters;
   Index parameters_size_ = 0;
