@@ -39,9 +39,14 @@ std::vector<Checked> Checker::check_some(Range samples, int threads) const {
 
 Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archive) const {
   try {
-    std::vector<std::byte> image = read(sample, archive);
-    io::decode_image(image, (source_->root / split_->origins[sample]).native());
-    return {.image = std::move(image)};
+    Checked checked{.image = read(sample, archive)};
+    const io::Image image =
+        io::decode_image(checked.image, (source_->root / split_->origins[sample]).native());
+    if (!split_->annotations.empty()) {
+      checked.annotation = fit_to_image(split_->annotations[sample], split_->units, image.width,
+                                        image.height, image.orientation);
+    }
+    return checked;
   } catch (const BadInput& fault) {
     return {.fault = fault.what()};
   }

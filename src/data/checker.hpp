@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace lockstep::data {
 
 struct Checked {
   std::vector<std::byte> image;
+  std::optional<Annotation> annotation;
   /// Empty if the image decodes.
   std::string fault;
 };

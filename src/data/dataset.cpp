@@ -61,6 +61,15 @@ io::Image Split::image(Index index, Index reduction) const {
   return io::decode_image(shard->read(sample), shard->path().native(), reduction);
 }
 
+Annotation Split::annotation(Index index) const {
+  const auto [shard, sample] = locate(index);
+  return shard->annotation(sample);
+}
+
+Index Split::most_objects() const {
+  return std::ranges::max(column("objects"));
+}
+
 void Split::read_ahead(Index index) const {
   const auto [shard, sample] = locate(index);
   shard->read_ahead(sample);
@@ -83,6 +92,10 @@ const std::string& Dataset::kind() const {
 
 const std::vector<std::string>& Dataset::class_names() const {
   return manifest_->class_names;
+}
+
+const std::vector<std::string>& Dataset::class_ids() const {
+  return manifest_->class_ids;
 }
 
 const std::string& Dataset::hash() const {

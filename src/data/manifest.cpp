@@ -61,6 +61,7 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   file.set_attribute("/", "kind", manifest.kind);
   file.set_attribute("/", "hash", manifest.hash);
   file.write("class_names", manifest.class_names);
+  if (!manifest.class_ids.empty()) file.write("class_ids", manifest.class_ids);
   file.write("splits", each(manifest.splits, &SplitRecord::name));
   for (const SplitRecord& split : manifest.splits) {
     for (const auto& [column, values] : split.columns) {
@@ -85,6 +86,7 @@ Manifest read_manifest(const fs::path& folder) {
   }
   Manifest manifest{file.attribute<std::string>("/", "kind"),
                     file.attribute<std::string>("/", "hash"), file.read_strings("class_names")};
+  if (file.contains("class_ids")) manifest.class_ids = file.read_strings("class_ids");
   for (const std::string& name : file.read_strings("splits")) {
     manifest.splits.push_back(read_split(file, name));
   }

@@ -33,6 +33,7 @@ struct Manifest {
   std::string kind;
   std::string hash;
   std::vector<std::string> class_names;
+  std::vector<std::string> class_ids;
   std::vector<SplitRecord> splits;
 };
 

@@ -96,7 +96,7 @@ class Packer {
   /// The shard's faults and its number of samples; nothing unless it is there and sound.
   Findings look_for(const PlannedShard& shard) const {
     try {
-      const Index samples = std::ssize(read_shard_index(file_of(shard)).checksums);
+      const Index samples = read_shard_index(file_of(shard)).samples;
       if (samples == shard.samples.size()) return {.numbers = {samples}};
       return {io::Hdf5Reader(faults_of(shard)).read_strings("faults"), {samples}};
     } catch (const BadInput&) {
@@ -137,7 +137,7 @@ class Packer {
     std::vector<std::string> faults;
     for (Range rest = shard.samples; rest.size() > 0;) {
       for (const Checked& checked : checker_->check_some(rest, options_->threads)) {
-        checked.fault.empty() ? writer.add(*shard.split, rest.begin, checked.image)
+        checked.fault.empty() ? writer.add(*shard.split, rest.begin, checked)
                               : faults.push_back(checked.fault);
         ++rest.begin;
       }
@@ -163,11 +163,14 @@ class Packer {
                                 .classes = std::ssize(source_->class_names),
                                 .skipped = all_faults(),
                                 .notes = source_->notes},
-                     .manifest = {.kind = source_->kind, .class_names = source_->class_names}};
+                     .manifest = {.kind = source_->kind,
+                                  .class_names = source_->class_names,
+                                  .class_ids = source_->class_ids}};
     if (source_->splits.empty()) refuse_as_empty("the dataset");
     Hasher hasher;
     hasher.add(source_->kind).add(pack.report.classes);
     for (const std::string& name : source_->class_names) hasher.add(name);
+    for (const std::string& id : source_->class_ids) hasher.add(id);
     for (const SourceSplit& split : source_->splits) gather_split(split, pack, hasher);
     pack.manifest.hash = pack.report.hash = hasher.hex();
     return pack;
@@ -176,6 +179,7 @@ class Packer {
   void gather_split(const SourceSplit& split, WrittenPack& pack, Hasher& hasher) const {
     SplitRecord& record = pack.manifest.splits.emplace_back(SplitRecord{split.name});
     std::vector<std::uint64_t> checksums;
+    Index samples = 0;
     for (std::size_t i = 0; i < plan_.size(); ++i) {
       const PlannedShard& shard = plan_[i];
       if (shard.split != &split || std::ssize(faults_[i]) == shard.samples.size()) continue;
@@ -186,13 +190,14 @@ class Packer {
         record.columns[name].insert(record.columns[name].end(), values.begin(), values.end());
       }
       checksums.insert(checksums.end(), index.checksums.begin(), index.checksums.end());
+      samples += index.samples;
       ++pack.report.shards;
       pack.report.bytes += index.file_bytes;
       crew_->advance();
     }
     if (checksums.empty()) refuse_as_empty(fmt::format("the split '{}'", split.name));
 
-    pack.report.splits.push_back({split.name, std::ssize(checksums)});
+    pack.report.splits.push_back({split.name, samples});
     hasher.add(split.name).add(std::as_bytes(std::span(checksums)));
     for (const auto& [name, values] : record.columns) {
       hasher.add(name).add(std::as_bytes(std::span(values)));

@@ -25,10 +25,20 @@ bool is_shard_name(const std::string& name) {
   return name.ends_with(".shard.h5");
 }
 
-void ShardWriter::add(const SourceSplit& split, Index sample, std::span<const std::byte> image) {
-  file_.append_bulk("images", image);
-  offsets_.push_back(offsets_.back() + std::ssize(image));
-  checksums_.push_back(checksum(image));
+void ShardWriter::add_piece(std::span<const std::byte> piece) {
+  file_.append_bulk("images", piece);
+  offsets_.push_back(offsets_.back() + std::ssize(piece));
+  checksums_.push_back(checksum(piece));
+}
+
+void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& checked) {
+  add_piece(checked.image);
+  if (const std::optional<Annotation>& annotation = checked.annotation) {
+    add_piece(encode_annotation(*annotation));
+    columns_["height"].push_back(static_cast<std::int32_t>(annotation->height));
+    columns_["width"].push_back(static_cast<std::int32_t>(annotation->width));
+    columns_["objects"].push_back(static_cast<std::int32_t>(annotation->objects.size()));
+  }
   origins_.push_back(split.origins[sample]);
   for (const auto& [name, values] : split.columns) columns_[name].push_back(values[sample]);
 }
@@ -43,12 +53,13 @@ void ShardWriter::save(const fs::path& path) {
 }
 
 ShardRecord ShardIndex::record(const std::string& file) const {
-  return {file, std::ssize(checksums), file_bytes, hash_of(checksums)};
+  return {file, samples, file_bytes, hash_of(checksums)};
 }
 
 ShardIndex read_shard_index(const fs::path& path) {
   const io::Hdf5Reader file(path);
-  ShardIndex index{.checksums = file.read_array<std::uint64_t>("checksums"),
+  ShardIndex index{.samples = std::ssize(file.read_strings("origins")),
+                   .checksums = file.read_array<std::uint64_t>("checksums"),
                    .file_bytes = static_cast<Index>(file.file()->size())};
   for (const std::string& name : file.datasets("columns")) {
     index.columns[name] = file.read_array<std::int32_t>("columns/" + name);
@@ -82,38 +93,54 @@ const Shard::Contents& Shard::contents() const {
     throw BadInput("the dataset is damaged: {} is not the shard that its manifest lists",
                    path_.string());
   }
+  contents.pieces_per_sample = std::ssize(contents.checksums) / record_.samples;
   contents_ = std::make_unique<const Contents>(std::move(contents));
   return *contents_;
 }
 
-std::vector<std::byte> Shard::read(Index sample) const {
+std::vector<std::byte> Shard::read_piece(Index sample, Index part) const {
   try {
     const Contents& index = contents();
-    std::vector<std::byte> image(index.offsets[sample + 1] - index.offsets[sample]);
+    const Index piece = sample * index.pieces_per_sample + part;
+    std::vector<std::byte> bytes(index.offsets[piece + 1] - index.offsets[piece]);
     const auto file = keep_open_ ? index.file : std::make_shared<const io::InputFile>(path_);
-    file->read(index.start + index.offsets[sample], image);
-    if (checksum(image) != index.checksums[sample]) {
-      throw BadInput("{} is damaged: image {} does not match its checksum", path_.string(), sample);
+    file->read(index.start + index.offsets[piece], bytes);
+    if (checksum(bytes) != index.checksums[piece]) {
+      throw BadInput("{} is damaged: {} {} does not match its checksum", path_.string(),
+                     part == 0 ? "image" : "annotation", sample);
     }
-    return image;
+    return bytes;
   } catch (const BadInput& fault) {
     throw_damaged(fault.what(), path_.parent_path());
   }
+}
+
+std::vector<std::byte> Shard::read(Index sample) const {
+  return read_piece(sample, 0);
+}
+
+Annotation Shard::annotation(Index sample) const {
+  if (contents().pieces_per_sample == 1) throw Failure("{} has no annotations", path_.string());
+  return decode_annotation(read_piece(sample, 1));
 }
 
 void Shard::read_ahead(Index sample) const {
   if (!keep_open_) return;
   try {
     const Contents& index = contents();
-    index.file->read_ahead(index.start + index.offsets[sample],
-                           index.offsets[sample + 1] - index.offsets[sample]);
+    const Index begin = index.offsets[sample * index.pieces_per_sample];
+    const Index end = index.offsets[(sample + 1) * index.pieces_per_sample];
+    index.file->read_ahead(index.start + begin, end - begin);
   } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
     // Reading reports it, at the step that needs the sample.
   }
 }
 
 void Shard::verify() const {
-  for (Index sample = 0; sample < record_.samples; ++sample) read(sample);
+  for (Index sample = 0; sample < record_.samples; ++sample) {
+    read(sample);
+    if (contents().pieces_per_sample > 1) read_piece(sample, 1);
+  }
 }
 
 }  // namespace lockstep::data

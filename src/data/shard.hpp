@@ -11,6 +11,7 @@
 
 #include "lockstep/io/hdf5.hpp"
 
+#include "data/checker.hpp"
 #include "data/manifest.hpp"
 #include "data/source.hpp"
 
@@ -19,17 +20,21 @@ namespace lockstep::data {
 std::string shard_name(const std::string& split, Index number);
 bool is_shard_name(const std::string& name);
 
+// A shard's bytes are a row of pieces: each sample's image file, and then its annotation, if the
+// dataset has any.
+
 /// Gathers one shard in memory.
 class ShardWriter {
  public:
-  /// Adds sample `sample` of `split`, whose image file is `image`.
-  void add(const SourceSplit& split, Index sample, std::span<const std::byte> image);
+  void add(const SourceSplit& split, Index sample, const Checked& checked);
 
   bool empty() const { return checksums_.empty(); }
 
   void save(const std::filesystem::path& path);
 
  private:
+  void add_piece(std::span<const std::byte> piece);
+
   io::Hdf5Writer file_;
   std::vector<Index> offsets_{0};
   std::vector<std::uint64_t> checksums_;
@@ -39,6 +44,8 @@ class ShardWriter {
 
 /// What a manifest takes from a shard.
 struct ShardIndex {
+  Index samples = 0;
+  /// Of its pieces.
   std::vector<std::uint64_t> checksums;
   Columns columns;
   Index file_bytes = 0;
@@ -58,6 +65,7 @@ class Shard {
   const std::filesystem::path& path() const { return path_; }
   /// A sample's image file, verified.
   std::vector<std::byte> read(Index sample) const;
+  Annotation annotation(Index sample) const;
   void read_ahead(Index sample) const;
   void verify() const;
 
@@ -67,9 +75,11 @@ class Shard {
     std::uint64_t start = 0;
     std::vector<Index> offsets;
     std::vector<std::uint64_t> checksums;
+    Index pieces_per_sample = 1;
   };
 
   const Contents& contents() const;
+  std::vector<std::byte> read_piece(Index sample, Index part) const;
 
   std::filesystem::path path_;
   ShardRecord record_;

@@ -67,6 +67,11 @@ PlannedShard plan_shard(const SourceSplit& split, const std::vector<FileStamp>& 
     const Index sample = shard.samples.end++;
     key.add(split.origins[sample]).add(stamps[sample].version);
     for (const auto& [name, values] : split.columns) key.add(name).add(values[sample]);
+    if (!split.annotations.empty()) {
+      const std::vector<std::byte> record = encode_annotation(split.annotations[sample]);
+      key.add(record).add(static_cast<Index>(split.units));
+      shard.bytes += std::ssize(record);
+    }
     image_bytes += stamps[sample].size;
     shard.bytes += stamps[sample].size + std::ssize(split.origins[sample]) + kBytesPerSample;
   } while (shard.samples.end < std::ssize(stamps) && image_bytes < shard_bytes);

@@ -101,6 +101,9 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
       throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
                      root->string());
     }
+    for (const auto& [what, count] : source.mended) {
+      if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
+    }
     if (source.stray_files > 0) {
       source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
     }

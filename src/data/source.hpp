@@ -10,6 +10,7 @@
 
 #include "lockstep/base/shape.hpp"
 
+#include "data/annotation_record.hpp"
 #include "data/crew.hpp"
 
 namespace lockstep::data {
@@ -39,6 +40,10 @@ struct SourceSplit {
   std::vector<Place> places;
   /// Empty if the samples can be read as they lie. Called only to pack, so it may be slow.
   std::function<SampleReader()> open;
+  /// One a sample, or none. A layout need not open an image: it gives the size that its files
+  /// state, or zeros, and the packer completes each with `fit_to_image`.
+  std::vector<Annotation> annotations;
+  Units units = Units::pixels;
 
   Place place(Index sample) const { return places.empty() ? Place{} : places[sample]; }
 };
@@ -53,12 +58,17 @@ struct Source {
   std::filesystem::path val_labels;
   std::string kind;
   std::vector<std::string> class_names;
+  /// As Dataset::class_ids.
+  std::vector<std::string> class_ids;
   std::vector<SourceSplit> splits;
   /// Every file that the samples and labels depend on, relative to the root.
   std::vector<std::string> files;
   /// "file: fault", for each image that the listing alone shows to be unusable.
   std::vector<std::string> faults;
   std::vector<std::string> notes;
+  /// Counts by what was done: "Repeated rows left out". Each becomes a note. Boxes that are empty
+  /// or cross the edge stay as they are, and the packer counts them.
+  std::map<std::string, Index> mended;
   Index stray_files = 0;
 };
 

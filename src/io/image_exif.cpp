@@ -42,6 +42,7 @@ Image upright(Image image, ImageBytes exif) {
   const bool from_bottom = orientation % 4 == 3 || orientation == 4 || orientation == 6;
   Image turned =
       transposed ? blank_image(image.width, image.height) : blank_image(image.height, image.width);
+  turned.orientation = static_cast<int>(orientation);
   const std::uint8_t* pixel = image.pixels.data();
   for (Index row = 0; row < image.height; ++row) {
     const Index y = from_bottom ? image.height - 1 - row : row;

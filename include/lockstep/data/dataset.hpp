@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
+#include "lockstep/data/annotation.hpp"
 #include "lockstep/io/image.hpp"
 
 namespace lockstep::data {
@@ -18,7 +19,7 @@ class Shard;
 struct Manifest;
 struct SplitRecord;
 
-/// The samples of "train", "val", "query" or "gallery"; never empty. Thread-safe.
+/// The samples of "train", "val", "test", "query" or "gallery"; never empty. Thread-safe.
 class Split {
  public:
   /// Its first `kept_open` shards stay open once read; the others are opened for each read.
@@ -34,6 +35,11 @@ class Split {
   /// Reads this sample alone. Throws BadInput if its shard is damaged. For `reduction`, see
   /// io::decode_image.
   io::Image image(Index index, Index reduction = 1) const;
+  /// Likewise. Only datasets for "detect" and "text" have annotations; their splits have the
+  /// columns "height", "width" and "objects".
+  Annotation annotation(Index index) const;
+  /// In any one image.
+  Index most_objects() const;
   /// Starts fetching this sample from the disk. Damage is left for `image` to report.
   void read_ahead(Index index) const;
 
@@ -55,10 +61,12 @@ class Dataset {
   explicit Dataset(const std::filesystem::path& folder);
 
   const std::filesystem::path& path() const { return folder_; }
-  /// "classify" or "reid".
+  /// "classify", "reid", "detect" or "text".
   const std::string& kind() const;
   /// The classes, or the training identities.
   const std::vector<std::string>& class_names() const;
+  /// The dataset's own id for each class, as JSON text; empty if it has none.
+  const std::vector<std::string>& class_ids() const;
   /// Of the images, labels and class names, in order: not of paths, dates or the cut into shards.
   const std::string& hash() const;
 

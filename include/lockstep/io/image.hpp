@@ -21,8 +21,12 @@ struct Image {
   Index height = 0;
   Index width = 0;
   std::vector<std::uint8_t> pixels;
+  /// EXIF's, 1 to 8, by which the stored pixels have been turned.
+  int orientation = 1;
 
-  friend bool operator==(const Image&, const Image&) = default;
+  friend bool operator==(const Image& a, const Image& b) {
+    return a.height == b.height && a.width == b.width && a.pixels == b.pixels;
+  }
 };
 
 /// Decodes JPEG, PNG, BMP or binary PNM, told apart by content, and turns it upright. Alpha is
