@@ -40,6 +40,23 @@ std::vector<config::Key> task_keys(const std::string& name) {
   return keys;
 }
 
+std::vector<FamilyKeys> task_families(const std::string& task) {
+  const TaskKind& kind = kind_named(task);
+  return kind.families == nullptr ? std::vector<FamilyKeys>() : kind.families();
+}
+
+std::vector<config::Key> model_keys(const std::string& task, const std::string& backbone) {
+  std::vector<config::Key> keys = task_keys(task);
+  for (const FamilyKeys& family : task_families(task)) {
+    if (std::ranges::count(family.backbones, backbone) == 0) continue;
+    for (const config::Key& key : family.keys) {
+      const auto shared = std::ranges::find(keys, key.name, &config::Key::name);
+      (shared == keys.end() ? keys.emplace_back() : *shared) = key;
+    }
+  }
+  return keys;
+}
+
 std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem) {
   const TaskKind& kind = kind_named(recipe.text("task"));
   if (problem.dataset != nullptr && problem.dataset->kind() != kind.name) {

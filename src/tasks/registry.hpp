@@ -6,6 +6,7 @@
 
 #include "lockstep/config/key.hpp"
 #include "lockstep/data/pack.hpp"
+#include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
@@ -15,6 +16,8 @@ struct TaskKind {
   Index typical_classes = 0;
   std::vector<config::Key> (*keys)() = nullptr;
   std::unique_ptr<Task> (*make)(const config::Recipe&, const Problem&) = nullptr;
+  /// Null unless it has some.
+  std::vector<FamilyKeys> (*families)() = nullptr;
   /// Sets what the recipe says about how raw data is read. May be null.
   void (*packing)(const config::Recipe&, data::PackOptions&) = nullptr;
 };

@@ -1,0 +1,127 @@
+#include "tasks/detect/keys.hpp"
+
+#include <algorithm>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/data/dataset.hpp"
+
+#include "tasks/detect/detector.hpp"
+
+namespace lockstep::tasks::detect {
+namespace {
+
+using config::flag;
+using config::integer;
+using config::kOptional;
+using config::number;
+using config::numbers;
+using config::text;
+
+constexpr double kLargestSide = 8192;
+constexpr double kMostBoxes = 1e5;
+/// COCO's images hold up to 93.
+constexpr Index kObjectsWithoutData = 100;
+
+config::Key backbone_key() {
+  std::vector<std::string> names;
+  for (const Family& family : families()) {
+    names.insert(names.end(), family.backbones.begin(), family.backbones.end());
+  }
+  return text("model.backbone", names.empty() ? config::kRequired : names.front(),
+              "The network, and with it the family of detectors, which has keys of its own.")
+      .one_of(names);
+}
+
+std::vector<config::Key> input_keys() {
+  return {
+      backbone_key(),
+      config::integers("image.size", "[416, 416]", "Height and width of the model's input.")
+          .of_length(2)
+          .between(1, kLargestSide),
+      text("image.interpolation", "linear", "How evaluation resizes images, as by OpenCV.")
+          .one_of({"nearest", "linear", "area", "cubic", "lanczos"}),
+      flag("image.letterbox", "false",
+           "Keep an image's proportions, between grey bars, instead of stretching it."),
+      numbers("image.mean", "[0, 0, 0]", "Taken from red, green and blue; white is 1.")
+          .of_length(3)
+          .between(0, 1),
+      numbers("image.std", "[1, 1, 1]", "Then divides them.").of_length(3).between(1e-3, 1),
+      integer("augment.max_boxes", kOptional,
+              "The most boxes in a training sample; if not set, as many as the data has.")
+          .between(1, kMostBoxes),
+  };
+}
+
+std::vector<config::Key> output_keys() {
+  return {
+      text("nms.kind", "greedy", "How overlapping boxes of a class are thinned out.")
+          .one_of({"greedy", "diou", "matrix"}),
+      number("nms.min_score", "0.005", "Only boxes that score more take part.").between(0, 1),
+      integer("nms.top", "0", "And only this many of each class; 0 for all.").at_least(0),
+      number("nms.iou", "0.45", "For `greedy` and `diou`: more overlap than this suppresses a box.")
+          .between(0, 1),
+      number("nms.beta", "0.6", "For `diou`: the exponent of the distance of the centres.")
+          .above(0),
+      number("nms.post_score", "0.01", "For `matrix`: a box must still score more after its decay.")
+          .between(0, 1),
+      number("nms.sigma", kOptional, "For `matrix`: a Gaussian decay, instead of the linear one.")
+          .above(0),
+      flag("nms.add_pixel", "false",
+           "Corners are pixels, as in Paddle: they end at size - 1, and overlaps gain a pixel."),
+      flag("nms.clip", "false", "Clip boxes to the image before NMS, and not only after it."),
+      integer("nms.keep", "100", "The most detections in an image.").between(1, kMostBoxes),
+      text("eval.split", "val", "The images to evaluate on.").one_of({"val", "test", "train"}),
+      text("eval.metric", "coco",
+           "What decides the best checkpoint: COCO's AP or AP50, or a VOC mAP, reported as `mAP`.")
+          .one_of({"coco", "coco50", "voc11", "voc", "paddle_integral"}),
+      number("eval.iou", "0.5", "For the VOC metrics: a match must overlap more than this.")
+          .at_least(0)
+          .below(1),
+  };
+}
+
+}  // namespace
+
+std::vector<config::Key> keys() {
+  std::vector<config::Key> all = input_keys();
+  std::ranges::move(output_keys(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<FamilyKeys> family_keys() {
+  const std::vector<config::Key> shared = keys();
+  std::vector<FamilyKeys> all;
+  for (const Family& family : families()) {
+    FamilyKeys& own = all.emplace_back(FamilyKeys{family.name, family.backbones, family.keys});
+    for (const auto& [name, fallback] : family.defaults) {
+      const auto key = std::ranges::find(shared, name, &config::Key::name);
+      if (key == shared.end()) throw Failure("{} has a default for no key: {}", family.name, name);
+      own.keys.emplace_back(*key).fallback = fallback;
+    }
+  }
+  return all;
+}
+
+Setup setup_for(const config::Recipe& recipe, const Problem& problem) {
+  const std::vector<Index> size = recipe.integers("image.size");
+  Setup setup{.recipe = &recipe,
+              .classes = problem.classes,
+              .size = {size[0], size[1]},
+              .seed = static_cast<std::uint64_t>(recipe.integer("seed"))};
+  if (problem.dataset != nullptr && problem.dataset->has("train")) {
+    setup.train = &problem.dataset->split("train");
+  }
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  std::ranges::transform(recipe.numbers("image.mean"), setup.statistics.mean.begin(), narrow);
+  std::ranges::transform(recipe.numbers("image.std"), setup.statistics.deviation.begin(), narrow);
+  return setup;
+}
+
+Index Setup::capacity(Index images) const {
+  const Index objects = train == nullptr ? kObjectsWithoutData : train->most_objects();
+  const Index needed = std::max<Index>(1, images * objects);
+  return recipe->has("augment.max_boxes") ? std::min(needed, recipe->integer("augment.max_boxes"))
+                                          : needed;
+}
+
+}  // namespace lockstep::tasks::detect
