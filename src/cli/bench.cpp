@@ -67,6 +67,7 @@ Command bench_command() {
           Occurs::optional),
       .example = "lockstep bench inputs/reid/bot-r50.yaml --set batch=128 --json",
       .run = bench,
+      .takes_pairs = true,
   };
 }
 

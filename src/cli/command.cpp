@@ -39,7 +39,8 @@ std::string usage(const Command& command) {
   for (const Option& option : command.options) {
     if (option.occurs == Occurs::once) text += fmt::format(" --{} {}", option.name, option.value);
   }
-  return command.options.empty() ? text : text + " [OPTION]...";
+  if (!command.options.empty()) text += " [OPTION]...";
+  return command.takes_pairs ? text + " [KEY VALUE]..." : text;
 }
 
 [[noreturn]] void refuse(const Command& command, const std::string& fault) {
@@ -65,6 +66,30 @@ std::string shell_word(const std::string& word) {
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
   return quoted + '\'';
+}
+
+/// Keeps a negative number from being taken for an option.
+std::vector<po::option> negative_operand(std::vector<std::string>& words) {
+  const std::string word = words.front();
+  if (!word.starts_with('-') || word.find_first_of("0123456789.") != 1) return {};
+  words.erase(words.begin());
+  po::option operand("", {word});
+  operand.original_tokens = {word};
+  return {operand};
+}
+
+/// Turns the words after the operands into overrides. A last word without a value stays.
+void take_pairs(const Command& command, Arguments& arguments) {
+  std::vector<std::string>& words = arguments.operands;
+  const std::size_t first = command.operands.size();
+  while (words.size() > first) {
+    const bool joined = words[first].find('=') != std::string::npos;
+    if (!joined && words.size() == first + 1) return;
+    arguments.options["set"].push_back(joined ? words[first]
+                                              : words[first] + '=' + words[first + 1]);
+    const auto start = words.begin() + static_cast<std::ptrdiff_t>(first);
+    words.erase(start, start + (joined ? 1 : 2));
+  }
 }
 
 void check(const Command& command, const Arguments& arguments) {
@@ -121,6 +146,7 @@ Arguments parse(const Command& command, const std::vector<std::string>& words) {
     const auto parsed = po::command_line_parser(words)
                             .options(description)
                             .style(kStyle)
+                            .extra_style_parser(negative_operand)
                             .allow_unregistered()
                             .run();
     for (const po::option& item : parsed.options) {
@@ -132,6 +158,7 @@ Arguments parse(const Command& command, const std::vector<std::string>& words) {
   } catch (const po::error& error) {
     refuse(command, error.what());
   }
+  if (command.takes_pairs) take_pairs(command, arguments);
   if (!arguments.has("help")) check(command, arguments);
   return arguments;
 }

@@ -49,6 +49,8 @@ struct Command {
   ExitCode (*run)(comm::World& world, const Arguments& arguments) = nullptr;
   /// Whether it looks at run::stop_requested, instead of dying of a signal.
   bool stops_itself = false;
+  /// Whether `KEY VALUE` or `KEY=VALUE` after the operands stands for `--set`.
+  bool takes_pairs = false;
 };
 
 /// In the order of the help.

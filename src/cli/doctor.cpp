@@ -26,6 +26,7 @@ Command doctor_command() {
       .options = with_job_options({}, Occurs::optional),
       .example = "mpirun --hostfile hosts lockstep doctor inputs/reid/bot-r50.yaml",
       .run = doctor,
+      .takes_pairs = true,
   };
 }
 

@@ -18,9 +18,13 @@ Command eval_command() {
       .name = "eval",
       .summary = "Evaluate a run, a checkpoint, or a recipe with model.weights.",
       .operands = {"MODEL"},
-      .options = with_job_options({{"out", "FILE.h5", "The file for the results.", Occurs::once}}),
+      .options = with_job_options(
+          {{"out", "FILE.h5",
+            "The file for the results. Default: eval.h5 in the output folder of a peer's config."}},
+          Occurs::optional),
       .example = "lockstep eval outputs/small/best.h5 --data market --out outputs/small-best.h5",
       .run = eval,
+      .takes_pairs = true,
   };
 }
 

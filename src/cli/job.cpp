@@ -39,12 +39,15 @@ Option skip_bad_option() {
 }
 
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
-  own.insert(own.begin(),
-             {"data", "DIR", "Shards, or a raw dataset, which is packed on first use.", data});
+  own.insert(
+      own.begin(),
+      {"data", "DIR",
+       "Shards, or a raw dataset, which is packed on first use. A peer's config may name it.",
+       data});
   own.insert(
       own.end(),
       {
-          {"set", "KEY=VALUE", "Override a key of the recipe. May be repeated.",
+          {"set", "KEY=VALUE", "Override a key of the recipe, ours or the peer's. May be repeated.",
            Occurs::repeatedly},
           {"device", "auto|cpu|cuda", "Default: auto, which is cuda if every rank has a GPU."},
           {"mixed-devices", "", "Let ranks have different device models. The run is not exact."},

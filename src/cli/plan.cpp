@@ -89,7 +89,8 @@ Command plan_command() {
                {"json", "", "Print one JSON object, and all else to standard error."}},
               Occurs::optional),
           .example = "lockstep plan inputs/reid/bot-r50.yaml --ranks 4 --memory-limit 8GiB",
-          .run = plan};
+          .run = plan,
+          .takes_pairs = true};
 }
 
 }  // namespace lockstep::cli

@@ -28,20 +28,25 @@ Command train_command() {
       .name = "train",
       .summary = "Train a model. The same command again resumes.",
       .operands = {"RECIPE"},
-      .options = with_job_options({
-          {"out", "RUN", "The folder for checkpoints, results and the log.", Occurs::once},
-          {"stop-after", "STEP", "Save and stop after this step, without evaluating."},
-          {"time-limit", "TIME",
-           "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
-           "Slurm job's."},
-          {"mlperf-log", "FILE", "Log the run in MLPerf's format."},
-          {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
-          {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
-      }),
+      .options = with_job_options(
+          {
+              {"out", "RUN",
+               "The folder for checkpoints, results and the log. Default: that of a peer's "
+               "config."},
+              {"stop-after", "STEP", "Save and stop after this step, without evaluating."},
+              {"time-limit", "TIME",
+               "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
+               "Slurm job's."},
+              {"mlperf-log", "FILE", "Log the run in MLPerf's format."},
+              {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
+              {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
+          },
+          Occurs::optional),
       .example =
           "mpirun -np 4 lockstep train inputs/reid/small.yaml --data market --out outputs/small",
       .run = train,
       .stops_itself = true,
+      .takes_pairs = true,
   };
 }
 

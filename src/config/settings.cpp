@@ -6,6 +6,9 @@
 #include <yaml-cpp/yaml.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/document.hpp"
+
+#include "config/yaml.hpp"
 
 namespace lockstep::config {
 namespace {
@@ -135,32 +138,43 @@ std::string_view trimmed(std::string_view text) {
 
 }  // namespace
 
-Settings parse_yaml(const std::string& yaml, std::string_view source) {
+YAML::Node load_yaml(const std::string& yaml, std::string_view source) {
   try {
     const YAML::Node root = YAML::Load(yaml);
-    if (!root.IsMap() && !root.IsNull()) {
-      throw BadInput("{}:{}: a recipe is made of `key: value` lines, and this is none.", source,
-                     root.Mark().line + 1);
-    }
-    if (const int line = line_after_document(yaml); line > 0) {
+    // Callers refuse a scalar or a list as such.
+    if (const int line = root.IsMap() || root.IsNull() ? line_after_document(yaml) : 0; line > 0) {
       throw BadInput(
           "{}:{}: a second YAML document starts here, but a recipe is one. Remove the "
           "`---` above it, or mend the indentation.",
           source, line);
     }
-    return Flattener(source).flatten(root);
+    return root;
   } catch (const YAML::Exception& error) {
     refuse_syntax(yaml, source, error);
   }
 }
 
-Setting parse_override(std::string_view assignment) {
+Settings parse_yaml(const std::string& yaml, std::string_view source) {
+  const YAML::Node root = load_yaml(yaml, source);
+  if (!root.IsMap() && !root.IsNull()) {
+    throw BadInput("{}:{}: a recipe is made of `key: value` lines, and this is none.", source,
+                   root.Mark().line + 1);
+  }
+  return Flattener(source).flatten(root);
+}
+
+Assignment parse_assignment(std::string_view assignment) {
   const std::size_t equals = assignment.find('=');
-  Setting setting{.key = std::string(trimmed(assignment.substr(0, equals))), .origin = "--set"};
-  if (equals == std::string_view::npos || setting.key.empty()) {
+  const std::string_view key = trimmed(assignment.substr(0, equals));
+  if (equals == std::string_view::npos || key.empty()) {
     throw BadInput("--set {}: write KEY=VALUE, as in --set optimizer.lr=0.01.", assignment);
   }
-  const std::string text(trimmed(assignment.substr(equals + 1)));
+  return {std::string(key), std::string(trimmed(assignment.substr(equals + 1)))};
+}
+
+Setting parse_override(std::string_view assignment) {
+  const auto [key, text] = parse_assignment(assignment);
+  Setting setting{.key = key, .origin = "--set"};
   if (text.empty() || text == "null" || text == "~") return setting;
   if (text.find_first_of("[\"'") != 0) {
     setting.value.items = {text};

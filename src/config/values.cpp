@@ -15,13 +15,6 @@ bool is_digit(char letter) {
   return letter >= '0' && letter <= '9';
 }
 
-std::string lower(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
 /// The whole of `text` as a T, allowing for YAML's plus sign and underscores between digits.
 template <class T>
 std::optional<T> read_whole(std::string_view text) {
@@ -54,12 +47,6 @@ std::string spell_number(double value) {
   return text;
 }
 
-std::optional<std::string> spell_flag(const std::string& word) {
-  if (word == "true" || word == "yes" || word == "on") return "true";
-  if (word == "false" || word == "no" || word == "off") return "false";
-  return std::nullopt;
-}
-
 std::optional<std::string> spell(const Key& key, const std::string& item) {
   for (const std::string& choice : key.choices) {
     if (lower(choice) == lower(item)) return choice;
@@ -76,7 +63,7 @@ std::optional<std::string> spell(const Key& key, const std::string& item) {
       return spell_number(*value);
     }
     case Type::flag:
-      return spell_flag(lower(item));
+      return to_flag(item);
     case Type::text:
       break;
   }
@@ -115,7 +102,7 @@ std::string quoted_if_needed(const std::string& text) {
   const bool opens_as_word =
       !text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/');
   if (opens_as_word && std::ranges::all_of(text, plain) && lower(text) != "null" &&
-      !spell_flag(lower(text))) {
+      !to_flag(text)) {
     return text;
   }
   std::string quoted = "\"";
@@ -139,6 +126,20 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
     joined += item;
   }
   return joined;
+}
+
+std::string lower(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
+
+std::optional<std::string> to_flag(const std::string& text) {
+  const std::string word = lower(text);
+  if (word == "true" || word == "yes" || word == "on") return "true";
+  if (word == "false" || word == "no" || word == "off") return "false";
+  return std::nullopt;
 }
 
 std::optional<double> to_number(std::string_view text) {

@@ -13,6 +13,10 @@ namespace lockstep::config {
 
 std::string join(const std::vector<std::string>& items, std::string_view separator);
 
+std::string lower(std::string text);
+
+/// "true" or "false", for any of YAML's spellings.
+std::optional<std::string> to_flag(const std::string& text);
 /// Finite decimal numbers only.
 std::optional<double> to_number(std::string_view text);
 /// Also `1e3` and `1000.0`.

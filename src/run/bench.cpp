@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lockstep/data/loader.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe_file.hpp"
 
 #include "run/session.hpp"
 #include "run/stopwatch.hpp"
@@ -22,8 +22,10 @@ double BenchReport::median() const {
   return (milliseconds.at((count - 1) / 2) + milliseconds.at(count / 2)) / 2;
 }
 
-BenchReport bench(const Job& job, const BenchOptions& options) {
-  const config::Recipe recipe = load_recipe(*job.world, options.recipe, job.overrides);
+BenchReport bench(const Job& given, const BenchOptions& options) {
+  const RecipeFile file = open_recipe(given, options.recipe, Use::trial);
+  const config::Recipe& recipe = file.recipe;
+  const Job& job = file.job;
   const Hardware hardware = choose_hardware(job, recipe);
   const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job, recipe));
   const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));

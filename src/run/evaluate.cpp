@@ -4,6 +4,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe_file.hpp"
 
 #include "run/session.hpp"
 #include "run/stopwatch.hpp"
@@ -55,15 +56,15 @@ config::Recipe recipe_of_checkpoint(const Job& job, const std::string& yaml,
   return recipe;
 }
 
-config::Recipe recipe_with_weights(const Job& job, const fs::path& file) {
-  config::Recipe recipe = load_recipe(*job.world, file, job.overrides);
-  if (recipe.text("model.weights") == kNoWeights) {
+RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
+  RecipeFile opened = open_recipe(job, file, Use::evaluation);
+  if (opened.recipe.text("model.weights") == kNoWeights) {
     throw BadInput(
         "{} names no weights to evaluate. Add --set model.weights=FILE, or name a run or a "
         "checkpoint.",
         file.string());
   }
-  return recipe;
+  return opened;
 }
 
 /// Labels of a "val" split index the class names, so these must be the ones that the model knows.
@@ -83,17 +84,23 @@ Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset
 
 }  // namespace
 
-void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
-  comm::World& world = *job.world;
+void evaluate(const Job& given, const fs::path& model, const fs::path& given_out) {
+  comm::World& world = *given.world;
   Checkpoint checkpoint;
   const std::string stored_recipe = world.on_root([&] {
-    refuse_to_overwrite(out);
     checkpoint = read_model(model).value_or(Checkpoint());
     return checkpoint.history.recipe;
   });
   const bool trained = !stored_recipe.empty();
-  const config::Recipe recipe =
-      trained ? recipe_of_checkpoint(job, stored_recipe, model) : recipe_with_weights(job, model);
+  const RecipeFile file = trained
+                              ? RecipeFile{recipe_of_checkpoint(given, stored_recipe, model), given}
+                              : recipe_with_weights(given, model);
+  const config::Recipe& recipe = file.recipe;
+  const Job& job = file.job;
+  if (job.data.empty()) throw BadInput("--data DIR is missing.");
+  if (given_out.empty() && file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
+  const fs::path out = given_out.empty() ? file.out / "eval.h5" : given_out;
+  do_on_root(world, [&] { refuse_to_overwrite(out); });
   const Hardware hardware = choose_hardware(job, recipe);
   const data::Dataset dataset = open_dataset(job, recipe);
   const Index classes = std::stoll(world.on_root([&] {

@@ -3,15 +3,17 @@
 #include <set>
 
 #include "lockstep/data/feed.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe_file.hpp"
 
 #include "run/session.hpp"
 
 namespace lockstep::run {
 
-PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
+PlanReport plan(const Job& given, const std::filesystem::path& recipe_file,
                 std::optional<int> ranks) {
-  const config::Recipe recipe = load_recipe(*job.world, recipe_file, job.overrides);
+  const RecipeFile file = open_recipe(given, recipe_file, Use::trial);
+  const config::Recipe& recipe = file.recipe;
+  const Job& job = file.job;
   const int count = ranks.value_or(job.world->size());
   const comm::Lanes layout = lanes_for(recipe, count, 0);
   const Hardware hardware = choose_hardware(job, recipe, layout);

@@ -1,18 +1,10 @@
 #include "lockstep/run/recipe.hpp"
 
-#include "lockstep/base/activity.hpp"
-#include "lockstep/io/files.hpp"
-#include "lockstep/io/text.hpp"
 #include "lockstep/tasks/task.hpp"
-
-#include "run/weights.hpp"
 
 namespace lockstep::run {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::size_t kMaxRecipeBytes = std::size_t{1} << 20U;
 constexpr double kMaxSteps = 1e9;
 
 void append(std::vector<config::Key>& keys, const std::vector<config::Key>& more) {
@@ -103,21 +95,6 @@ config::Recipe resolve_recipe(const config::Settings& settings, const config::Se
 config::Recipe parse_recipe(const std::string& yaml, const std::string& source,
                             const std::vector<std::string>& overrides) {
   return resolve_recipe(config::parse_yaml(yaml, source), parse_overrides(overrides));
-}
-
-config::Recipe load_recipe(comm::World& world, const fs::path& file,
-                           const std::vector<std::string>& overrides) {
-  const Phase phase("reading the recipe");
-  const std::string yaml = world.on_root([&] { return io::read_text(file, kMaxRecipeBytes); });
-  const config::Settings settings = config::parse_yaml(yaml, file.string());
-  config::Settings changes = parse_overrides(overrides);
-  const config::Recipe recipe = resolve_recipe(settings, changes);
-
-  const std::string key = "model.weights";
-  const fs::path base = with_key(changes, key).empty() ? file.parent_path() : fs::path();
-  const std::string weights = world.on_root([&] { return locate_weights(recipe.text(key), base); });
-  changes.push_back({key, {.items = {weights}}, recipe.origin(key)});
-  return resolve_recipe(settings, changes);
 }
 
 }  // namespace lockstep::run

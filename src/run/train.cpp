@@ -2,7 +2,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/process.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe_file.hpp"
 
 #include "run/loop.hpp"
 #include "run/resume.hpp"
@@ -42,11 +42,11 @@ struct Start {
 /// One `train` command. Whatever can be refused is refused before the folder is written to.
 class Training {
  public:
-  Training(const Job& job, const TrainOptions& options)
+  Training(const Job& job, const TrainOptions& options, config::Recipe recipe)
       : job_(&job),
         options_(&options),
         mlperf_(job.world->is_root() ? options.mlperf_log : ""),
-        recipe_(load_recipe(*job.world, options.recipe, job.overrides)),
+        recipe_(std::move(recipe)),
         hardware_(choose_hardware(job, recipe_)),
         folder_(claim_folder(job, options.out)),
         dataset_(open_dataset(job, recipe_)),
@@ -205,7 +205,11 @@ class Training {
 ExitCode train(const Job& job, const TrainOptions& options) {
   job.log->record(job.command_line);
   set_time_limit(job, options.time_limit);
-  return Training(job, options).run();
+  const RecipeFile file = open_recipe(job, options.recipe, Use::training);
+  TrainOptions completed = options;
+  if (completed.out.empty()) completed.out = file.out;
+  if (completed.out.empty()) throw BadInput("--out RUN is missing.");
+  return Training(file.job, completed, file.recipe).run();
 }
 
 }  // namespace lockstep::run

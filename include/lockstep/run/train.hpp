@@ -10,7 +10,7 @@ namespace lockstep::run {
 
 struct TrainOptions {
   std::filesystem::path recipe;
-  /// The run's folder.
+  /// The run's folder; empty for the one that a peer's config names.
   std::filesystem::path out;
   std::optional<Index> stop_after;
   /// Seconds from the start of the process. None for the scheduler's, if there is one.

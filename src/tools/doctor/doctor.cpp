@@ -5,7 +5,7 @@
 #include <map>
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe_file.hpp"
 
 #include "run/hardware.hpp"
 #include "tools/doctor/routes.hpp"
@@ -167,14 +167,15 @@ void show_verdict(const std::vector<std::string>& advice, Log& log) {
 
 ExitCode doctor(const run::Job& job, const std::filesystem::path& recipe) {
   // A mistake in it should not have to wait for the measurements.
-  if (!recipe.empty()) run::load_recipe(*job.world, recipe, job.overrides);
+  const bool with_data =
+      !recipe.empty() && !run::read_recipe(job, recipe, run::Use::trial).job.data.empty();
   Findings findings = examine(job);
   if (!recipe.empty() && findings.faults.empty()) {
     job.log->info("\nTiming {} without its exchanges", recipe.string());
     run::Job chosen = job;
     chosen.backend = findings.hosts[0].gpus.empty() ? device::Backend::cpu : device::Backend::cuda;
     findings.prediction = predict(chosen, recipe, findings.hosts, findings.links);
-    show_prediction(*findings.prediction, !job.data.empty(), *job.log);
+    show_prediction(*findings.prediction, with_data, *job.log);
   }
   show_verdict(advise(findings), *job.log);
   return findings.faults.empty() ? ExitCode::done : ExitCode::failure;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/run/job.hpp"
+
+namespace lockstep::run {
+
+/// What a command does with its RECIPE. Only a `trial` (plan, bench, doctor) can do without data.
+enum class Use { training, evaluation, trial };
+
+/// A RECIPE, which is ours or a peer's config.
+struct RecipeFile {
+  /// In our keys. A file in `model.weights` has its absolute path.
+  config::Recipe recipe;
+  /// The command's, with the config's dataset if --data names none.
+  Job job;
+  /// The config's folder for output; empty if it names none.
+  std::filesystem::path out;
+  /// What was made of a peer's keys.
+  std::vector<std::string> notes;
+};
+
+/// Collective; only rank 0 reads files. Throws BadInput if the command needs data and has none.
+RecipeFile read_recipe(const Job& job, const std::filesystem::path& file, Use use);
+/// The same, and logs the notes.
+RecipeFile open_recipe(const Job& job, const std::filesystem::path& file, Use use);
+
+}  // namespace lockstep::run

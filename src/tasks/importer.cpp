@@ -1,0 +1,65 @@
+#include "lockstep/tasks/importer.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/io/text.hpp"
+
+namespace lockstep::tasks {
+
+namespace fs = std::filesystem;
+
+const std::vector<Importer>& importers() {
+  static const std::vector<Importer> all{
+      // One line each.
+  };
+  return all;
+}
+
+const std::vector<Inclusion>& inclusions() {
+  static const std::vector<Inclusion> all{
+      // One line each.
+  };
+  return all;
+}
+
+fs::path ConfigFile::locate(const std::string& written) const {
+  fs::path given = config::written_path(written);
+  std::error_code ignored;
+  if (given.empty() || given.is_absolute() || fs::exists(given, ignored)) return given;
+  for (fs::path folder = fs::absolute(path).lexically_normal().parent_path();
+       folder.has_relative_path(); folder = folder.parent_path()) {
+    if (fs::exists(folder / given, ignored)) return (folder / given).lexically_normal();
+  }
+  return given;
+}
+
+const Importer* identify(ConfigFile& file) {
+  file.text = io::read_text(file.path, config::kMaxConfigBytes);
+  config::Node document;
+  // It matters only if the file turns out to be meant as YAML.
+  std::exception_ptr not_yaml;
+  try {
+    document = config::parse_document(file.text, file.path.string());
+  } catch (const BadInput&) {
+    not_yaml = std::current_exception();
+  }
+  if (document.find("task") != nullptr) return nullptr;
+  if (document.is_map()) file.document = config::with_bases(std::move(document), file.path);
+
+  for (const Importer& importer : importers()) {
+    if (importer.recognises(file)) return &importer;
+  }
+  std::string extension = file.path.extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  for (const Importer& importer : importers()) {
+    if (std::ranges::count(importer.extensions, extension) > 0) return &importer;
+  }
+  if (not_yaml) std::rethrow_exception(not_yaml);
+  return nullptr;
+}
+
+}  // namespace lockstep::tasks
