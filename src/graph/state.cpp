@@ -35,13 +35,16 @@ std::vector<float> reorder(std::vector<float> values, const Shape& shape, Order 
 std::vector<float> initial_values(const Variable& variable, const std::string& drawn_as,
                                   std::uint64_t seed) {
   Random random(seed, 0, 0, "initial " + drawn_as);
-  const Init init = variable.init;
+  const Init& init = variable.init;
   std::vector<float> values(element_count(variable.shape));
   std::ranges::generate(values, [&] {
     if (init.kind == Init::Kind::constant) return static_cast<float>(init.scale);
     const double draw = init.kind == Init::Kind::normal ? random.normal() : random.uniform(-1, 1);
     return static_cast<float>(init.scale * draw);
   });
+  for (std::size_t i = 0; i < values.size() && !init.pattern.empty(); ++i) {
+    values[i] += init.pattern[i % init.pattern.size()];
+  }
   return values;
 }
 

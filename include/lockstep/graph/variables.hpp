@@ -26,6 +26,8 @@ struct Init {
   enum class Kind { constant, normal, uniform };
   Kind kind = Kind::constant;
   double scale = 0;
+  /// Added to the values, over and over from the first.
+  std::vector<float> pattern;
 
   static Init constant(double value) { return {Kind::constant, value}; }
   static Init normal(double deviation) { return {Kind::normal, deviation}; }
