@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "lockstep/nn/blocks.hpp"
+
 namespace lockstep::nn {
 
 using graph::Init;
@@ -12,22 +14,11 @@ Value Scope::variable(const std::string& name, Shape shape, Role role, Init init
 }
 
 Value conv(const Scope& scope, Value x, const Conv& layer) {
-  const auto fan_out = static_cast<double>(layer.channels * layer.kernel * layer.kernel);
-  const Value weight = scope.variable(
-      "weight", {layer.channels, layer.kernel, layer.kernel, scope.channels(x) / layer.groups},
-      Role::weight, Init::normal(std::sqrt(2 / fan_out)));
-  return convolution(scope.graph(), x, weight,
-                     {.stride = layer.stride, .padding = layer.kernel / 2, .groups = layer.groups});
+  return conv_layer(scope, x, {layer.channels, layer.kernel, layer.stride, layer.groups});
 }
 
 Value batch_norm(const Scope& scope, Value x, Shift shift) {
-  const Shape shape{scope.channels(x)};
-  const Role shift_role = shift == Shift::trained ? Role::norm_shift : Role::buffer;
-  return graph::batch_norm(scope.graph(), x,
-                           {scope.variable("weight", shape, Role::norm_scale, Init::constant(1)),
-                            scope.variable("bias", shape, shift_role, Init::constant(0)),
-                            scope.variable("running_mean", shape, Role::buffer, Init::constant(0)),
-                            scope.variable("running_var", shape, Role::buffer, Init::constant(1))});
+  return norm_layer(scope, x, {}, shift);
 }
 
 Value linear(const Scope& scope, Value x, Index outputs) {

@@ -35,6 +35,7 @@ struct ConvLayer {
   bool bias = false;
   ConvInit init = ConvInit::he_fan_out;
   /// Makes it DCNv2, whose offsets come from a convolution "conv_offset" that starts at zero.
+  /// In conv_norm, that module lies beside "conv".
   bool deformable = false;
 };
 
@@ -47,7 +48,8 @@ Value transposed_conv_layer(const Scope& scope, Value x, Index channels, Index k
                             ConvInit init);
 
 /// Batch norm, with "weight", "bias", "running_mean" and "running_var".
-Value norm_layer(const Scope& scope, Value x, const graph::BatchNormOptions& options = {});
+Value norm_layer(const Scope& scope, Value x, const graph::BatchNormOptions& options = {},
+                 Shift shift = Shift::trained);
 
 struct NormLayer {
   /// Of its module.

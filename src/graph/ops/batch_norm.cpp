@@ -3,17 +3,17 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/lowering.hpp"
 
-#include "graph/ops/rectify.hpp"
+#include "graph/ops/activation.hpp"
 
 namespace lockstep::graph {
 namespace {
 
-template <class T>
-struct NormAddRectify {
+template <class T, class Activator>
+struct NormAddActivate {
   ChannelNorms norms;
   const T* x;
   const T* residual;
-  bool rectified;
+  Activator activator;
   T* y;
 
   template <int W>
@@ -22,9 +22,7 @@ struct NormAddRectify {
     auto value = norms.output(norms.centred(device::load<W>(x + i), c), c);
     // Rounded wherever the separate ops would have stored it.
     if (residual != nullptr) value = device::rounded<T>(value) + device::load<W>(residual + i);
-    if (rectified) {
-      value = device::generate<W>([&](int k) { return rectify(round_to<T>(value[k])); });
-    }
+    if (activator.kind != Activation::linear) value = activator.value(device::rounded<T>(value));
     device::store(y + i, value);
   }
 };
@@ -41,27 +39,32 @@ class Normalize final : public Op {
     const Operand shift = lower[node.inputs[NormInputs::kShift]];
     const Operand residual = lower[node.inputs[NormInputs::kResidual]];
     const Operand y = lower[node.outputs[0]];
-    const bool rectified = kind_.rectified;
-    const auto label =
-        fmt::format("batch_norm{}{}", residual ? "+add" : "", rectified ? "+relu" : "");
+    const Activation activation = kind_.activation;
+    std::string label = residual ? "batch_norm+add" : "batch_norm";
+    if (activation != Activation::linear) label += fmt::format("+{}", to_string(activation));
     lower.launch(label, x.dtype, [=]<class T>(T, Binder& on) {
       const ChannelNorms norms{on.read<float>(statistics), on.read<float>(shift), x.columns()};
-      device::map(
-          on.queue(), x.rows(), x.columns(),
-          NormAddRectify<T>{norms, on.read<T>(x), on.read<T>(residual), rectified, on.write<T>(y)});
+      with_activator(activation, [&]<class A>(A activator) {
+        device::map(on.queue(), x.rows(), x.columns(),
+                    NormAddActivate<T, A>{norms, on.read<T>(x), on.read<T>(residual), activator,
+                                          on.write<T>(y)});
+      });
     });
   }
 
   void derive(Backward& backward) const override { derive_norm(backward, kind_); }
 
   std::optional<Node> absorb(const Node& self, const Node& next) const override {
-    if (kind_.rectified) return std::nullopt;
+    if (kind_.activation != Activation::linear) return std::nullopt;
     Node fused{self.op, self.inputs, next.outputs};
-    if (next.op->name() == "relu") {
-      fused.op = std::make_shared<Normalize>(NormKind{kind_.of_batch, true});
+    const bool has_residual = static_cast<bool>(self.inputs[NormInputs::kResidual]);
+    if (const auto activation = activation_of(*next.op)) {
+      // The others' gradients need the sum, which the fused op does not keep.
+      if (has_residual && activation != Activation::relu) return std::nullopt;
+      fused.op = std::make_shared<Normalize>(NormKind{kind_.of_batch, *activation});
       return fused;
     }
-    if (next.op->name() == "add" && !self.inputs[NormInputs::kResidual]) {
+    if (next.op->name() == "add" && !has_residual) {
       fused.inputs[NormInputs::kResidual] = next.inputs[next.inputs[0] == self.outputs[0] ? 1 : 0];
       return fused;
     }

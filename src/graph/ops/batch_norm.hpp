@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "lockstep/device/kernels/pack.hpp"
+#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/graph/ops.hpp"
 
 /// Batch norm is two ops. The first finds each channel's statistics, and passes no gradient. The
 /// second normalises with them, and its derivative includes their dependence on x. Running the
@@ -59,8 +59,8 @@ struct NormInputs {
 struct NormKind {
   /// Whether the statistics came from x.
   bool of_batch = true;
-  /// Whether a ReLU follows, after the residual if there is one.
-  bool rectified = false;
+  /// What follows. After a residual, that is only ever ReLU.
+  Activation activation = Activation::linear;
 };
 
 void derive_norm(Backward& backward, NormKind kind);

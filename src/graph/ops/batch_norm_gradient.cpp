@@ -1,8 +1,8 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/column_sums.hpp"
 
+#include "graph/ops/activation.hpp"
 #include "graph/ops/batch_norm.hpp"
-#include "graph/ops/rectify.hpp"
 
 // With g the gradient at the norm's own output, x^ the normalised input and means over the global
 // batch: dshift = sum g, dscale = sum g x^, and dx = gain (g - mean g - x^ mean(g x^)).
@@ -23,40 +23,42 @@ struct Sources {
   V shift;
 };
 
-template <class T>
+template <class T, class Activator>
 struct OutputGradient {
   ChannelNorms norms;
   const T* dy;
   const T* second_dy;
   const T* y;
   const T* x;
-  /// A ReLU followed at once, so its mask is recomputed from x, which is read anyway.
-  bool masked_by_x;
+  /// What followed. Without y, its input is recomputed from x, which is read anyway.
+  Activator activator;
 
-  OutputGradient(Binder& on, const Sources<Operand>& from, bool mask_by_x)
+  OutputGradient(Binder& on, const Sources<Operand>& from, Activator followed)
       : norms{on.read<float>(from.statistics), on.read<float>(from.shift), from.x.columns()},
         dy(on.read<T>(from.dy)),
         second_dy(on.read<T>(from.second_dy)),
         y(on.read<T>(from.y)),
         x(on.read<T>(from.x)),
-        masked_by_x(mask_by_x) {}
+        activator(followed) {}
 
   /// g, given the centred x at element i.
   template <int W>
   LOCKSTEP_HD device::Pack<W> at(const device::Pack<W>& centred, Index i, Index c) const {
     auto g = device::load<W>(dy + i);
     if (second_dy != nullptr) g = device::rounded<T>(g + device::load<W>(second_dy + i));
-    if (y == nullptr && !masked_by_x) return g;
+    if (activator.kind == Activation::linear) return g;
     const auto output =
-        masked_by_x ? device::rounded<T>(norms.output(centred, c)) : device::load<W>(y + i);
-    return device::generate<W>([&](int k) { return rectify_gradient(g[k], output[k]); });
+        y == nullptr ? device::rounded<T>(norms.output(centred, c)) : device::load<W>(y + i);
+    g = activator.gradient(g, output);
+    // ReLU only picks among values that are rounded already.
+    return activator.kind == Activation::relu ? g : device::rounded<T>(g);
   }
 };
 
-template <class T>
+template <class T, class Activator>
 struct GradientSums {
   static constexpr int kSums = 2;
-  OutputGradient<T> from;
+  OutputGradient<T, Activator> from;
   /// Where g is kept, if it is.
   T* kept;
   /// [lane, 2, C], and its two rows again as [lane, C].
@@ -81,9 +83,9 @@ struct GradientSums {
   }
 };
 
-template <class T>
+template <class T, class Activator>
 struct InputGradient {
-  OutputGradient<T> from;
+  OutputGradient<T, Activator> from;
   /// [2, C] over the global batch; null if the statistics did not come from x.
   const float* sums;
   float inverse_count;
@@ -120,7 +122,7 @@ Sources<Operand> sources_of(Lowering& lower, const Node& node) {
 /// Outputs: the sums, dshift and dscale per lane, and optionally g.
 class SumsPass final : public Op {
  public:
-  explicit SumsPass(bool masked_by_x) : masked_by_x_(masked_by_x) {}
+  explicit SumsPass(Activation activation) : activation_(activation) {}
 
   std::string_view name() const override { return "batch_norm.gradient_sums"; }
 
@@ -131,24 +133,26 @@ class SumsPass final : public Op {
     const Operand dscale = lower[node.outputs[2]];
     const Operand kept = node.outputs.size() > 3 ? lower[node.outputs[3]] : Operand{};
     const device::ColumnExtent extent = lane_extent(lower, from.x);
-    const bool masked_by_x = masked_by_x_;
+    const Activation activation = activation_;
     lower.launch(std::string(name()), from.x.dtype, [=]<class T>(T, Binder& on) {
-      sum_columns(on, extent,
-                  GradientSums<T>{{on, from, masked_by_x},
-                                  on.write<T>(kept),
-                                  on.write<float>(sums),
-                                  on.write<float>(dshift),
-                                  on.write<float>(dscale)});
+      with_activator(activation, [&]<class A>(A activator) {
+        sum_columns(on, extent,
+                    GradientSums<T, A>{{on, from, activator},
+                                       on.write<T>(kept),
+                                       on.write<float>(sums),
+                                       on.write<float>(dshift),
+                                       on.write<float>(dscale)});
+      });
     });
   }
 
  private:
-  bool masked_by_x_;
+  Activation activation_;
 };
 
 class InputPass final : public Op {
  public:
-  explicit InputPass(bool masked_by_x) : masked_by_x_(masked_by_x) {}
+  explicit InputPass(Activation activation) : activation_(activation) {}
 
   std::string_view name() const override { return "batch_norm.gradient"; }
 
@@ -157,16 +161,18 @@ class InputPass final : public Op {
     const Operand sums = lower[node.inputs.back()];
     const Operand dx = lower[node.outputs[0]];
     const auto count = static_cast<float>(lane_extent(lower, dx).rows * lower.lanes().count());
-    const bool masked_by_x = masked_by_x_;
+    const Activation activation = activation_;
     lower.launch(std::string(name()), dx.dtype, [=]<class T>(T, Binder& on) {
-      device::map(on.queue(), dx.rows(), dx.columns(),
-                  InputGradient<T>{
-                      {on, from, masked_by_x}, on.read<float>(sums), 1 / count, on.write<T>(dx)});
+      with_activator(activation, [&]<class A>(A activator) {
+        device::map(on.queue(), dx.rows(), dx.columns(),
+                    InputGradient<T, A>{
+                        {on, from, activator}, on.read<float>(sums), 1 / count, on.write<T>(dx)});
+      });
     });
   }
 
  private:
-  bool masked_by_x_;
+  Activation activation_;
 };
 
 }  // namespace
@@ -185,7 +191,7 @@ void derive_norm(Backward& backward, NormKind kind) {
 
   // At the end of a residual block the shortcut needs g too, so the first pass keeps it. That pass
   // also adds the gradients from the next block's two branches, which saves a pass of their own.
-  const bool ends_block = kind.rectified && in[NormInputs::kResidual];
+  const bool ends_block = kind.activation == Activation::relu && in[NormInputs::kResidual];
   if (ends_block) {
     from.y = backward.node.outputs[0];
     outputs.push_back(type);
@@ -194,15 +200,16 @@ void derive_norm(Backward& backward, NormKind kind) {
       from.second_dy = sum->inputs[1];
     }
   }
-  const bool masked_by_x = kind.rectified && !ends_block;
-  const auto first = graph.add(std::make_shared<SumsPass>(masked_by_x), as_inputs(from), outputs);
+  const auto first =
+      graph.add(std::make_shared<SumsPass>(kind.activation), as_inputs(from), outputs);
   if (ends_block) {
     from.dy = first[3];
     from.second_dy = from.y = Value{};
   }
   const Value sums = kind.of_batch ? lane_sum(graph, first[0]) : Value{};
   backward.of_input[NormInputs::kX] =
-      emit(graph, InputPass(masked_by_x), as_inputs(from, sums), type);
+      emit(graph, InputPass(ends_block ? Activation::linear : kind.activation),
+           as_inputs(from, sums), type);
   backward.of_input[NormInputs::kShift] = first[1];
   backward.of_input[NormInputs::kScale] = first[2];
   backward.of_input[NormInputs::kResidual] = from.dy;

@@ -1,6 +1,8 @@
+#include "graph/ops/convolution.hpp"
+
+#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/graph/ops.hpp"
 
 namespace lockstep::graph {
 namespace {
@@ -33,16 +35,18 @@ class Convolution final : public Op {
   }
 
   void derive(Backward& backward) const override {
-    if (pass_ != ConvPass::forward) return Op::derive(backward);
+    if (pass_ == ConvPass::weight_gradient) return Op::derive(backward);
     Graph& graph = backward.graph;
     const Value x = backward.node.inputs[0];
     const Value weight = backward.node.inputs[1];
+    const Value dy = backward.gradient;
+    const bool transposed = pass_ == ConvPass::data_gradient;
+    const ConvPass reverse = transposed ? ConvPass::forward : ConvPass::data_gradient;
     // The data gradient comes first, since the rest of the backward pass waits for it.
-    backward.of_input = {
-        emit(graph, Convolution(ConvPass::data_gradient, shape_), {backward.gradient, weight},
-             graph.type(x)),
-        emit(graph, Convolution(ConvPass::weight_gradient, shape_), {x, backward.gradient},
-             {DType::f32, graph.type(weight).shape, Placement::lane})};
+    backward.of_input = {emit(graph, Convolution(reverse, shape_), {dy, weight}, graph.type(x)),
+                         emit(graph, Convolution(ConvPass::weight_gradient, shape_),
+                              {transposed ? dy : x, transposed ? x : dy},
+                              {DType::f32, graph.type(weight).shape, Placement::lane})};
   }
 
  private:
@@ -94,6 +98,38 @@ Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& option
                                 .groups = options.groups};
   return emit(graph, Convolution(ConvPass::forward, shape), {x, weight},
               {in.dtype, {in.shape[0], shape.out_height(), shape.out_width(), shape.out_channels}});
+}
+
+Value convolve_columns(Graph& graph, Value columns, Value weight) {
+  Type type = graph.type(columns);
+  const device::ConvShape shape{.samples = graph.lanes().samples_per_lane(),
+                                .height = type.shape[1],
+                                .width = type.shape[2],
+                                .in_channels = type.shape[3],
+                                .out_channels = graph.type(weight).shape[0]};
+  type.shape[3] = shape.out_channels;
+  return emit(graph, Convolution(ConvPass::forward, shape), {columns, weight}, type);
+}
+
+Value transposed_convolution(Graph& graph, Value x, Value weight) {
+  const Type in = graph.type(x);
+  const Type filter = graph.type(weight);
+  require(are_samples_and_weight(in, filter, 4) && in.shape[3] == filter.shape[0] &&
+              filter.shape[1] == filter.shape[2],
+          graph, "transposed_convolution", "NHWC samples and a weight [in, k, k, out]",
+          {x, weight});
+  const Index kernel = filter.shape[1];
+  // The convolution that goes the other way.
+  const device::ConvShape shape{.samples = graph.lanes().samples_per_lane(),
+                                .height = in.shape[1] * kernel,
+                                .width = in.shape[2] * kernel,
+                                .in_channels = filter.shape[3],
+                                .out_channels = filter.shape[0],
+                                .kernel_height = kernel,
+                                .kernel_width = kernel,
+                                .stride = kernel};
+  return emit(graph, Convolution(ConvPass::data_gradient, shape), {x, weight},
+              {in.dtype, {in.shape[0], shape.height, shape.width, shape.in_channels}});
 }
 
 Value linear(Graph& graph, Value x, Value weight) {

@@ -1,10 +1,8 @@
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/graph/ops.hpp"
-
-#include "graph/ops/rectify.hpp"
 
 namespace lockstep::graph {
 namespace {
@@ -45,13 +43,7 @@ class Elementwise final : public Op {
     });
   }
 
-  void derive(Backward& backward) const override {
-    if constexpr (Formula::kDifferentiable) {
-      formula_.derive(backward);
-    } else {
-      Op::derive(backward);
-    }
-  }
+  void derive(Backward& backward) const override { formula_.derive(backward); }
 
  private:
   Formula formula_;
@@ -66,7 +58,6 @@ Value apply(Graph& graph, Formula formula, const std::vector<Value>& operands) {
 
 struct Add {
   static constexpr int kOperands = 2;
-  static constexpr bool kDifferentiable = true;
   static std::string_view name() { return "add"; }
 
   LOCKSTEP_HD float operator()(float a, float b) const { return a + b; }
@@ -75,7 +66,6 @@ struct Add {
 
 struct Scale {
   static constexpr int kOperands = 1;
-  static constexpr bool kDifferentiable = true;
   static std::string_view name() { return "scale"; }
   float factor;
 
@@ -85,23 +75,14 @@ struct Scale {
   }
 };
 
-struct ReluGradient {
+struct Multiply {
   static constexpr int kOperands = 2;
-  static constexpr bool kDifferentiable = false;
-  static std::string_view name() { return "relu.gradient"; }
+  static std::string_view name() { return "multiply"; }
 
-  LOCKSTEP_HD float operator()(float dy, float y) const { return rectify_gradient(dy, y); }
-};
-
-struct Relu {
-  static constexpr int kOperands = 1;
-  static constexpr bool kDifferentiable = true;
-  static std::string_view name() { return "relu"; }
-
-  LOCKSTEP_HD float operator()(float x, float /*none*/) const { return rectify(x); }
+  LOCKSTEP_HD float operator()(float a, float b) const { return a * b; }
   static void derive(Backward& backward) {
-    backward.of_input[0] =
-        apply(backward.graph, ReluGradient{}, {backward.gradient, backward.node.outputs[0]});
+    backward.of_input = {multiply(backward.graph, backward.gradient, backward.node.inputs[1]),
+                         multiply(backward.graph, backward.gradient, backward.node.inputs[0])};
   }
 };
 
@@ -132,9 +113,9 @@ Value scale(Graph& graph, Value x, float factor) {
   return factor == 1 ? x : apply(graph, Scale{factor}, {x});
 }
 
-Value relu(Graph& graph, Value x) {
-  require(graph.type(x).placement != Placement::lane, graph, "relu", "a finished sum", {x});
-  return apply(graph, Relu{}, {x});
+Value multiply(Graph& graph, Value a, Value b) {
+  require(graph.type(a).placement != Placement::lane, graph, "multiply", "finished sums", {a, b});
+  return apply(graph, Multiply{}, {a, b});
 }
 
 Value cast(Graph& graph, Value x, DType dtype) {

@@ -1,61 +1,24 @@
-#include <cmath>
 #include <cstdint>
 
 #include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/graph/ops.hpp"
+
+#include "graph/ops/largest.hpp"
+#include "graph/ops/windows.hpp"
 
 namespace lockstep::graph {
 namespace {
 
 /// A window's winner is stored as its place in the window, in a byte.
-constexpr Index kLargestWindow = 16;
+constexpr int kLargestWindow = 256;
+/// Larger windows are pooled across and then down, which finds the same winners in fewer steps.
+constexpr int kLargestSquare = 3;
 
-struct Pixel {
-  Index sample;
-  int y;
-  int x;
-};
-
-struct Plane {
-  int height;
-  int width;
-
-  explicit Plane(const Shape& nhwc)
-      : height(static_cast<int>(nhwc[1])), width(static_cast<int>(nhwc[2])) {}
-
-  LOCKSTEP_HD Pixel pixel(Index row) const {
-    const auto index = static_cast<unsigned>(row);  // 64-bit division is slow on a GPU.
-    const unsigned line = index / width;
-    return {line / height, static_cast<int>(line % height), static_cast<int>(index % width)};
-  }
-  LOCKSTEP_HD Index row(Index sample, int y, int x) const {
-    return (sample * height + y) * width + x;
-  }
-};
-
-struct Pooling {
-  Plane in;
-  Plane out;
-  Index channels;
-  int size;
-  int stride;
-  int padding;
-
-  Pooling(const PoolWindow& window, const Shape& input, const Shape& output)
-      : in(input),
-        out(output),
-        channels(input[3]),
-        size(static_cast<int>(window.size)),
-        stride(static_cast<int>(window.stride)),
-        padding(static_cast<int>(window.padding)) {}
-
-  /// The first window that covers input position `at`, along either axis.
-  LOCKSTEP_HD int first_window(int at) const {
-    return at + padding < size ? 0 : (at + padding - size) / stride + 1;
-  }
-};
+LOCKSTEP_HD int place_in(const Pooling& pool, int window_y, int window_x, int y, int x) {
+  return (y - pool.down.start(window_y)) * pool.across.size + x - pool.across.start(window_x);
+}
 
 template <class T>
 struct TakeLargest {
@@ -67,26 +30,17 @@ struct TakeLargest {
   template <int W>
   LOCKSTEP_HD void at(Index row, Index c) const {
     const Pixel out = pool.out.pixel(row);
-    const int top = out.y * pool.stride - pool.padding;
-    const int left = out.x * pool.stride - pool.padding;
-    auto best = device::generate<W>([](int) { return -INFINITY; });
-    device::Pack<W> winner{};
-    for (int i = top < 0 ? -top : 0; i < pool.size && top + i < pool.in.height; ++i) {
-      for (int j = left < 0 ? -left : 0; j < pool.size && left + j < pool.in.width; ++j) {
-        const auto value =
-            device::load<W>(x + pool.in.row(out.sample, top + i, left + j) * pool.channels + c);
-        const auto place = static_cast<float>(i * pool.size + j);
-        LOCKSTEP_SIMD
-        for (int k = 0; k < W; ++k) {
-          // A NaN wins and stays, so that it reaches the loss.
-          const bool wins = value[k] > best[k] || std::isnan(value[k]);
-          winner[k] = wins ? place : winner[k];
-          best[k] = wins ? value[k] : best[k];
-        }
+    const Span rows = pool.down.pixels_of(out.y);
+    const Span columns = pool.across.pixels_of(out.x);
+    auto largest = Largest<W>::of_none();
+    for (int i = rows.begin; i < rows.end; ++i) {
+      for (int j = columns.begin; j < columns.end; ++j) {
+        largest.offer(device::load<W>(x + pool.in.row(out.sample, i, j) * pool.channels + c),
+                      place_in(pool, out.y, out.x, i, j));
       }
     }
-    device::store(y + row * pool.channels + c, best);
-    device::store(winners + row * pool.channels + c, winner);
+    device::store(y + row * pool.channels + c, largest.value);
+    device::store(winners + row * pool.channels + c, largest.place);
   }
 };
 
@@ -101,18 +55,14 @@ struct CollectFromWindows {
   template <int W>
   LOCKSTEP_HD void at(Index row, Index c) const {
     const Pixel in = pool.in.pixel(row);
-    const int y = in.y + pool.padding;
-    const int x = in.x + pool.padding;
+    const Span rows = pool.down.windows_over(in.y);
+    const Span columns = pool.across.windows_over(in.x);
     device::Pack<W> sum{};
-    for (int i = pool.first_window(in.y); i < pool.out.height && i * pool.stride <= y; ++i) {
-      for (int j = pool.first_window(in.x); j < pool.out.width && j * pool.stride <= x; ++j) {
+    for (int i = rows.begin; i < rows.end; ++i) {
+      for (int j = columns.begin; j < columns.end; ++j) {
         const Index window = pool.out.row(in.sample, i, j) * pool.channels + c;
-        const auto place =
-            static_cast<float>((y - i * pool.stride) * pool.size + x - j * pool.stride);
-        const auto winner = device::load<W>(winners + window);
-        const auto gradient = device::load<W>(dy + window);
-        sum = sum +
-              device::generate<W>([&](int k) { return winner[k] == place ? gradient[k] : 0.0F; });
+        sum = sum + where_won(device::load<W>(dy + window), device::load<W>(winners + window),
+                              place_in(pool, i, j, in.y, in.x));
       }
     }
     device::store(dx + row * pool.channels + c, sum);
@@ -169,27 +119,36 @@ class MaxPool final : public Op {
   Pooling pool_;
 };
 
-Index window_count(Index length, const PoolWindow& window) {
-  const Index room =
-      length + 2 * window.padding - window.size + (window.ceil ? window.stride - 1 : 0);
-  if (room < 0) return 0;
-  const Index last = room / window.stride;
-  const bool starts_inside = last * window.stride < length + window.padding;
-  return starts_inside ? last + 1 : last;
+Value pool_once(Graph& graph, Value x, const Sweep& down, const Sweep& across) {
+  const Type in = graph.type(x);
+  const Pooling pool(down, across, in.shape[3]);
+  const Shape out = pool.output(graph.batch());
+  return graph.add(std::make_shared<MaxPool>(pool), {x}, {{in.dtype, out}, {DType::u8, out}})[0];
+}
+
+Value pool_squares(Graph& graph, Value x, const Sweep& down, const Sweep& across) {
+  require(down.fits() && across.fits() && down.size <= kLargestWindow, graph, "max_pool",
+          "a window of up to 256 that fits the images", {x});
+  if (down.size <= kLargestSquare) return pool_once(graph, x, down, across);
+  const Value lines = pool_once(graph, x, {down.length, down.length}, across);
+  return pool_once(graph, lines, down, {across.windows, across.windows});
 }
 
 }  // namespace
 
 Value max_pool(Graph& graph, Value x, const PoolWindow& window) {
-  const Type in = graph.type(x);
-  require(in.placement == Placement::sample && in.shape.size() == 4 &&
-              window.size <= kLargestWindow && 2 * window.padding <= window.size &&
-              window_count(in.shape[1], window) > 0 && window_count(in.shape[2], window) > 0,
-          graph, "max_pool", "NHWC samples and a window of up to 16 that fits them", {x});
-  const Shape out{in.shape[0], window_count(in.shape[1], window), window_count(in.shape[2], window),
-                  in.shape[3]};
-  return graph.add(std::make_shared<MaxPool>(Pooling(window, in.shape, out)), {x},
-                   {{in.dtype, out}, {DType::u8, out}})[0];
+  const Shape in = require_images(graph, "max_pool", x).shape;
+  return pool_squares(graph, x, Sweep::of(in[1], window), Sweep::of(in[2], window));
+}
+
+Value darknet_max_pool(Graph& graph, Value x, Index size, Index stride, Index total_padding) {
+  const Shape in = require_images(graph, "max_pool", x).shape;
+  const auto sweep = [&](Index length) {
+    const Index room = length + total_padding - size;
+    return Sweep::of(length, room < 0 || stride < 1 ? 0 : room / stride + 1,
+                     {size, stride, total_padding / 2});
+  };
+  return pool_squares(graph, x, sweep(in[1]), sweep(in[2]));
 }
 
 }  // namespace lockstep::graph

@@ -3,6 +3,8 @@
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
+#include "graph/ops/windows.hpp"
+
 namespace lockstep::graph {
 namespace {
 
@@ -94,10 +96,7 @@ Value mean(Graph& graph, Value x) {
 }
 
 Value global_average_pool(Graph& graph, Value x) {
-  const Type type = graph.type(x);
-  const Shape& shape = type.shape;
-  require(type.placement == Placement::sample && shape.size() == 4, graph, "global_average_pool",
-          "NHWC samples", {x});
+  const Shape shape = require_images(graph, "global_average_pool", x).shape;
   return emit(graph, Mean(shape[3], shape[1] * shape[2]), {x}, {DType::f32, {shape[0], shape[3]}});
 }
 

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/device/kernels/math.hpp"
+#include "lockstep/device/kernels/pack.hpp"
+#include "lockstep/graph/image_ops.hpp"
+
+#include "graph/ops/rectify.hpp"
+
+/// The activations' arithmetic, for their op and for the kernels that absorb it.
+namespace lockstep::graph {
+namespace formula {
+
+struct Relu {
+  LOCKSTEP_HD static float value(float x) { return rectify(x); }
+  LOCKSTEP_HD static float gradient(float dy, float x) { return rectify_gradient(dy, x); }
+};
+
+struct Leaky {
+  LOCKSTEP_HD static float value(float x) { return x > 0 ? x : 0.1F * x; }
+  LOCKSTEP_HD static float gradient(float dy, float x) { return x > 0 ? dy : 0.1F * dy; }
+};
+
+/// With n = e^x (e^x + 2), tanh(log(1 + e^x)) is n / (n + 2).
+struct Mish {
+  /// From here on, that quotient rounds to 1.
+  static constexpr float kSaturated = 20;
+
+  LOCKSTEP_HD static float value(float x) {
+    const float e = device::exp(x > kSaturated ? kSaturated : x);
+    const float n = e * (e + 2);
+    return x * (n / (n + 2));
+  }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    const float capped = x > kSaturated ? kSaturated : x;
+    const float e = device::exp(capped);
+    const float n = e * (e + 2);
+    const float inverse = 1 / (n + 2);
+    return dy * (fmaf(4 * capped, e * (e + 1) * inverse, n) * inverse);
+  }
+};
+
+struct HardSwish {
+  LOCKSTEP_HD static float value(float x) {
+    return x * device::clamp(fmaf(x, 1.0F / 6, 0.5F), 0, 1);
+  }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    const float upper = x < 3 ? dy * fmaf(x, 1.0F / 3, 0.5F) : dy;
+    return x > -3 ? upper : 0.0F;
+  }
+};
+
+struct HardSigmoid {
+  LOCKSTEP_HD static float value(float x) { return device::clamp(fmaf(x, 0.2F, 0.5F), 0, 1); }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    return fabsf(x) < 2.5F ? 0.2F * dy : 0.0F;
+  }
+};
+
+struct Sigmoid {
+  LOCKSTEP_HD static float value(float x) { return device::sigmoid(x); }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    // On the side where 1 - s does not cancel.
+    const float s = device::sigmoid(-fabsf(x));
+    return dy * (s * (1 - s));
+  }
+};
+
+struct Swish {
+  LOCKSTEP_HD static float value(float x) { return x * device::sigmoid(x); }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    const float s = device::sigmoid(x);
+    return dy * (s * fmaf(x, 1 - s, 1));
+  }
+};
+
+}  // namespace formula
+
+/// An activation that is chosen when the kernel runs. Without `Any` it is ReLU or none, so that
+/// ResNet's kernels keep no registers for the others.
+template <bool Any>
+struct Activator {
+  Activation kind;
+
+  template <int W>
+  LOCKSTEP_HD device::Pack<W> value(const device::Pack<W>& x) const {
+    return choose<false>(x, x);
+  }
+  /// The gradient at `x`, given that of the value. For ReLU and leaky, the value may stand for `x`.
+  template <int W>
+  LOCKSTEP_HD device::Pack<W> gradient(const device::Pack<W>& dy, const device::Pack<W>& x) const {
+    return choose<true>(dy, x);
+  }
+
+ private:
+  template <bool Backward, int W>
+  LOCKSTEP_HD device::Pack<W> choose(const device::Pack<W>& first, const device::Pack<W>& x) const {
+    if (kind == Activation::relu) return each<formula::Relu, Backward>(first, x);
+    if constexpr (Any) {
+      if (kind == Activation::leaky) return each<formula::Leaky, Backward>(first, x);
+      if (kind == Activation::mish) return each<formula::Mish, Backward>(first, x);
+      if (kind == Activation::hard_swish) return each<formula::HardSwish, Backward>(first, x);
+      if (kind == Activation::hard_sigmoid) return each<formula::HardSigmoid, Backward>(first, x);
+      if (kind == Activation::sigmoid) return each<formula::Sigmoid, Backward>(first, x);
+      if (kind == Activation::swish) return each<formula::Swish, Backward>(first, x);
+    }
+    return first;
+  }
+
+  /// A loop and not `generate`: GCC would not inline, and so not vectorise, a lambda this long.
+  template <class Formula, bool Backward, int W>
+  LOCKSTEP_HD static device::Pack<W> each(const device::Pack<W>& dy, const device::Pack<W>& x) {
+    device::Pack<W> result;
+    LOCKSTEP_SIMD
+    for (int k = 0; k < W; ++k) {
+      result[k] = Backward ? Formula::gradient(dy[k], x[k]) : Formula::value(x[k]);
+    }
+    return result;
+  }
+};
+
+/// Calls `visit` with the smaller Activator that has `kind`.
+template <class Visitor>
+void with_activator(Activation kind, const Visitor& visit) {
+  if (kind == Activation::linear || kind == Activation::relu) return visit(Activator<false>{kind});
+  visit(Activator<true>{kind});
+}
+
+/// What `op` applies, if it is an activation.
+std::optional<Activation> activation_of(const Op& op);
+
+}  // namespace lockstep::graph

@@ -1,0 +1,237 @@
+#include <cstdint>
+#include <cstring>
+
+#include "lockstep/device/kernels/copy.hpp"
+#include "lockstep/device/kernels/map.hpp"
+#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/op.hpp"
+
+// Ops that only move elements.
+namespace lockstep::graph {
+namespace {
+
+/// Equal runs of bytes, one in each row of two matrices.
+struct Runs {
+  const std::byte* from;
+  Index from_pitch;
+  std::byte* to;
+  Index to_pitch;
+  Index rows;
+  Index bytes;
+
+  /// Whether every run starts and ends at a multiple of `size`.
+  bool aligned(Index size) const {
+    const auto addresses =
+        reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
+    return (addresses | static_cast<std::uintptr_t>(from_pitch | to_pitch | bytes)) % size == 0;
+  }
+};
+
+template <int Bytes>
+struct CopyWords {
+  using Word = device::detail::Stored<std::uint8_t, Bytes>;
+  Runs runs;
+
+  LOCKSTEP_HD void operator()(Index i) const {
+    const auto words = static_cast<unsigned>(runs.bytes / Bytes);
+    const Index row = static_cast<unsigned>(i) / words;
+    const Index column = (i - row * words) * Bytes;
+    *reinterpret_cast<Word*>(runs.to + row * runs.to_pitch + column) =
+        *reinterpret_cast<const Word*>(runs.from + row * runs.from_pitch + column);
+  }
+};
+
+template <int Bytes>
+void copy_words(const device::Queue& queue, const Runs& runs) {
+  if constexpr (Bytes > 1) {
+    if (!runs.aligned(Bytes)) return copy_words<Bytes / 2>(queue, runs);
+  }
+  device::for_each(queue, runs.rows * runs.bytes / Bytes, CopyWords<Bytes>{runs});
+}
+
+void copy_runs(const device::Queue& queue, const Runs& runs) {
+  if (queue.kind != device::Queue::Kind::cpu) return copy_words<16>(queue, runs);
+  // nvcc does not see its use in the pragma.
+  [[maybe_unused]] const bool large = runs.rows * runs.bytes > 4 * device::kParallelWork;
+#pragma omp parallel for num_threads(queue.threads) if (large)
+  for (Index row = 0; row < runs.rows; ++row) {
+    std::memcpy(runs.to + row * runs.to_pitch, runs.from + row * runs.from_pitch, runs.bytes);
+  }
+}
+
+/// A run of one dimension of a tensor.
+struct Cut {
+  std::size_t axis;
+  Range range;
+};
+
+enum class Direction { into_part, into_whole };
+
+/// Copies between `part` and its place in `whole`.
+void copy_cut(Binder& on, const Operand& whole, const Cut& cut, const Operand& part,
+              Direction direction) {
+  const bool out = direction == Direction::into_part;
+  const auto* from = on.read<std::byte>(out ? whole : part);
+  auto* to = on.write<std::byte>(out ? part : whole);
+  if (on.tracing()) return;
+  auto step = static_cast<Index>(size_of(whole.dtype));
+  for (std::size_t i = cut.axis + 1; i < whole.shape.size(); ++i) step *= whole.shape[i];
+  const Index pitch = whole.shape[cut.axis] * step;
+  const Index bytes = cut.range.size() * step;
+  const Index rows = static_cast<Index>(part.bytes()) / bytes;
+  const Index start = cut.range.begin * step;
+  copy_runs(on.queue(), out ? Runs{from + start, pitch, to, bytes, rows, bytes}
+                            : Runs{from, bytes, to + start, pitch, rows, bytes});
+}
+
+class SliceGradient final : public Op {
+ public:
+  explicit SliceGradient(const Cut& cut) : cut_(cut) {}
+
+  std::string_view name() const override { return "slice.gradient"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand dy = lower[node.inputs[0]];
+    const Operand dx = lower[node.outputs[0]];
+    lower.launch("slice.gradient", [=, cut = cut_](Binder& on) {
+      device::fill_bytes(on.queue(), on.write(dx), std::byte{0}, dx.bytes());
+      copy_cut(on, dx, cut, dy, Direction::into_whole);
+    });
+  }
+
+ private:
+  Cut cut_;
+};
+
+class Slice final : public Op {
+ public:
+  explicit Slice(const Cut& cut) : cut_(cut) {}
+
+  std::string_view name() const override { return "slice"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand x = lower[node.inputs[0]];
+    const Operand y = lower[node.outputs[0]];
+    lower.launch("slice",
+                 [=, cut = cut_](Binder& on) { copy_cut(on, x, cut, y, Direction::into_part); });
+  }
+
+  void derive(Backward& backward) const override {
+    backward.of_input[0] = emit(backward.graph, SliceGradient(cut_), {backward.gradient},
+                                backward.graph.type(backward.node.inputs[0]));
+  }
+
+ private:
+  Cut cut_;
+};
+
+struct Concatenate final : Op {
+  std::string_view name() const override { return "concatenate"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    std::vector<Operand> parts;
+    parts.reserve(node.inputs.size());
+    for (const Value input : node.inputs) parts.push_back(lower[input]);
+    const Operand whole = lower[node.outputs[0]];
+    lower.launch("concatenate", [=](Binder& on) {
+      Cut cut{whole.shape.size() - 1, {}};
+      for (const Operand& part : parts) {
+        cut.range = {cut.range.end, cut.range.end + part.columns()};
+        copy_cut(on, whole, cut, part, Direction::into_whole);
+      }
+    });
+  }
+
+  void derive(Backward& backward) const override {
+    Range channels;
+    for (std::size_t i = 0; i < backward.of_input.size(); ++i) {
+      const Index width = backward.graph.type(backward.node.inputs[i]).shape.back();
+      channels = {channels.end, channels.end + width};
+      backward.of_input[i] = slice_channels(backward.graph, backward.gradient, channels);
+    }
+  }
+};
+
+class Copy final : public Op {
+ public:
+  explicit Copy(bool stops) : stops_(stops) {}
+
+  std::string_view name() const override { return stops_ ? "stop_gradient" : "reshape"; }
+  bool stops_gradient() const override { return stops_; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand x = lower[node.inputs[0]];
+    const Operand y = lower[node.outputs[0]];
+    lower.launch(std::string(name()), [=](Binder& on) {
+      device::copy_bytes(on.queue(), on.read(x), on.write(y), y.bytes());
+    });
+  }
+
+  void derive(Backward& backward) const override {
+    backward.of_input[0] = reshape(backward.graph, backward.gradient,
+                                   backward.graph.type(backward.node.inputs[0]).shape);
+  }
+
+ private:
+  bool stops_;
+};
+
+/// Whether every rank has all of this dimension.
+bool is_whole_along(const Type& type, std::size_t axis) {
+  return axis < type.shape.size() && (type.placement == Placement::replicated ||
+                                      (type.placement == Placement::sample && axis > 0));
+}
+
+Value slice(Graph& graph, Value x, const Cut& cut) {
+  Type type = graph.type(x);
+  require(is_whole_along(type, cut.axis) && cut.range.begin >= 0 && cut.range.size() > 0 &&
+              cut.range.end <= type.shape[cut.axis],
+          graph, "slice", fmt::format("a value that has {} to {}", cut.range.begin, cut.range.end),
+          {x});
+  if (cut.range.size() == type.shape[cut.axis]) return x;
+  type.shape[cut.axis] = cut.range.size();
+  return emit(graph, Slice(cut), {x}, type);
+}
+
+}  // namespace
+
+Value concatenate(Graph& graph, const std::vector<Value>& parts) {
+  require(!parts.empty(), graph, "concatenate", "a part", parts);
+  Type whole = graph.type(parts[0]);
+  require(is_whole_along(whole, whole.shape.size() - 1), graph, "concatenate",
+          "sample or replicated values with channels", parts);
+  if (parts.size() == 1) return parts[0];
+  Index channels = 0;
+  for (const Value part : parts) {
+    const Type type = graph.type(part);
+    whole.shape.back() = type.shape.empty() ? 0 : type.shape.back();
+    require(type == whole, graph, "concatenate", "types that differ in channels alone", parts);
+    channels += whole.shape.back();
+  }
+  whole.shape.back() = channels;
+  return emit(graph, Concatenate{}, parts, whole);
+}
+
+Value slice_channels(Graph& graph, Value x, Range channels) {
+  return slice(graph, x, {graph.type(x).shape.size() - 1, channels});
+}
+
+Value slice_rows(Graph& graph, Value x, Range rows) {
+  return slice(graph, x, {1, rows});
+}
+
+Value reshape(Graph& graph, Value x, Shape shape) {
+  const Type type = graph.type(x);
+  if (shape == type.shape) return x;
+  require(type.placement != Placement::lane && element_count(shape) == element_count(type.shape),
+          graph, "reshape", "a finished value with the elements of " + lockstep::to_string(shape),
+          {x});
+  return emit(graph, Copy(false), {x}, {type.dtype, std::move(shape), type.placement});
+}
+
+Value stop_gradient(Graph& graph, Value x) {
+  return emit(graph, Copy(true), {x}, graph.type(x));
+}
+
+}  // namespace lockstep::graph
