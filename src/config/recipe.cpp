@@ -25,6 +25,18 @@ T declared_as(const std::optional<T>& value, std::string_view name) {
   return *value;
 }
 
+/// Keys that say the same name one another in a ring.
+template <class Entry, class Entries>
+std::vector<Entry*> rivals_of(const Entry& entry, Entries& entries) {
+  std::vector<Entry*> rivals;
+  auto next = entries.find(entry.key.rival);
+  while (next != entries.end() && &next->second != &entry && rivals.size() < entries.size()) {
+    rivals.push_back(&next->second);
+    next = entries.find(next->second.key.rival);
+  }
+  return rivals;
+}
+
 }  // namespace
 
 Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Settings& overrides) {
@@ -40,10 +52,10 @@ Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Set
       throw BadInput("{}: {} is given again, after {}. Keep one of the two.", setting.origin,
                      setting.key, target->origin);
     }
-    const std::string& rival = target->key.rival;
-    if (has(rival) && origin(rival) != kDefault && !setting.value.is_null()) {
+    for (const Entry* rival : rivals_of(*target, entries_)) {
+      if (rival->value.is_null() || rival->origin == kDefault || setting.value.is_null()) continue;
       throw BadInput("{}: {} and {} ({}) say the same thing. Keep one of the two.", setting.origin,
-                     setting.key, rival, origin(rival));
+                     setting.key, rival->key.name, rival->origin);
     }
     assign(*target, setting);
   }
@@ -88,8 +100,8 @@ Recipe::Entry* Recipe::entry_for(const Setting& setting) {
 void Recipe::assign(Entry& entry, const Setting& setting) {
   entry.value = checked(entry.key, setting);
   entry.origin = setting.origin;
-  const auto rival = entries_.find(entry.key.rival);
-  if (rival != entries_.end() && !entry.value.is_null()) rival->second.value = {};
+  if (entry.value.is_null()) return;
+  for (Entry* rival : rivals_of(entry, entries_)) rival->value = {};
 }
 
 const Recipe::Entry& Recipe::entry(std::string_view name) const {

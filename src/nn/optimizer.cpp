@@ -46,7 +46,23 @@ std::vector<config::Key> optimizer_keys() {
           .at_least(0),
       number("optimizer.bias_lr_factor", "1", "Multiplies the rate of biases and of norms' shifts.")
           .at_least(0),
+      config::texts(
+          "optimizer.lr_factors", "[]",
+          "PREFIX=FACTOR multiplies the rate of tensors whose names start so. The longest "
+          "prefix counts."),
+      config::texts("optimizer.decays", "[]",
+                    "PREFIX=DECAY likewise, in place of any other decay."),
+      number("optimizer.clip_norm", "0", "Scale the gradient down to this norm; 0 for no limit.")
+          .at_least(0),
+      config::flag("optimizer.clip_each", "false", "Apply that limit to each tensor by itself."),
+      number("optimizer.clip_value", "0", "Clamp each element of the gradient; 0 for no limit.")
+          .at_least(0),
+      number("sparsity.strength", "0",
+             "Times its sign, this is added to the gradient of each batch-norm scale that `prune` "
+             "can rank.")
+          .at_least(0),
   };
+  std::ranges::move(Freezing::keys(), std::back_inserter(keys));
   std::ranges::move(compression_keys(), std::back_inserter(keys));
   return keys;
 }
@@ -72,11 +88,20 @@ OptimizerOptions optimizer_options(const config::Recipe& recipe) {
           .norm_decay = decay("optimizer.norm_decay"),
           .bias_decay = decay("optimizer.bias_decay"),
           .bias_lr_factor = recipe.number("optimizer.bias_lr_factor"),
+          .lr_factors = {recipe, "optimizer.lr_factors"},
+          .decays = {recipe, "optimizer.decays"},
+          .freezing = Freezing(recipe),
+          .clip_norm = recipe.number("optimizer.clip_norm"),
+          .clip_each = recipe.flag("optimizer.clip_each"),
+          .clip_value = recipe.number("optimizer.clip_value"),
+          .sparsity = recipe.number("sparsity.strength"),
           .compression = compression_of(recipe)};
 }
 
 Minimization minimize(graph::Graph& graph, graph::Value loss, graph::Value learning_rate,
                       const OptimizerOptions& options) {
+  options.lr_factors.check(graph.variables());
+  options.decays.check(graph.variables());
   const bool scaled = graph.variables().activation_dtype() == DType::f16;
   const graph::Value one = graph.constant(Tensor::from_floats({}, std::array{1.0F}));
   const graph::Value scale = scaled ? loss_scale(graph) : one;

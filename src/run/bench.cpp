@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lockstep/data/loader.hpp"
+#include "lockstep/nn/selection.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/session.hpp"
@@ -34,9 +35,12 @@ BenchReport bench(const Job& given, const BenchOptions& options) {
   const double rate = kRateShare * recipe.number("optimizer.lr");
 
   const Index steps = options.warmup + options.steps;
-  data::Loader loader(*feed, hardware.lanes.local_samples(), {0, dataset ? steps : 1},
+  // Past the frozen phase; and a resident batch is of the largest size.
+  Index first = nn::Freezing(recipe).end();
+  while (!dataset && task->size_at(first) != task->sizes() - 1) ++first;
+  data::Loader loader(*feed, hardware.lanes.local_samples(), {first, first + (dataset ? steps : 1)},
                       hardware.loader_threads());
-  if (!dataset) trainer->set_batch(loader.next());
+  if (!dataset) trainer->set_batch(first, loader.next());
 
   BenchReport report{.batch = hardware.lanes.batch(),
                      .lanes = hardware.lanes.count(),
@@ -49,7 +53,7 @@ BenchReport bench(const Job& given, const BenchOptions& options) {
   for (Index step = 0; step < steps; ++step) {
     const Stopwatch watch;
     const double waited_before = loader.seconds_waiting();
-    if (dataset) trainer->set_batch(loader.next());
+    if (dataset) trainer->set_batch(first + step, loader.next());
     report.loss = trainer->step(rate).loss;
     const double seconds = watch.seconds();
     const bool last = options.go_on && !options.go_on();

@@ -19,8 +19,7 @@ bool is_finite(const Tensor& tensor) {
 }
 
 bool is_state(const std::string& dataset) {
-  return dataset != "class_names" && !dataset.starts_with("train/") &&
-         !dataset.starts_with("eval/");
+  return dataset.starts_with(kModelPrefix) || dataset.starts_with("optimizer/");
 }
 
 }  // namespace

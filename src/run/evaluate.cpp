@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/io/files.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
+#include "run/per_class.hpp"
 #include "run/session.hpp"
 #include "run/stopwatch.hpp"
 #include "run/weights.hpp"
@@ -110,19 +112,19 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
   const auto task = tasks::make_task(recipe, {classes, &dataset});
   task->check_evaluation();
 
-  const auto trainer = make_trainer(job, recipe, *task, hardware, /*evaluate_only=*/true);
+  const auto trainer = make_trainer(job, recipe, *task, hardware, Use::evaluation);
   if (trained) {
     std::erase_if(checkpoint.state,
                   [](const auto& entry) { return !entry.first.starts_with("model/"); });
     broadcast(world, checkpoint.state);
-    trainer->restore(checkpoint.state);
+    trainer->restore(std::move(checkpoint.state));
   } else {
     load_weights(job, recipe.text("model.weights"), *trainer);
   }
 
   const Phase phase("evaluating");
   const Stopwatch watch;
-  const tasks::Metrics metrics = trainer->evaluate();
+  const Evaluation evaluation = trainer->evaluate();
   JobRecord record = describe_job(job, hardware, dataset);
   record.status = Status::done;
   record.timing = gather_timing(world, {{"eval", watch.seconds()}});
@@ -131,9 +133,16 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
                     .exact = checkpoint.history.exact && hardware.exact,
                     .fingerprint = fingerprint(trainer->state()),
                     .recipe = recipe.yaml()};
-    history.eval.append(history.step, metrics);
-    job.log->info("step {}  {}  fingerprint {}", history.step, to_string(metrics),
+    history.eval.append(history.step, evaluation.metrics);
+    history.per_class = evaluation.details.per_class;
+    log_per_class(*job.log, history.per_class, dataset.class_names());
+    job.log->info("step {}  {}  fingerprint {}", history.step, to_string(evaluation.metrics),
                   history.fingerprint);
+    for (const auto& [name, text] : evaluation.details.files) {
+      const fs::path file = fs::path(out).replace_extension(name);
+      io::write_file(file, text);
+      job.log->info("Wrote {}.", file.string());
+    }
     encode_results("evaluation", history, record).save(out);
   });
 }

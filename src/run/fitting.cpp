@@ -1,13 +1,28 @@
 #include "lockstep/run/fitting.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/nn/average.hpp"
+#include "lockstep/run/averaging.hpp"
 #include "lockstep/run/words.hpp"
 
 namespace lockstep::run {
 namespace {
+
+constexpr std::array kShares{0.2, 0.4, 0.6, 0.8, 1.0};
+
+tasks::StepKind largest_step(const ModelRequest& request) {
+  return {request.task->sizes() - 1, nn::Freezing(*request.recipe).lasts_forever()};
+}
+
+tasks::TrainingGraph build_step(const FittedModel& model, const ModelRequest& request,
+                                const tasks::StepKind& kind) {
+  return tasks::training_graph(*request.task, *model.variables, request.lanes,
+                               nn::optimizer_options(*request.recipe), kind);
+}
 
 /// As it is with all the memory that it wants.
 FittedModel build(const ModelRequest& request) {
@@ -16,10 +31,23 @@ FittedModel build(const ModelRequest& request) {
   FittedModel model{std::move(variables), std::move(predictions)};
   ModelSize& size = model.size;
   size.evaluation_bytes = measure(model.predictions, *request.device).arena_bytes;
-  if (request.lanes) {
-    model.step = tasks::training_graph(*request.task, *model.variables, *request.lanes,
-                                       nn::optimizer_options(*request.recipe));
-    size.step = size.plain_step = measure(model.step->graph, *request.device);
+  const tasks::StepKind largest = largest_step(request);
+  if (request.use == Use::training) {
+    tasks::TrainingGraph step = build_step(model, request, largest);
+    size.step = size.plain_step = measure(step.graph, *request.device);
+    model.terms = step.terms;
+    model.steps.emplace(largest, std::move(step.graph));
+  }
+  if (request.use == Use::calibration ||
+      (request.use == Use::training && request.recipe->integer("precise_bn.batches") > 0)) {
+    model.calibration = tasks::calibration_graph(*request.task, *model.variables, request.lanes,
+                                                 nn::Freezing(*request.recipe),
+                                                 {calibration_size(*request.task), largest.frozen});
+    size.calibration_bytes = measure(*model.calibration, *request.device).arena_bytes;
+  }
+  if (request.use == Use::training && Averaging(*request.recipe).enabled()) {
+    graph::Graph declaring(*model.variables, request.lanes, graph::Phase::training);
+    nn::blend_average(declaring);
   }
   size.state_bytes = model.variables->bytes();
   for (const graph::Variable& variable : model.variables->all()) {
@@ -28,26 +56,45 @@ FittedModel build(const ModelRequest& request) {
   return model;
 }
 
+graph::Graph recomputed(graph::Graph graph, const graph::Recomputation& how) {
+  recompute(graph, graph.outputs().at("loss"), how);
+  return graph;
+}
+
 /// Tries more and more recomputation; keeps the first that fits, or else the smallest.
 void shrink_step(FittedModel& model, device::Device& device, std::size_t arena_limit) {
-  if (!model.step || model.size.step.arena_bytes <= arena_limit) return;
-  const graph::Graph plain = model.step->graph;
-  for (const double share : {0.2, 0.4, 0.6, 0.8, 1.0}) {
+  if (model.steps.empty() || model.size.step.arena_bytes <= arena_limit) return;
+  graph::Graph& best = model.steps.begin()->second;
+  const graph::Graph plain = best;
+  for (const double share : kShares) {
     for (const double segments : {48, 32, 24, 16, 12, 8, 4}) {
-      graph::Graph graph = plain;
-      recompute(graph, graph.outputs().at("loss"), {share, 1 / segments});
+      const graph::Recomputation how{share, 1 / segments};
+      graph::Graph graph = recomputed(plain, how);
       const graph::Footprint footprint = measure(graph, device);
       if (footprint.arena_bytes >= model.size.step.arena_bytes) continue;
-      model.step->graph = std::move(graph);
+      best = std::move(graph);
       model.size.step = footprint;
+      model.recomputation = how;
       if (footprint.arena_bytes <= arena_limit) return;
     }
   }
 }
 
+/// `plain`, with as little of the largest step's recomputation as keeps it in that step's memory.
+graph::Graph within_largest(const graph::Graph& plain, const FittedModel& model,
+                            device::Device& device) {
+  if (!model.recomputation) return plain;
+  graph::Graph graph = plain;
+  for (const double share : kShares) {
+    if (measure(graph, device).arena_bytes <= model.size.arena_bytes()) break;
+    graph = recomputed(plain, {share, model.recomputation->segment_share});
+  }
+  return graph;
+}
+
 /// Takes a chunk in more and more passes. It need never be the larger user of the arena.
 void shrink_evaluation(FittedModel& model, const ModelRequest& request, std::size_t arena_limit) {
-  if (model.step) arena_limit = std::min(arena_limit, model.size.step.arena_bytes);
+  if (!model.steps.empty()) arena_limit = std::min(arena_limit, model.size.step.arena_bytes);
   for (Index passes = 2;
        passes <= request.task->chunk().lanes && model.size.evaluation_bytes > arena_limit;
        passes *= 2) {
@@ -65,14 +112,14 @@ bool shrink(FittedModel& model, const ModelRequest& request, std::size_t limit) 
 
 /// For rank 0, which holds as many lanes as any.
 bool would_fit(ModelRequest request, Index batch, int ranks, std::size_t limit) {
-  request.lanes = request.lanes->ordered() ? comm::Lanes(batch, request.lanes->count(), ranks)
-                                           : comm::Lanes::one_per_rank(batch, ranks, 0);
+  request.lanes = request.lanes.ordered() ? comm::Lanes(batch, request.lanes.count(), ranks)
+                                          : comm::Lanes::one_per_rank(batch, ranks, 0);
   FittedModel model = build(request);
   return shrink(model, request, limit);
 }
 
 std::optional<int> ranks_that_fit(const ModelRequest& request, std::size_t limit) {
-  const comm::Lanes& lanes = *request.lanes;
+  const comm::Lanes& lanes = request.lanes;
   const Index parts = lanes.ordered() ? lanes.count() : lanes.batch();
   for (int ranks = lanes.ranks() + 1; ranks <= parts; ++ranks) {
     if (parts % ranks == 0 && would_fit(request, lanes.batch(), ranks, limit)) return ranks;
@@ -81,7 +128,7 @@ std::optional<int> ranks_that_fit(const ModelRequest& request, std::size_t limit
 }
 
 std::optional<Index> batch_that_fits(const ModelRequest& request, std::size_t limit) {
-  const comm::Lanes& lanes = *request.lanes;
+  const comm::Lanes& lanes = request.lanes;
   for (Index samples = lanes.samples_per_lane() / 2; samples * lanes.count() > 1; samples /= 2) {
     const Index batch = samples * lanes.count();
     if (would_fit(request, batch, lanes.ranks(), limit)) return batch;
@@ -90,8 +137,9 @@ std::optional<Index> batch_that_fits(const ModelRequest& request, std::size_t li
 }
 
 std::string remedy(const ModelRequest& request, std::size_t limit) {
-  const auto ranks = request.lanes ? ranks_that_fit(request, limit) : std::nullopt;
-  const auto batch = request.lanes ? batch_that_fits(request, limit) : std::nullopt;
+  const bool batched = request.use != Use::evaluation;
+  const auto ranks = batched ? ranks_that_fit(request, limit) : std::nullopt;
+  const auto batch = batched ? batch_that_fits(request, limit) : std::nullopt;
   std::string ways;
   if (ranks) ways = fmt::format("on {} ranks, to the same result", *ranks);
   if (batch) ways += fmt::format("{}with --set batch={}", ranks ? ", or " : "", *batch);
@@ -121,6 +169,19 @@ FittedModel fit_model(const ModelRequest& request) {
       mebibytes(limit), std::ceil(mebibytes(size.total_bytes())),
       size.recomputes() ? ", even with recomputation" : "", mebibytes(size.state_bytes),
       mebibytes(size.arena_bytes()), remedy(request, limit));
+}
+
+void add_other_steps(FittedModel& model, const ModelRequest& request) {
+  if (model.steps.empty()) return;
+  const nn::Freezing freezing(*request.recipe);
+  for (Index size = 0; size < request.task->sizes(); ++size) {
+    for (const bool frozen : {freezing.lasts_at(0), freezing.lasts_forever()}) {
+      const tasks::StepKind kind{size, frozen};
+      if (model.steps.contains(kind)) continue;
+      model.steps.emplace(
+          kind, within_largest(build_step(model, request, kind).graph, model, *request.device));
+    }
+  }
 }
 
 }  // namespace lockstep::run

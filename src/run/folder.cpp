@@ -114,15 +114,16 @@ void RunFolder::set_aside_earlier_run() {
   while (fs::exists(aside())) ++number;
 
   // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
-  const std::array<fs::path, 9> names = {kLogFile,
-                                         kRecipeFile,
-                                         "report.html",
-                                         kResultsFile,
-                                         variant(kBestFile, "previous"),
-                                         kBestFile,
-                                         variant(kCheckpointFile, "damaged"),
-                                         variant(kCheckpointFile, "previous"),
-                                         kCheckpointFile};
+  const std::array<fs::path, 10> names = {kLogFile,
+                                          kRecipeFile,
+                                          "report.html",
+                                          "detections.json",
+                                          kResultsFile,
+                                          variant(kBestFile, "previous"),
+                                          kBestFile,
+                                          variant(kCheckpointFile, "damaged"),
+                                          variant(kCheckpointFile, "previous"),
+                                          kCheckpointFile};
   for (const fs::path& name : names) {
     if (!fs::exists(path_ / name)) continue;
     fs::create_directory(aside());
@@ -160,12 +161,23 @@ void RunFolder::record_step(Index step, const Table::Row& figures) {
   run_.history.train.append(step, figures);
 }
 
-bool RunFolder::record_evaluation(const Table::Row& metrics, double score) {
+bool RunFolder::record_evaluation(const Table::Row& metrics, double score,
+                                  const tasks::Details& details) {
+  for (const auto& [name, text] : details.files) {
+    require_claim();
+    io::write_file(path_ / name, text);
+  }
   const std::scoped_lock lock(mutex_);
+  run_.history.per_class = details.per_class;
   run_.history.eval.append(run_.history.step, metrics);
   if (run_.best_score && score <= *run_.best_score) return false;
   run_.best_score = score;
   return true;
+}
+
+void RunFolder::record_sparsity(const Table::Row& spread) {
+  const std::scoped_lock lock(mutex_);
+  run_.history.sparsity.append(run_.history.step, spread);
 }
 
 void RunFolder::record_timing(Timing timing) {

@@ -11,6 +11,7 @@
 #include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/log.hpp"
 #include "lockstep/run/results.hpp"
+#include "lockstep/tasks/evaluator.hpp"
 
 #include "run/claim.hpp"
 
@@ -41,8 +42,10 @@ class RunFolder {
   /// The last that was recorded.
   Index step() const { return run_.history.step; }
   void record_step(Index step, const Table::Row& figures);
-  /// Returns whether this is the best evaluation so far.
-  bool record_evaluation(const Table::Row& metrics, double score);
+  /// Writes the details' files too. Returns whether this is the best evaluation so far.
+  bool record_evaluation(const Table::Row& metrics, double score,
+                         const tasks::Details& details = {});
+  void record_sparsity(const Table::Row& spread);
   void record_timing(Timing timing);
 
   /// Starts to write `state`, which is that after the last recorded step, to the file `name`. Files

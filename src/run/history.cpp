@@ -54,10 +54,12 @@ void History::write(io::Hdf5Writer& file, const std::string& content) const {
   file.set_attribute("/", "recipe", recipe);
   train.write(file, "train");
   eval.write(file, "eval");
+  for (const auto& [metric, values] : per_class) file.write("per_class/" + metric, values);
+  if (!sparsity.steps.empty()) sparsity.write(file, "sparsity");
 }
 
 History History::read(const io::Hdf5Reader& file) {
-  return {
+  History history{
       .step = file.attribute<Index>("/", "step"),
       .exact = file.attribute<bool>("/", "exact"),
       .fingerprint = file.attribute<std::string>("/", "fingerprint"),
@@ -65,6 +67,11 @@ History History::read(const io::Hdf5Reader& file) {
       .train = Table::read(file, "train"),
       .eval = Table::read(file, "eval"),
   };
+  for (const std::string& metric : file.datasets("per_class")) {
+    history.per_class[metric] = file.read_array<double>("per_class/" + metric);
+  }
+  if (!file.datasets("sparsity").empty()) history.sparsity = Table::read(file, "sparsity");
+  return history;
 }
 
 io::Hdf5Reader open_run_file(const std::filesystem::path& path) {

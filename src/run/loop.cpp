@@ -5,7 +5,9 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/data/loader.hpp"
 #include "lockstep/run/process.hpp"
+#include "lockstep/run/scale_spread.hpp"
 
+#include "run/per_class.hpp"
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
@@ -61,7 +63,11 @@ Ending Loop::advance(std::optional<Index> stop_after) {
       evaluate();
     } else {
       train_step(loader);
-      if (schedule.saves_after(at_.step)) save();
+      if (at_.step == schedule.steps()) end_training();
+      if (schedule.saves_after(at_.step)) {
+        record_sparsity();
+        save();
+      }
     }
   }
   return Ending::finished;
@@ -81,7 +87,7 @@ void Loop::train_step(data::Loader& loader) {
   Stopwatch watch;
   const NamedTensors& batch = next_batch(loader, step);
   const double waiting = watch.lap();
-  parts_.trainer->set_batch(batch);
+  parts_.trainer->set_batch(at_.step, batch);
   const StepResult result = parts_.trainer->step(rate);
   const double working = watch.lap();
   require_finite(result, step);
@@ -101,16 +107,35 @@ void Loop::train_step(data::Loader& loader) {
   progress_.show(*log_);
 }
 
+// Before the last step is saved, so that a job killed meanwhile does it again.
+void Loop::end_training() {
+  parts_.trainer->end_training();
+  const Index batches = parts_.recipe->integer("precise_bn.batches");
+  if (batches > 0) log_->info("Recomputing the batch norms' statistics over {} batches.", batches);
+  parts_.trainer->calibrate(*parts_.feed, at_.step, batches);
+}
+
+void Loop::record_sparsity() {
+  if (parts_.folder == nullptr || parts_.recipe->number("sparsity.strength") == 0) return;
+  const Table::Row spread = scale_spread(parts_.trainer->values_of(parts_.task->sparse_scales()));
+  parts_.folder->record_sparsity(spread);
+  log_->info("step {}  {}", at_.step, describe_spread(spread));
+}
+
 void Loop::evaluate() {
   log_->info("Evaluating step {}.", at_.step);
   const Stopwatch watch;
   parts_.mlperf->start_evaluation(at_.step);
-  const tasks::Metrics metrics = evaluate_until_stopped();
+  const Evaluation evaluation = evaluate_until_stopped();
+  const tasks::Metrics& metrics = evaluation.metrics;
   const double score = parts_.task->score(metrics);
   parts_.mlperf->end_evaluation(at_.step, score);
   do_on_root(*world_, [&] {
-    const bool best = parts_.folder->record_evaluation(metrics, score);
+    const bool best = parts_.folder->record_evaluation(metrics, score, evaluation.details);
     if (best) parts_.folder->save(kBestFile, parts_.trainer->state());
+    if (at_.step == parts_.schedule->steps()) {
+      log_per_class(*log_, evaluation.details.per_class, parts_.dataset->class_names());
+    }
     log_->info("step {}  {}{}", at_.step, to_string(metrics), best ? "  (best so far)" : "");
   });
   at_.evaluated = true;
@@ -123,13 +148,13 @@ void Loop::evaluate() {
 }
 
 // An evaluation may outlast the scheduler's warning, and the step before it has been saved.
-tasks::Metrics Loop::evaluate_until_stopped() {
+Evaluation Loop::evaluate_until_stopped() {
   world_->on_poll([] {
     if (stop_requested()) throw Error(ExitCode::run_again, "an evaluation was broken off");
   });
-  tasks::Metrics metrics = parts_.trainer->evaluate();
+  Evaluation evaluation = parts_.trainer->evaluate();
   world_->on_poll(nullptr);
-  return metrics;
+  return evaluation;
 }
 
 void Loop::save() {

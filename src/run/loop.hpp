@@ -40,6 +40,8 @@ class Loop {
  public:
   struct Parts {
     const Job* job;
+    const config::Recipe* recipe;
+    const data::Dataset* dataset;
     const Hardware* hardware;
     const Schedule* schedule;
     const tasks::Task* task;
@@ -62,8 +64,10 @@ class Loop {
   Ending advance(std::optional<Index> stop_after);
   std::optional<Ending> request_to_stop(bool before_evaluation);
   void train_step(data::Loader& loader);
+  void end_training();
+  void record_sparsity();
   void evaluate();
-  tasks::Metrics evaluate_until_stopped();
+  Evaluation evaluate_until_stopped();
   void save();
   void share_timing();
 

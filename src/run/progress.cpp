@@ -8,6 +8,8 @@ namespace {
 
 /// Rates are means over about this long, so that they follow a machine whose load changes.
 constexpr double kMemorySeconds = 30;
+/// Enough to have met several input sizes.
+constexpr Index kForecastSteps = 20;
 /// A step is a forward pass and two backward products of the same size.
 constexpr double kForwardShare = 1.0 / 3;
 
@@ -21,6 +23,7 @@ Progress::Progress(const Schedule& schedule, Index batch, Index evaluation_image
 void Progress::stepped(Index step, const StepResult& result, double seconds, double waiting) {
   step_ = step;
   last_ = result;
+  seconds_seen_ += seconds;
   // The first step pays for warming up, so the second replaces it altogether.
   const auto samples = static_cast<double>(std::max<Index>(1, steps_seen_++));
   const double weight = std::clamp(step_seconds_ / kMemorySeconds, 1 / samples, 1.0);
@@ -44,7 +47,12 @@ std::string Progress::text() const {
                      clock_time(seconds_left()));
 }
 
-void Progress::show(Log& log) const {
+void Progress::show(Log& log) {
+  if (!forecast_ && steps_seen_ > 1 &&
+      (steps_seen_ == kForecastSteps || seconds_seen_ > kMemorySeconds)) {
+    forecast_ = true;
+    log.info("Expected time: {}, at {:.3g} s a step.", clock_time(seconds_left()), step_seconds_);
+  }
   std::string detail = fmt::format("  lr {:.3g}", schedule_->learning_rate(step_));
   if (last_.terms.size() > 1) {
     for (const auto& [name, value] : last_.terms) detail += fmt::format("  {} {:.3f}", name, value);

@@ -21,7 +21,8 @@ class Progress {
 
   double seconds_left() const;
   std::string text() const;
-  void show(Log& log) const;
+  /// Also says, once and early, how long the job will take.
+  void show(Log& log);
 
  private:
   const Schedule* schedule_;
@@ -30,6 +31,8 @@ class Progress {
 
   Index step_ = 0;
   Index steps_seen_ = 0;
+  double seconds_seen_ = 0;
+  bool forecast_ = false;
   StepResult last_;
   double step_seconds_ = 0;
   double waiting_seconds_ = 0;

@@ -17,8 +17,8 @@ std::string indented(const std::vector<std::string>& lines) {
 
 /// Whether a difference reaches the weights through the learning rate or not at all.
 bool is_of_the_schedule(const std::string& difference) {
-  constexpr std::array kKeys = {"steps:",  "epochs:",       "checkpoint_every:", "eval_every:",
-                                "target:", "optimizer.lr:", "schedule."};
+  constexpr std::array kKeys = {"steps:",  "epochs:",       "checkpoint_every", "eval_every",
+                                "target:", "optimizer.lr:", "schedule.",        "tuned_for."};
   return std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
 }
 
@@ -60,7 +60,9 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
   }
   log.info("Accepting changes after step {}:{}", history.step, indented(changes));
   const bool only_schedule = std::ranges::all_of(changes, is_of_the_schedule);
-  if (!only_schedule || !had_the_same_rates(history.train, *job.schedule)) {
+  // Precise BN overwrites the running statistics where training ends.
+  const bool calibrates = job.recipe->integer("precise_bn.batches") > 0;
+  if (!only_schedule || calibrates || !had_the_same_rates(history.train, *job.schedule)) {
     log.warn("The run is not exact: the new recipe alone would not give these weights.");
     history.exact = false;
   }

@@ -45,12 +45,11 @@ tasks::Problem problem_for(const config::Recipe& recipe,
 }
 
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
-                                      const tasks::Task& task, const Hardware& hardware,
-                                      bool evaluate_only) {
+                                      const tasks::Task& task, const Hardware& hardware, Use use) {
   const Phase phase("planning the model");
   const TrainerOptions options{.seed = static_cast<std::uint64_t>(recipe.integer("seed")),
                                .precision = hardware.precision,
-                               .evaluate_only = evaluate_only,
+                               .use = use,
                                .threads = hardware.loader_threads(),
                                .memory_limit = job.memory_limit,
                                .stand_in = job.stand_in};
@@ -75,6 +74,7 @@ Timing gather_timing(comm::World& world, const std::map<std::string, double>& se
 
 JobRecord describe_job(const Job& job, const Hardware& hardware, const data::Dataset& dataset) {
   JobRecord record{.provenance = provenance(job, hardware)};
+  record.class_names = dataset.class_names();
   record.provenance["dataset"] = dataset.path().string();
   record.provenance["dataset_hash"] = dataset.hash();
   return record;

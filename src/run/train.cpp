@@ -4,6 +4,7 @@
 #include "lockstep/run/process.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
+#include "run/advice.hpp"
 #include "run/loop.hpp"
 #include "run/resume.hpp"
 #include "run/weights.hpp"
@@ -67,8 +68,8 @@ class Training {
     try {
       begin(start);
       StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
-      Loop loop({job_, &hardware_, &schedule_, task_.get(), feed_.get(), trainer.get(),
-                 folder_.get(), &timer, &mlperf_},
+      Loop loop({job_, &recipe_, &dataset_, &hardware_, &schedule_, task_.get(), feed_.get(),
+                 trainer.get(), folder_.get(), &timer, &mlperf_},
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);
@@ -124,7 +125,7 @@ class Training {
       NamedTensors state = std::exchange(origin_.state, {});
       broadcast(*job_->world, state);
       try {
-        trainer.restore(state);
+        trainer.restore(std::move(state));
       } catch (const BadInput& error) {
         throw BadInput(
             "The checkpoint in {} does not fit this recipe and dataset: {}\nAdd --restart "
@@ -143,13 +144,15 @@ class Training {
       mlperf_.start_run({&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step});
       folder_->begin(std::move(origin_), std::move(record), options_->restart);
     });
-    if (recipe_.text("schedule.kind") != "step" &&
-        !recipe_.integers("schedule.milestones").empty()) {
-      log().warn("schedule.milestones has no effect unless schedule.kind is step.");
-    }
     log().info("Training {} on {} images of {} classes: {}, {} to an epoch.", name(),
                dataset_.split("train").size(), dataset_.class_names().size(),
                counted(schedule_.steps(), "step"), schedule_.steps_per_epoch());
+    for (const std::string& note : task_->notes()) log().info("{}", note);
+    const Index images = dataset_.split("train").size();
+    log().info("{}", explain_schedule(recipe_, schedule_, images));
+    for (const std::string& doubt : schedule_doubts(recipe_, schedule_, images)) {
+      log().warn("{}", doubt);
+    }
     if (start.resumes) log().info("Resuming after step {}.", start.position.step);
   }
 

@@ -1,11 +1,15 @@
 #include "lockstep/run/trainer.hpp"
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 
 #include "lockstep/run/fitting.hpp"
-#include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/pretrained.hpp"
+
+#include "run/averaged_model.hpp"
+#include "run/calibration.hpp"
 
 namespace lockstep::run {
 
@@ -13,6 +17,8 @@ struct Trainer::Parts {
   const tasks::Task* task;
   comm::World* world;
   TrainerOptions options;
+  comm::Lanes lanes;
+  nn::Freezing freezing;
   graph::Arena arena;
   std::unique_ptr<graph::Variables> variables;
   ModelSize size;
@@ -20,47 +26,69 @@ struct Trainer::Parts {
   std::unique_ptr<comm::Transport> transport;
   std::unique_ptr<comm::Meter> meter;
   std::unique_ptr<graph::State> state;
-  std::unique_ptr<graph::Plan> training;
+  std::map<tasks::StepKind, std::unique_ptr<graph::Plan>> training;
   std::vector<std::string> terms;
+  std::unique_ptr<graph::Plan> calibration;
   std::unique_ptr<graph::Plan> predictions;
+  std::unique_ptr<AveragedModel> average;
   std::optional<nn::UnsentGradients> unsent;
+  /// That of the batch last set.
+  Index step = 0;
+
+  std::unique_ptr<graph::Plan> plan(graph::Graph graph, comm::Transport* through) {
+    return std::make_unique<graph::Plan>(std::move(graph), *state, arena, through);
+  }
 
   graph::Plan& training_plan() const {
-    if (!training) throw Failure("this model was set up for evaluation only");
-    return *training;
+    if (training.empty()) throw Failure("this model was not set up for training");
+    return *training.at({task->size_at(step), freezing.lasts_at(step)});
+  }
+
+  /// Calls `work` with the model that the user sees in the place of the one in training.
+  template <class Work>
+  void with_shown_model(const Work& work) const {
+    if (average) average->swap_if_shown();
+    work();
+    if (average) average->swap_if_shown();
   }
 };
 
 Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::World& world,
                  device::Device& device, const comm::Lanes& lanes, const TrainerOptions& options)
-    : parts_(std::make_unique<Parts>(Parts{&task, &world, options, graph::Arena(device)})) {
+    : parts_(std::make_unique<Parts>(
+          Parts{&task, &world, options, lanes, nn::Freezing(recipe), graph::Arena(device)})) {
   Parts& parts = *parts_;
   const auto limit = [&] {
     return options.memory_limit.value_or(device.free_bytes(world.local_size()));
   };
-  auto [variables, predictions, step, size] =
-      fit_model({&recipe, &task, &device, options.precision,
-                 options.evaluate_only ? std::nullopt : std::optional(lanes), limit});
+  const ModelRequest request{&recipe, &task, &device, options.precision, options.use, lanes, limit};
+  FittedModel model = fit_model(request);
+  add_other_steps(model, request);
   // No rank takes memory before the others have seen what is free.
   world.barrier();
-  parts.variables = std::move(variables);
-  parts.size = size;
-  if (step) {
-    parts.terms = step->terms;
+  parts.variables = std::move(model.variables);
+  parts.size = model.size;
+  parts.terms = model.terms;
+  if (options.use != Use::evaluation) {
     if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
     parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
                               lanes.rank(), lanes.ranks());
   }
   parts.state = std::make_unique<graph::State>(device, *parts.variables, options.seed);
-  if (step) {
-    parts.training = std::make_unique<graph::Plan>(std::move(step->graph), *parts.state,
-                                                   parts.arena, parts.meter.get());
-    parts.unsent.emplace(*parts.variables, *parts.state, device, lanes);
+  // All now: a job that lacks memory then fails before it trains, and the arena never moves.
+  for (auto& [kind, graph] : model.steps) {
+    parts.training[kind] = parts.plan(std::move(graph), parts.meter.get());
   }
-  // Now, so that a job that cannot evaluate for lack of memory fails before it trains.
-  parts.predictions =
-      std::make_unique<graph::Plan>(std::move(predictions), *parts.state, parts.arena, nullptr);
+  if (model.calibration) {
+    parts.calibration = parts.plan(std::move(*model.calibration), parts.meter.get());
+  }
+  parts.predictions = parts.plan(std::move(model.predictions), nullptr);
   parts.arena.address();
+  if (options.use != Use::training) return;
+  parts.unsent.emplace(*parts.variables, *parts.state, device, lanes);
+  if (const Averaging rule(recipe); rule.enabled()) {
+    parts.average = std::make_unique<AveragedModel>(rule, *parts.variables, *parts.state, device);
+  }
 }
 
 Trainer::~Trainer() = default;
@@ -73,8 +101,10 @@ comm::ChannelUsage Trainer::usage() const {
   return parts_->meter ? parts_->meter->usage() : comm::ChannelUsage{};
 }
 
-void Trainer::set_batch(const NamedTensors& batch) {
+void Trainer::set_batch(Index step, const NamedTensors& batch) {
+  parts_->step = step;
   tasks::set_inputs(parts_->training_plan(), batch);
+  tasks::set_step(parts_->training_plan(), step);
 }
 
 StepResult Trainer::step(double learning_rate) {
@@ -87,20 +117,54 @@ StepResult Trainer::step(double learning_rate) {
     result.terms.emplace_back(term, scalar("loss/" + term));
   }
   result.skipped = parts_->options.precision == DType::f16 && scalar("skipped") != 0;
+  if (parts_->average) parts_->average->after_step(parts_->step + 1);
   return result;
 }
 
-tasks::Metrics Trainer::evaluate() {
+void Trainer::end_training() {
+  if (parts_->average) parts_->average->show_from_now();
+}
+
+void Trainer::calibrate(const data::Feed& feed, Index first_step, Index batches) {
+  Parts& parts = *parts_;
+  if (batches == 0) return;
+  if (!parts.calibration) throw Failure("this model was not set up for calibration");
+  std::vector<Index> steps;
+  for (Index step = first_step; std::ssize(steps) < batches; ++step) {
+    if (parts.task->size_at(step) == calibration_size(*parts.task)) steps.push_back(step);
+  }
+  parts.with_shown_model([&] {
+    run::calibrate({parts.calibration.get(), parts.variables.get(), parts.state.get(), &feed,
+                    parts.lanes.local_samples(), parts.options.threads},
+                   steps);
+  });
+}
+
+Evaluation Trainer::evaluate() {
   Parts& parts = *parts_;
   tasks::Evaluator evaluator(*parts.world,
                              {parts.variables.get(), parts.state.get(), &parts.arena,
                               parts.predictions.get(), parts.task->chunk()},
                              parts.options.threads);
-  return parts_->task->evaluate(evaluator);
+  tasks::Metrics metrics;
+  parts.with_shown_model([&] { metrics = parts.task->evaluate(evaluator); });
+  return {std::move(metrics), std::move(evaluator.details())};
+}
+
+std::vector<float> Trainer::values_of(const std::vector<std::string>& names) const {
+  std::vector<float> values;
+  for (const graph::Variable& variable : parts_->variables->all()) {
+    if (std::ranges::find(names, variable.name) == names.end()) continue;
+    const Tensor tensor = parts_->state->read(graph::Variables::bank_of(variable), variable);
+    std::ranges::copy(tensor.as<float>(), std::back_inserter(values));
+  }
+  return values;
 }
 
 NamedTensors Trainer::state() {
-  return parts_->state->read();
+  NamedTensors state = parts_->state->read();
+  if (parts_->average) parts_->average->describe(state);
+  return state;
 }
 
 NamedTensors Trainer::gather_state() {
@@ -109,24 +173,26 @@ NamedTensors Trainer::gather_state() {
   return all;
 }
 
-void Trainer::restore(const NamedTensors& state) {
-  const auto shapes = parts_->state->shapes();
+void Trainer::restore(NamedTensors state) {
+  Parts& parts = *parts_;
+  const auto shapes = parts.state->shapes();
   for (const auto& [path, shape] : shapes) {
     // Other optimiser state than the checkpoint's, after an accepted change, starts afresh.
     if (path.starts_with("model/") && !state.contains(path)) {
       throw BadInput("the checkpoint has no tensor {}, so it is of another model", path);
     }
   }
-  NamedTensors used;
-  for (const auto& [path, tensor] : state) {
-    if (path.starts_with("model/") || shapes.contains(path)) used.emplace(path, tensor);
-  }
-  parts_->state->write(used);
-  if (parts_->unsent) parts_->unsent->restore(state);
+  if (parts.average) parts.average->restore(state);
+  if (parts.unsent) parts.unsent->restore(state);
+  if (parts.options.use == Use::training) state = AveragedModel::for_training(std::move(state));
+  std::erase_if(state, [&](const auto& entry) {
+    return !entry.first.starts_with("model/") && !shapes.contains(entry.first);
+  });
+  parts.state->write(state);
 }
 
-std::string Trainer::load_weights(const NamedTensors& weights) {
-  return tasks::load_weights(*parts_->task, weights, *parts_->state);
+std::string Trainer::load_weights(NamedTensors weights) {
+  return tasks::load_weights(*parts_->task, std::move(weights), *parts_->state);
 }
 
 }  // namespace lockstep::run

@@ -69,7 +69,7 @@ void load_weights(const Job& job, const std::string& source, Trainer& trainer) {
   do_on_root(*job.world, [&] { weights = read_weights(source, *job.log); });
   broadcast(*job.world, weights);
   try {
-    job.log->info("Weights from {}: {}", source, trainer.load_weights(weights));
+    job.log->info("Weights from {}: {}", source, trainer.load_weights(std::move(weights)));
   } catch (const BadInput& error) {
     throw BadInput("model.weights {}: {}", source, error.what());
   }

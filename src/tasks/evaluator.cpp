@@ -55,6 +55,12 @@ void set_inputs(graph::Plan& plan, const NamedTensors& batch) {
   }
 }
 
+void set_step(graph::Plan& plan, Index step) {
+  Tensor number = Tensor::zeros(DType::i32, {});
+  number.as<std::int32_t>()[0] = static_cast<std::int32_t>(step);
+  set_inputs(plan, {{"step", std::move(number)}});
+}
+
 std::unique_ptr<graph::Plan> Evaluator::plan(Index batch, const Build& build) const {
   graph::Graph graph(*model_.variables, {batch, batch}, graph::Phase::evaluation);
   for (const auto& [name, value] : build(graph)) graph.output(name, value);

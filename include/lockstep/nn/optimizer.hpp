@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lockstep/graph/passes.hpp"
 #include "lockstep/nn/compression.hpp"
+#include "lockstep/nn/selection.hpp"
 
 namespace lockstep::nn {
 
@@ -26,11 +28,25 @@ struct OptimizerOptions {
   /// For biases, a norm's shift among them.
   double bias_decay = 0;
   double bias_lr_factor = 1;
+  ByPrefix lr_factors;
+  ByPrefix decays;
+  Freezing freezing;
+
+  /// Limits on the gradient before decay; 0 for none.
+  double clip_norm = 0;
+  /// Whether that norm is each parameter's own.
+  bool clip_each = false;
+  double clip_value = 0;
+
+  /// Times the sign of each of `sparse_scales`, it is added to their gradients.
+  double sparsity = 0;
+  std::vector<std::string> sparse_scales;
 
   Compression compression;
 };
 
-/// `optimizer.*`, but for the rate, which the schedule owns, and `gradients.*`.
+/// `optimizer.*`, but for the rate, which the schedule owns, `gradients.*`, `freeze.*` and
+/// `sparsity.strength`.
 std::vector<config::Key> optimizer_keys();
 OptimizerOptions optimizer_options(const config::Recipe& recipe);
 

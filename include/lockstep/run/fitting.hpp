@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -15,7 +16,12 @@ namespace lockstep::run {
 struct FittedModel {
   std::unique_ptr<graph::Variables> variables;
   graph::Graph predictions;
-  std::optional<tasks::TrainingGraph> step;
+  std::map<tasks::StepKind, graph::Graph> steps;
+  /// The names of the loss's terms.
+  std::vector<std::string> terms;
+  std::optional<graph::Graph> calibration;
+  /// What the largest step needed to fit.
+  std::optional<graph::Recomputation> recomputation;
   ModelSize size;
 };
 
@@ -24,14 +30,23 @@ struct ModelRequest {
   const tasks::Task* task = nullptr;
   device::Device* device = nullptr;
   DType precision = DType::f32;
-  /// None to evaluate only.
-  std::optional<comm::Lanes> lanes;
+  Use use = Use::training;
+  comm::Lanes lanes;
   /// The bytes that the model may take. Asked once the libraries have taken theirs.
   std::function<std::size_t()> limit;
 };
 
-/// The graphs that fit the limit with the least recomputation; the choice changes no bit. If none
-/// fits, throws BadInput with a rank count or batch that would. Allocates nothing for the model.
+/// The graphs that fit the limit with the least recomputation; the choice changes no bit. Of the
+/// steps, only the largest is built. If none fits, throws BadInput with a rank count or batch that
+/// would. Allocates nothing for the model.
 FittedModel fit_model(const ModelRequest& request);
+
+/// Adds the steps of the other sizes and of the frozen phase, in the memory of the largest.
+void add_other_steps(FittedModel& model, const ModelRequest& request);
+
+/// The one of the task's sizes at which batch norms are calibrated.
+inline Index calibration_size(const tasks::Task& task) {
+  return task.sizes() / 2;
+}
 
 }  // namespace lockstep::run

@@ -45,6 +45,10 @@ struct History {
   std::string recipe;
   Table train{.columns = {{"loss", {}}, {"lr", {}}}};
   Table eval;
+  /// Of the last evaluation, by metric.
+  std::map<std::string, std::vector<double>> per_class;
+  /// How the scales under `sparsity.strength` are spread; without rows otherwise.
+  Table sparsity;
 
   /// `content` says what kind of file this is.
   void write(io::Hdf5Writer& file, const std::string& content) const;

@@ -8,18 +8,25 @@
 
 namespace lockstep::run {
 
+/// What a model is set up for. Each includes those before it.
+enum class Use { evaluation, calibration, training };
+
 /// What a model takes on one rank's device. Training and evaluation take turns in one arena.
 struct ModelSize {
   Index parameters = 0;
   /// Weights, gradients and optimiser state.
   std::size_t state_bytes = 0;
+  /// At the largest size, with nothing frozen but what always is.
   graph::Footprint step;
   /// Of the same step without recomputation.
   graph::Footprint plain_step;
   std::size_t evaluation_bytes = 0;
+  std::size_t calibration_bytes = 0;
 
   bool recomputes() const { return step.launches > plain_step.launches; }
-  std::size_t arena_bytes() const { return std::max(step.arena_bytes, evaluation_bytes); }
+  std::size_t arena_bytes() const {
+    return std::max({step.arena_bytes, evaluation_bytes, calibration_bytes});
+  }
   std::size_t total_bytes() const { return state_bytes + arena_bytes(); }
 };
 

@@ -27,6 +27,7 @@ struct JobRecord {
   Index saved_step = 0;
   Timing timing;
   Facts provenance;
+  std::vector<std::string> class_names;
 };
 
 /// Now, in seconds, as the heartbeat gives it.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
@@ -11,12 +12,19 @@ namespace lockstep::run {
 /// What happens when. A step's number is the count of updates once it is done: the first is 1.
 class Schedule {
  public:
+  struct Drop {
+    Index after = 0;
+    double factor = 1;
+  };
+
   /// Throws BadInput if the recipe gives no length, or `images` fill no batch of an epoch.
   Schedule(const config::Recipe& recipe, Index images);
 
   Index steps() const { return steps_; }
   Index steps_per_epoch() const { return steps_per_epoch_; }
   Index warmup_steps() const { return warmup_steps_; }
+  /// The milestones, which only `schedule.kind: step` heeds.
+  const std::vector<Drop>& drops() const { return drops_; }
   /// From 1.
   Index epoch_of(Index step) const { return ceil_div(step, steps_per_epoch_); }
 
@@ -32,9 +40,17 @@ class Schedule {
   Index saves_from(Index step) const;
 
  private:
-  enum class Kind { constant, step, cosine, polynomial };
+  /// SWA's cosines.
+  struct Cycles {
+    Index start;
+    Index period;
+    double factor;
+    double final_rate;
+  };
 
   double decayed(Index updates) const;
+  /// The warm-up's factor.
+  double warmed(Index updates) const;
 
   Index steps_per_epoch_;
   Index steps_;
@@ -42,14 +58,18 @@ class Schedule {
   Index eval_every_;
   std::optional<double> target_;
 
-  Kind kind_ = Kind::constant;
+  std::string kind_;
   double base_;
   double final_;
-  double gamma_;
   double power_;
-  std::vector<Index> milestones_;
+  bool by_epoch_;
+  std::vector<Drop> drops_;
+  Index fall_start_ = 0;
+  Index fall_steps_ = 1;
+  std::string warmup_kind_;
   Index warmup_steps_;
   double warmup_factor_;
+  std::optional<Cycles> cycles_;
 };
 
 }  // namespace lockstep::run

@@ -13,7 +13,7 @@
 #include "lockstep/comm/world.hpp"
 #include "lockstep/device/device.hpp"
 #include "lockstep/run/model_size.hpp"
-#include "lockstep/tasks/task.hpp"
+#include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::run {
 
@@ -21,8 +21,7 @@ struct TrainerOptions {
   std::uint64_t seed = 0;
   /// Of activations. fp16 brings a loss scale, which is part of the state.
   DType precision = DType::f32;
-  /// Build no training plan and no optimiser state.
-  bool evaluate_only = false;
+  Use use = Use::training;
   /// Loader threads for evaluation.
   int threads = 1;
   /// For the model on this rank's device; by default what is free.
@@ -39,8 +38,13 @@ struct StepResult {
   bool skipped = false;
 };
 
+struct Evaluation {
+  tasks::Metrics metrics;
+  tasks::Details details;
+};
+
 /// A task's model on one rank's device, with its plans and optimiser. It touches no file. The
-/// constructor, `step` and `evaluate` are collective.
+/// constructor, `step`, `calibrate` and `evaluate` are collective.
 class Trainer {
  public:
   /// Weights start at their seeded initial values. The references must outlive the trainer.
@@ -52,11 +56,20 @@ class Trainer {
   /// What this rank's training steps have exchanged so far.
   comm::ChannelUsage usage() const;
 
-  /// Copies this rank's samples, as the task's training feed gives them, to the device.
-  void set_batch(const NamedTensors& batch);
+  /// Copies this rank's samples, as the task's training feed gives them for `step`, to the
+  /// device. That counts from 0, and picks the plan.
+  void set_batch(Index step, const NamedTensors& batch);
   /// One update on the batch last set. Waits for it to finish.
   StepResult step(double learning_rate);
-  tasks::Metrics evaluate();
+  /// From now on the model is SWA's average, if there is one.
+  void end_training();
+  /// Sets the batch norms' running statistics to their means over `batches` of the training feed,
+  /// from `first_step` on. Needs Use::calibration, or `precise_bn.batches`.
+  void calibrate(const data::Feed& feed, Index first_step, Index batches);
+  Evaluation evaluate();
+
+  /// The elements of these variables, as they are in training, end to end.
+  std::vector<float> values_of(const std::vector<std::string>& names) const;
 
   /// Everything that training changes, by its path in a checkpoint: `model/<PyTorch's name>` in
   /// fp32 and OIHW order, and `optimizer/...`. The same on every rank, whatever their number.
@@ -66,10 +79,10 @@ class Trainer {
   NamedTensors gather_state();
   /// The inverse of either; optimiser state that this trainer does not keep is ignored. Throws
   /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
-  void restore(const NamedTensors& state);
-  /// Starts from a weights file: an ImageNet backbone under torchvision's names, or a whole model
-  /// under this one's. Returns what to tell the user. Throws BadInput if the weights do not fit.
-  std::string load_weights(const NamedTensors& weights);
+  void restore(NamedTensors state);
+  /// Starts from a weights file: whatever the task adopts. Returns what to tell the user. Throws
+  /// BadInput if the weights do not fit.
+  std::string load_weights(NamedTensors weights);
 
  private:
   struct Parts;

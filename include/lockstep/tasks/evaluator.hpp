@@ -86,5 +86,7 @@ class Evaluator {
 
 /// Sets each of the plan's inputs that `batch` has.
 void set_inputs(graph::Plan& plan, const NamedTensors& batch);
+/// Sets the plan's Graph::step, if it has one.
+void set_step(graph::Plan& plan, Index step);
 
 }  // namespace lockstep::tasks

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,16 @@
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
+
+/// What tells a run's training graphs apart.
+struct StepKind {
+  /// One of the task's sizes.
+  Index size = 0;
+  /// Whether the optimiser's `freezing` applies.
+  bool frozen = false;
+
+  friend auto operator<=>(const StepKind&, const StepKind&) = default;
+};
 
 /// One whole training step. Besides the task's inputs it takes the scalar "learning_rate"; it gives
 /// "loss", each term as "loss/<term>" and, with fp16, "skipped".
@@ -18,7 +29,13 @@ struct TrainingGraph {
 };
 
 TrainingGraph training_graph(const Task& task, graph::Variables& variables,
-                             const comm::Lanes& lanes, const nn::OptimizerOptions& optimizer);
+                             const comm::Lanes& lanes, nn::OptimizerOptions optimizer,
+                             const StepKind& kind = {});
+
+/// A step's forward pass alone, in graph::Phase::calibration.
+graph::Graph calibration_graph(const Task& task, graph::Variables& variables,
+                               const comm::Lanes& lanes, const nn::Freezing& freezing,
+                               const StepKind& kind);
 
 /// For the Evaluator. It takes a chunk in `passes` runs, a divisor of its lanes: more passes need
 /// less memory, and give the same bits.

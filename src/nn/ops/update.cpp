@@ -1,5 +1,6 @@
 #include "nn/ops/update.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -8,7 +9,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
-#include "nn/ops/trust.hpp"
+#include "nn/ops/norms.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -25,7 +26,19 @@ using graph::Role;
 struct Treatment {
   float lr_factor;
   float decay;
+  float sparsity;
+  /// LARS's coefficient, or 0 for a ratio of 1.
+  float trust;
   std::int32_t trained;
+};
+
+/// What the recipe says of all gradients.
+struct Taming {
+  /// 0 for no limit.
+  double most_norm;
+  bool each_norm;
+  float most_value;
+  bool lars;
 };
 
 /// What one parameter does in this step.
@@ -34,7 +47,10 @@ struct Pace {
   float rate;
   float second_correction;
   float decay;
+  float sparsity;
   float gradient_factor;
+  /// Of a gradient after that factor.
+  float most_value;
   std::int32_t moves;
 };
 
@@ -90,25 +106,60 @@ struct SetPace {
   const float* loss_scale;
   /// Null without fp16.
   const float* skipped;
-  /// Null but for LARS.
-  const float* trust_ratios;
+  /// Null unless LARS or clipping needs them.
+  const Squares* norms;
+  Index parameters;
+  Taming taming;
   float* updates;
   Pace* paces;
 
   LOCKSTEP_HD void operator()(Index parameter) const {
     const Treatment treatment = treatments[parameter];
     const bool moves = treatment.trained != 0 && (skipped == nullptr || *skipped == 0);
-    Pace pace{*learning_rate * treatment.lr_factor, 1, treatment.decay, 1 / *loss_scale,
+    const float clip = clip_factor(parameter);
+    Pace pace{*learning_rate * treatment.lr_factor,
+              1,
+              treatment.decay,
+              treatment.sparsity,
+              clip / *loss_scale,
+              taming.most_value,
               moves ? 1 : 0};
     if (moves) rule.correct(pace, updates[parameter] += 1);
-    if (trust_ratios != nullptr) {
+    if (taming.lars) {
       // LARS is SGD with the rate applied before the momentum.
-      const float rate = pace.rate * trust_ratios[parameter];
-      pace = {1, 1, pace.decay * rate, pace.gradient_factor * rate, pace.moves};
+      const float rate = pace.rate * trust_ratio(treatment, norms[parameter], clip);
+      pace = {1,
+              1,
+              pace.decay * rate,
+              pace.sparsity * rate,
+              pace.gradient_factor * rate,
+              pace.most_value * rate,
+              pace.moves};
     }
     paces[parameter] = pace;
   }
+
+  /// As PyTorch's clip_grad_norm_.
+  LOCKSTEP_HD float clip_factor(Index parameter) const {
+    if (taming.most_norm == 0) return 1;
+    const double norm = sqrt(norms[taming.each_norm ? parameter : parameters].gradient);
+    const double factor = taming.most_norm / (norm + 1e-6);
+    return factor >= 1 ? 1.0F : static_cast<float>(factor);
+  }
+
+  LOCKSTEP_HD static float trust_ratio(const Treatment& treatment, Squares squares, float clip) {
+    const double weight = sqrt(squares.weight);
+    const double gradient = clip * sqrt(squares.gradient);
+    if (treatment.trust == 0 || weight == 0 || gradient == 0) return 1;
+    return static_cast<float>(treatment.trust * weight / (gradient + treatment.decay * weight));
+  }
 };
+
+/// Keeps a NaN, which must still end the run.
+LOCKSTEP_HD float clamped(float value, float most) {
+  const float below = value > most ? most : value;
+  return below < -most ? -most : below;
+}
 
 template <class T, class Rule>
 struct Move {
@@ -130,8 +181,11 @@ struct Move {
     const Index i = block * graph::kVariableBlock + column;
     const auto before = load<W>(parameters + i);
     const auto raw = load<W>(gradients + i);
-    const auto g = generate<W>(
-        [&](int k) { return fmaf(pace.decay, before[k], raw[k] * pace.gradient_factor); });
+    const auto g = generate<W>([&](int k) {
+      const float penalty = before[k] == 0 ? 0.0F : copysignf(pace.sparsity, before[k]);
+      const float own = clamped(raw[k] * pace.gradient_factor, pace.most_value);
+      return fmaf(pace.decay, before[k], own + penalty);
+    });
     const auto direction = rule.direction(g, pace, i, first_state, second_state);
     const auto after =
         generate<W>([&](int k) { return fmaf(-pace.rate, direction[k], before[k]); });
@@ -143,27 +197,40 @@ struct Move {
 struct ParameterTables {
   std::vector<Treatment> treatments;
   std::vector<std::int32_t> owners;
+  Taming taming;
 };
+
+Treatment treatment_of(const graph::Variable& variable, bool reached,
+                       const OptimizerOptions& options) {
+  const bool bias = variable.role == Role::bias || variable.role == Role::norm_shift;
+  double decay = bias ? options.bias_decay : options.weight_decay;
+  if (variable.role == Role::norm_scale) decay = options.norm_decay;
+  const double lr_factor =
+      (bias ? options.bias_lr_factor : 1) * options.lr_factors.of(variable.name).value_or(1);
+  const bool sparse = std::ranges::count(options.sparse_scales, variable.name) > 0;
+  return {static_cast<float>(lr_factor),
+          static_cast<float>(options.decays.of(variable.name).value_or(decay)),
+          static_cast<float>(sparse ? options.sparsity : 0),
+          static_cast<float>(variable.role == Role::weight ? options.trust : 0), reached ? 1 : 0};
+}
 
 ParameterTables tables_for(const graph::Variables& variables, const std::vector<bool>& reached,
                            const OptimizerOptions& options) {
-  ParameterTables tables;
+  ParameterTables tables{
+      .taming = {options.clip_norm, options.clip_each,
+                 options.clip_value > 0 ? static_cast<float>(options.clip_value) : INFINITY,
+                 options.kind == OptimizerOptions::Kind::lars}};
   for (std::size_t i = 0; i < reached.size(); ++i) {
     const graph::Variable& variable = variables.all()[i];
     if (!variable.is_parameter()) continue;
-    const bool bias = variable.role == Role::bias || variable.role == Role::norm_shift;
-    double decay = bias ? options.bias_decay : options.weight_decay;
-    if (variable.role == Role::norm_scale) decay = options.norm_decay;
     tables.owners.resize(ceil_div(variable.span().end, graph::kVariableBlock),
                          static_cast<std::int32_t>(tables.treatments.size()));
-    tables.treatments.push_back({static_cast<float>(bias ? options.bias_lr_factor : 1),
-                                 static_cast<float>(decay), reached[i] ? 1 : 0});
+    tables.treatments.push_back(treatment_of(variable, reached[i], options));
   }
   return tables;
 }
 
-/// Inputs: rate, loss scale, skipped, update counts, gradients, trust ratios, then the rule's
-/// state.
+/// Inputs: rate, loss scale, skipped, update counts, gradients, norms, then the rule's state.
 template <class Rule>
 class Update final : public graph::Op {
  public:
@@ -177,15 +244,16 @@ class Update final : public graph::Op {
     const Operand loss_scale = lower[node.inputs[1]];
     const Operand skipped = lower[node.inputs[2]];
     const Operand updates = lower[node.inputs[3]];
-    const Operand ratios = lower[node.inputs[5]];
+    const Operand norms = lower[node.inputs[5]];
     const Operand treatments = lower.table(tables_.treatments);
     const Operand paces = lower.temporary(DType::u8, {updates.size(), sizeof(Pace)});
-    lower.launch("update.pace", [=](Binder& on) {
+    lower.launch("update.pace", [=, taming = tables_.taming](Binder& on) {
       device::for_each(
           on.queue(), updates.size(),
           SetPace<Rule>{rule, on.read<Treatment>(treatments), on.read<float>(learning_rate),
-                        on.read<float>(loss_scale), on.read<float>(skipped), on.read<float>(ratios),
-                        on.write<float>(updates), on.write<Pace>(paces)});
+                        on.read<float>(loss_scale), on.read<float>(skipped),
+                        on.read<Squares>(norms), updates.size(), taming, on.write<float>(updates),
+                        on.write<Pace>(paces)});
     });
 
     const graph::Variables& variables = lower.graph().variables();
@@ -219,13 +287,14 @@ void update_parameters(graph::Graph& graph, const Minimization& step, graph::Val
   const ParameterTables tables = tables_for(graph.variables(), step.gradients.reached, options);
   const graph::Value updates =
       graph.variable({"updates", {std::ssize(tables.treatments)}, Role::optimizer});
-  const bool lars = options.kind == OptimizerOptions::Kind::lars;
-  const graph::Value ratios =
-      lars ? trust_ratios(graph, step.gradients, loss_scale, options) : graph::Value{};
+  const bool lars = tables.taming.lars;
+  const graph::Value norms = lars || options.clip_norm > 0
+                                 ? parameter_norms(graph, step.gradients, loss_scale)
+                                 : graph::Value{};
   const auto add_update = [&]<class Rule>(Rule rule, const std::vector<std::string>& state_names) {
     std::vector<graph::Value> inputs{
         learning_rate, loss_scale, step.skipped, updates, graph.whole_bank(step.gradients.bank),
-        ratios};
+        norms};
     for (const std::string& name : state_names) {
       inputs.push_back(
           graph.whole_bank(graph.variables().companion({.name = name, .saved = true})));

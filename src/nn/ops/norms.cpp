@@ -1,4 +1,4 @@
-#include "nn/ops/trust.hpp"
+#include "nn/ops/norms.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -20,24 +20,21 @@ using graph::Operand;
 /// rank count has a say in their order.
 constexpr Index kPiece = 8192;
 
-struct Squares {
-  double weight;
-  double gradient;
-};
-
-struct SumPiece {
+struct AddSquares {
   using Total = Squares;
-
-  const Range* pieces;
-  const float* weights;
-  const float* gradients;
-  const float* loss_scale;
-  Squares* sums;
 
   LOCKSTEP_HD static Squares nothing() { return {0, 0}; }
   LOCKSTEP_HD static Squares merge(Squares a, Squares b) {
     return {a.weight + b.weight, a.gradient + b.gradient};
   }
+};
+
+struct SumPiece : AddSquares {
+  const Range* pieces;
+  const float* weights;
+  const float* gradients;
+  const float* loss_scale;
+  Squares* sums;
 
   /// The last pack may reach into the zeros between two parameters.
   LOCKSTEP_HD Squares term(Index piece, Index pack) const {
@@ -58,85 +55,81 @@ struct SumPiece {
   LOCKSTEP_HD void finish(Index piece, Squares total) const { sums[piece] = total; }
 };
 
-struct FormRatio {
-  /// Each parameter's run of pieces.
+struct SumRun : AddSquares {
+  /// Of pieces.
   const Range* runs;
-  const Squares* sums;
-  double trust;
-  double decay;
-  float* ratios;
+  const Squares* pieces;
+  Squares* sums;
 
-  LOCKSTEP_HD void operator()(Index parameter) const {
-    Squares total = SumPiece::nothing();
-    for (Index i = runs[parameter].begin; i < runs[parameter].end; ++i) {
-      total = SumPiece::merge(total, sums[i]);
-    }
-    const double weight = sqrt(total.weight);
-    const double gradient = sqrt(total.gradient);
-    const bool defined = weight > 0 && gradient > 0;
-    ratios[parameter] =
-        defined ? static_cast<float>(trust * weight / (gradient + decay * weight)) : 1.0F;
+  LOCKSTEP_HD Squares term(Index run, Index i) const {
+    return i < runs[run].end - runs[run].begin ? pieces[runs[run].begin + i] : nothing();
   }
+  LOCKSTEP_HD void finish(Index run, Squares total) const { sums[run] = total; }
 };
 
 /// Inputs: parameters, gradients, loss scale.
-class TrustRatios final : public graph::Op {
+class ParameterNorms final : public graph::Op {
  public:
-  TrustRatios(const graph::Variables& variables, const OptimizerOptions& options)
-      : trust_(options.trust), decay_(options.weight_decay) {
+  explicit ParameterNorms(const graph::Variables& variables) {
     for (const graph::Variable& variable : variables.all()) {
       if (!variable.is_parameter()) continue;
       const Index first = std::ssize(pieces_);
-      const Range span = variable.role == graph::Role::weight ? variable.span() : Range{};
+      const Range span = variable.span();
       for (Index i = span.begin; i < span.end; i += kPiece) {
         pieces_.push_back({i, std::min(span.end, i + kPiece)});
       }
       runs_.push_back({first, std::ssize(pieces_)});
+      longest_run_ = std::max(longest_run_, runs_.back().size());
     }
   }
 
-  Index parameters() const { return std::ssize(runs_); }
+  Index results() const { return std::ssize(runs_) + 1; }
 
-  std::string_view name() const override { return "trust_ratios"; }
+  std::string_view name() const override { return "parameter_norms"; }
 
   void lower(graph::Lowering& lower, const graph::Node& node) const override {
     const Operand weights = lower[node.inputs[0]];
     const Operand gradients = lower[node.inputs[1]];
     const Operand loss_scale = lower[node.inputs[2]];
-    const Operand ratios = lower[node.outputs[0]];
+    const Operand norms = lower[node.outputs[0]];
     const Operand runs = lower.table(runs_);
+    const Operand pieces = lower.table(pieces_);
     const Index count = std::ssize(pieces_);
-    const Operand pieces = count == 0 ? Operand{} : lower.table(pieces_);
-    lower.launch("trust_ratios", [=, trust = trust_, decay = decay_](Binder& on) {
+    const Index parameters = results() - 1;
+    const Operand whole_run = lower.table(std::vector{Range{0, count}});
+    const Operand whole = norms.slice({parameters, parameters + 1});
+    lower.launch("parameter_norms", [=, longest = longest_run_](Binder& on) {
       auto* sums = static_cast<Squares*>(on.scratch(count * sizeof(Squares)));
-      if (count > 0) {
-        device::reduce_rows(on.queue(), count, kPiece / kWide,
-                            SumPiece{on.read<Range>(pieces), on.read<float>(weights),
-                                     on.read<float>(gradients), on.read<float>(loss_scale), sums});
-      }
-      device::for_each(
-          on.queue(), ratios.size(),
-          FormRatio{on.read<Range>(runs), sums, trust, decay, on.write<float>(ratios)});
+      device::reduce_rows(on.queue(), count, kPiece / kWide,
+                          SumPiece{{},
+                                   on.read<Range>(pieces),
+                                   on.read<float>(weights),
+                                   on.read<float>(gradients),
+                                   on.read<float>(loss_scale),
+                                   sums});
+      device::reduce_rows(on.queue(), parameters, longest,
+                          SumRun{{}, on.read<Range>(runs), sums, on.write<Squares>(norms)});
+      device::reduce_rows(on.queue(), 1, count,
+                          SumRun{{}, on.read<Range>(whole_run), sums, on.write<Squares>(whole)});
     });
   }
 
  private:
-  double trust_;
-  double decay_;
   std::vector<Range> pieces_;
   std::vector<Range> runs_;
+  Index longest_run_ = 0;
 };
 
 }  // namespace
 
-graph::Value trust_ratios(graph::Graph& graph, const graph::Gradients& gradients,
-                          graph::Value loss_scale, const OptimizerOptions& options) {
-  TrustRatios op(graph.variables(), options);
-  const graph::Type ratios{DType::f32, {op.parameters()}, graph::Placement::replicated};
+graph::Value parameter_norms(graph::Graph& graph, const graph::Gradients& gradients,
+                             graph::Value loss_scale) {
+  ParameterNorms op(graph.variables());
+  const graph::Type norms{DType::u8, {op.results(), sizeof(Squares)}, graph::Placement::replicated};
   return emit(graph, std::move(op),
               {graph.whole_bank(graph::Variables::kParameters), graph.whole_bank(gradients.bank),
                loss_scale},
-              ratios);
+              norms);
 }
 
 }  // namespace lockstep::nn

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/base/shape.hpp"
+#include "lockstep/config/recipe.hpp"
+
+namespace lockstep::run {
+
+/// The arguments of nn::blend_average.
+struct Blend {
+  double share = 0;
+  double growth = 0;
+};
+
+/// How a recipe averages its weights: by `ema.*`, by `swa.*`, or not at all.
+class Averaging {
+ public:
+  explicit Averaging(const config::Recipe& recipe);
+
+  bool enabled() const { return decay_ || start_; }
+  /// EMA's average is the model throughout; SWA's only once training is over.
+  bool shown_throughout() const { return decay_.has_value(); }
+
+  /// What to do after `step`, from 1, to an average of `count` earlier models.
+  std::optional<Blend> blend_after(Index step, Index count) const;
+
+ private:
+  std::optional<double> decay_;
+  bool paddle_;
+  std::optional<Index> start_;
+  Index period_;
+};
+
+}  // namespace lockstep::run

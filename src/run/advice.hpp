@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/run/schedule.hpp"
+
+/// What a schedule means for a dataset of `images`, in words.
+namespace lockstep::run {
+
+std::string explain_schedule(const config::Recipe& recipe, const Schedule& schedule, Index images);
+
+/// What is probably not as the user meant it, each with the values that would be.
+std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
+                                         Index images);
+
+}  // namespace lockstep::run

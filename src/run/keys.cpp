@@ -1,0 +1,145 @@
+#include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/task.hpp"
+
+namespace lockstep::run {
+namespace {
+
+using config::integer;
+using config::integers;
+using config::Key;
+using config::kOptional;
+using config::number;
+using config::text;
+
+constexpr double kMaxSteps = 1e9;
+constexpr double kMaxEpochs = 1e6;
+
+std::vector<Key> run_keys() {
+  return {
+      integer("lanes", "auto",
+              "Equal parts of the batch, and so the most ranks that can share it. "
+              "`auto` is the largest divisor of `batch` up to 8.")
+          .at_least(1)
+          .one_of({"auto", "ranks"}),
+      integer("steps", kOptional, "Length of training.").between(1, kMaxSteps).instead_of("epochs"),
+      integer("epochs", kOptional, "The same in epochs, of ⌊images / batch⌋ steps each.")
+          .between(1, kMaxEpochs)
+          .instead_of("steps"),
+      integer("checkpoint_every", "1000",
+              "Steps between checkpoints; 0 for none but those before evaluations.")
+          .between(0, kMaxSteps)
+          .instead_of("checkpoint_every_epochs"),
+      integer("checkpoint_every_epochs", kOptional, "The same in epochs.")
+          .between(0, kMaxEpochs)
+          .instead_of("checkpoint_every"),
+      integer("eval_every", "0", "Steps between evaluations; 0 for none but the last.")
+          .between(0, kMaxSteps)
+          .instead_of("eval_every_epochs"),
+      integer("eval_every_epochs", kOptional, "The same in epochs.")
+          .between(0, kMaxEpochs)
+          .instead_of("eval_every"),
+      number("target", kOptional,
+             "Training ends at the first evaluation that scores this, in the figure that picks "
+             "best.h5.")
+          .between(0, 1),
+      text("precision", "auto", "Of activations. `auto` is the device's fastest.")
+          .one_of({"auto", "fp32", "bf16", "fp16"}),
+      text("model.weights", "none",
+           "Weights to start from: a file, a URL, a Hugging Face name, or `none`."),
+      number("optimizer.lr", "0.001", "The learning rate, before the schedule.").at_least(0),
+  };
+}
+
+std::vector<Key> warmup_keys() {
+  return {
+      integer("schedule.warmup_steps", kOptional, "Length of the warm-up.")
+          .at_least(0)
+          .instead_of("schedule.warmup_fraction"),
+      number("schedule.warmup_fraction", kOptional,
+             "The same as a share of all steps, rounded down.")
+          .between(0, 1)
+          .instead_of("schedule.warmup_epochs"),
+      number("schedule.warmup_epochs", kOptional, "The same in epochs.")
+          .between(0, kMaxEpochs)
+          .instead_of("schedule.warmup_steps"),
+      text("schedule.warmup_kind", "linear", "How the rate rises; `quartic` is Darknet's burn-in.")
+          .one_of({"linear", "constant", "exponential", "quartic"}),
+      number("schedule.warmup_factor", "0", "The share of the rate at which warm-up starts.")
+          .between(0, 1),
+  };
+}
+
+std::vector<Key> decay_keys() {
+  return {
+      text("schedule.kind", "constant", "How the rate falls.")
+          .one_of({"constant", "step", "cosine", "polynomial"}),
+      integers("schedule.milestones", "[]", "For `step`: the epochs after which the rate drops.")
+          .between(0, kMaxEpochs)
+          .instead_of("schedule.milestone_steps"),
+      integers("schedule.milestone_steps", kOptional, "The same in steps.")
+          .at_least(0)
+          .instead_of("schedule.milestones"),
+      number("schedule.gamma", "0.1", "For `step`: the factor of each drop.").above(0),
+      config::numbers("schedule.gammas", kOptional, "A factor for each milestone, if they differ.")
+          .above(0),
+      number("schedule.final_lr", "0", "For `cosine` and `polynomial`: the rate that it ends at.")
+          .at_least(0),
+      number("schedule.power", "2", "For `polynomial`: its exponent.").above(0),
+      integer("schedule.delay_steps", kOptional,
+              "For both: the steps before the fall starts, if not those of the warm-up.")
+          .at_least(0)
+          .instead_of("schedule.delay_epochs"),
+      integer("schedule.delay_epochs", kOptional, "The same in epochs.")
+          .between(0, kMaxEpochs)
+          .instead_of("schedule.delay_steps"),
+      config::flag("schedule.by_epoch", "false",
+                   "As in fast-reid, the rate falls only between epochs, and those that end within "
+                   "the warm-up are not counted."),
+      integer("tuned_for.batch", kOptional,
+              "The batch that the schedule was made for. With another, `train` says what rate and "
+              "length would match.")
+          .at_least(1),
+      number("tuned_for.lr", kOptional, "The rate at that batch.").above(0),
+      integer("tuned_for.steps", kOptional, "The length at that batch.").between(1, kMaxSteps),
+  };
+}
+
+std::vector<Key> averaging_keys() {
+  return {
+      number("ema.decay", kOptional,
+             "Evaluate and save a moving average of the model, with this decay; 0 for none.")
+          .at_least(0)
+          .below(1)
+          .instead_of("swa.start"),
+      text("ema.ramp", "exponential",
+           "The decay after t steps: times 1 − exp(−t/2000), or with `paddle` at most "
+           "(1 + t)/(10 + t).")
+          .one_of({"exponential", "paddle"}),
+      integer("swa.start", kOptional,
+              "From this step on, average the model uniformly, and end with that average.")
+          .between(0, kMaxSteps)
+          .instead_of("ema.decay"),
+      integer("swa.period", "1", "Steps between the models averaged.").between(1, kMaxSteps),
+      number("swa.lr_factor", kOptional,
+             "Make each period a cosine, from this many times the rate at `swa.start`.")
+          .above(0),
+      number("swa.final_lr", "0", "The rate at which those cosines end.").at_least(0),
+      integer("precise_bn.batches", "0",
+              "After the last step, set the running statistics to the means over this many "
+              "batches.")
+          .between(0, kMaxEpochs),
+  };
+}
+
+}  // namespace
+
+std::vector<Key> common_keys() {
+  std::vector<Key> keys = config::shared_keys();
+  keys.front().choices = tasks::task_names();
+  for (const auto& more : {run_keys(), warmup_keys(), decay_keys(), averaging_keys()}) {
+    keys.insert(keys.end(), more.begin(), more.end());
+  }
+  return keys;
+}
+
+}  // namespace lockstep::run
