@@ -112,7 +112,7 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
   const auto task = tasks::make_task(recipe, {classes, &dataset});
   task->check_evaluation();
 
-  const auto trainer = make_trainer(job, recipe, *task, hardware, Use::evaluation);
+  const auto trainer = make_trainer(job, recipe, *task, hardware, Purpose::evaluation);
   if (trained) {
     std::erase_if(checkpoint.state,
                   [](const auto& entry) { return !entry.first.starts_with("model/"); });
@@ -139,9 +139,9 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
     job.log->info("step {}  {}  fingerprint {}", history.step, to_string(evaluation.metrics),
                   history.fingerprint);
     for (const auto& [name, text] : evaluation.details.files) {
-      const fs::path file = fs::path(out).replace_extension(name);
-      io::write_file(file, text);
-      job.log->info("Wrote {}.", file.string());
+      const fs::path beside = fs::path(out).replace_extension(name);
+      io::write_file(beside, text);
+      job.log->info("Wrote {}.", beside.string());
     }
     encode_results("evaluation", history, record).save(out);
   });

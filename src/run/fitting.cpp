@@ -32,20 +32,20 @@ FittedModel build(const ModelRequest& request) {
   ModelSize& size = model.size;
   size.evaluation_bytes = measure(model.predictions, *request.device).arena_bytes;
   const tasks::StepKind largest = largest_step(request);
-  if (request.use == Use::training) {
+  if (request.purpose == Purpose::training) {
     tasks::TrainingGraph step = build_step(model, request, largest);
     size.step = size.plain_step = measure(step.graph, *request.device);
     model.terms = step.terms;
     model.steps.emplace(largest, std::move(step.graph));
   }
-  if (request.use == Use::calibration ||
-      (request.use == Use::training && request.recipe->integer("precise_bn.batches") > 0)) {
+  if (request.purpose == Purpose::calibration ||
+      (request.purpose == Purpose::training && request.recipe->integer("precise_bn.batches") > 0)) {
     model.calibration = tasks::calibration_graph(*request.task, *model.variables, request.lanes,
                                                  nn::Freezing(*request.recipe),
                                                  {calibration_size(*request.task), largest.frozen});
     size.calibration_bytes = measure(*model.calibration, *request.device).arena_bytes;
   }
-  if (request.use == Use::training && Averaging(*request.recipe).enabled()) {
+  if (request.purpose == Purpose::training && Averaging(*request.recipe).enabled()) {
     graph::Graph declaring(*model.variables, request.lanes, graph::Phase::training);
     nn::blend_average(declaring);
   }
@@ -137,7 +137,7 @@ std::optional<Index> batch_that_fits(const ModelRequest& request, std::size_t li
 }
 
 std::string remedy(const ModelRequest& request, std::size_t limit) {
-  const bool batched = request.use != Use::evaluation;
+  const bool batched = request.purpose != Purpose::evaluation;
   const auto ranks = batched ? ranks_that_fit(request, limit) : std::nullopt;
   const auto batch = batched ? batch_that_fits(request, limit) : std::nullopt;
   std::string ways;

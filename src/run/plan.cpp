@@ -38,8 +38,8 @@ PlanReport plan(const Job& given, const std::filesystem::path& recipe_file,
     // Ranks with as many lanes and subtrees have the same plan.
     if (!planned.emplace(held, layout.subtrees_of(rank).size()).second) continue;
     const ModelSize size =
-        fit_model({&recipe, task.get(), hardware.device.get(), hardware.precision, Use::training,
-                   lanes_for(recipe, count, rank), [&] { return limit; }})
+        fit_model({&recipe, task.get(), hardware.device.get(), hardware.precision,
+                   Purpose::training, lanes_for(recipe, count, rank), [&] { return limit; }})
             .size;
     if (size.total_bytes() > share.size.total_bytes()) share.size = size;
   }

@@ -45,11 +45,12 @@ tasks::Problem problem_for(const config::Recipe& recipe,
 }
 
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
-                                      const tasks::Task& task, const Hardware& hardware, Use use) {
+                                      const tasks::Task& task, const Hardware& hardware,
+                                      Purpose purpose) {
   const Phase phase("planning the model");
   const TrainerOptions options{.seed = static_cast<std::uint64_t>(recipe.integer("seed")),
                                .precision = hardware.precision,
-                               .use = use,
+                               .purpose = purpose,
                                .threads = hardware.loader_threads(),
                                .memory_limit = job.memory_limit,
                                .stand_in = job.stand_in};

@@ -24,7 +24,7 @@ tasks::Problem problem_for(const config::Recipe& recipe,
 /// Collective. Says how large the model is.
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
                                       const tasks::Task& task, const Hardware& hardware,
-                                      Use use = Use::training);
+                                      Purpose purpose = Purpose::training);
 
 /// Collective. From this rank's seconds in each activity; all ranks name the same activities.
 Timing gather_timing(comm::World& world, const std::map<std::string, double>& seconds);

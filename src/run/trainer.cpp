@@ -61,7 +61,8 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   const auto limit = [&] {
     return options.memory_limit.value_or(device.free_bytes(world.local_size()));
   };
-  const ModelRequest request{&recipe, &task, &device, options.precision, options.use, lanes, limit};
+  const ModelRequest request{&recipe,         &task, &device, options.precision,
+                             options.purpose, lanes, limit};
   FittedModel model = fit_model(request);
   add_other_steps(model, request);
   // No rank takes memory before the others have seen what is free.
@@ -69,7 +70,7 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   parts.variables = std::move(model.variables);
   parts.size = model.size;
   parts.terms = model.terms;
-  if (options.use != Use::evaluation) {
+  if (options.purpose != Purpose::evaluation) {
     if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
     parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
                               lanes.rank(), lanes.ranks());
@@ -84,7 +85,7 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   }
   parts.predictions = parts.plan(std::move(model.predictions), nullptr);
   parts.arena.address();
-  if (options.use != Use::training) return;
+  if (options.purpose != Purpose::training) return;
   parts.unsent.emplace(*parts.variables, *parts.state, device, lanes);
   if (const Averaging rule(recipe); rule.enabled()) {
     parts.average = std::make_unique<AveragedModel>(rule, *parts.variables, *parts.state, device);
@@ -184,7 +185,8 @@ void Trainer::restore(NamedTensors state) {
   }
   if (parts.average) parts.average->restore(state);
   if (parts.unsent) parts.unsent->restore(state);
-  if (parts.options.use == Use::training) state = AveragedModel::for_training(std::move(state));
+  if (parts.options.purpose == Purpose::training)
+    state = AveragedModel::for_training(std::move(state));
   std::erase_if(state, [&](const auto& entry) {
     return !entry.first.starts_with("model/") && !shapes.contains(entry.first);
   });

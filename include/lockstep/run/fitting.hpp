@@ -30,7 +30,7 @@ struct ModelRequest {
   const tasks::Task* task = nullptr;
   device::Device* device = nullptr;
   DType precision = DType::f32;
-  Use use = Use::training;
+  Purpose purpose = Purpose::training;
   comm::Lanes lanes;
   /// The bytes that the model may take. Asked once the libraries have taken theirs.
   std::function<std::size_t()> limit;

@@ -9,7 +9,7 @@
 namespace lockstep::run {
 
 /// What a model is set up for. Each includes those before it.
-enum class Use { evaluation, calibration, training };
+enum class Purpose { evaluation, calibration, training };
 
 /// What a model takes on one rank's device. Training and evaluation take turns in one arena.
 struct ModelSize {

@@ -21,7 +21,7 @@ struct TrainerOptions {
   std::uint64_t seed = 0;
   /// Of activations. fp16 brings a loss scale, which is part of the state.
   DType precision = DType::f32;
-  Use use = Use::training;
+  Purpose purpose = Purpose::training;
   /// Loader threads for evaluation.
   int threads = 1;
   /// For the model on this rank's device; by default what is free.
@@ -64,7 +64,7 @@ class Trainer {
   /// From now on the model is SWA's average, if there is one.
   void end_training();
   /// Sets the batch norms' running statistics to their means over `batches` of the training feed,
-  /// from `first_step` on. Needs Use::calibration, or `precise_bn.batches`.
+  /// from `first_step` on. Needs Purpose::calibration, or `precise_bn.batches`.
   void calibrate(const data::Feed& feed, Index first_step, Index batches);
   Evaluation evaluate();
 
