@@ -7,6 +7,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/text.hpp"
 
+#include "tasks/detect/darknet/importer.hpp"
+
 namespace lockstep::tasks {
 
 namespace fs = std::filesystem;
@@ -14,6 +16,7 @@ namespace fs = std::filesystem;
 const std::vector<Importer>& importers() {
   static const std::vector<Importer> all{
       // One line each.
+      darknet::importer(),
   };
   return all;
 }
@@ -21,6 +24,7 @@ const std::vector<Importer>& importers() {
 const std::vector<Inclusion>& inclusions() {
   static const std::vector<Inclusion> all{
       // One line each.
+      darknet::inclusion(),
   };
   return all;
 }

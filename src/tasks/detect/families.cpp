@@ -2,12 +2,13 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/detect/darknet/family.hpp"
 #include "tasks/detect/detector.hpp"
 
 namespace lockstep::tasks::detect {
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{};
+  static const std::vector<Family> all{darknet::family()};
   return all;
 }
 

@@ -34,6 +34,20 @@ class Builder {
                 .batch_normalize = true,
                 .activation = activation_});
   }
+  Index depthwise(Index size, Index channels, Index stride = 1) {
+    network_.layers[conv(size, channels, stride)].groups = channels;
+    return last();
+  }
+  /// A 1x1 convolution without an activation.
+  Index project(Index filters) {
+    network_.layers[conv(1, filters)].activation = Activation::linear;
+    return last();
+  }
+  Index dropout(double probability) {
+    return add({.kind = Kind::dropout, .probability = probability});
+  }
+  Index shortcut(Index from) { return add({.kind = Kind::shortcut, .inputs = {last(), from}}); }
+  Index upsample() { return add({.kind = Kind::upsample, .stride = 2}); }
   Index maxpool(Index size, Index stride) {
     return add({.kind = Kind::maxpool, .size = size, .stride = stride, .padding = size - 1});
   }
@@ -46,7 +60,8 @@ class Builder {
     for (Index block = 0; block < count; ++block) {
       const Index from = last();
       conv(1, narrow);
-      add({.kind = Kind::shortcut, .inputs = {conv(3, wide), from}});
+      conv(3, wide);
+      shortcut(from);
     }
     return last();
   }
@@ -60,13 +75,16 @@ class Builder {
   }
   Index up(Index channels) {
     conv(1, channels);
-    return add({.kind = Kind::upsample, .stride = 2});
+    return upsample();
   }
 
   void head(Index channels, Index first_anchor, double scale_x_y = 1) {
+    conv(3, 2 * channels);
+    predict(first_anchor, scale_x_y);
+  }
+  void predict(Index first_anchor, double scale_x_y = 1) {
     head_.mask = {first_anchor, first_anchor + 1, first_anchor + 2};
     head_.scale_x_y = scale_x_y;
-    conv(3, 2 * channels);
     add({.filters = head_.channels()});
     add({.kind = Kind::yolo, .head = head_});
   }
@@ -124,10 +142,10 @@ std::vector<Index> csp_darknet53(Builder& net) {
   return stages;
 }
 
-void pyramid_pool(Builder& net) {
+void pyramid_pool(Builder& net, const std::vector<Index>& sizes) {
   const Index input = net.last();
   std::vector<Index> pools{input};
-  for (const Index size : {5, 9, 13}) {
+  for (const Index size : sizes) {
     if (net.last() != input) net.route({input});
     pools.insert(pools.begin(), net.maxpool(size, 1));
   }
@@ -144,7 +162,7 @@ Network yolov4() {
        .max_delta = 5});
   const std::vector<Index> stages = csp_darknet53(net);
   net.alternate(1, 512);
-  pyramid_pool(net);
+  pyramid_pool(net, {5, 9, 13});
   std::vector<Index> top_down{0, 0, net.alternate(1, 512)};
   for (const Index level : {1, 0}) {
     const Index channels = 128 << level;
@@ -212,10 +230,69 @@ Network yolov4_tiny() {
   return with_tiny_neck(net, lateral, 1, 1.05);
 }
 
+/// Inverted residual blocks. The output of each stage.
+std::vector<Index> fastest_backbone(Builder& net) {
+  struct Inverted {
+    /// Of the first block, which has no shortcut.
+    Index stride;
+    Index first_expanded;
+    Index expanded;
+    Index channels;
+    Index residuals;
+  };
+  constexpr std::array<Inverted, 6> kBlocks{{{1, 8, 8, 4, 1},
+                                             {2, 24, 32, 8, 2},
+                                             {2, 32, 48, 8, 2},
+                                             {1, 48, 96, 16, 4},
+                                             {2, 96, 136, 24, 4},
+                                             {2, 136, 224, 48, 5}}};
+  const auto block = [&](Index expanded, Index stride, Index channels) {
+    net.conv(1, expanded);
+    net.depthwise(3, expanded, stride);
+    net.project(channels);
+  };
+  net.conv(3, 8, 2);
+  std::vector<Index> stages;
+  for (const auto [stride, first_expanded, expanded, channels, residuals] : kBlocks) {
+    block(first_expanded, stride, channels);
+    for (Index count = 0; count < residuals; ++count) {
+      const Index from = net.last();
+      block(expanded, 1, channels);
+      net.dropout(0.15);
+      net.shortcut(from);
+    }
+    stages.push_back(net.last());
+  }
+  return stages;
+}
+
+/// dog-qiuqiu's Yolo-Fastest 1.1.
+Network yolo_fastest() {
+  Builder net({.anchors = {12, 18, 37, 49, 52, 132, 115, 73, 119, 199, 242, 238},
+               .iou_thresh = 0.213,
+               .iou_loss = "ciou",
+               .iou_normalizer = 0.07});
+  const auto head = [&](Index channels, Index first_anchor) {
+    for (int pair = 0; pair < 2; ++pair) {
+      net.depthwise(5, channels);
+      net.project(channels);
+    }
+    net.predict(first_anchor);
+  };
+  const std::vector<Index> stages = fastest_backbone(net);
+  pyramid_pool(net, {3, 5, 9});
+  const Index trunk = net.conv(1, 96);
+  head(96, 3);
+  net.route({trunk});
+  net.route({net.upsample(), stages[4]});
+  head(120, 0);
+  return net.network();
+}
+
 }  // namespace
 
 std::vector<std::string> built_in_names() {
-  return {"yolov3", "yolov3-tiny", "yolov4", "yolov4-tiny"};
+  return {"yolov4-tiny", "yolov4", "yolov3-tiny", "yolov3", "yolo-fastest"};
 }
 
 Network built_in(const std::string& name) {
@@ -223,6 +300,7 @@ Network built_in(const std::string& name) {
   if (name == "yolov3-tiny") return yolov3_tiny();
   if (name == "yolov4") return yolov4();
   if (name == "yolov4-tiny") return yolov4_tiny();
+  if (name == "yolo-fastest") return yolo_fastest();
   throw Failure("{} is not a built-in Darknet network", name);
 }
 

@@ -1,0 +1,256 @@
+#include "tasks/detect/darknet/feed.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "lockstep/base/random.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/data/sampler.hpp"
+
+#include "tasks/detect/darknet/colour.hpp"
+
+namespace lockstep::tasks::darknet {
+namespace {
+
+using data::ImageSize;
+using data::Rectangle;
+using detect::Truth;
+
+constexpr data::Colour kGrey{128, 128, 128};
+constexpr Index kMosaicTiles = 4;
+/// The tiles meet at least this far from each edge.
+constexpr double kMosaicMargin = 0.2;
+
+double real(Index value) {
+  return static_cast<double>(value);
+}
+
+/// Up to `most`, or as often its reciprocal.
+double either_way(Random& random, double most) {
+  const double factor = random.uniform(1, most);
+  return random.chance(0.5) ? factor : 1 / factor;
+}
+
+/// `range` about its centre, `factor` times as long.
+Range scaled(Range range, double factor) {
+  const Index length = std::max<Index>(1, std::lround(real(range.size()) * factor));
+  const Index begin = range.begin + (range.size() - length) / 2;
+  return {begin, begin + length};
+}
+
+/// What `tile`, on an input of `side` pixels, shows of `view`, which would fill the input. The
+/// image is pushed up against the seam, so that padding stays outside.
+Range visible_in(Range tile, Index side, Range view, Index image_side, bool mirrored) {
+  if (tile.size() == side) return view;
+  const Index length = scaled(view, real(tile.size()) / real(side)).size();
+  const bool shows_end = (tile.begin == 0) != mirrored;
+  const Index begin =
+      shows_end ? std::min(view.end, image_side) - length : std::max<Index>(view.begin, 0);
+  return {begin, begin + length};
+}
+
+/// Where the place at `fraction` of an image's side lands, clipped to `to`, in pixels.
+double landing(double fraction, Index image_side, Range from, Range to, bool mirrored) {
+  const double along =
+      std::clamp((fraction * real(image_side) - real(from.begin)) / real(from.size()), 0.0, 1.0);
+  return real(to.begin) + (mirrored ? 1 - along : along) * real(to.size());
+}
+
+/// Leaves out what is under a pixel wide or high afterwards.
+void add_truths(const data::Annotation& image, const data::Warp& how, ImageSize size,
+                std::vector<Truth>& truths) {
+  const auto x = [&](double at) {
+    return landing(at, image.width, how.source.columns, how.target.columns, how.flip);
+  };
+  const auto y = [&](double at) {
+    return landing(at, image.height, how.source.rows, how.target.rows, false);
+  };
+  for (const Truth& truth : detect::truths_of(image)) {
+    const double left = x(how.flip ? truth.right : truth.left);
+    const double right = x(how.flip ? truth.left : truth.right);
+    if (right - left < 1 || y(truth.bottom) - y(truth.top) < 1) continue;
+    truths.push_back({left / real(size.width), y(truth.top) / real(size.height),
+                      right / real(size.width), y(truth.bottom) / real(size.height), truth.label});
+  }
+}
+
+class AugmentedFeed final : public data::Feed {
+ public:
+  AugmentedFeed(const detect::Setup& setup, Scales scales)
+      : split_(setup.train),
+        sampler_(data::permutation_sampler(setup.train->size(), setup.recipe->integer("batch"),
+                                           setup.seed)),
+        scales_(std::move(scales)),
+        capacity_(truth_capacity(setup)),
+        seed_(setup.seed),
+        colours_{setup.recipe->number("augment.hue"), setup.recipe->number("augment.saturation"),
+                 setup.recipe->number("augment.exposure")},
+        flip_(setup.recipe->number("augment.flip")),
+        jitter_(setup.recipe->number("augment.jitter")),
+        zoom_(setup.recipe->number("augment.zoom")),
+        mosaic_(setup.recipe->number("augment.mosaic")),
+        letterbox_(setup.recipe->flag("image.letterbox")) {}
+
+  std::vector<data::Field> fields() const override {
+    return detect::sample_fields(scales_.all().back(), capacity_);
+  }
+
+  std::vector<data::Field> fields_at(Index step) const override {
+    return detect::sample_fields(size_at(step), capacity_);
+  }
+
+  void fill(Index step, Index position, data::SampleBytes out) const override {
+    const data::Canvas canvas{detect::pixels_of(out), size_at(step)};
+    Random random(seed_, step, position, "darknet augmentation");
+    std::vector<Truth> truths;
+    for (const Tile& tile : tiles(step, position)) draw(tile, canvas, random, truths);
+    // Of too many, any may be left out, not always those of the last tile.
+    while (std::ssize(truths) > capacity_) {
+      truths[random.below(std::ssize(truths))] = truths.back();
+      truths.pop_back();
+    }
+    detect::write_truths(truths, out);
+  }
+
+  void read_ahead(Index step, Index position) const override {
+    for (const Tile& tile : tiles(step, position)) split_->read_ahead(tile.sample);
+  }
+
+ private:
+  struct Tile {
+    Index sample;
+    Rectangle place;
+  };
+
+  ImageSize size_at(Index step) const { return scales_.all()[scales_.at(step)]; }
+
+  std::vector<Tile> tiles(Index step, Index position) const {
+    const auto [height, width] = size_at(step);
+    const Index own = sampler_->sample(step, position);
+    Random random(seed_, step, position, "darknet mosaic");
+    if (!random.chance(mosaic_)) return {{own, {{0, height}, {0, width}}}};
+    const auto cut = [&](Index side) {
+      const Index seam = std::lround(random.uniform(kMosaicMargin, 1 - kMosaicMargin) * real(side));
+      return std::array<Range, 2>{{{0, seam}, {seam, side}}};
+    };
+    const std::array<Range, 2> rows = cut(height);
+    const std::array<Range, 2> columns = cut(width);
+    const Index own_tile = random.below(kMosaicTiles);
+    std::vector<Tile> all;
+    for (Index tile = 0; tile < kMosaicTiles; ++tile) {
+      const Rectangle place{rows.at(tile / 2), columns.at(tile % 2)};
+      if (place.rows.size() == 0 || place.columns.size() == 0) continue;
+      all.push_back({tile == own_tile ? own : random.below(split_->size()), place});
+    }
+    return all;
+  }
+
+  /// The part of the image, or of the grey around it, that would fill the input.
+  Rectangle view_of(ImageSize image, ImageSize input, Random& random) const {
+    const double zoom = zoom_ < 1 ? random.uniform(zoom_, 1) : either_way(random, zoom_);
+    const auto jittered = [&](Index side) {
+      const Index begin = std::lround(random.uniform(-jitter_, jitter_) * real(side));
+      const Index end = std::lround((1 + random.uniform(-jitter_, jitter_)) * real(side));
+      return scaled({begin, std::max(end, begin + 1)}, 1 / zoom);
+    };
+    Rectangle view{jittered(image.height), jittered(image.width)};
+    if (!letterbox_) return view;
+    // By the image's proportions, not the view's, so that jitter still varies them.
+    const double too_wide = real(image.width * input.height) / real(image.height * input.width);
+    return {scaled(view.rows, std::max(too_wide, 1.0)),
+            scaled(view.columns, std::max(1 / too_wide, 1.0))};
+  }
+
+  void draw(const Tile& tile, const data::Canvas& canvas, Random& random,
+            std::vector<Truth>& truths) const {
+    const data::Annotation annotation = split_->annotation(tile.sample);
+    const ImageSize whole{annotation.height, annotation.width};
+    const Rectangle view = view_of(whole, canvas.size, random);
+    const bool flip = random.chance(flip_);
+    const data::Warp how{
+        .source = {visible_in(tile.place.rows, canvas.size.height, view.rows, whole.height, false),
+                   visible_in(tile.place.columns, canvas.size.width, view.columns, whole.width,
+                              flip)},
+        .target = tile.place,
+        .flip = flip,
+        .fill = kGrey};
+    const io::Image image = split_->image(tile.sample, data::useful_reduction(how));
+    change_colours(canvas, data::warp(image, whole, how, canvas),
+                   {random.uniform(-colours_.hue, colours_.hue),
+                    either_way(random, colours_.saturation), either_way(random, colours_.value)});
+    add_truths(annotation, how, canvas.size, truths);
+  }
+
+  const data::Split* split_;
+  std::unique_ptr<data::Sampler> sampler_;
+  Scales scales_;
+  Index capacity_;
+  std::uint64_t seed_;
+  /// The largest changes.
+  HsvChange colours_;
+  double flip_;
+  double jitter_;
+  double zoom_;
+  double mosaic_;
+  bool letterbox_;
+};
+
+}  // namespace
+
+std::vector<config::Key> augment_keys() {
+  using config::number;
+  return {
+      number("augment.hue", "0", "The largest shift of hue, in turns of the colour circle.")
+          .between(0, 1),
+      number("augment.saturation", "1", "Saturation is multiplied or divided by up to this.")
+          .between(0.1, 10),
+      number("augment.exposure", "1", "Brightness, likewise.").between(0.1, 10),
+      number("augment.flip", "0.5", "The probability of mirroring left and right.").between(0, 1),
+      number("augment.jitter", "0", "Each edge moves in or out by up to this share of the side.")
+          .at_least(0)
+          .below(0.5),
+      number("augment.zoom", "1",
+             "Images are enlarged or shrunk by up to this factor; below 1, only shrunk.")
+          .between(0.1, 10),
+      number("augment.mosaic", "0", "The probability that a sample is made of four images.")
+          .between(0, 1),
+      number("augment.multiscale", "1",
+             "The input's size in training varies by up to this factor, either way.")
+          .between(1, 2),
+      config::integer("augment.multiscale_every", "10", "Steps between changes of that size.")
+          .at_least(1),
+  };
+}
+
+Scales::Scales(const detect::Setup& setup, Index stride)
+    : period_(setup.recipe->integer("augment.multiscale_every")), seed_(setup.seed) {
+  const double most = setup.recipe->number("augment.multiscale");
+  if (most == 1) {
+    sizes_ = {setup.size};
+    return;
+  }
+  const double longer = real(std::max(setup.size.height, setup.size.width));
+  const auto cells = [&](double pixels) {
+    return std::max(1L, std::lround(pixels / real(stride)));
+  };
+  for (Index count = cells(longer / most); count <= cells(longer * most); ++count) {
+    const double factor = real(count * stride) / longer;
+    sizes_.push_back({stride * cells(factor * real(setup.size.height)),
+                      stride * cells(factor * real(setup.size.width))});
+  }
+}
+
+Index Scales::at(Index step) const {
+  return Random(seed_, step / period_, 0, "darknet size").below(std::ssize(sizes_));
+}
+
+Index truth_capacity(const detect::Setup& setup) {
+  return setup.capacity(setup.recipe->number("augment.mosaic") > 0 ? kMosaicTiles : 1);
+}
+
+std::unique_ptr<data::Feed> augmented_feed(const detect::Setup& setup, const Scales& scales) {
+  return std::make_unique<AugmentedFeed>(setup, scales);
+}
+
+}  // namespace lockstep::tasks::darknet

@@ -1,0 +1,242 @@
+#include "tasks/detect/darknet/importer.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/config/ledger.hpp"
+#include "lockstep/io/text.hpp"
+
+#include "tasks/detect/darknet/cfg.hpp"
+
+namespace lockstep::tasks::darknet {
+namespace {
+
+using config::Ledger;
+using config::Node;
+using config::Setting;
+
+constexpr double kDefaultMultiscale = 1.4;
+constexpr double kMosaicShare = 0.5;
+constexpr double kGreedyBeta = 0.6;
+constexpr Index kBurnInPower = 4;
+
+Node node_of(const Setting& setting) {
+  Node node{.origin = setting.origin, .key = setting.key};
+  if (setting.value.list) {
+    node.kind = Node::Kind::list;
+    for (const std::string& item : setting.value.items) {
+      node.children.push_back(Node::scalar(item, setting.origin));
+    }
+  } else if (!setting.value.is_null()) {
+    node.kind = Node::Kind::scalar;
+    node.text = setting.value.items.front();
+  }
+  return node;
+}
+
+config::Settings recipe_settings(const Section& section) {
+  const std::vector<config::Key> keys = yolo_recipe_keys();
+  config::Settings settings = section.settings;
+  std::erase_if(settings, [&](const Setting& setting) {
+    return std::ranges::count(keys, setting.key, &config::Key::name) == 0;
+  });
+  return settings;
+}
+
+/// [net], with what the last [yolo] says of the recipe. Other [yolo] sections have no say.
+Node recipe_document(const std::vector<Section>& sections, std::vector<std::string>& notes) {
+  Node document{.kind = Node::Kind::map};
+  for (const Setting& setting : sections.front().settings) document.add(node_of(setting));
+  std::set<std::string> overruled;
+  bool last = true;
+  for (auto section = sections.rbegin(); section != sections.rend(); ++section) {
+    if (section->name != "yolo") continue;
+    for (const Setting& setting : recipe_settings(*section)) {
+      if (last) document.add(node_of(setting));
+      const Node* counted = document.find(setting.key);
+      if (counted == nullptr || counted->text != node_of(setting).text)
+        overruled.insert(setting.key);
+    }
+    last = false;
+  }
+  if (!overruled.empty()) {
+    notes.push_back(fmt::format("As in Darknet, no effect in any but the last [yolo]: {}.",
+                                fmt::join(overruled, ", ")));
+  }
+  return document;
+}
+
+void read_input(Ledger& cfg) {
+  if (!cfg.has("width") || !cfg.has("height")) {
+    throw BadInput("{}: [net] must give width and height.", cfg.origin(""));
+  }
+  cfg.set("image.size", std::vector{cfg.integer("height", 0), cfg.integer("width", 0)}, "width");
+  cfg.require("channels", {"3"}, "Write channels=3: grey images are read as RGB.");
+  cfg.set("image.letterbox", cfg.flag("letter_box", false), "letter_box");
+  cfg.copy("hue", "augment.hue");
+  cfg.copy("saturation", "augment.saturation");
+  cfg.copy("exposure", "augment.exposure");
+  cfg.set("augment.flip", cfg.flag("flip", true) ? 0.5 : 0.0, "flip");
+  cfg.set("augment.mosaic", cfg.flag("mosaic", false) ? kMosaicShare : 0.0, "mosaic");
+  cfg.copy("jitter", "augment.jitter", "0.2");
+  cfg.copy("resize", "augment.zoom");
+  cfg.copy("max", "augment.max_boxes", "200");
+  const double random = cfg.number("random", 0);
+  cfg.set("augment.multiscale", random == 1 ? kDefaultMultiscale : (random == 0 ? 1 : random),
+          "random");
+  for (const char* key : {"angle", "aspect", "min_crop", "max_crop"}) {
+    cfg.no_effect(key, "Darknet uses such keys only for classifiers");
+  }
+  for (const char* key : {"mixup", "cutmix", "blur", "gaussian_noise", "mosaic_bound"}) {
+    cfg.require(key, {"0"}, "Remove the line to train without it.");
+  }
+}
+
+void read_schedule(Ledger& cfg) {
+  cfg.copy("max_batches", "steps");
+  const Index burn_in = cfg.integer("burn_in", 0);
+  cfg.set("schedule.warmup_steps", burn_in, "burn_in");
+  cfg.set("schedule.warmup_kind", "quartic", "burn_in");
+  const std::string kind = cfg.choice(
+      "policy", "constant", {{"constant", "constant"}, {"steps", "step"}, {"poly", "polynomial"}});
+  cfg.set("schedule.kind", kind, "policy");
+  const double power = cfg.number("power", kBurnInPower);
+  if (burn_in > 0 && power != kBurnInPower) {
+    cfg.refuse("power", "It shapes the burn-in too, which is always quartic here.");
+  }
+  if (kind == "polynomial") {
+    cfg.set("schedule.power", power, "power");
+    cfg.set("schedule.delay_steps", 0, "policy");
+  }
+  if (kind != "step") {
+    for (const char* key : {"steps", "scales"}) cfg.no_effect(key, "the policy is not `steps`");
+    return;
+  }
+  const std::vector<Index> steps = cfg.integers("steps");
+  const std::vector<double> scales = cfg.numbers("scales");
+  if (steps.empty() || steps.size() != scales.size()) {
+    throw BadInput("{}: there are {} steps and {} scales. Give a scale for each step.",
+                   cfg.origin("policy"), steps.size(), scales.size());
+  }
+  cfg.set("schedule.milestone_steps", steps, "steps");
+  cfg.set("schedule.gammas", scales, "scales");
+}
+
+void read_training(Ledger& cfg, const ImportRequest& request) {
+  cfg.copy("batch", "batch", "1");
+  cfg.copy("learning_rate", "optimizer.lr", "0.001");
+  cfg.copy("momentum", "optimizer.momentum", "0.9");
+  cfg.copy("decay", "optimizer.weight_decay", "0.0001");
+  cfg.set("optimizer.norm_decay", 0);
+  cfg.set("optimizer.bias_decay", 0);
+  cfg.require("adam", {"0"}, "Remove the line, and add --set optimizer.kind=adam.");
+  cfg.copy("ema_alpha", "ema.decay");
+  cfg.copy("label_smooth_eps", "loss.smoothing");
+  cfg.no_effect("subdivisions",
+                "when memory is short the plan recomputes, and batch norm sees the whole batch");
+  for (const char* key :
+       {"loss_scale", "use_cuda_graph", "optimized_memory", "workspace_size_limit_MB"}) {
+    cfg.no_effect(key, "Lockstep plans precision, memory and launches itself");
+  }
+  cfg.no_effect("cls_normalizer", "Darknet uses it only with counters_per_class");
+  const bool overridden = std::ranges::count(request.our_overrides, "batch", &Setting::key) > 0;
+  if (cfg.integer("batch", 1) == 1 && !overridden && !request.evaluating) {
+    cfg.note("batch=1 is how cfg files are set for testing. To train, add --set batch=64.");
+  }
+}
+
+void read_evaluation(Ledger& cfg) {
+  const std::string kind = cfg.text("nms_kind", "default");
+  cfg.set("nms.kind",
+          cfg.choice("nms_kind", "default",
+                     {{"default", "greedy"}, {"greedynms", "diou"}, {"diounms", "diou"}}),
+          "nms_kind");
+  if (kind == "diounms" || (kind == "greedynms" && cfg.number("beta_nms", 0) == kGreedyBeta)) {
+    cfg.copy("beta_nms", "nms.beta");
+  } else {
+    cfg.no_effect("beta_nms", "only nms_kind=diounms has an exponent to choose");
+  }
+  cfg.set("eval.metric", "coco50");
+  cfg.set("eval_every", 1000);
+}
+
+/// The network, as settings.
+Imported read_network(const std::vector<Section>& sections, const std::string& source) {
+  const Network network = network_from(sections);
+  // Now, while messages can still name the cfg's lines.
+  channels(with_classes(network, 1));
+  Imported imported{.settings = settings_of(network)};
+  std::erase_if(imported.settings, [](const Setting& setting) { return setting.value.is_null(); });
+  for (Setting& setting : imported.settings) setting.origin = source;
+  for (const Section& section : sections) {
+    for (const Setting& repeat : section.repeats) {
+      imported.notes.push_back(
+          fmt::format("{}: {} is given again, to no effect: as in Darknet, the first counts.",
+                      repeat.origin, repeat.key));
+    }
+  }
+  return imported;
+}
+
+Imported translate(const ConfigFile& file, const ImportRequest& request) {
+  const std::string source = file.path.string();
+  const std::vector<Section> sections = parse_sections(file.text, source);
+  if (!is_net(sections.front())) {
+    throw BadInput("{}: a cfg starts with [net], not with [{:.60}].", sections.front().origin,
+                   sections.front().name);
+  }
+  Imported imported = read_network(sections, source);
+  std::vector<config::Assignment> overrides = request.overrides;
+  for (config::Assignment& assignment : overrides) {
+    if (assignment.key.starts_with("net.")) assignment.key.erase(0, assignment.key.find('.') + 1);
+  }
+  Ledger cfg(recipe_document(sections, imported.notes), source, overrides);
+  read_input(cfg);
+  read_training(cfg, request);
+  read_schedule(cfg);
+  read_evaluation(cfg);
+  Ledger::Result result = cfg.close(request.our_keys);
+  std::ranges::move(result.settings, std::back_inserter(imported.settings));
+  std::ranges::move(result.notes, std::back_inserter(imported.notes));
+  return imported;
+}
+
+bool recognises(const ConfigFile& file) {
+  try {
+    return is_net(
+        parse_sections(file.text.substr(0, file.text.find('\n', file.text.find("[net"))), "")
+            .front());
+  } catch (const BadInput&) {
+    return false;
+  }
+}
+
+Imported include(const std::filesystem::path& file) {
+  const std::string source = file.string();
+  Imported imported =
+      read_network(parse_sections(io::read_text(file, config::kMaxConfigBytes), source), source);
+  imported.notes.push_back(
+      fmt::format("Only the layers of {} are used. Its [net], and its jitter, resize, random, max "
+                  "and NMS keys, have no effect unless the cfg itself is the RECIPE.",
+                  source));
+  return imported;
+}
+
+}  // namespace
+
+Importer importer() {
+  return {.peer = "Darknet",
+          .task = "detect",
+          .recognises = recognises,
+          .extensions = {".cfg"},
+          .translate = translate};
+}
+
+Inclusion inclusion() {
+  return {.task = "detect", .key = "model.cfg", .read = include};
+}
+
+}  // namespace lockstep::tasks::darknet
