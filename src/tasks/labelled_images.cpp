@@ -71,19 +71,22 @@ const data::Split& LabelledImages::split(const std::string& name) const {
   return problem_.dataset->split(name);
 }
 
-graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
-  graph::Graph& graph = backbone.graph();
+graph::Value LabelledImages::images(graph::Graph& graph) const {
   std::map<std::string, graph::Value> inputs;
   for (data::Field field : data::image_fields(options_.size)) {
     if (field.name == "labels") continue;
     field.shape.insert(field.shape.begin(), graph.batch());
     inputs[field.name] = graph.input(field.name, {field.dtype, field.shape});
   }
-  const graph::Value images = data::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
+  return data::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
                                                    pixel_statistics(*recipe_));
+}
+
+graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
+  graph::Graph& graph = backbone.graph();
   const nn::ResNetOptions network{recipe_->text("model.backbone"),
                                   recipe_->integer("model.last_stride")};
-  return global_average_pool(graph, nn::resnet(backbone, images, network));
+  return global_average_pool(graph, nn::resnet(backbone, images(graph), network));
 }
 
 graph::Value LabelledImages::labels(graph::Graph& graph) {

@@ -30,7 +30,9 @@ class LabelledImages {
   /// Throws BadInput without that split.
   const data::Split& split(const std::string& name) const;
 
-  /// Declares the image inputs, and gives the backbone's pooled features, fp32 [N, C].
+  /// Declares the image inputs, and gives the augmented and normalised images.
+  graph::Value images(graph::Graph& graph) const;
+  /// The plain backbone's pooled features of those, fp32 [N, C].
   graph::Value pooled_features(const nn::Scope& backbone) const;
   static graph::Value labels(graph::Graph& graph);
   /// The mean over the global batch.

@@ -1,12 +1,16 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/prepare_images.hpp"
 
+#include "nn/ops/instance_norm.hpp"
 #include "support/op_suite.hpp"
 #include "support/throws.hpp"
-#include "tasks/reid/ops/triplet.hpp"
+#include "tasks/reid/ops/heads.hpp"
+#include "tasks/reid/ops/losses.hpp"
 #include "tasks/reid/ranking.hpp"
 
 namespace lockstep::testing {
@@ -16,11 +20,74 @@ using graph::Graph;
 using graph::Value;
 namespace reid = tasks::reid;
 
-Model triplets(Index width) {
+Value features_of(Graph& g, Index width) {
+  return cast(g, trainable_samples(g, "x", {width}), DType::f32);
+}
+
+Value labels_of(Graph& g) {
+  return g.input("labels", {DType::i32, {g.batch()}});
+}
+
+Value pairs_of(Graph& g) {
+  return reid::pair_relations(g, gather(g, labels_of(g)));
+}
+
+Model triplets(Index width, reid::Mining mining = reid::Mining::hard, float margin = 0.3F) {
   return [=](Graph& g) {
-    const Value features = gather(g, cast(g, trainable_samples(g, "x", {width}), DType::f32));
-    const Value labels = gather(g, g.input("labels", {DType::i32, {g.batch()}}));
-    return mean(g, reid::hardest_triplets(g, reid::pairwise_distances(g, features), labels, 0.3F));
+    const Value distances = reid::pairwise_distances(g, gather(g, features_of(g, width)));
+    return mean(g, reid::triplet_losses(g, distances, pairs_of(g), mining, margin));
+  };
+}
+
+Model on_cosines(const reid::PairLoss& loss) {
+  return [=](Graph& g) {
+    const Value unit = reid::unit_rows(g, gather(g, features_of(g, 8)));
+    const Value cosines = reid::pairwise_squares(g, unit, -0.5F, 1);
+    return mean(g, reid::pair_losses(g, cosines, pairs_of(g), loss));
+  };
+}
+
+Model classifier(reid::Margin::Kind kind, Index width, Index classes) {
+  return [=](Graph& g) {
+    const Value features = features_of(g, width);
+    const Value cosines = reid::class_cosines(g, features, parameter(g, "w", {classes, width}));
+    const Value logits = reid::margin_logits(g, cosines, labels_of(g), {kind, 0.35F, 4});
+    return mean(g, cross_entropy(g, logits, labels_of(g)));
+  };
+}
+
+Model focal(Index classes, float gamma) {
+  return [=](Graph& g) {
+    const Value relations = reid::class_relations(g, labels_of(g), classes);
+    return mean(g, reid::focal_losses(g, features_of(g, classes), relations, 0.75F, gamma));
+  };
+}
+
+Value adaptive_smoothing(Graph& g) {
+  const Value relations = reid::class_relations(g, labels_of(g), 5);
+  return mean(g, reid::adaptive_cross_entropy(g, features_of(g, 5), relations, 0.2F));
+}
+
+Model gem(Index channels, double power = 3) {
+  return [=](Graph& g) {
+    const Value p = g.variable({"p", {1}, graph::Role::weight, graph::Init::constant(power)});
+    return scale(g, loss_of(g, reid::gem_pool(g, trainable_samples(g, "x", {3, 2, channels}), p)), 4);
+  };
+}
+
+Model instance_norm(Index channels) {
+  return [=](Graph& g) {
+    const Value x = trainable_samples(g, "x", {3, 4, channels});
+    const Value scales = parameter(g, "scale", {channels});
+    return loss_of(g, nn::instance_norm(g, x, scales, parameter(g, "shift", {channels})));
+  };
+}
+
+Model memory(Index size, Index start = 0) {
+  return [=](Graph& g) {
+    const auto [cosines, relations] = reid::remember(g, reid::unit_rows(g, features_of(g, 8)),
+                                                     labels_of(g), {"memory", size, start});
+    return mean(g, reid::pair_losses(g, cosines, relations, {reid::PairLoss::Kind::cosface, 0.25F, 4}));
   };
 }
 
@@ -33,12 +100,82 @@ Value prepared_images(Graph& g) {
 }
 
 std::vector<NamedModel> models() {
-  return {{"Triplets", triplets(5)}, {"WideTriplets", triplets(136)}, {"Images", prepared_images}};
+  return {{"Triplets", triplets(5)},
+          {"WideTriplets", triplets(136)},
+          {"SoftTriplets", triplets(5, reid::Mining::hard, 0)},
+          {"WeightedTriplets", triplets(5, reid::Mining::weighted, 0)},
+          {"FadedTriplets", triplets(96, reid::Mining::weighted, 0)},
+          {"Cosface", on_cosines({reid::PairLoss::Kind::cosface, 0.25F, 4})},
+          {"Contrastive", on_cosines({reid::PairLoss::Kind::contrastive, 0.1F})},
+          {"CosClassifier", classifier(reid::Margin::Kind::cos, 5, 3)},
+          {"ArcClassifier", classifier(reid::Margin::Kind::arc, 16, 8)},
+          {"Focal", focal(5, 2)},
+          {"WideFocal", focal(136, 0.5F)},
+          {"Gem", gem(3)},
+          {"WideGem", gem(8)},
+          {"InstanceNorm", instance_norm(3)},
+          {"WideInstanceNorm", instance_norm(8)},
+          {"Images", prepared_images}};
+}
+
+/// Their gradients leave out a part on purpose, so PyTorch checks them and not finite differences.
+std::vector<NamedModel> models_with_constants() {
+  return {{"CircleClassifier", classifier(reid::Margin::Kind::circle, 5, 3)},
+          {"Circle", on_cosines({reid::PairLoss::Kind::circle, 0.25F, 4})},
+          {"AdaptiveSmoothing", adaptive_smoothing},
+          {"Memory", memory(20)}};
 }
 
 INSTANTIATE_TEST_SUITE_P(, Op, ::testing::ValuesIn(models()), ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, OpOnCuda, ::testing::ValuesIn(models()),
                          ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(WithConstants, OpOnCuda, ::testing::ValuesIn(models_with_constants()),
+                         ::testing::PrintToStringParamName());
+
+TEST(OpsWithConstants, KeepThePromiseAndAgreeWithEmulatedGpuKernels) {
+  for (const auto& [name, model] : models_with_constants()) {
+    SCOPED_TRACE(name);
+    expect_same_bits_on_any_ranks(model);
+    expect_agreement_with_the_cpu(model, Executor::emulated_gpu);
+  }
+}
+
+TEST(Memory, WaitsForItsStartAndThenReplacesItsOldest) {
+  Bench bench(memory(8, 2), {});
+  const auto labels_after = [&](float step) {
+    bench.plan().set("step", Tensor::from_floats({}, std::array{step}, DType::i32));
+    EXPECT_EQ(bench.step() > 0, step >= 2);
+    return bench.results().at("optimizer/memory.labels").to_floats();
+  };
+  EXPECT_THAT(labels_after(1), ::testing::Each(-1));
+  EXPECT_THAT(labels_after(2), ::testing::ElementsAre(0, 0, 1, 1, 2, 2, -1, -1));
+  EXPECT_THAT(labels_after(3), ::testing::ElementsAre(1, 1, 2, 2, 2, 2, 0, 0));
+}
+
+TEST(Memory, KeepsNothingOfFeaturesThatOverflowed) {
+  Bench bench(memory(8), {});
+  bench.state().write({{"model/x", Tensor::from_floats({6, 8}, std::vector(48, INFINITY))}});
+  EXPECT_TRUE(std::isnan(bench.step()));
+  EXPECT_THAT(bench.results().at("optimizer/memory.features").to_floats(), ::testing::Each(0));
+}
+
+TEST(Gem, OfADeadChannelHasNoGradientEvenWhenItsPowerUnderflows) {
+  Bench bench(gem(3, 9), {});
+  const Tensor zeros = Tensor::zeros(DType::f32, {6, 3, 3, 2});
+  bench.state().write({{"model/x", zeros}});
+  EXPECT_TRUE(std::isfinite(bench.step()));
+  EXPECT_THAT(bench.results().at("gradient/x").to_floats(), ::testing::Each(0));
+  EXPECT_THAT(bench.results().at("gradient/p").to_floats(), ::testing::Each(0));
+}
+
+TEST(Focal, OfACertainSampleIsZeroAndPullsNowhere) {
+  Bench bench(focal(3, 0.5F), {});
+  std::vector<float> logits(18);
+  for (int sample = 0; sample < 6; ++sample) logits[3 * sample + sample / 2] = 200;
+  bench.state().write({{"model/x", Tensor::from_floats({6, 3}, logits)}});
+  EXPECT_EQ(bench.step(), 0);
+  EXPECT_THAT(bench.results().at("gradient/x").to_floats(), ::testing::Each(0));
+}
 
 TEST(Triplets, FindNegativesOnOtherRanks) {
   // Each rank holds one identity, so a local loss would be zero.

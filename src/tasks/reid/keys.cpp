@@ -12,7 +12,7 @@ using config::text;
 std::vector<Key> backbone_keys() {
   return {
       text("model.architecture", "baseline",
-           "One head, or MGN's three branches and eight heads, as now or as in mid-2020.")
+           "One head, or MGN as now or as in 2020; its losses are means over its heads.")
           .one_of({"baseline", "mgn", "mgn_2020"}),
       flag("model.ibn", "false", "IBN-a: instance norm on half the channels, in stages 1 to 3."),
       flag("model.squeeze_excite", "false", "A squeeze-excite gate in every block."),

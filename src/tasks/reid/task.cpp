@@ -1,14 +1,15 @@
 #include <algorithm>
 
-#include "lockstep/base/error.hpp"
-#include "lockstep/tasks/pretrained.hpp"
+#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/tasks/training_graph.hpp"
 
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
 #include "tasks/reid/evaluation.hpp"
 #include "tasks/reid/input.hpp"
 #include "tasks/reid/keys.hpp"
-#include "tasks/reid/ops/triplet.hpp"
+#include "tasks/reid/objective.hpp"
+#include "tasks/reid/weights.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -24,43 +25,24 @@ std::vector<config::Key> reid_keys() {
   return keys;
 }
 
-/// The Bag of Tricks model (Luo et al., 2019), with fast-reid's names.
+/// Re-identification with fast-reid's models.
 class Reid final : public Task {
  public:
   Reid(const config::Recipe& recipe, const Problem& problem)
-      : recipe_(&recipe), images_(recipe, problem) {}
+      : recipe_(&recipe), images_(recipe, problem), network_(recipe, problem.classes) {}
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
-    const Model model = build(graph);
-    const graph::Value labels = LabelledImages::labels(graph);
-    const graph::Value logits = linear(graph, model.neck, model.classifier);
-    std::vector<graph::Output> terms{
-        {"cross_entropy", scale(graph, images_.cross_entropy(graph, logits, labels),
-                                setting("loss.cross_entropy.weight"))}};
-    if (setting("loss.triplet.weight") > 0) {
-      // On the global batch: the hardest pair is often on another rank.
-      const graph::Value features = gather(graph, model.pooled);
-      const graph::Value distances = reid::pairwise_distances(graph, features);
-      const graph::Value triplets = reid::hardest_triplets(graph, distances, gather(graph, labels),
-                                                           setting("loss.triplet.margin"));
-      terms.push_back(
-          {"triplet", scale(graph, mean(graph, triplets), setting("loss.triplet.weight"))});
-    }
-    return terms;
+    return reid::loss_terms(graph, *recipe_, images_, build(graph));
   }
 
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
-    return {{"features", build(graph).neck}};
+    std::vector<graph::Value> parts;
+    for (const reid::Embeddings::Head& head : build(graph).heads) parts.push_back(head.features);
+    return {{"features", parts.size() == 1 ? parts[0] : concatenate(graph, parts)}};
   }
 
   std::unique_ptr<data::Feed> training_feed() const override {
-    const Index per_identity = recipe_->integer("sampler.per_identity");
-    if (setting("loss.triplet.weight") > 0 && recipe_->integer("batch") <= per_identity) {
-      throw BadInput(
-          "a batch of {} holds one identity, so the triplet loss has no negative; raise batch or "
-          "lower sampler.per_identity ({})",
-          recipe_->integer("batch"), per_identity);
-    }
+    reid::check_negatives(*recipe_);
     return reid::training_feed(*recipe_, images_);
   }
 
@@ -75,35 +57,21 @@ class Reid final : public Task {
   }
 
   Pretrained adopt(NamedTensors weights) const override {
-    const auto own_name = [](const std::string& name) -> std::string {
-      if (name.starts_with("backbone.") || name.starts_with("heads.")) return name;
-      return name.starts_with("fc.") ? "" : "backbone." + name;
-    };
-    return {renamed(std::move(weights), own_name),
-            [](const std::string& name) { return name.starts_with("heads."); }};
+    graph::Variables model;
+    prediction_graph(*this, model);
+    return reid::adopt_weights(std::move(weights), *recipe_, network_, model);
   }
+
+  std::vector<std::string> notes() const override { return network_.notes(); }
 
  private:
-  struct Model {
-    graph::Value pooled;
-    graph::Value neck;
-    graph::Value classifier;
-  };
-
-  Model build(graph::Graph& graph) const {
-    const nn::Scope model(graph);
-    const nn::Scope heads = model / "heads";
-    const graph::Value pooled = images_.pooled_features(model / "backbone");
-    return {
-        pooled, nn::batch_norm(heads / "bottleneck" / 0, pooled, nn::Shift::zero),
-        heads.variable("weight", {images_.classes(), heads.channels(pooled)}, graph::Role::weight,
-                       graph::Init::normal(recipe_->number("model.classifier_std")))};
+  reid::Embeddings build(graph::Graph& graph) const {
+    return network_.build(graph, images_.images(graph));
   }
-
-  float setting(std::string_view key) const { return static_cast<float>(recipe_->number(key)); }
 
   const config::Recipe* recipe_;
   LabelledImages images_;
+  reid::Network network_;
 };
 
 }  // namespace

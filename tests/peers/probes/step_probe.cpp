@@ -46,6 +46,10 @@ void probe(const std::vector<std::string>& arguments) {
   for (Index number = 1; number <= steps; ++number) {
     const NamedTensors& inputs = loader.next();
     tasks::set_inputs(plan, inputs);
+    if (plan.has_input("step")) {
+      plan.set("step",
+               Tensor::from_floats({}, std::array{static_cast<float>(number - 1)}, DType::i32));
+    }
     plan.run();
     write(number, "batch", inputs);
     out.write(fmt::format("/{}/loss", number), plan.get("loss"));

@@ -5,7 +5,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
-#include "tasks/reid/ops/triplet.hpp"
+#include "tasks/reid/ops/losses.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {
@@ -16,8 +16,28 @@ using graph::Operand;
 /// A distance is clamped to this, and then has no gradient.
 constexpr float kLeastDistance = 1e-6F;
 
+/// What is made of a squared distance: its root, or offset + factor times it.
+struct Form {
+  bool root = true;
+  float factor = 1;
+  float offset = 0;
+
+  LOCKSTEP_HD float of(float squares) const {
+    if (!root) return fmaf(factor, squares, offset);
+    const float distance = sqrtf(squares);
+    return distance < kLeastDistance ? kLeastDistance : distance;
+  }
+
+  /// The gradient of one feature, as a multiple of its difference from the other.
+  LOCKSTEP_HD float along_difference(float gradient, float result) const {
+    if (!root) return 2 * factor * gradient;
+    return result <= kLeastDistance ? 0 : gradient / result;
+  }
+};
+
 /// From differences: |a|^2 + |b|^2 - 2ab would cancel for the close pairs that matter.
 struct PairDistance : device::RowSum {
+  Form form;
   const float* features;
   unsigned count;
   Index width;
@@ -29,12 +49,12 @@ struct PairDistance : device::RowSum {
     return gap * gap;
   }
   LOCKSTEP_HD void finish(Index pair, float squares) const {
-    const float distance = sqrtf(squares);
-    distances[pair] = distance < kLeastDistance ? kLeastDistance : distance;
+    distances[pair] = form.of(squares);
   }
 };
 
 struct PullsOnFeature {
+  Form form;
   const float* ddistances;
   const float* distances;
   const float* features;
@@ -48,8 +68,8 @@ struct PullsOnFeature {
     device::Pack<W> sum{};
     for (Index j = 0; j < count; ++j) {
       const float pull = ddistances[i * count + j] + ddistances[j * count + i];
-      if (pull == 0 || distances[i * count + j] <= kLeastDistance) continue;
-      const float factor = pull / distances[i * count + j];
+      if (pull == 0) continue;
+      const float factor = form.along_difference(pull, distances[i * count + j]);
       const auto other = device::load<W>(features + j * width + k);
       sum = device::generate<W>([&](int w) { return fmaf(factor, own[w] - other[w], sum[w]); });
     }
@@ -57,7 +77,10 @@ struct PullsOnFeature {
   }
 };
 
-struct DistancesGradient final : graph::Op {
+class DistancesGradient final : public graph::Op {
+ public:
+  explicit DistancesGradient(Form form) : form_(form) {}
+
   std::string_view name() const override { return "pairwise_distances.gradient"; }
 
   void lower(graph::Lowering& lower, const graph::Node& node) const override {
@@ -65,24 +88,30 @@ struct DistancesGradient final : graph::Op {
     const Operand distances = lower[node.inputs[1]];
     const Operand features = lower[node.inputs[2]];
     const Operand dfeatures = lower[node.outputs[0]];
-    lower.launch(std::string(name()), [=](Binder& on) {
+    lower.launch(std::string(name()), [=, form = form_](Binder& on) {
       device::map(on.queue(), features.rows(), features.columns(),
-                  PullsOnFeature{on.read<float>(ddistances), on.read<float>(distances),
+                  PullsOnFeature{form, on.read<float>(ddistances), on.read<float>(distances),
                                  on.read<float>(features), features.rows(), features.columns(),
                                  on.write<float>(dfeatures)});
     });
   }
+
+ private:
+  Form form_;
 };
 
-struct Distances final : graph::Op {
+class Distances final : public graph::Op {
+ public:
+  explicit Distances(Form form) : form_(form) {}
+
   std::string_view name() const override { return "pairwise_distances"; }
 
   void lower(graph::Lowering& lower, const graph::Node& node) const override {
     const Operand features = lower[node.inputs[0]];
     const Operand distances = lower[node.outputs[0]];
-    lower.launch(std::string(name()), [=](Binder& on) {
+    lower.launch(std::string(name()), [=, form = form_](Binder& on) {
       device::reduce_rows(on.queue(), distances.size(), features.columns(),
-                          PairDistance{{},
+                          PairDistance{{}, form,
                                        on.read<float>(features),
                                        static_cast<unsigned>(features.rows()),
                                        features.columns(),
@@ -92,21 +121,33 @@ struct Distances final : graph::Op {
 
   void derive(graph::Backward& backward) const override {
     const graph::Value features = backward.node.inputs[0];
-    backward.of_input[0] = emit(backward.graph, DistancesGradient{},
+    backward.of_input[0] = emit(backward.graph, DistancesGradient(form_),
                                 {backward.gradient, backward.node.outputs[0], features},
                                 backward.graph.type(features));
   }
+
+ private:
+  Form form_;
 };
 
-}  // namespace
-
-graph::Value pairwise_distances(graph::Graph& graph, graph::Value features) {
+graph::Value pairwise(graph::Graph& graph, graph::Value features, Form form) {
   const graph::Type type = graph.type(features);
   require(type.placement == graph::Placement::replicated && type.dtype == DType::f32 &&
               type.shape.size() == 2,
           graph, "pairwise_distances", "gathered fp32 features", {features});
-  return emit(graph, Distances{}, {features},
+  return emit(graph, Distances(form), {features},
               {DType::f32, {type.shape[0], type.shape[0]}, graph::Placement::replicated});
+}
+
+}  // namespace
+
+graph::Value pairwise_distances(graph::Graph& graph, graph::Value features) {
+  return pairwise(graph, features, {});
+}
+
+graph::Value pairwise_squares(graph::Graph& graph, graph::Value features, float factor,
+                              float offset) {
+  return pairwise(graph, features, {false, factor, offset});
 }
 
 }  // namespace lockstep::tasks::reid

@@ -1,0 +1,232 @@
+#include "tasks/reid/weights.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/tasks/pretrained.hpp"
+
+namespace lockstep::tasks::reid {
+namespace {
+
+using Shapes = std::map<std::string, Shape>;
+
+bool holds(const std::string& name, std::string_view part) {
+  return (name + '$').find(part) != std::string::npos;
+}
+
+/// Whether a name in the map holds `part`, in which '$' stands for the name's end.
+template <class Map>
+bool any_holds(const Map& named, std::string_view part) {
+  return std::ranges::any_of(named, [&](const auto& entry) { return holds(entry.first, part); });
+}
+
+/// The head that `name` is in, with its dot; or empty.
+std::string head_of(const std::string& name) {
+  const std::string module = name.substr(0, name.find('.') + 1);
+  const bool head = module == "heads." || module.ends_with("_head.") || module.ends_with("_pool.");
+  return head ? module : "";
+}
+
+/// A part that a setting switches on, known by a piece of its tensors' names.
+struct Part {
+  std::string_view marker;
+  std::string_view title;
+  std::string_view with;
+  std::string_view without;
+};
+
+constexpr Part kInstanceNorm{".IN.", "IBN layers", "model.ibn=true", "model.ibn=false"};
+constexpr Part kExcite{".se.", "squeeze-excite gates", "model.squeeze_excite=true",
+                       "model.squeeze_excite=false"};
+constexpr Part kNonLocal{"NL_", "non-local blocks", "model.non_local=true", "model.non_local=false"};
+constexpr std::array kParts{
+    Part{"b1_pool.1.", "the heads of 2020's MGN", "model.architecture=mgn_2020",
+         "model.architecture to mgn or baseline"},
+    Part{"b1_head.", "MGN's branches", "model.architecture=mgn", "model.architecture=baseline"},
+    kInstanceNorm,
+    kExcite,
+    kNonLocal,
+    Part{".p$", "a trained power of GeM", "model.pool=gem_trained", "model.pool to another kind"},
+};
+
+Tensor channels_of(const Tensor& vector, Range channels) {
+  const std::vector<float> values = vector.to_floats();
+  return Tensor::from_floats({channels.size()},
+                             std::span(values).subspan(channels.begin, channels.size()));
+}
+
+class Adoption {
+ public:
+  Adoption(NamedTensors weights, const Network& network, const graph::Variables& model)
+      : network_(&network), tensors_(std::move(weights)) {
+    for (const graph::Variable& variable : model.all()) shapes_[variable.name] = variable.shape;
+    // Early versions of PyTorch kept statistics for instance norms that never used them.
+    std::erase_if(tensors_, [](const auto& entry) {
+      return entry.first.ends_with(".num_batches_tracked") || holds(entry.first, ".IN.running_");
+    });
+  }
+
+  Pretrained run(const config::Recipe& recipe) && {
+    compare_pixels("pixel_mean", recipe, "image.mean");
+    compare_pixels("pixel_std", recipe, "image.std");
+    const bool whole = std::ranges::any_of(
+        tensors_, [](const auto& entry) { return !head_of(entry.first).empty(); });
+    whole ? take_whole_model() : take_backbone();
+    return {std::move(tensors_),
+            [fresh = std::move(fresh_)](const std::string& name) { return fresh.contains(name); },
+            std::move(notes_)};
+  }
+
+ private:
+  void compare_pixels(const std::string& name, const config::Recipe& recipe, std::string_view key) {
+    const auto entry = tensors_.extract(name);
+    if (entry.empty()) return;
+    std::vector<float> theirs = entry.mapped().to_floats();
+    for (float& value : theirs) value /= 255;
+    const auto close = [](double a, double b) { return std::abs(a - b) < 1e-4; };
+    if (std::ranges::equal(theirs, recipe.numbers(key), close)) return;
+    notes_.push_back(fmt::format("The weights were trained with {} [{:.4g}]; the recipe's differs.",
+                                 key, fmt::join(theirs, ", ")));
+  }
+
+  void take_whole_model() {
+    if (std::erase_if(tensors_, [](const auto& entry) { return holds(entry.first, "memory."); }) > 0) {
+      notes_.emplace_back("The file's memory of features is not taken over.");
+    }
+    for (const Part& part : kParts) {
+      refuse_surplus(part);
+      if (!lacks(part)) continue;
+      throw BadInput("the weights do not fit: the model has {}, and they do not. Set {}",
+                     part.title, part.without);
+    }
+    tensors_ = renamed(tensors_, [&](const std::string& name) { return current_name(name); });
+    fit_ranks();
+    reset_classifiers();
+  }
+
+  /// Empty for a second copy of a tensor.
+  std::string current_name(const std::string& name) const {
+    const std::string head = head_of(name);
+    const std::string rest = name.substr(head.size());
+    if (head.ends_with("_pool.") && rest == "0.p") return same_as(name, "b1_pool.0.p");
+    if (head.empty()) return name;
+    if (rest == "classifier.weight") return tensors_.contains(head + "weight") ? "" : head + "weight";
+    if (!rest.starts_with("bnneck.")) return name;
+    const std::string neck = fmt::format("{}bottleneck.{}{}", head, network_->neck_index(),
+                                         rest.substr(rest.find('.')));
+    // Behind a reduction, a second norm may be a layer of its own and not an older copy.
+    if (network_->neck_index() > 0) return same_as(name, neck);
+    return tensors_.contains(neck) ? "" : neck;
+  }
+
+  /// A clash of different values is left for `renamed` to refuse.
+  std::string same_as(const std::string& name, const std::string& wanted) const {
+    const auto other = tensors_.find(wanted);
+    const bool copy = name != wanted && other != tensors_.end() && other->second == tensors_.at(name);
+    return copy ? "" : wanted;
+  }
+
+  void reset_classifiers() {
+    for (const auto& [name, shape] : shapes_) {
+      const auto given = tensors_.find(name);
+      if (name != head_of(name) + "weight" || given == tensors_.end()) continue;
+      const Shape& theirs = given->second.shape;
+      if (theirs.size() != 2 || theirs[1] != shape[1] || theirs[0] == shape[0]) continue;
+      if (fresh_.empty()) {
+        notes_.push_back(fmt::format(
+            "The classifier is reset: it was for {} identities, and there are {}.", theirs[0], shape[0]));
+      }
+      fresh_.insert(name);
+    }
+  }
+
+  void take_backbone() {
+    constexpr std::string_view kPrefix = "backbone.";
+    const NamedTensors plain = renamed(std::exchange(tensors_, {}), [&](const std::string& name) {
+      if (name.starts_with("fc.")) return std::string();
+      return name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0);
+    });
+    for (const auto& [name, tensor] : plain) {
+      for (const std::string& place : network_->places_of(name)) tensors_[place] = tensor;
+    }
+    for (const Part& part : {kInstanceNorm, kExcite, kNonLocal}) refuse_surplus(part);
+    if (lacks(kInstanceNorm)) split_norms();
+    start_afresh(kExcite);
+    start_afresh(kNonLocal);
+    for (const auto& [name, shape] : shapes_) {
+      if (!head_of(name).empty()) fresh_.insert(name);
+    }
+    fit_ranks();
+  }
+
+  void start_afresh(const Part& part) {
+    if (!lacks(part)) return;
+    notes_.push_back(fmt::format("The file has no {}, so they start afresh.", part.title));
+    for (const auto& [name, shape] : shapes_) {
+      if (holds(name, part.marker)) fresh_.insert(name);
+    }
+  }
+
+  /// Gives each half of an IBN layer its channels of a plain ResNet's batch norm.
+  void split_norms() {
+    for (auto& [name, tensor] : std::exchange(tensors_, {})) {
+      const std::string norm = name.substr(0, name.rfind('.') + 1);
+      const std::string field = name.substr(norm.size());
+      if (!shapes_.contains(norm + "IN.weight") || tensor.shape.size() != 1) {
+        tensors_[name] = std::move(tensor);
+        continue;
+      }
+      const Index half = tensor.shape[0] / 2;
+      tensors_[norm + "BN." + field] = channels_of(tensor, {half, tensor.shape[0]});
+      if (field.starts_with("running_")) continue;
+      tensors_[norm + "IN." + field] = channels_of(tensor, {0, half});
+    }
+    notes_.emplace_back(
+        "These are a plain ResNet's weights, not IBN-Net's: each instance norm starts with the "
+        "scale and shift of the batch norm that it replaces. Published IBN figures do not apply.");
+  }
+
+  /// Between matrices and 1x1 convolutions, and from a scalar to one element.
+  void fit_ranks() {
+    for (auto& [name, tensor] : tensors_) {
+      if (!shapes_.contains(name)) continue;
+      Shape& shape = tensor.shape;
+      const std::size_t rank = shapes_.at(name).size();
+      const bool pointwise = shape.size() == 4 && shape[2] == 1 && shape[3] == 1;
+      if ((rank == 2 && pointwise) || (rank == 4 && shape.size() == 2) || shape.empty()) {
+        shape.resize(rank, 1);
+      }
+    }
+  }
+
+  bool lacks(const Part& part) const {
+    return any_holds(shapes_, part.marker) && !any_holds(tensors_, part.marker);
+  }
+
+  void refuse_surplus(const Part& part) const {
+    if (!any_holds(tensors_, part.marker) || any_holds(shapes_, part.marker)) return;
+    throw BadInput("the weights do not fit: they have {}, and the model does not. Set {}",
+                   part.title, part.with);
+  }
+
+  const Network* network_;
+  NamedTensors tensors_;
+  /// The model's.
+  Shapes shapes_;
+  std::set<std::string> fresh_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+Pretrained adopt_weights(NamedTensors weights, const config::Recipe& recipe, const Network& network,
+                         const graph::Variables& model) {
+  return Adoption(std::move(weights), network, model).run(recipe);
+}
+
+}  // namespace lockstep::tasks::reid

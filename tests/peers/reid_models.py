@@ -1,0 +1,227 @@
+"""The re-identification networks and losses in PyTorch, from a flat recipe and named tensors."""
+
+import torch
+import torch.nn.functional as F
+
+PARTS = ("b1", "b2", "b3", "b21", "b22", "b31", "b32", "b33")
+COMPARED = {
+    "b1": ["b1"],
+    "b2": ["b2"],
+    "b3": ["b3"],
+    "b2_stripes": ["b21", "b22"],
+    "b3_stripes": ["b31", "b32", "b33"],
+}
+
+
+class Network:
+    """Bottleneck networks only. `used` names the tensors that a forward pass has read."""
+
+    def __init__(self, recipe, tensors, training=True):
+        self.get, self.tensors, self.training, self.used = recipe.get, tensors, training, set()
+
+    def __getitem__(self, name):
+        self.used.add(name)
+        return self.tensors[name]
+
+    def conv(self, name, x, stride=1, bias=False):
+        weight = self[f"{name}.weight"]
+        shift = self[f"{name}.bias"] if bias else None
+        return F.conv2d(x, weight, shift, stride, weight.shape[-1] // 2)
+
+    def norm(self, name, x):
+        fields = ("running_mean", "running_var", "weight", "bias")
+        return F.batch_norm(x, *(self[f"{name}.{field}"] for field in fields), self.training)
+
+    def ibn(self, name, x):
+        half = x.shape[1] // 2
+        affine = {field: self[f"{name}.IN.{field}"] for field in ("weight", "bias")}
+        halves = F.instance_norm(x[:, :half], **affine), self.norm(f"{name}.BN", x[:, half:])
+        return torch.cat(halves, 1)
+
+    def stem(self, conv, norm, x):
+        x = self.norm(norm, self.conv(conv, x, 2)).relu()
+        ceil = self.get("model.stem_pool") == "ceil"
+        return F.max_pool2d(x, 3, 2, padding=0 if ceil else 1, ceil_mode=ceil)
+
+    def block(self, name, x, stage, index, last_stride=1):
+        stride = (1, 2, 2, last_stride)[stage] if index == 0 else 1
+        first_norm = self.ibn if self.get("model.ibn") and stage < 3 else self.norm
+        y = first_norm(f"{name}.bn1", self.conv(f"{name}.conv1", x)).relu()
+        y = self.norm(f"{name}.bn2", self.conv(f"{name}.conv2", y, stride)).relu()
+        y = self.norm(f"{name}.bn3", self.conv(f"{name}.conv3", y))
+        if self.get("model.squeeze_excite"):
+            hidden = F.linear(y.mean((2, 3)), self[f"{name}.se.fc.0.weight"]).relu()
+            y = y * F.linear(hidden, self[f"{name}.se.fc.2.weight"]).sigmoid()[..., None, None]
+        if index == 0:
+            x = self.norm(f"{name}.downsample.1", self.conv(f"{name}.downsample.0", x, stride))
+        return (x + y).relu()
+
+    def non_local(self, name, x):
+        """With the whole matrix of affinities, which Lockstep never forms."""
+        theta, phi, g = (
+            self.conv(f"{name}.{part}", x, bias=True).flatten(2) for part in ("theta", "phi", "g")
+        )
+        y = (theta.mT @ phi / g.shape[2]) @ g.mT
+        y = y.reshape(len(x), 1, *x.shape[2:])
+        return x + self.norm(f"{name}.W.1", self.conv(f"{name}.W.0", y, bias=True))
+
+    def pool(self, name, x):
+        kind = self.get("model.pool", "average")
+        if kind.startswith("gem"):
+            power = self[f"{name}.p"] if kind == "gem_trained" else 3
+            return F.adaptive_avg_pool2d(x.clamp(min=1e-6) ** power, 1) ** (1 / power)
+        pools = {"average": F.adaptive_avg_pool2d, "max": F.adaptive_max_pool2d}
+        return sum(pools[part](x, 1) for part in kind.split("_"))
+
+    def head(self, name, pooled, reduces):
+        """The features for the classifier, those for pairs, and the classifier's weight."""
+        x = self.conv(f"{name}.bottleneck.0", pooled) if reduces else pooled
+        if self.get("model.neck", True):
+            x = self.norm(f"{name}.bottleneck.{int(reduces)}", x)
+        metric = x if self.get("model.metric_features") == "after" else pooled
+        return x.flatten(1), metric.flatten(1), self[f"{name}.weight"]
+
+    def pooling_head(self, name, x):
+        return self.head(name, self.pool(f"{name}.pool_layer", x), bool(self.get("model.embedding")))
+
+    def baseline(self, x):
+        x = self.stem("backbone.conv1", "backbone.bn1", x)
+        for stage, blocks in enumerate(self.get("model.blocks")):
+            followed = list(range(blocks))[::-1][: (0, 2, 3, 0)[stage]][::-1]
+            for i in range(blocks):
+                name = f"backbone.layer{stage + 1}.{i}"
+                x = self.block(name, x, stage, i, self.get("model.last_stride", 1))
+                if self.get("model.non_local") and i in followed:
+                    x = self.non_local(f"backbone.NL_{stage + 1}.{followed.index(i)}", x)
+        return {"heads": self.pooling_head("heads", x)}
+
+    def mgn_head(self, part, x):
+        if self.get("model.architecture") == "mgn":
+            return self.pooling_head(f"{part}_head", x)
+        reduced = self.conv(f"{part}_pool.1", self.pool("b1_pool.0", x))
+        return self.head(f"{part}_head", self.norm(f"{part}_pool.2", reduced).relu(), False)
+
+    def mgn(self, x):
+        blocks = self.get("model.blocks")
+        x = self.stem("backbone.0", "backbone.1", x)
+        for stage in (0, 1):
+            for i in range(blocks[stage]):
+                x = self.block(f"backbone.{stage + 4}.{i}", x, stage, i)
+        trunk, maps = self.block("backbone.6", x, 2, 0), {}
+        for count, branch in enumerate(PARTS[:3], 1):
+            x, last_stride = trunk, self.get("model.last_stride", 1) if count == 1 else 1
+            for i in range(1, blocks[2]):
+                x = self.block(f"{branch}.0.{i - 1}", x, 2, i)
+            for i in range(blocks[3]):
+                x = self.block(f"{branch}.1.{i}", x, 3, i, last_stride)
+            maps[branch] = x
+            maps |= {f"{branch}{i}": rows for i, rows in enumerate(x.chunk(count, 2), 1)}
+        return {part: self.mgn_head(part, maps[part]) for part in PARTS}
+
+    def __call__(self, images):
+        return self.mgn(images) if self.get("model.architecture") else self.baseline(images)
+
+
+def circle_scores(cosines, margin):
+    """As positives, and as negatives."""
+    fixed = cosines.detach()
+    return (
+        (1 + margin - fixed).relu() * (cosines - 1 + margin),
+        (fixed + margin).relu() * (cosines - margin),
+    )
+
+
+def pair_loss(kind, cosines, positive, negative, margin, gamma):
+    if kind == "contrastive":
+        pulled = (1 - cosines) * (positive & (cosines < 1 - 1e-5))
+        return (pulled + cosines * (negative & (cosines > margin))).sum(1).mean()
+    near, far = circle_scores(cosines, margin) if kind == "circle" else (cosines, cosines + margin)
+    pull = (-gamma * near).masked_fill(~positive, -1e9).logsumexp(1)
+    return F.softplus(pull + (gamma * far).masked_fill(~negative, -1e9).logsumexp(1)).mean()
+
+
+class Objective:
+    """Called once for each step, since it keeps the memory."""
+
+    def __init__(self, recipe):
+        self.get, self.step, self.memories = recipe.get, 0, {}
+
+    def logits(self, features, weight, own):
+        kind, margin = self.get("model.classifier"), self.get("model.classifier_margin")
+        cosines = F.linear(F.normalize(features), F.normalize(weight))
+        if kind == "cos":
+            logits = torch.where(own, cosines - margin, cosines)
+        elif kind == "arc":
+            logits = torch.where(own, (cosines.acos() + margin).cos(), cosines)
+        elif kind == "circle":
+            logits = torch.where(own, *circle_scores(cosines, margin))
+        else:
+            logits = F.linear(features, weight)
+        return self.get("model.classifier_scale", 1) * logits
+
+    def on_classes(self, features, weight, labels):
+        own = F.one_hot(labels, len(weight)).bool()
+        logits = self.logits(features, weight, own)
+        hit = logits.softmax(1)[own]
+        smoothing = torch.full_like(hit, self.get("loss.smoothing", 0))[:, None]
+        if alpha := self.get("loss.adaptive_smoothing"):
+            smoothing = alpha * hit.detach()[:, None]
+        targets = torch.where(own, 1 - smoothing, smoothing / (len(weight) - 1))
+        focal = -0.25 * (1 - hit) ** self.get("loss.focal.gamma", 2) * hit.log()
+        return (
+            self.get("loss.cross_entropy.weight", 1) * F.cross_entropy(logits, targets)
+            + self.get("loss.focal.weight", 0) * focal.mean()
+        )
+
+    def triplet(self, features, same):
+        kind = self.get("loss.triplet.distance", "euclidean")
+        x = features if kind == "euclidean" else F.normalize(features)
+        if kind in ("euclidean", "unit"):
+            distances = (x[:, None] - x[None]).square().sum(2).clamp_min(1e-12).sqrt()
+        else:
+            distances = (1 - x @ x.T) * (1 if kind == "cosine" else 2)
+        if self.get("loss.triplet.mining") == "weighted":
+            positive = (distances.masked_fill(~same, -torch.inf).softmax(1) * distances).sum(1)
+            weights = (-distances).exp() * ~same
+            negative = (weights * distances).sum(1) / (weights.sum(1) + 1e-6)
+        else:
+            positive = distances.masked_fill(~same, 0).amax(1)
+            negative = distances.masked_fill(same, torch.inf).amin(1)
+        gap, margin = positive - negative, self.get("loss.triplet.margin", 0.3)
+        return (F.relu(gap + margin) if margin > 0 else F.softplus(gap)).mean()
+
+    def memory(self, name, unit, labels):
+        if self.step < self.get("loss.memory.start", 0):
+            return 0
+        batches = self.memories.setdefault(name, [])
+        batches.append((unit.detach(), labels))
+        kept, kept_labels = (
+            torch.cat(column)[-self.get("loss.memory.size") :]
+            for column in zip(*batches, strict=True)
+        )
+        same = labels[:, None] == kept_labels[None]
+        itself = torch.eye(len(kept), dtype=torch.bool)[-len(unit) :]
+        kind = self.get("loss.memory.kind", "contrastive")
+        margin = self.get("loss.memory.margin", 0.5 if kind == "contrastive" else 0.25)
+        return pair_loss(kind, unit @ kept.T, same & ~itself, ~same, margin, 32)
+
+    def on_pairs(self, name, features, labels):
+        same, unit = labels[:, None] == labels[None], F.normalize(features)
+        loss = self.get("loss.triplet.weight", 1) * self.triplet(features, same)
+        others = same & ~torch.eye(len(labels), dtype=torch.bool)
+        for kind in ("circle", "cosface"):
+            if weight := self.get(f"loss.{kind}.weight"):
+                loss = loss + weight * pair_loss(kind, unit @ unit.T, others, ~same, 0.25, 128)
+        if weight := self.get("loss.memory.weight"):
+            loss = loss + weight * self.memory(name, unit, labels)
+        return loss
+
+    def __call__(self, heads, labels):
+        compared = COMPARED if len(heads) > 1 else {"heads": ["heads"]}
+        classes = [self.on_classes(x, weight, labels) for x, _, weight in heads.values()]
+        pairs = [
+            self.on_pairs(name, torch.cat([heads[part][1] for part in parts], 1), labels)
+            for name, parts in compared.items()
+        ]
+        self.step += 1
+        return sum(classes) / len(classes) + sum(pairs) / len(pairs)

@@ -1,0 +1,106 @@
+"""Every part of the re-identification models and losses against PyTorch, step by step."""
+
+import json
+
+import h5py
+import pytest
+import torch
+from reid_models import Network, Objective
+from torch_models import augmented, run, write_market
+
+STEPS = 4
+THIN = {
+    "task": "reid",
+    "batch": 8,
+    "sampler.per_identity": 2,
+    "image.size": [80, 32],
+    "model.width": 8,
+    "model.blocks": [1, 1, 1, 1],
+    "loss.smoothing": 0.1,
+    "optimizer.kind": "adam",
+}
+SOFT = {"loss.triplet.margin": 0}
+SBS = SOFT | {
+    "model.pool": "gem_trained",
+    "model.metric_features": "after",
+    "model.classifier": "circle",
+    "model.classifier_scale": 64,
+    "model.classifier_margin": 0.35,
+}
+MGN = SBS | {"model.embedding": 16, "model.blocks": [1, 1, 2, 1]}
+MARGIN = {"model.classifier_scale": 16, "model.classifier_margin": 0.3}
+MEMORY = {"loss.memory.weight": 0.5, "loss.memory.size": 20}
+CASES = {
+    "agw": SOFT
+    | {"model.non_local": True, "model.pool": "gem", "loss.triplet.mining": "weighted"}
+    | {"model.blocks": [1, 3, 1, 1], "model.stem_pool": "ceil"},
+    "sbs-ibn-xbm": SBS | MEMORY | {"model.ibn": True, "loss.memory.margin": 0.1},
+    "mgn-ibn": MGN | {"model.architecture": "mgn", "model.ibn": True, "model.last_stride": 2},
+    "mgn-2020-moco": MGN
+    | MEMORY
+    | {"model.architecture": "mgn_2020", "model.metric_features": "before"}
+    | {"loss.memory.kind": "cosface", "loss.memory.start": 1},
+    "se-max-cos-unit": MARGIN
+    | {"model.squeeze_excite": True, "model.pool": "max", "model.classifier": "cos"}
+    | {"loss.triplet.distance": "unit", "loss.circle.weight": 0.1},
+    "sum-arc-cosine": MARGIN
+    | {"model.pool": "average_max", "model.classifier": "arc", "model.embedding": 12}
+    | {"loss.triplet.distance": "cosine", "loss.cosface.weight": 0.1},
+    "neckless-focal-adaptive": MEMORY
+    | {"model.neck": False, "model.classifier_scale": 2, "model.classifier_std": 0.1}
+    | {"loss.focal.weight": 3, "loss.adaptive_smoothing": 0.2, "loss.memory.kind": "circle"}
+    | {"loss.triplet.distance": "unit_squared", "loss.triplet.mining": "weighted"},
+}
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("people")
+    run("lockstep", "pack", write_market(folder / "source"), "--out", folder / "shards")
+    return folder / "shards"
+
+
+def tensors_of(group):
+    return {name: torch.from_numpy(data[...]) for name, data in group.items()}
+
+
+def batch_of(group):
+    pairs = zip(group["pixels"], group["views"], strict=True)
+    images = torch.stack([augmented(*pair) for pair in pairs])
+    return images.float(), torch.from_numpy(group["labels"][...]).long()
+
+
+def worst_error(ours, theirs):
+    """Relative; a tensor that is only rounding, as a bias before a norm, is judged by the rest."""
+    floor = 1e-2 * max(tensor.norm() for tensor in theirs.values())
+    return max(
+        (float((ours[name] - tensor).norm() / max(tensor.norm(), floor)), name)
+        for name, tensor in theirs.items()
+    )
+
+
+@pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
+def test_losses_gradients_and_statistics(settings, shards, tmp_path):
+    """Each step starts from Lockstep's weights. The first wakes the non-local blocks."""
+    torch.set_num_threads(1)
+    recipe = THIN | settings
+    run("tests/step_probe", json.dumps(recipe), shards, 0.01, STEPS, tmp_path / "trace.h5")
+    objective = Objective(recipe)
+    with h5py.File(tmp_path / "trace.h5") as trace:
+        for step in range(1, STEPS + 1):
+            state = tensors_of(trace[f"{step - 1}/state/model"])
+            ours = tensors_of(trace[f"{step}/gradient"])
+            for name in ours:
+                state[name].requires_grad_()
+            network = Network(recipe, state)
+            images, labels = batch_of(trace[f"{step}/batch"])
+            loss = objective(network(images), labels)
+            loss.backward()
+
+            assert network.used == set(state)
+            assert trace[f"{step}/loss"][()] == pytest.approx(loss.item(), rel=1e-4)
+            error, name = worst_error(ours, {name: state[name].grad for name in ours})
+            print(f"step {step}: loss {loss.item():.6f}, worst gradient {error:.1e} in {name}")
+            assert error < 1e-3, name
+            buffers = {name: tensor for name, tensor in state.items() if name not in ours}
+            assert worst_error(tensors_of(trace[f"{step}/state/model"]), buffers)[0] < 1e-4
