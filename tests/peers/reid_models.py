@@ -162,12 +162,13 @@ class Objective:
     def on_classes(self, features, weight, labels):
         own = F.one_hot(labels, len(weight)).bool()
         logits = self.logits(features, weight, own)
-        hit = logits.softmax(1)[own]
+        log_hit = logits.log_softmax(1)[own]
+        hit = log_hit.exp()
         smoothing = torch.full_like(hit, self.get("loss.smoothing", 0))[:, None]
         if alpha := self.get("loss.adaptive_smoothing"):
             smoothing = alpha * hit.detach()[:, None]
         targets = torch.where(own, 1 - smoothing, smoothing / (len(weight) - 1))
-        focal = -0.25 * (1 - hit) ** self.get("loss.focal.gamma", 2) * hit.log()
+        focal = -0.25 * (1 - hit) ** self.get("loss.focal.gamma", 2) * log_hit
         return (
             self.get("loss.cross_entropy.weight", 1) * F.cross_entropy(logits, targets)
             + self.get("loss.focal.weight", 0) * focal.mean()

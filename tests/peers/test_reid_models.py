@@ -72,7 +72,7 @@ def batch_of(group):
 
 def worst_error(ours, theirs):
     """Relative; a tensor that is only rounding, as a bias before a norm, is judged by the rest."""
-    floor = 1e-2 * max(tensor.norm() for tensor in theirs.values())
+    floor = 1e-3 * max(tensor.norm() for tensor in theirs.values())
     return max(
         (float((ours[name] - tensor).norm() / max(tensor.norm(), floor)), name)
         for name, tensor in theirs.items()
@@ -85,7 +85,7 @@ def test_losses_gradients_and_statistics(settings, shards, tmp_path):
     torch.set_num_threads(1)
     recipe = THIN | settings
     run("tests/step_probe", json.dumps(recipe), shards, 0.01, STEPS, tmp_path / "trace.h5")
-    objective = Objective(recipe)
+    objective, errors = Objective(recipe), []
     with h5py.File(tmp_path / "trace.h5") as trace:
         for step in range(1, STEPS + 1):
             state = tensors_of(trace[f"{step - 1}/state/model"])
@@ -101,6 +101,9 @@ def test_losses_gradients_and_statistics(settings, shards, tmp_path):
             assert trace[f"{step}/loss"][()] == pytest.approx(loss.item(), rel=1e-4)
             error, name = worst_error(ours, {name: state[name].grad for name in ours})
             print(f"step {step}: loss {loss.item():.6f}, worst gradient {error:.1e} in {name}")
-            assert error < 1e-3, name
+            errors.append((error, name))
             buffers = {name: tensor for name, tensor in state.items() if name not in ours}
             assert worst_error(tensors_of(trace[f"{step}/state/model"]), buffers)[0] < 1e-4
+    # Now and then rounding puts one activation on the other side of a ReLU's kink.
+    *others, worst = sorted(errors)
+    assert others[-1][0] < 3e-4 and worst[0] < 0.1, errors
