@@ -27,14 +27,15 @@ Range draw_place(Index length, Index extent, Random& random) {
   return {begin, begin + length};
 }
 
-/// A rectangle of a uniform share of the area and a log-uniform width over height, anywhere in
-/// `image`. Gives up if ten in a row exceed `largest`.
+/// A rectangle of a uniform share of the area, anywhere in `image`. `draw_ratio` gives its width
+/// over its height. Gives up if all `attempts` exceed `largest`.
+template <class DrawRatio>
 std::optional<Rectangle> draw_rectangle(ImageSize image, ImageSize largest, Interval share,
-                                        Interval ratios, Random& random) {
-  for (int attempt = 0; attempt < 10; ++attempt) {
+                                        int attempts, Random& random, DrawRatio draw_ratio) {
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     const double area =
         static_cast<double>(image.height * image.width) * random.uniform(share.low, share.high);
-    const double ratio = std::exp(random.uniform(std::log(ratios.low), std::log(ratios.high)));
+    const double ratio = draw_ratio();
     const Index height = std::lround(std::sqrt(area / ratio));
     const Index width = std::lround(std::sqrt(area * ratio));
     if (height > 0 && width > 0 && height <= largest.height && width <= largest.width) {
@@ -43,6 +44,31 @@ std::optional<Rectangle> draw_rectangle(ImageSize image, ImageSize largest, Inte
     }
   }
   return std::nullopt;
+}
+
+/// torchvision's way: the width over the height is log-uniform.
+std::optional<Rectangle> draw_rectangle(ImageSize image, ImageSize largest, Interval share,
+                                        Interval ratios, Random& random) {
+  return draw_rectangle(image, largest, share, 10, random, [&] {
+    return std::exp(random.uniform(std::log(ratios.low), std::log(ratios.high)));
+  });
+}
+
+/// Zhong et al.'s way: the height over the width is uniform, so most are upright.
+std::optional<Rectangle> draw_upright(ImageSize image, Interval share, Interval aspects,
+                                      Random& random) {
+  return draw_rectangle(image, {image.height - 1, image.width - 1}, share, 100, random,
+                        [&] { return 1 / random.uniform(aspects.low, aspects.high); });
+}
+
+std::optional<Rectangle> draw_hole(const TrainingOptions& options, Random& random) {
+  const ImageSize size = options.size;
+  const Interval aspects = options.erase_aspect;
+  if (options.erase_form == Form::of_2020) {
+    return draw_upright(size, options.erase_area, aspects, random);
+  }
+  return draw_rectangle(size, {size.height - 1, size.width - 1}, options.erase_area,
+                        {1 / aspects.high, 1 / aspects.low}, random);
 }
 
 /// The middle of [0, extent), about `length` long.
@@ -69,6 +95,11 @@ void check(const TrainingOptions& options) {
   }
   check_probability(options.flip_probability, "flipping");
   check_probability(options.erase_probability, "erasing");
+  check_probability(options.auto_probability, "AutoAugment");
+  check_probability(options.jitter_probability, "colour jitter");
+  check_probability(options.mix_probability, "AugMix");
+  check_probability(options.patch_probability, "a random patch");
+  if (options.crop_from) check(*options.crop_from);
   check_interval(options.crop_scale, "the crop's area", 1);
   check_interval(options.crop_ratio, "the crop's proportions", kMostOblong);
   check_interval(options.erase_area, "the erased area", 1);
@@ -97,15 +128,17 @@ View draw_view(const TrainingOptions& options, std::uint64_t seed, Index step, I
 
   Random erase(seed, step, position, "erase");
   if (!erase.chance(options.erase_probability)) return view;
-  const ImageSize largest{options.size.height - 1, options.size.width - 1};
-  const Interval ratios{1 / options.erase_aspect.high, 1 / options.erase_aspect.low};
-  if (const auto hole = draw_rectangle(options.size, largest, options.erase_area, ratios, erase)) {
+  if (const auto hole = draw_hole(options, erase)) {
     view.erase_top = static_cast<std::int32_t>(hole->rows.begin);
     view.erase_left = static_cast<std::int32_t>(hole->columns.begin);
     view.erase_height = static_cast<std::int32_t>(hole->rows.size());
     view.erase_width = static_cast<std::int32_t>(hole->columns.size());
   }
   return view;
+}
+
+std::optional<Rectangle> draw_patch(ImageSize image, Random& random) {
+  return draw_upright(image, {0.01, 0.5}, {0.1, 10}, random);
 }
 
 }  // namespace lockstep::data

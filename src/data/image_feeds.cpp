@@ -8,6 +8,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 
+#include "data/augment/pipeline.hpp"
+
 namespace lockstep::data {
 namespace {
 
@@ -26,15 +28,20 @@ Range centred(Index length, Index extent) {
   return {begin, begin + length};
 }
 
-Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions& options) {
-  if (!options.crop_fraction) return {options.size, options.interpolation};
+/// The size of the whole image, of which evaluation takes the centre.
+ImageSize scaled_size(const io::Image& image, const EvaluationOptions& options) {
+  if (!options.crop_fraction) return options.crop_from.value_or(options.size);
   const auto enlarged = [fraction = *options.crop_fraction](Index length) {
     // The nudge keeps 224 / (224 / 232.0) from falling to 231.
     return static_cast<Index>(static_cast<double>(length) / fraction + 1e-6);
   };
   const ImageSize cover{enlarged(options.size.height), enlarged(options.size.width)};
-  const ImageSize scaled{std::max(cover.height, cover.width * image.height / image.width),
+  return {std::max(cover.height, cover.width * image.height / image.width),
                          std::max(cover.width, cover.height * image.width / image.height)};
+}
+
+Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions& options) {
+  const ImageSize scaled = scaled_size(image, options);
   return {.size = scaled,
           .interpolation = options.interpolation,
           .window = Rectangle{centred(options.size.height, scaled.height),
@@ -61,13 +68,10 @@ TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,
 
 void TrainingFeed::fill(Index step, Index position, SampleBytes out) const {
   const Index sample = sampler_->sample(step, position);
-  const io::Image image = split_->image(sample);
-  Resampling how{options_.size, options_.interpolation};
-  if (options_.resized_crop) {
-    how.source = draw_crop(options_, {image.height, image.width}, seed_, step, position);
-  }
-  resample(image, how, pixels_of(out));
-  set_label_and_view(out, labels_[sample], draw_view(options_, seed_, step, position));
+  auto [image, view] = augment(split_->image(sample), options_, seed_, step, position);
+  paste_patch(image, *split_, options_, seed_, step, position);
+  std::ranges::copy(image.pixels, pixels_of(out).begin());
+  set_label_and_view(out, labels_[sample], view);
 }
 
 void TrainingFeed::read_ahead(Index step, Index position) const {
@@ -80,6 +84,11 @@ EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const Evaluation
   const double fraction = options.crop_fraction.value_or(1);
   if (std::isnan(fraction) || fraction < 0.01 || fraction > 1) {
     throw BadInput("the crop fraction is {}; it must be from 0.01 to 1", fraction);
+  }
+  const ImageSize whole = options.crop_from.value_or(options.size);
+  if (whole.height < options.size.height || whole.width < options.size.width) {
+    throw BadInput("cannot take the central [{}, {}] of an image of [{}, {}]; enlarge the latter",
+                   options.size.height, options.size.width, whole.height, whole.width);
   }
 }
 
@@ -95,7 +104,7 @@ void EvaluationFeed::fill(Index step, Index position, SampleBytes out) const {
   const Index sample = sample_at(step, position);
   const io::Image image = split_->image(sample);
   resample(image, evaluation_resampling(image, options_), pixels_of(out));
-  set_label_and_view(out, labels_[sample], View{});
+  set_label_and_view(out, labels_[sample], View{.flip = options_.mirrored ? 1 : 0});
 }
 
 NoiseFeed::NoiseFeed(ImageSize size, Index classes, Index per_identity, std::uint64_t seed)

@@ -86,9 +86,8 @@ struct Identities {
     return numbers;
   }
 
-  /// An identity's images in random order; if they are too few, enough draws with replacement.
-  Samples shuffled(Index identity, Random& random) const {
-    Samples own = images[identity];
+  /// Some images of one identity in random order; if they are too few, enough draws with replacement.
+  Samples shuffled(Samples own, Random& random) const {
     if (std::ssize(own) >= images_each) {
       draw_to_front(own, std::ssize(own), random);
       return own;
@@ -113,7 +112,7 @@ class RandomIdentitySampler final : public BlockSampler {
     draw_to_front(chosen, identities_.per_batch, random);
     Samples batch;
     for (Index i = 0; i < identities_.per_batch; ++i) {
-      const Samples images = identities_.shuffled(chosen[i], random);
+      const Samples images = identities_.shuffled(identities_.images[chosen[i]], random);
       batch.insert(batch.end(), images.begin(), images.begin() + identities_.images_each);
     }
     return batch;
@@ -147,7 +146,9 @@ class NaiveIdentitySampler final : public BlockSampler {
     std::vector<Index> live = identities_.all();
     std::vector<Samples> unused;
     unused.reserve(live.size());
-    for (const Index identity : live) unused.push_back(identities_.shuffled(identity, random));
+    for (const Samples& own : identities_.images) {
+unused.push_back(identities_.shuffled(own, random));
+}
 
     while (std::ssize(live) >= identities_.per_batch) {
       draw_to_front(live, identities_.per_batch, random);
@@ -167,18 +168,45 @@ class NaiveIdentitySampler final : public BlockSampler {
   std::uint64_t seed_;
 };
 
-}  // namespace
+class BalancedIdentitySampler final : public BlockSampler {
+ public:
+  BalancedIdentitySampler(const Identities& identities, std::span<const std::int32_t> cameras,
+                          std::uint64_t seed)
+      : BlockSampler(identities.batch(),
+                     std::ssize(identities.images) / identities.per_batch * identities.batch()),
+        identities_(identities),
+        cameras_(cameras.begin(), cameras.end()),
+        seed_(seed) {}
 
-std::unique_ptr<Sampler> permutation_sampler(Index samples, Index batch, std::uint64_t seed) {
-  if (samples < 1 || batch < 1) {
-    throw BadInput("cannot draw batches of {} from {} samples", batch, samples);
+ private:
+  Samples draw_block(Index number) const override {
+    Random random(seed_, number, 0, "balanced identity sampler");
+    Samples block;
+    for (const Index identity : random.permutation(std::ssize(identities_.images))) {
+      const Samples& own = identities_.images[identity];
+      const Index first = own[random.below(std::ssize(own))];
+      const Samples others = identities_.shuffled(companions(first, own), random);
+      block.push_back(first);
+      block.insert(block.end(), others.begin(), others.begin() + identities_.images_each - 1);
+    }
+    block.resize(block_length());
+    return block;
   }
-  return std::make_unique<PermutationSampler>(samples, batch, seed);
-}
 
-std::unique_ptr<Sampler> identity_sampler(std::span<const std::int32_t> labels, Index batch,
-                                          Index per_identity, IdentityOrder order,
-                                          std::uint64_t seed) {
+  /// The images from other cameras; failing that, the other images; failing that, the one.
+  Samples companions(Index first, const Samples& own) const {
+    Samples others = own;
+    std::erase_if(others, [&](Index image) { return cameras_[image] == cameras_[first]; });
+    if (others.empty()) std::ranges::remove_copy(own, std::back_inserter(others), first);
+    return others.empty() ? own : others;
+  }
+
+  Identities identities_;
+  std::vector<std::int32_t> cameras_;
+  std::uint64_t seed_;
+};
+
+Identities group_by_identity(std::span<const std::int32_t> labels, Index batch, Index per_identity) {
   if (per_identity < 1) throw BadInput("images per identity must be at least 1");
   if (batch < 1 || batch % per_identity != 0) {
     throw BadInput("batch {} is not a multiple of the {} images per identity; {} would be", batch,
@@ -196,10 +224,33 @@ std::unique_ptr<Sampler> identity_sampler(std::span<const std::int32_t> labels, 
         "use a batch of at most {}, or more images per identity",
         batch, per_identity, identities.per_batch, count, count * per_identity);
   }
+  return identities;
+}
+
+}  // namespace
+
+std::unique_ptr<Sampler> permutation_sampler(Index samples, Index batch, std::uint64_t seed) {
+  if (samples < 1 || batch < 1) {
+    throw BadInput("cannot draw batches of {} from {} samples", batch, samples);
+  }
+  return std::make_unique<PermutationSampler>(samples, batch, seed);
+}
+
+std::unique_ptr<Sampler> identity_sampler(std::span<const std::int32_t> labels, Index batch,
+                                          Index per_identity, IdentityOrder order,
+                                          std::uint64_t seed) {
+  const Identities identities = group_by_identity(labels, batch, per_identity);
   if (order == IdentityOrder::random) {
     return std::make_unique<RandomIdentitySampler>(identities, seed);
   }
   return std::make_unique<NaiveIdentitySampler>(identities, std::ssize(labels), seed);
+}
+
+std::unique_ptr<Sampler> balanced_sampler(std::span<const std::int32_t> labels,
+                                          std::span<const std::int32_t> cameras, Index batch,
+                                          Index per_identity, std::uint64_t seed) {
+  return std::make_unique<BalancedIdentitySampler>(group_by_identity(labels, batch, per_identity),
+                                                   cameras, seed);
 }
 
 }  // namespace lockstep::data

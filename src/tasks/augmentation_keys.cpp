@@ -1,5 +1,8 @@
 #include "tasks/augmentation_keys.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "lockstep/base/error.hpp"
 
 namespace lockstep::tasks {
@@ -11,6 +14,38 @@ data::Interval interval(const config::Recipe& recipe, std::string_view key) {
     throw BadInput("{}: {} must have its smaller number first", recipe.origin(key), key);
   }
   return {ends[0], ends[1]};
+}
+
+data::Form form(const config::Recipe& recipe, std::string_view key) {
+  return recipe.text(key) == "2020" ? data::Form::of_2020 : data::Form::current;
+}
+
+/// In the order of data::PadMode.
+std::vector<std::string> pad_modes() {
+  return {"constant", "edge", "reflect", "symmetric"};
+}
+
+data::PadMode pad_mode(const config::Recipe& recipe) {
+  const std::vector<std::string> names = pad_modes();
+  return static_cast<data::PadMode>(std::ranges::find(names, recipe.text("augment.pad_mode")) -
+                                    names.begin());
+}
+
+data::Colour colour(const config::Recipe& recipe, std::string_view key) {
+  data::Colour levels{};
+  std::ranges::transform(recipe.numbers(key), levels.begin(), [](double share) {
+    return static_cast<std::uint8_t>(std::lround(255 * share));
+  });
+  return levels;
+}
+
+/// Nothing if the device can erase: it writes the mean, and comes after any patch.
+std::optional<data::Colour> erase_colour(const config::Recipe& recipe) {
+  const data::Colour mean = colour(recipe, "image.mean");
+  const data::Colour wanted =
+      recipe.has("augment.erase_value") ? colour(recipe, "augment.erase_value") : mean;
+  if (wanted == mean && recipe.number("augment.patch") == 0) return std::nullopt;
+  return wanted;
 }
 
 }  // namespace
@@ -45,7 +80,7 @@ std::vector<config::Key> augmentation_keys() {
       config::integer("augment.pad", "0", "Pixels added on each side before a random crop.")
           .between(0, kLargestSide),
       text("augment.pad_mode", "constant", "What they hold, as in torchvision; constant is black.")
-          .one_of({"constant", "edge", "reflect", "symmetric"}),
+          .one_of(pad_modes()),
       probability("augment.flip", "a horizontal flip"),
       probability("augment.jitter", "colour jitter"),
       number("augment.brightness", "0.15", "It changes brightness by up to this share.")
@@ -56,6 +91,8 @@ std::vector<config::Key> augmentation_keys() {
           .between(0, 0.5),
       config::flag("augment.affine", "false", "Turn by up to 10 degrees, and scale by up to 10%."),
       probability("augment.mix", "AugMix"),
+      text("augment.mix_form", "current", "Its chains: as in fast-reid today, or longer, as in 2020.")
+          .one_of({"current", "2020"}),
       probability("augment.erase", "erasing a rectangle"),
       numbers("augment.erase_area", "[0.02, 0.33]", "The least and most of the image erased.")
           .of_length(2)
@@ -71,18 +108,42 @@ std::vector<config::Key> augmentation_keys() {
       probability("augment.patch", "pasting a patch of another training image")};
 }
 
+std::optional<data::ImageSize> image_size(const config::Recipe& recipe, std::string_view key) {
+  if (!recipe.has(key)) return std::nullopt;
+  const std::vector<Index> size = recipe.integers(key);
+  return data::ImageSize{size[0], size[1]};
+}
+
 data::TrainingOptions training_options(const config::Recipe& recipe) {
   const std::vector<Index> size = recipe.integers("image.size");
   const bool bicubic = recipe.text("image.interpolation") == "bicubic";
-  const data::TrainingOptions options{
+  data::TrainingOptions options{
       .size = {size[0], size[1]},
       .interpolation = bicubic ? data::Interpolation::bicubic : data::Interpolation::bilinear,
+      .auto_probability = recipe.number("augment.auto"),
+      .auto_form = form(recipe, "augment.auto_form"),
       .resized_crop = recipe.flag("augment.resized_crop"),
+      .crop_from = image_size(recipe, "augment.crop_from"),
       .crop_scale = interval(recipe, "augment.crop_area"),
+      .crop_ratio = interval(recipe, "augment.crop_ratio"),
       .pad = recipe.integer("augment.pad"),
+      .pad_mode = pad_mode(recipe),
       .flip_probability = recipe.number("augment.flip"),
+      .jitter_probability = recipe.number("augment.jitter"),
+      .jitter = {recipe.number("augment.brightness"), recipe.number("augment.contrast"),
+                 recipe.number("augment.saturation"), recipe.number("augment.hue")},
+      .affine = recipe.flag("augment.affine"),
+      .mix_probability = recipe.number("augment.mix"),
+      .mix_form = form(recipe, "augment.mix_form"),
       .erase_probability = recipe.number("augment.erase"),
-      .erase_area = interval(recipe, "augment.erase_area")};
+      .erase_area = interval(recipe, "augment.erase_area"),
+      .erase_form = form(recipe, "augment.erase_form"),
+      .erase_colour = erase_colour(recipe),
+      .patch_probability = recipe.number("augment.patch")};
+  if (recipe.has("augment.auto_decay_steps")) {
+    options.auto_decay_steps = recipe.number("augment.auto_decay_steps");
+  }
+  if (options.erase_form == data::Form::of_2020) options.erase_aspect = {0.3, 1 / 0.3};
   data::check(options);
   return options;
 }

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <limits>
+#include <optional>
 
+#include "lockstep/base/random.hpp"
 #include "lockstep/base/shape.hpp"
 #include "lockstep/data/resample.hpp"
 #include "lockstep/data/view.hpp"
@@ -13,25 +17,61 @@ struct Interval {
   double high = 0;
 };
 
+/// fast-reid has changed some of its augmentations since 2020.
+enum class Form { current, of_2020 };
+
+/// As torchvision's Pad; `constant` is black.
+enum class PadMode { constant, edge, reflect, symmetric };
+
+/// The most that each changes: the first three as a share of themselves, the hue of a full turn.
+struct Jitter {
+  double brightness = 0;
+  double contrast = 0;
+  double saturation = 0;
+  double hue = 0;
+};
+
+using Colour = std::array<std::uint8_t, io::Image::kChannels>;
+
 /// How a training image is made, in this order. The ranges and their defaults are torchvision's.
 struct TrainingOptions {
   ImageSize size;
   Interpolation interpolation = Interpolation::bicubic;
 
+  double auto_probability = 0;
+  Form auto_form = Form::current;
+  /// In so many steps, the probability of AutoAugment falls by a factor of e.
+  double auto_decay_steps = std::numeric_limits<double>::infinity();
+
   /// Resize a random part of the image instead of all of it.
   bool resized_crop = false;
+  /// The size that the image is stretched to before the part is drawn.
+  std::optional<ImageSize> crop_from;
   Interval crop_scale{0.08, 1};
   /// Width over height.
   Interval crop_ratio{3.0 / 4, 4.0 / 3};
 
-  /// Black pixels added on each side before a random crop back to `size`.
+  /// Pixels added on each side before a random crop back to `size`.
   Index pad = 0;
+  PadMode pad_mode = PadMode::constant;
   double flip_probability = 0;
+
+  double jitter_probability = 0;
+  Jitter jitter;
+  bool affine = false;
+  double mix_probability = 0;
+  Form mix_form = Form::current;
 
   double erase_probability = 0;
   Interval erase_area{0.02, 0.33};
   /// Height over width.
   Interval erase_aspect{0.3, 3.3};
+  /// In 2020 the aspect was uniform, and not its logarithm.
+  Form erase_form = Form::current;
+  /// If set, the host erases. Otherwise the device does, with the pixel mean and after the patch.
+  std::optional<Colour> erase_colour;
+
+  double patch_probability = 0;
 };
 
 /// Throw BadInput for values that make no sense.
@@ -45,5 +85,8 @@ Rectangle draw_crop(const TrainingOptions& options, ImageSize image, std::uint64
 /// Shift, flip and erasing. Each has its own draws, so turning one on leaves the others as they
 /// are.
 View draw_view(const TrainingOptions& options, std::uint64_t seed, Index step, Index position);
+
+/// The part of an image that a random patch is cut from; none if the image is too small.
+std::optional<Rectangle> draw_patch(ImageSize image, Random& random);
 
 }  // namespace lockstep::data

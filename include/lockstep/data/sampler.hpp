@@ -34,4 +34,10 @@ std::unique_ptr<Sampler> identity_sampler(std::span<const std::int32_t> labels, 
                                           Index per_identity, IdentityOrder order,
                                           std::uint64_t seed);
 
+/// fast-reid's BalancedIdentitySampler: one shuffle of the identities after another, less those
+/// that fill no batch. Each gives any one image, and the rest from other cameras if it has any.
+std::unique_ptr<Sampler> balanced_sampler(std::span<const std::int32_t> labels,
+                                          std::span<const std::int32_t> cameras, Index batch,
+                                          Index per_identity, std::uint64_t seed);
+
 }  // namespace lockstep::data

@@ -1,0 +1,125 @@
+#include "data/augment/pipeline.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "data/augment/policies.hpp"
+
+namespace lockstep::data {
+namespace {
+
+constexpr Index kChannels = io::Image::kChannels;
+
+template <class Image>
+auto* pixel_at(Image& image, Index y, Index x) {
+  return &image.pixels[(y * image.width + x) * kChannels];
+}
+
+/// The pixel that padding puts at `place`, which may lie outside [0, extent). -1 means black.
+Index padded(Index place, Index extent, PadMode mode) {
+  if (place >= 0 && place < extent) return place;
+  if (mode == PadMode::constant) return -1;
+  if (mode == PadMode::edge || extent == 1) return std::clamp<Index>(place, 0, extent - 1);
+  const Index repeated = mode == PadMode::symmetric ? 1 : 0;
+  const Index period = 2 * (extent - 1 + repeated);
+  const Index phase = (place % period + period) % period;
+  return phase < extent ? phase : period - repeated - phase;
+}
+
+io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode mode) {
+  std::vector<Index> columns(image.width);
+  for (Index x = 0; x < image.width; ++x) {
+    columns[x] = padded((view.flip != 0 ? image.width - 1 - x : x) + view.shift_x, image.width, mode);
+  }
+  io::Image out{image.height, image.width, std::vector<std::uint8_t>(image.pixels.size())};
+  for (Index y = 0; y < image.height; ++y) {
+    const Index row = padded(y + view.shift_y, image.height, mode);
+    for (Index x = 0; x < image.width; ++x) {
+      if (row < 0 || columns[x] < 0) continue;
+      std::copy_n(pixel_at(image, row, columns[x]), kChannels, pixel_at(out, y, x));
+    }
+  }
+  return out;
+}
+
+void erase(io::Image& image, const View& view, const Colour& colour) {
+  for (Index y = view.erase_top; y < view.erase_top + view.erase_height; ++y) {
+    for (Index x = view.erase_left; x < view.erase_left + view.erase_width; ++x) {
+      std::ranges::copy(colour, pixel_at(image, y, x));
+    }
+  }
+}
+
+/// The device shifts and flips last, and pads with black.
+bool must_shift_on_host(const TrainingOptions& options) {
+  return options.pad_mode != PadMode::constant || options.jitter_probability > 0 ||
+         options.affine || options.mix_probability > 0 || options.erase_colour ||
+         options.patch_probability > 0;
+}
+
+}  // namespace
+
+io::Image resized(const io::Image& image, const Resampling& how) {
+  io::Image out{how.size.height, how.size.width};
+  out.pixels.resize(out.height * out.width * kChannels);
+  resample(image, how, out.pixels);
+  return out;
+}
+
+Augmented augment(io::Image image, const TrainingOptions& options, std::uint64_t seed, Index step,
+                  Index position) {
+  const auto maybe = [&](std::string_view purpose, double probability, const auto& change) {
+    Random random(seed, step, position, purpose);
+    if (random.chance(probability)) change(random);
+  };
+  const double decay = std::exp(-static_cast<double>(step) / options.auto_decay_steps);
+  maybe("auto augment", options.auto_probability * decay,
+        [&](Random& random) { auto_augment(image, options.auto_form, random); });
+
+  Resampling how{options.size, options.interpolation};
+  if (options.resized_crop) {
+    if (options.crop_from) image = resized(image, {*options.crop_from, options.interpolation});
+    how.source = draw_crop(options, {image.height, image.width}, seed, step, position);
+  }
+  image = resized(image, how);
+
+  View view = draw_view(options, seed, step, position);
+  if (!must_shift_on_host(options)) return {std::move(image), view};
+  image = shifted_and_flipped(image, view, options.pad_mode);
+  view.flip = view.shift_y = view.shift_x = 0;
+
+  maybe("colour jitter", options.jitter_probability,
+        [&](Random& random) { jitter_colours(image, options.jitter, random); });
+  maybe("affine", options.affine ? 1 : 0, [&](Random& random) { turn_and_scale(image, random); });
+  maybe("augmix", options.mix_probability,
+        [&](Random& random) { aug_mix(image, options.mix_form, random); });
+
+  if (!options.erase_colour) return {std::move(image), view};
+  erase(image, view, *options.erase_colour);
+  return {std::move(image), View{}};
+}
+
+void paste_patch(io::Image& image, const Split& split, const TrainingOptions& options,
+                 std::uint64_t seed, Index step, Index position) {
+  Random random(seed, step, position, "random patch");
+  if (!random.chance(options.patch_probability)) return;
+  const std::optional<Rectangle> patch = draw_patch(options.size, random);
+  if (!patch) return;
+  const auto [rows, columns] = *patch;
+  const Index top = random.below(image.height - rows.size() + 1);
+  const Index left = random.below(image.width - columns.size() + 1);
+  const bool mirrored = random.chance(0.5);
+  const Index other = random.below(split.size());
+  const io::Image donor = augment(split.image(other), options, random.bits(), step, position).image;
+  for (Index y = 0; y < rows.size(); ++y) {
+    for (Index x = 0; x < columns.size(); ++x) {
+      const Index column = mirrored ? columns.end - 1 - x : columns.begin + x;
+      std::copy_n(pixel_at(donor, rows.begin + y, column), kChannels,
+                  pixel_at(image, top + y, left + x));
+    }
+  }
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lockstep/data/augmentation.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/io/image.hpp"
+
+namespace lockstep::data {
+
+struct Augmented {
+  io::Image image;
+  /// What is left for the device to do.
+  View view;
+};
+
+/// All that `options` asks for, but the patch.
+Augmented augment(io::Image image, const TrainingOptions& options, std::uint64_t seed, Index step,
+                  Index position);
+
+/// Pastes, with the probability of `options`, a part of any image of `split`, itself augmented.
+/// That is what a large pool of earlier patches would hold.
+void paste_patch(io::Image& image, const Split& split, const TrainingOptions& options,
+                 std::uint64_t seed, Index step, Index position);
+
+io::Image resized(const io::Image& image, const Resampling& how);
+
+}  // namespace lockstep::data
