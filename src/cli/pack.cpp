@@ -14,6 +14,8 @@ ExitCode pack(comm::World& world, const Arguments& arguments) {
   data::PackOptions options = run::pack_options(job);
   options.format = arguments.text("format");
   options.val_labels = arguments.text("val-labels");
+  options.datasets = {arguments.texts("train"), arguments.texts("test"),
+                      arguments.has("combine-all")};
   options.world = &world;
   options.threads = job.threads.value_or(world.cores());
   const data::PackReport report = data::pack(arguments.operands[0], arguments.text("out"), options);
@@ -35,6 +37,10 @@ Command pack_command() {
           {{"out", "DIR", "The folder for the shards.", Occurs::once},
            {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
            {"val-labels", "FILE", "The classes of a flat val folder or tar file, as ImageNet's."},
+           {"train", "NAME", "A dataset in SOURCE to train on, as the recipe's data.train.",
+            Occurs::repeatedly},
+           {"test", "NAME", "The dataset in SOURCE to evaluate on, as data.test."},
+           {"combine-all", "", "Train on the queries and galleries too, as data.combine_all."},
            skip_bad_option(),
            threads_option()}),
       .example = "lockstep pack Market-1501-v15.09.15 --out market",

@@ -37,7 +37,7 @@ ImageSize scaled_size(const io::Image& image, const EvaluationOptions& options) 
   };
   const ImageSize cover{enlarged(options.size.height), enlarged(options.size.width)};
   return {std::max(cover.height, cover.width * image.height / image.width),
-                         std::max(cover.width, cover.height * image.width / image.height)};
+          std::max(cover.width, cover.height * image.width / image.height)};
 }
 
 Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions& options) {

@@ -92,6 +92,7 @@ std::string cache_name(const Source& source, const PackOptions& options) {
   const fs::path root = fs::canonical(source.root);
   Hasher hasher;
   hasher.add(kFormatVersion).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
+  if (!source.variant.empty()) hasher.add(source.variant);
   for (const std::string& file : source.files) {
     hasher.add(file).add(stamp_of(root / file).version);
     source.crew->advance();

@@ -86,7 +86,8 @@ struct Identities {
     return numbers;
   }
 
-  /// Some images of one identity in random order; if they are too few, enough draws with replacement.
+  /// Some images of one identity in random order; if they are too few, enough draws with
+  /// replacement.
   Samples shuffled(Samples own, Random& random) const {
     if (std::ssize(own) >= images_each) {
       draw_to_front(own, std::ssize(own), random);
@@ -147,8 +148,8 @@ class NaiveIdentitySampler final : public BlockSampler {
     std::vector<Samples> unused;
     unused.reserve(live.size());
     for (const Samples& own : identities_.images) {
-unused.push_back(identities_.shuffled(own, random));
-}
+      unused.push_back(identities_.shuffled(own, random));
+    }
 
     while (std::ssize(live) >= identities_.per_batch) {
       draw_to_front(live, identities_.per_batch, random);
@@ -206,7 +207,8 @@ class BalancedIdentitySampler final : public BlockSampler {
   std::uint64_t seed_;
 };
 
-Identities group_by_identity(std::span<const std::int32_t> labels, Index batch, Index per_identity) {
+Identities group_by_identity(std::span<const std::int32_t> labels, Index batch,
+                             Index per_identity) {
   if (per_identity < 1) throw BadInput("images per identity must be at least 1");
   if (batch < 1 || batch % per_identity != 0) {
     throw BadInput("batch {} is not a multiple of the {} images per identity; {} would be", batch,

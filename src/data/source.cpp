@@ -26,7 +26,12 @@ struct Layout {
 
 /// The most distinctive first.
 constexpr std::array kLayouts{
-    Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market, list_market},
+    Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market,
+           list_identities},
+    Layout{"veri", "image_train/, image_query/ and image_test/", is_veri, list_identities},
+    Layout{"msmt", "list_train.txt, list_query.txt and list_gallery.txt", is_msmt, list_identities},
+    Layout{"csv", "a .csv file with the columns path, identity and camera", has_shot_tables,
+           list_identities},
     Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
     Layout{"imagenet", "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, unpacked or not",
            is_imagenet, list_imagenet},
@@ -67,6 +72,16 @@ std::string describe_layouts(const std::string& format) {
   return text;
 }
 
+Source with_counts(Source source) {
+  for (const auto& [what, count] : source.mended) {
+    if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
+  }
+  if (source.stray_files > 0) {
+    source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
+  }
+  return source;
+}
+
 }  // namespace
 
 std::vector<std::string> format_names() {
@@ -84,6 +99,10 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
     throw BadInput("there is no dataset format '{}'. The formats are:{}", format,
                    describe_layouts({}));
   }
+  if (Source chosen{.root = folder, .crew = &crew, .datasets = options.datasets};
+      list_chosen_identities(chosen)) {
+    return with_counts(std::move(chosen));
+  }
   if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
     throw BadInput(
         "{} is a file; name the dataset's folder. Unpack an archive first, unless it is one of "
@@ -94,20 +113,14 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
     if (!format.empty() && format != layout.format) continue;
     const std::optional<fs::path> root = find_root(folder, layout);
     if (!root) continue;
-    Source source{std::string(layout.format), *root, &crew, options.val_labels};
+    Source source{std::string(layout.format), *root, &crew, options.val_labels, options.datasets};
     layout.list(source);
     if (source.splits.empty() && source.faults.empty()) break;
     if (!source.val_labels.empty()) {
       throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
                      root->string());
     }
-    for (const auto& [what, count] : source.mended) {
-      if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
-    }
-    if (source.stray_files > 0) {
-      source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
-    }
-    return source;
+    return with_counts(std::move(source));
   }
   throw BadInput("found no dataset in {} or one folder down. Looked for:{}", folder.string(),
                  describe_layouts(format));

@@ -56,6 +56,10 @@ struct Source {
   const Crew* crew = nullptr;
   /// As in PackOptions. The layout that uses it clears it.
   std::filesystem::path val_labels;
+  /// As in PackOptions.
+  DatasetChoice datasets;
+  /// Tells apart the datasets that options make of the same files.
+  std::string variant;
   std::string kind;
   std::vector<std::string> class_names;
   /// As Dataset::class_ids.

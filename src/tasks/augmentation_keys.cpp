@@ -91,7 +91,7 @@ std::vector<config::Key> augmentation_keys() {
           .between(0, 0.5),
       config::flag("augment.affine", "false", "Turn by up to 10 degrees, and scale by up to 10%."),
       probability("augment.mix", "AugMix"),
-      text("augment.mix_form", "current", "Its chains: as in fast-reid today, or longer, as in 2020.")
+      text("augment.mix_form", "current", "Its chains: as in fast-reid today, or as in 2020.")
           .one_of({"current", "2020"}),
       probability("augment.erase", "erasing a rectangle"),
       numbers("augment.erase_area", "[0.02, 0.33]", "The least and most of the image erased.")

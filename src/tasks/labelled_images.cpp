@@ -73,7 +73,7 @@ const data::Split& LabelledImages::split(const std::string& name) const {
 
 graph::Value LabelledImages::images(graph::Graph& graph) const {
   std::map<std::string, graph::Value> inputs;
-  for (data::Field field : data::image_fields(options_.size)) {
+  for (data::Field field : data::image_fields(graph.training() ? options_.size : test_size())) {
     if (field.name == "labels") continue;
     field.shape.insert(field.shape.begin(), graph.batch());
     inputs[field.name] = graph.input(field.name, {field.dtype, field.shape});
@@ -113,8 +113,16 @@ std::unique_ptr<data::Feed> LabelledImages::training_feed(const MakeSampler& sam
       train, sampler(train, recipe_->integer("batch"), seed), options_, seed);
 }
 
-data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split) const {
-  data::EvaluationOptions options{options_.size, options_.interpolation};
+data::ImageSize LabelledImages::test_size() const {
+  return image_size(*recipe_, "image.test_size").value_or(options_.size);
+}
+
+data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split,
+                                                     bool mirrored) const {
+  data::EvaluationOptions options{.size = test_size(),
+                                  .interpolation = options_.interpolation,
+                                  .crop_from = image_size(*recipe_, "image.test_crop_from"),
+                                  .mirrored = mirrored};
   if (recipe_->has("image.crop_fraction")) {
     options.crop_fraction = recipe_->number("image.crop_fraction");
   }

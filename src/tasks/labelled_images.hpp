@@ -43,9 +43,11 @@ class LabelledImages {
   /// `sampler` gets the split, the batch and the seed. Without a dataset the feed is noise, with
   /// `per_label` neighbours sharing a label.
   std::unique_ptr<data::Feed> training_feed(const MakeSampler& sampler, Index per_label) const;
-  data::EvaluationFeed evaluation_feed(const data::Split& split) const;
+  data::EvaluationFeed evaluation_feed(const data::Split& split, bool mirrored = false) const;
 
  private:
+  data::ImageSize test_size() const;
+
   const config::Recipe* recipe_;
   Problem problem_;
   data::TrainingOptions options_;

@@ -1,4 +1,5 @@
-#include <cmath>
+#include <algorithm>
+#include <numeric>
 
 #include <gtest/gtest.h>
 
@@ -28,10 +29,24 @@ struct Images {
     }
   }
 
-  Embedded embedded() const {
-    return {Tensor::from_floats({std::ssize(labels), kWidth}, features), {labels, cameras}};
-  }
+  Identities identities() const { return {labels, cameras}; }
 };
+
+Tensor joined(const Images& queries, const Images& gallery) {
+  std::vector<float> all = queries.features;
+  all.insert(all.end(), gallery.features.begin(), gallery.features.end());
+  return Tensor::from_floats({std::ssize(all) / kWidth, kWidth}, all);
+}
+
+/// Minus the squared distance from row `a` of `some` to each row of `others`.
+std::vector<float> closeness(const Images& some, std::size_t a, const Images& others) {
+  std::vector<float> similarities(others.labels.size());
+  for (std::size_t i = 0; i < others.features.size(); ++i) {
+    const float gap = others.features[i] - some.features[a * kWidth + i % kWidth];
+    similarities[i / kWidth] -= gap * gap;
+  }
+  return similarities;
+}
 
 TEST(RankGallery, InBlocksEqualsOneQueryAtATime) {
   // Three blocks of queries, some without a match, and two of the gallery; neither last one full.
@@ -40,12 +55,8 @@ TEST(RankGallery, InBlocksEqualsOneQueryAtATime) {
   double counted = 0;
   double precisions = 0;
   for (std::size_t q = 0; q < queries.labels.size(); ++q) {
-    std::vector<float> similarities(gallery.labels.size());
-    for (std::size_t i = 0; i < gallery.features.size(); ++i) {
-      similarities[i / kWidth] += gallery.features[i] * queries.features[q * kWidth + i % kWidth];
-    }
-    const auto score = score_query(similarities, queries.labels[q], queries.cameras[q],
-                                   {gallery.labels, gallery.cameras});
+    const auto score = score_query(closeness(queries, q, gallery), queries.labels[q],
+                                   queries.cameras[q], gallery.identities());
     counted += score ? 1 : 0;
     precisions += score ? score->average_precision : 0;
   }
@@ -53,8 +64,39 @@ TEST(RankGallery, InBlocksEqualsOneQueryAtATime) {
 
   const auto device = device::open_cpu({});
   const Metrics metrics =
-      rank_gallery(testing::world(), *device, queries.embedded(), gallery.embedded());
+      rank_gallery(testing::world(), *device, joined(queries, gallery), queries.identities(),
+                   gallery.identities(), {Distance::euclidean});
   EXPECT_EQ(metrics.at("mAP"), precisions / counted);
+}
+
+TEST(Neighbours, AreTheImageAndThenAStableSortOfTheRest) {
+  // Three blocks, two tiles, and many equal images.
+  const Images images(2100, 1);
+  const Tensor features = joined(images, Images(0, 1));
+  const auto device = device::open_cpu({});
+  const Neighbours nearest(testing::world(), *device, {features, Distance::euclidean}, 7);
+  for (int image = 0; image < 2100; image += 53) {
+    const std::vector<float> similarities = closeness(images, image, images);
+    std::vector<int> order(similarities.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](int i) { return i == image ? -1 : -similarities[i]; });
+    for (int place = 0; place < 7; ++place) {
+      ASSERT_EQ(nearest.of(image, 7)[place].image, order[place]);
+    }
+  }
+}
+
+TEST(RankGallery, ReranksFewerImagesThanNeighboursEvenIfAllAreEqual) {
+  const std::vector<std::int32_t> labels{1, 2, 1};
+  const std::vector<std::int32_t> cameras{1, 2, 2};
+  const Identities query{std::span(labels).first(1), std::span(cameras).first(1)};
+  const Identities gallery{std::span(labels).last(2), std::span(cameras).last(2)};
+  const auto device = device::open_cpu({});
+  const Metrics metrics =
+      rank_gallery(testing::world(), *device, Tensor::zeros(DType::f32, {3, kWidth}), query,
+                   gallery, {Distance::cosine, Expansion{}, Reranking{}});
+  EXPECT_EQ(metrics,
+            (Metrics{{"rank1", 0}, {"rank5", 1}, {"rank10", 1}, {"mAP", 0.5}, {"mINP", 0.5}}));
 }
 
 }  // namespace

@@ -204,7 +204,7 @@ TEST(Ranking, ScoresMatchesAtRanksOneThreeAndSix) {
   const std::vector<std::int32_t> cameras{2, 1, 1, 3, 1, 1, 2, 1};
   const std::vector<float> similarities{8, 7, 6, 5, 4, 3, 2, 1};
   const auto score = reid::score_query(similarities, 7, 1, {labels, cameras}).value();
-  EXPECT_EQ(score.first_is_match, 1);
+  EXPECT_EQ(score.first_rank, 1);
   EXPECT_NEAR(score.average_precision, 0.7222, 1e-4);
   EXPECT_EQ(score.inverse_negative_penalty, 0.5);
   EXPECT_FALSE(reid::score_query(similarities, 4, 1, {labels, cameras}));
@@ -232,7 +232,7 @@ TEST(Ranking, EqualsAStableSortWhenThereAreTies) {
     }
     const auto score = reid::score_query(similarities, 0, 0, {labels, cameras}).value();
     ASSERT_EQ(score.average_precision, precisions / found);
-    ASSERT_EQ(score.first_is_match, labels[order[0]] == 0 ? 1 : 0);
+    ASSERT_EQ(score.first_rank == 1, labels[order[0]] == 0);
   }
 }
 

@@ -67,7 +67,9 @@ void transform_smoothly(const io::Image& image, const Affine& m, std::uint8_t* o
 /// In fixed point, which decides the pixels near a boundary.
 void transform_by_nearest(const io::Image& image, const Affine& m, std::uint8_t* out) {
   constexpr Index kOne = 65536;
-  const auto fixed = [](double value) { return static_cast<Index>(std::floor(value * kOne + 0.5)); };
+  const auto fixed = [](double value) {
+    return static_cast<Index>(std::floor(value * kOne + 0.5));
+  };
   const std::array<Index, 6> f{fixed(m[0]), fixed(m[1]), fixed(m[2] + m[0] / 2 + m[1] / 2),
                                fixed(m[3]), fixed(m[4]), fixed(m[5] + m[3] / 2 + m[4] / 2)};
   for (Index row = 0; row < image.height; ++row) {

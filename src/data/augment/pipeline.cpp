@@ -31,7 +31,8 @@ Index padded(Index place, Index extent, PadMode mode) {
 io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode mode) {
   std::vector<Index> columns(image.width);
   for (Index x = 0; x < image.width; ++x) {
-    columns[x] = padded((view.flip != 0 ? image.width - 1 - x : x) + view.shift_x, image.width, mode);
+    columns[x] =
+        padded((view.flip != 0 ? image.width - 1 - x : x) + view.shift_x, image.width, mode);
   }
   io::Image out{image.height, image.width, std::vector<std::uint8_t>(image.pixels.size())};
   for (Index y = 0; y < image.height; ++y) {

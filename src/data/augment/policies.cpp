@@ -13,7 +13,16 @@ namespace {
 using pillow::Filter;
 
 enum class Operation {
-  autocontrast, colour, contrast, equalize, invert, posterize, rotate, sharpness, shear, solarize
+  autocontrast,
+  colour,
+  contrast,
+  equalize,
+  invert,
+  posterize,
+  rotate,
+  sharpness,
+  shear,
+  solarize
 };
 
 struct Stage {
@@ -25,30 +34,18 @@ struct Stage {
 using enum Operation;
 
 constexpr std::array<std::array<Stage, 2>, 25> kImageNetPolicy{{
-    {{{posterize, 0.4, 8}, {rotate, 0.6, 9}}},
-    {{{solarize, 0.6, 5}, {autocontrast, 0.6}}},
-    {{{equalize, 0.8}, {equalize, 0.6}}},
-    {{{posterize, 0.6, 7}, {posterize, 0.6, 6}}},
-    {{{equalize, 0.4}, {solarize, 0.2, 4}}},
-    {{{equalize, 0.4}, {rotate, 0.8, 8}}},
-    {{{solarize, 0.6, 3}, {equalize, 0.6}}},
-    {{{posterize, 0.8, 5}, {equalize, 1}}},
-    {{{rotate, 0.2, 3}, {solarize, 0.6, 8}}},
-    {{{equalize, 0.6}, {posterize, 0.4, 6}}},
-    {{{rotate, 0.8, 8}, {colour, 0.4, 0}}},
-    {{{rotate, 0.4, 9}, {equalize, 0.6}}},
-    {{{equalize, 0}, {equalize, 0.8}}},
-    {{{invert, 0.6}, {equalize, 1}}},
-    {{{colour, 0.6, 4}, {contrast, 1, 8}}},
-    {{{rotate, 0.8, 8}, {colour, 1, 2}}},
-    {{{colour, 0.8, 8}, {solarize, 0.8, 7}}},
-    {{{sharpness, 0.4, 7}, {invert, 0.6}}},
-    {{{shear, 0.6, 5}, {equalize, 1}}},
-    {{{colour, 0.4, 0}, {equalize, 0.6}}},
-    {{{equalize, 0.4}, {solarize, 0.2, 4}}},
-    {{{solarize, 0.6, 5}, {autocontrast, 0.6}}},
-    {{{invert, 0.6}, {equalize, 1}}},
-    {{{colour, 0.6, 4}, {contrast, 1, 8}}},
+    {{{posterize, 0.4, 8}, {rotate, 0.6, 9}}}, {{{solarize, 0.6, 5}, {autocontrast, 0.6}}},
+    {{{equalize, 0.8}, {equalize, 0.6}}},      {{{posterize, 0.6, 7}, {posterize, 0.6, 6}}},
+    {{{equalize, 0.4}, {solarize, 0.2, 4}}},   {{{equalize, 0.4}, {rotate, 0.8, 8}}},
+    {{{solarize, 0.6, 3}, {equalize, 0.6}}},   {{{posterize, 0.8, 5}, {equalize, 1}}},
+    {{{rotate, 0.2, 3}, {solarize, 0.6, 8}}},  {{{equalize, 0.6}, {posterize, 0.4, 6}}},
+    {{{rotate, 0.8, 8}, {colour, 0.4, 0}}},    {{{rotate, 0.4, 9}, {equalize, 0.6}}},
+    {{{equalize, 0}, {equalize, 0.8}}},        {{{invert, 0.6}, {equalize, 1}}},
+    {{{colour, 0.6, 4}, {contrast, 1, 8}}},    {{{rotate, 0.8, 8}, {colour, 1, 2}}},
+    {{{colour, 0.8, 8}, {solarize, 0.8, 7}}},  {{{sharpness, 0.4, 7}, {invert, 0.6}}},
+    {{{shear, 0.6, 5}, {equalize, 1}}},        {{{colour, 0.4, 0}, {equalize, 0.6}}},
+    {{{equalize, 0.4}, {solarize, 0.2, 4}}},   {{{solarize, 0.6, 5}, {autocontrast, 0.6}}},
+    {{{invert, 0.6}, {equalize, 1}}},          {{{colour, 0.6, 4}, {contrast, 1, 8}}},
     {{{equalize, 0.8}, {equalize, 0.6}}},
 }};
 
@@ -92,16 +89,36 @@ Strength draw_strength(int level, Form form, Random& random) {
 void apply(Operation operation, const Strength& by, io::Image& image) {
   constexpr std::uint8_t kGrey = 128;
   switch (operation) {
-    case autocontrast: pillow::autocontrast(image); break;
-    case colour: pillow::scale_saturation(image, by.factor); break;
-    case contrast: pillow::scale_contrast(image, by.factor); break;
-    case equalize: pillow::equalize(image); break;
-    case invert: pillow::invert(image); break;
-    case posterize: pillow::posterize(image, by.bits); break;
-    case rotate: pillow::rotate(image, by.degrees, by.rotation_filter, kGrey); break;
-    case sharpness: pillow::scale_sharpness(image, by.factor); break;
-    case shear: pillow::transform(image, {1, by.shear, 0, 0, 1, 0}, by.shear_filter, kGrey); break;
-    case solarize: pillow::solarize(image, by.threshold); break;
+    case autocontrast:
+      pillow::autocontrast(image);
+      break;
+    case colour:
+      pillow::scale_saturation(image, by.factor);
+      break;
+    case contrast:
+      pillow::scale_contrast(image, by.factor);
+      break;
+    case equalize:
+      pillow::equalize(image);
+      break;
+    case invert:
+      pillow::invert(image);
+      break;
+    case posterize:
+      pillow::posterize(image, by.bits);
+      break;
+    case rotate:
+      pillow::rotate(image, by.degrees, by.rotation_filter, kGrey);
+      break;
+    case sharpness:
+      pillow::scale_sharpness(image, by.factor);
+      break;
+    case shear:
+      pillow::transform(image, {1, by.shear, 0, 0, 1, 0}, by.shear_filter, kGrey);
+      break;
+    case solarize:
+      pillow::solarize(image, by.threshold);
+      break;
   }
 }
 
@@ -123,26 +140,56 @@ std::vector<double> draw_dirichlet(Index count, double concentration, Random& ra
   return shares;
 }
 
-/// One of AugMix's nine operations, at a severity of 1 in 10.
-void disturb(io::Image& image, Random& random) {
+/// One of AugMix's nine operations, at a severity of 1 in 10. Both forms have five of them.
+void disturb(io::Image& image, Form form, Random& random) {
   const double share = random.uniform(0.1, 1) / 10;
   const double signed_share = share * either_sign(random);
+  const double factor = share * 1.8 + 0.1;
   const auto shift = [&](Index extent) {
     return std::trunc(signed_share * static_cast<double>(extent) / 3);
   };
   const auto move = [&](const pillow::Affine& map) {
     pillow::transform(image, map, Filter::bilinear, 0);
   };
-  switch (random.below(9)) {
-    case 0: pillow::autocontrast(image); break;
-    case 1: pillow::equalize(image); break;
-    case 2: pillow::posterize(image, 4); break;
-    case 3: pillow::rotate(image, std::trunc(signed_share * 30), Filter::bilinear, 0); break;
-    case 4: pillow::solarize(image, 256 - std::trunc(share * 256)); break;
-    case 5: move({1, signed_share * 0.3, 0, 0, 1, 0}); break;
-    case 6: move({1, 0, 0, signed_share * 0.3, 1, 0}); break;
-    case 7: move({1, 0, shift(image.width), 0, 1, 0}); break;
-    default: move({1, 0, 0, 0, 1, shift(image.height)});
+  switch (random.below(9) + (form == Form::of_2020 ? 4 : 0)) {
+    case 0:
+      pillow::rotate(image, std::trunc(signed_share * 30), Filter::bilinear, 0);
+      break;
+    case 1:
+      pillow::solarize(image, 256 - std::trunc(share * 256));
+      break;
+    case 2:
+      move({1, 0, shift(image.width), 0, 1, 0});
+      break;
+    case 3:
+      move({1, 0, 0, 0, 1, shift(image.height)});
+      break;
+    case 4:
+      pillow::autocontrast(image);
+      break;
+    case 5:
+      pillow::equalize(image);
+      break;
+    case 6:
+      pillow::posterize(image, 4);
+      break;
+    case 7:
+      move({1, signed_share * 0.3, 0, 0, 1, 0});
+      break;
+    case 8:
+      move({1, 0, 0, signed_share * 0.3, 1, 0});
+      break;
+    case 9:
+      pillow::scale_saturation(image, factor);
+      break;
+    case 10:
+      pillow::scale_contrast(image, factor);
+      break;
+    case 11:
+      pillow::scale_brightness(image, factor);
+      break;
+    default:
+      pillow::scale_sharpness(image, factor);
   }
 }
 
@@ -188,7 +235,7 @@ void aug_mix(io::Image& image, Form form, Random& random) {
   for (const double weight : draw_dirichlet(kChains, concentration, random)) {
     io::Image chain = image;
     const Index depth = form == Form::of_2020 ? 1 + random.below(3) : 1;
-    for (Index i = 0; i < depth; ++i) disturb(chain, random);
+    for (Index i = 0; i < depth; ++i) disturb(chain, form, random);
     for (std::size_t i = 0; i < mix.size(); ++i) mix[i] += weight * chain.pixels[i];
   }
   for (std::size_t i = 0; i < mix.size(); ++i) {

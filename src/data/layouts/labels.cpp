@@ -1,7 +1,6 @@
 // The text files that give the classes of a flat folder of images.
 
 #include <algorithm>
-#include <charconv>
 #include <span>
 #include <sstream>
 
@@ -48,18 +47,6 @@ std::vector<Line> read_lines(const fs::path& file) {
     lines.push_back({fmt::format("{}:{}", file.string(), number), std::move(fields)});
   }
   return lines;
-}
-
-/// Also "7.0", as spreadsheets write it.
-std::optional<Index> whole_number(const std::string& text) {
-  Index number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  const std::string_view rest(stop, end);
-  const bool whole =
-      rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos);
-  if (error != std::errc() || !whole) return std::nullopt;
-  return number;
 }
 
 std::string base_name(const std::string& path) {

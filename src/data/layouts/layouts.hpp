@@ -10,7 +10,14 @@
 namespace lockstep::data {
 
 bool is_market(const std::filesystem::path& folder);
-void list_market(Source& source);
+bool is_veri(const std::filesystem::path& folder);
+bool is_msmt(const std::filesystem::path& folder);
+bool has_shot_tables(const std::filesystem::path& folder);
+/// For any of those four.
+void list_identities(Source& source);
+/// Lists the source if its root is a table of images, or a folder of which its `datasets` choose
+/// some. Otherwise it does nothing, and gives false.
+bool list_chosen_identities(Source& source);
 
 bool is_idx(const std::filesystem::path& folder);
 void list_idx(Source& source);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <system_error>
 
 #include "lockstep/base/error.hpp"
@@ -34,6 +35,13 @@ void collect(const Source& source, const fs::path& folder, int depth, Findings& 
     collect(source, folder / child, depth + 1, found);
 }
 
+std::optional<std::string> find_in_any_case(const std::vector<std::string>& names,
+                                            std::string_view name) {
+  const auto found = std::ranges::find(names, name, lower_case);
+  if (found == names.end()) return std::nullopt;
+  return *found;
+}
+
 }  // namespace
 
 bool is_litter(std::string_view name) {
@@ -53,10 +61,34 @@ std::string lower_case(std::string text) {
   return text;
 }
 
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::optional<Index> whole_number(std::string_view text) {
+  Index number = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const std::string_view rest(stop, end);
+  const bool whole =
+      rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos);
+  if (error != std::errc() || !whole) return std::nullopt;
+  return number;
+}
+
+std::string portable_path(std::string_view text) {
+  std::string path(text);
+  std::ranges::replace(path, '\\', '/');
+  return path;
+}
+
 std::optional<std::string> Listing::folder(std::string_view name) const {
-  const auto found = std::ranges::find(folders, name, lower_case);
-  if (found == folders.end()) return std::nullopt;
-  return *found;
+  return find_in_any_case(folders, name);
+}
+
+std::optional<std::string> Listing::file(std::string_view name) const {
+  return find_in_any_case(files, name);
 }
 
 Listing list_folder(const fs::path& folder) {

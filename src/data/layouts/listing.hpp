@@ -12,6 +12,15 @@ namespace lockstep::data {
 
 std::string lower_case(std::string text);
 
+/// Without the spaces and tabs around it.
+std::string_view trimmed(std::string_view text);
+
+/// Also "7.0", as spreadsheets write it.
+std::optional<Index> whole_number(std::string_view text);
+
+/// A path from a text file, which may have been written on Windows.
+std::string portable_path(std::string_view text);
+
 /// Whether a name is hidden, or one of those that archivers and file servers add.
 bool is_litter(std::string_view name);
 
@@ -24,6 +33,8 @@ struct Listing {
 
   /// The folder that is called `name`, which is in lower case, in any letter case.
   std::optional<std::string> folder(std::string_view name) const;
+  /// Likewise.
+  std::optional<std::string> file(std::string_view name) const;
 };
 
 /// Follows symbolic links. Throws BadInput.

@@ -1,19 +1,58 @@
 #include "tasks/reid/evaluation.hpp"
 
 #include <algorithm>
-#include <cmath>
-
-#include "tasks/reid/ranking.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {
 
-void keep_direction(Index /*sample*/, std::span<const float> feature, std::span<float> unit) {
-  double squares = 0;
-  for (const double value : feature) squares += value * value;
-  const double factor = 1 / std::max(std::sqrt(squares), 1e-12);
-  std::ranges::transform(feature, unit.begin(),
-                         [&](float value) { return static_cast<float>(value * factor); });
+/// Both in one feed, so that their features are made in one tensor and never copied.
+class QueriesThenGallery final : public data::Feed {
+ public:
+  QueriesThenGallery(const LabelledImages& images, bool mirrored)
+      : queries_(images.evaluation_feed(images.split("query"), mirrored)),
+        gallery_(images.evaluation_feed(images.split("gallery"), mirrored)),
+        query_count_(images.split("query").size()) {}
+
+  std::vector<data::Field> fields() const override { return queries_.fields(); }
+
+  void fill(Index step, Index position, data::SampleBytes out) const override {
+    const auto [feed, sample] = locate(step, position);
+    feed->fill(0, sample, out);
+  }
+
+  void read_ahead(Index step, Index position) const override {
+    const auto [feed, sample] = locate(step, position);
+    feed->read_ahead(0, sample);
+  }
+
+ private:
+  std::pair<const data::Feed*, Index> locate(Index step, Index position) const {
+    const Index sample = step * ChunkShape{}.samples + position;
+    if (sample < query_count_) return {&queries_, sample};
+    return {&gallery_, sample - query_count_};
+  }
+
+  data::EvaluationFeed queries_;
+  data::EvaluationFeed gallery_;
+  Index query_count_;
+};
+
+Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
+  const Index count = images.split("query").size() + images.split("gallery").size();
+  const auto keep = [](Index /*sample*/, std::span<const float> feature, std::span<float> kept) {
+    std::ranges::copy(feature, kept.begin());
+  };
+  Tensor features =
+      evaluator.predict(QueriesThenGallery(images, false), count, "features", 0, keep);
+  if (!flip) return features;
+  // In place, since a second copy of MSMT17's would take 730 MiB.
+  const auto average = [&](Index sample, std::span<const float> mirrored, std::span<float>) {
+    float* own = &features.as<float>()[sample * mirrored.size()];
+    for (std::size_t k = 0; k < mirrored.size(); ++k) own[k] = (own[k] + mirrored[k]) / 2;
+  };
+  evaluator.predict(QueriesThenGallery(images, true), count, "features", 1, average);
+  share_rows(evaluator.world(), {count, ChunkShape{}.samples}, features);
+  return features;
 }
 
 Identities identities_of(const data::Split& split) {
@@ -42,21 +81,30 @@ std::vector<config::Key> evaluation_keys() {
       number("eval.rerank.lambda", "0.3", "The share of the original distance.").between(0, 1)};
 }
 
+RankingOptions ranking_options(const config::Recipe& recipe) {
+  RankingOptions options;
+  if (recipe.text("eval.distance") == "euclidean") options.distance = Distance::euclidean;
+  if (recipe.flag("eval.aqe.enabled")) {
+    options.expansion = {recipe.integer("eval.aqe.k"), recipe.number("eval.aqe.alpha"),
+                         recipe.integer("eval.aqe.rounds")};
+  }
+  if (recipe.flag("eval.rerank.enabled")) {
+    options.reranking = {recipe.integer("eval.rerank.k1"), recipe.integer("eval.rerank.k2"),
+                         recipe.number("eval.rerank.lambda")};
+  }
+  return options;
+}
+
 void check_evaluation(const LabelledImages& images) {
+  images.evaluation_feed(images.split("query"));
   check_matchable(identities_of(images.split("query")), identities_of(images.split("gallery")));
 }
 
-Metrics evaluate(const config::Recipe& /*recipe*/, const LabelledImages& images,
-                 Evaluator& evaluator) {
-  const auto embed = [&](const std::string& name) {
-    const data::Split& split = images.split(name);
-    return Embedded{evaluator.predict(images.evaluation_feed(split), split.size(), "features", 0,
-                                      keep_direction),
-                    identities_of(split)};
-  };
-  const Embedded queries = embed("query");
-  const Embedded gallery = embed("gallery");
-  return rank_gallery(evaluator.world(), evaluator.device(), queries, gallery);
+Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Evaluator& evaluator) {
+  return rank_gallery(evaluator.world(), evaluator.device(),
+                      embed(images, evaluator, recipe.flag("eval.flip")),
+                      identities_of(images.split("query")), identities_of(images.split("gallery")),
+                      ranking_options(recipe));
 }
 
 }  // namespace lockstep::tasks::reid

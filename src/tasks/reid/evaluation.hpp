@@ -6,11 +6,14 @@
 #include "lockstep/tasks/task.hpp"
 
 #include "tasks/labelled_images.hpp"
+#include "tasks/reid/ranking.hpp"
 
 namespace lockstep::tasks::reid {
 
 /// The `eval` keys.
 std::vector<config::Key> evaluation_keys();
+
+RankingOptions ranking_options(const config::Recipe& recipe);
 
 /// Throws BadInput if no query has a match.
 void check_evaluation(const LabelledImages& images);

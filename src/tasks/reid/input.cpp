@@ -1,5 +1,9 @@
 #include "tasks/reid/input.hpp"
 
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
 namespace lockstep::tasks::reid {
 
 std::vector<config::Key> input_keys() {
@@ -26,12 +30,46 @@ void select_datasets(const config::Recipe& recipe, data::PackOptions& options) {
 std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
                                           const LabelledImages& images) {
   const Index per_identity = recipe.integer("sampler.per_identity");
-  const auto order = recipe.text("sampler.kind") == "naive" ? data::IdentityOrder::naive
-                                                            : data::IdentityOrder::random;
+  const std::string& kind = recipe.text("sampler.kind");
   const auto sampler = [&](const data::Split& train, Index batch, std::uint64_t seed) {
-    return data::identity_sampler(train.column("label"), batch, per_identity, order, seed);
+    if (kind == "permutation") return data::permutation_sampler(train.size(), batch, seed);
+    const auto labels = train.column("label");
+    if (kind == "balanced") {
+      return data::balanced_sampler(labels, train.column("camera"), batch, per_identity, seed);
+    }
+    const auto order = kind == "naive" ? data::IdentityOrder::naive : data::IdentityOrder::random;
+    return data::identity_sampler(labels, batch, per_identity, order, seed);
   };
   return images.training_feed(sampler, per_identity);
+}
+
+std::vector<std::string> input_notes(const config::Recipe& recipe, const data::Dataset& dataset) {
+  const std::vector<std::string>& train = recipe.texts("data.train");
+  const std::vector<std::string>& tests = recipe.texts("data.test");
+  std::vector<std::string> notes;
+  // Packed together, each dataset's identities have its name and an underscore before them.
+  const auto is_prefixed = [](const std::string& name) {
+    return name.find('_') != std::string::npos;
+  };
+  if (train.size() > 1 && !std::ranges::all_of(dataset.class_names(), is_prefixed)) {
+    notes.push_back(
+        fmt::format("data.train names {}, but --data is a single dataset, which is used alone. To "
+                    "combine them, "
+                    "give the folder that holds them all.",
+                    fmt::join(train, " and ")));
+  }
+  if (tests.size() > 1) {
+    notes.push_back(fmt::format(
+        "Only the first of data.test is evaluated on. For the next, run `lockstep eval` with "
+        "--set 'data.test=[{}]'.",
+        tests[1]));
+  }
+  if (recipe.flag("data.combine_all")) {
+    notes.emplace_back(
+        "data.combine_all trains on the test images of the training sets, so figures on those say "
+        "nothing of new identities. Shards stay as they were packed.");
+  }
+  return notes;
 }
 
 }  // namespace lockstep::tasks::reid

@@ -19,4 +19,7 @@ void select_datasets(const config::Recipe& recipe, data::PackOptions& options);
 std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
                                           const LabelledImages& images);
 
+/// What the `data` keys ask for and the dataset does not give.
+std::vector<std::string> input_notes(const config::Recipe& recipe, const data::Dataset& dataset);
+
 }  // namespace lockstep::tasks::reid

@@ -4,79 +4,28 @@
 #include <map>
 #include <set>
 
-#include "lockstep/graph/ops.hpp"
+#include "lockstep/base/error.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {
 
 constexpr Index kQueryBlock = 256;
-constexpr Index kGalleryBlock = 2048;
 
-/// Dot products on the device, in tiles of one shape at fixed places, so that a pair's bits do not
-/// depend on which rank has it.
-class Similarities {
- public:
-  Similarities(device::Device& device, const Tensor& gallery)
-      : gallery_(&gallery),
-        arena_(device),
-        state_(device, variables_, 0),
-        plan_(tile_graph(variables_, gallery.shape[1]), state_, arena_, nullptr),
-        block_(kQueryBlock * gallery.shape[0]) {}
-
-  void compute(const Tensor& queries, Range rows) {
-    plan_.set("queries", padded_rows(queries, rows, kQueryBlock));
-    const Chunks tiles{gallery_->shape[0], kGalleryBlock};
-    for (Index i = 0; i < ceil_div(tiles.count, tiles.size); ++i) {
-      const Range columns = tiles.items(i);
-      plan_.set("gallery", padded_rows(*gallery_, columns, kGalleryBlock));
-      plan_.run();
-      const Tensor tile = plan_.get("products");
-      for (Index row = 0; row < rows.size(); ++row) {
-        std::copy_n(&tile.as<float>()[row * kGalleryBlock], columns.size(),
-                    &block_[row * tiles.count + columns.begin]);
-      }
-    }
+/// Over the queries that have a match, in their order.
+Metrics average(std::span<const QueryScore> scores) {
+  Metrics metrics;
+  double counted = 0;
+  for (const QueryScore& score : scores) {
+    if (score.first_rank == 0) continue;
+    counted += 1;
+    for (const Index k : {1, 5, 10})
+      metrics[fmt::format("rank{}", k)] += score.first_rank <= k ? 1 : 0;
+    metrics["mAP"] += score.average_precision;
+    metrics["mINP"] += score.inverse_negative_penalty;
   }
-
-  /// `row` counts from the block's first query.
-  std::span<const float> of(Index row) const {
-    return std::span(block_).subspan(row * gallery_->shape[0], gallery_->shape[0]);
-  }
-
- private:
-  static graph::Graph tile_graph(graph::Variables& variables, Index width) {
-    graph::Graph graph(variables, {kQueryBlock, comm::default_lanes(kQueryBlock)},
-                       graph::Phase::evaluation);
-    const graph::Value queries = graph.input("queries", {DType::f32, {kQueryBlock, width}});
-    const graph::Value gallery =
-        graph.input("gallery", {DType::f32, {kGalleryBlock, width}, graph::Placement::replicated});
-    graph.output("products", linear(graph, queries, gallery));
-    return graph;
-  }
-
-  static Tensor padded_rows(const Tensor& matrix, Range rows, Index count) {
-    const Index width = matrix.shape[1];
-    Tensor part = Tensor::zeros(DType::f32, {count, width});
-    std::ranges::copy(matrix.as<float>().subspan(rows.begin * width, rows.size() * width),
-                      part.as<float>().begin());
-    return part;
-  }
-
-  const Tensor* gallery_;
-  graph::Variables variables_;
-  /// Not the model's: if that had to grow, some ranks would capture their step again and others
-  /// not.
-  graph::Arena arena_;
-  graph::State state_;
-  graph::Plan plan_;
-  std::vector<float> block_;
-};
-
-/// A query's row in what the ranks share.
-struct Outcome {
-  double counts = 0;
-  QueryScore score;
-};
+  for (auto& [name, sum] : metrics) sum /= counted;
+  return metrics;
+}
 
 }  // namespace
 
@@ -106,7 +55,7 @@ std::optional<QueryScore> score_query(std::span<const float> similarities, std::
     rank += static_cast<double>(strangers + 1);
     precisions += found / rank;
   }
-  return QueryScore{strangers_just_before[0] == 0 ? 1.0 : 0.0, precisions / found, found / rank};
+  return QueryScore{strangers_just_before[0] + 1, precisions / found, found / rank};
 }
 
 void check_matchable(const Identities& queries, const Identities& gallery) {
@@ -120,39 +69,39 @@ void check_matchable(const Identities& queries, const Identities& gallery) {
   }
   throw BadInput(
       "no query can be matched: the gallery must show a query's identity from another camera. "
-      "Check the identity and camera numbers in the file names");
+      "Check the identity and camera of each image");
 }
 
-Metrics rank_gallery(comm::World& world, device::Device& device, const Embedded& queries,
-                     const Embedded& gallery) {
-  check_matchable(queries.identities, gallery.identities);
-  const Chunks blocks{queries.features.shape[0], kQueryBlock};
-  Tensor outcomes = Tensor::zeros(DType::f64, {blocks.count, sizeof(Outcome) / sizeof(double)});
-  Similarities similarities(device, gallery.features);
-  const Range mine = blocks.of_rank(world.rank(), world.size());
-  for (Index block = mine.begin; block < mine.end; ++block) {
-    world.poll();
-    const Range rows = blocks.items(block);
-    similarities.compute(queries.features, rows);
-    for (Index query = rows.begin; query < rows.end; ++query) {
-      const auto score =
-          score_query(similarities.of(query - rows.begin), queries.identities.labels[query],
-                      queries.identities.cameras[query], gallery.identities);
-      if (score) outcomes.as<Outcome>()[query] = {1, *score};
-    }
-  }
-  share_rows(world, blocks, outcomes);
+Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features,
+                     const Identities& queries, const Identities& gallery,
+                     const RankingOptions& options) {
+  check_matchable(queries, gallery);
+  const Chunks blocks{std::ssize(queries.labels), kQueryBlock};
+  if (options.expansion) expand(world, device, features, *options.expansion);
+  const FeatureSpace space(features, options.distance);
+  std::optional<Reranker> reranker;
+  if (options.reranking) reranker.emplace(world, device, space, blocks.count, *options.reranking);
 
-  Outcome sum;
-  for (const auto& [counts, score] : outcomes.as<Outcome>()) {
-    sum.counts += counts;
-    sum.score.first_is_match += score.first_is_match;
-    sum.score.average_precision += score.average_precision;
-    sum.score.inverse_negative_penalty += score.inverse_negative_penalty;
-  }
-  return {{"rank1", sum.score.first_is_match / sum.counts},
-          {"mAP", sum.score.average_precision / sum.counts},
-          {"mINP", sum.score.inverse_negative_penalty / sum.counts}};
+  const Range others{blocks.count, space.size()};
+  std::vector<float> block(std::min(blocks.size, blocks.count) * others.size());
+  const auto row_of = [&](Index query) {
+    return std::span(block).subspan(query % kQueryBlock * others.size(), others.size());
+  };
+  const auto keep = [&](Index query, Range part, std::span<const float> similarities) {
+    std::ranges::copy(similarities, &row_of(query)[part.begin - others.begin]);
+  };
+  Tensor scores = Tensor::zeros(DType::u8, {blocks.count, sizeof(QueryScore)});
+  const auto score = [&](Range done) {
+    for (Index query = done.begin; query < done.end; ++query) {
+      if (reranker) reranker->rerank(query, row_of(query));
+      scores.as<QueryScore>()[query] =
+          score_query(row_of(query), queries.labels[query], queries.cameras[query], gallery)
+              .value_or(QueryScore{});
+    }
+  };
+  compare(world, device, space, {blocks, others, keep, score});
+  share_rows(world, blocks, scores);
+  return average(scores.as<QueryScore>());
 }
 
 }  // namespace lockstep::tasks::reid

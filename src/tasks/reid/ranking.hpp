@@ -7,6 +7,8 @@
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/task.hpp"
 
+#include "tasks/reid/reranking.hpp"
+
 /// Market-1501's protocol. A gallery image matches a query of its identity from another camera; one
 /// of the same identity and camera is left out. A query without a match does not count.
 namespace lockstep::tasks::reid {
@@ -16,14 +18,15 @@ struct Identities {
   std::span<const std::int32_t> cameras;
 };
 
-struct Embedded {
-  /// [images, width], each row of length 1.
-  Tensor features;
-  Identities identities;
+struct RankingOptions {
+  Distance distance = Distance::cosine;
+  std::optional<Expansion> expansion;
+  std::optional<Reranking> reranking;
 };
 
 struct QueryScore {
-  double first_is_match = 0;
+  /// Of the best match, from 1.
+  Index first_rank = 0;
   double average_precision = 0;
   /// The number of matches over the rank of the last.
   double inverse_negative_penalty = 0;
@@ -36,9 +39,10 @@ std::optional<QueryScore> score_query(std::span<const float> similarities, std::
 /// Throws BadInput if no query has a match.
 void check_matchable(const Identities& queries, const Identities& gallery);
 
-/// Collective: rank1, mAP and mINP by cosine similarity. Ranks share out blocks of queries, and
-/// hold one block's similarities at a time.
-Metrics rank_gallery(comm::World& world, device::Device& device, const Embedded& queries,
-                     const Embedded& gallery);
+/// Collective: rank1, rank5, rank10, mAP and mINP. `features` has a row for each query and then for
+/// each gallery image. Ranks share out blocks of queries, and hold one block's distances at a time.
+Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features,
+                     const Identities& queries, const Identities& gallery,
+                     const RankingOptions& options);
 
 }  // namespace lockstep::tasks::reid

@@ -1,0 +1,190 @@
+// Re-identification datasets as a source: one alone, or several of a folder together.
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+
+#include "data/layouts/layouts.hpp"
+#include "data/layouts/listing.hpp"
+#include "data/layouts/shots.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct ShotLayout {
+  std::string_view format;
+  bool (*recognises)(const fs::path&);
+  ShotSplits (*read)(Source&, const ShotRequest&);
+};
+
+constexpr std::array kShotLayouts{
+    ShotLayout{"market", is_market, read_market}, ShotLayout{"veri", is_veri, read_veri},
+    ShotLayout{"msmt", is_msmt, read_msmt}, ShotLayout{"csv", has_shot_tables, read_tables}};
+
+/// Where fast-reid looks for a dataset whose folder is not called as it is. In lower case.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kUsualFolders{
+    {{"market1501", "market-1501-v15.09.15"},
+     {"market1501", "market-1501"},
+     {"dukemtmc", "dukemtmc-reid"},
+     {"msmt17", "msmt17_v1"},
+     {"msmt17", "msmt17_v2"}}};
+
+struct Found {
+  /// Relative to the folder of datasets.
+  fs::path folder;
+  const ShotLayout* layout = nullptr;
+};
+
+const ShotLayout* layout_of(const fs::path& folder) {
+  const auto found = std::ranges::find_if(
+      kShotLayouts, [&](const ShotLayout& layout) { return layout.recognises(folder); });
+  return found == kShotLayouts.end() ? nullptr : &*found;
+}
+
+/// The folders in `parent` that may be the dataset `name`, the likeliest first.
+std::vector<std::string> folders_for(const fs::path& parent, const std::string& name) {
+  const Listing listing = list_folder(parent);
+  std::vector<std::string> folders;
+  for (const auto& [dataset, usual] : kUsualFolders) {
+    const auto folder = dataset == lower_case(name) ? listing.folder(usual) : std::nullopt;
+    if (folder) folders.push_back(*folder);
+  }
+  if (const auto folder = listing.folder(lower_case(name))) folders.push_back(*folder);
+  return folders;
+}
+
+/// Unpacking often leaves the dataset in a second folder of a like name.
+std::optional<Found> find_dataset(const fs::path& root, const std::string& name) {
+  for (const fs::path folder : folders_for(root, name)) {
+    if (const ShotLayout* layout = layout_of(root / folder)) return Found{folder, layout};
+    for (const std::string& inner : folders_for(root / folder, name)) {
+      const ShotLayout* layout = layout_of(root / folder / inner);
+      if (layout != nullptr) return Found{folder / inner, layout};
+    }
+  }
+  return std::nullopt;
+}
+
+Found require_dataset(const fs::path& root, const std::string& name) {
+  if (const std::optional<Found> found = find_dataset(root, name)) return *found;
+  std::vector<std::string> folders = list_folder(root).folders;
+  folders.resize(std::min<std::size_t>(folders.size(), 20));
+  throw BadInput(
+      "{} has no re-identification dataset '{}'; its folders are: {}. Name one of those in "
+      "data.train and data.test, or give the dataset's own folder",
+      root.string(), name, folders.empty() ? "none" : fmt::to_string(fmt::join(folders, ", ")));
+}
+
+/// Sorted as strings, 10 before 2, so that labels are those of fast-reid's classifiers.
+std::vector<std::string> identities_in(const Shots& some, const Shots& more = {}) {
+  std::vector<std::string> identities;
+  for (const Shots* shots : {&some, &more}) {
+    for (const Shot& shot : *shots) identities.push_back(shot.identity);
+  }
+  std::ranges::sort(identities);
+  identities.erase(std::ranges::unique(identities).begin(), identities.end());
+  return identities;
+}
+
+void add_split(Source& source, const std::string& name, const Shots& shots,
+               const std::vector<std::string>& identities) {
+  if (shots.empty()) return;
+  SourceSplit& split = source.splits.emplace_back(SourceSplit{name});
+  for (const Shot& shot : shots) {
+    const auto label = std::ranges::lower_bound(identities, shot.identity) - identities.begin();
+    split.origins.push_back(shot.file);
+    split.columns["label"].push_back(static_cast<std::int32_t>(label));
+    split.columns["camera"].push_back(shot.camera);
+  }
+}
+
+void add_splits(Source& source, const ShotSplits& splits) {
+  const std::vector<std::string> test_identities = identities_in(splits.query, splits.gallery);
+  source.kind = "reid";
+  source.class_names = identities_in(splits.train);
+  add_split(source, "train", splits.train, source.class_names);
+  add_split(source, "query", splits.query, test_identities);
+  add_split(source, "gallery", splits.gallery, test_identities);
+}
+
+/// `place` is relative to the root.
+void list_one(Source& source, const ShotLayout& layout, const fs::path& place) {
+  const bool combine_all = source.datasets.combine_all;
+  source.format = layout.format;
+  source.variant = combine_all ? "combine all" : "";
+  add_splits(source, layout.read(source, {.folder = place, .combine_all = combine_all}));
+}
+
+void list_several(Source& source, const std::vector<std::string>& names, const Found& test) {
+  const bool combine_all = source.datasets.combine_all;
+  source.variant =
+      fmt::format("{}; {}; {}", fmt::join(names, "/"), test.folder.string(), combine_all);
+  ShotSplits all;
+  std::vector<fs::path> folders;
+  std::vector<std::string_view> formats;
+  const auto read = [&](const Found& found, bool train) {
+    const bool tested = found.folder == test.folder;
+    ShotSplits splits =
+        found.layout->read(source, {found.folder, train, tested, train && combine_all});
+    folders.push_back(found.folder);
+    formats.push_back(found.layout->format);
+    if (tested) std::tie(all.query, all.gallery) = std::tie(splits.query, splits.gallery);
+    return splits.train;
+  };
+  for (const std::string& name : names) {
+    const Found found = require_dataset(source.root, name);
+    if (std::ranges::count(folders, found.folder) > 0) {
+      throw BadInput("data.train names {} twice", (source.root / found.folder).string());
+    }
+    const Shots train = read(found, true);
+    if (train.empty() && source.faults.empty()) {
+      throw BadInput("{} has no training images; take {} out of data.train",
+                     (source.root / found.folder).string(), name);
+    }
+    const std::string prefix = names.size() > 1 ? lower_case(name) + "_" : "";
+    for (const auto& [file, identity, camera] : train) {
+      all.train.push_back({file, prefix + identity, camera});
+    }
+  }
+  if (std::ranges::count(folders, test.folder) == 0) read(test, false);
+  source.format = fmt::to_string(fmt::join(formats, "+"));
+  add_splits(source, all);
+}
+
+}  // namespace
+
+void list_identities(Source& source) {
+  list_one(source, *std::ranges::find(kShotLayouts, source.format, &ShotLayout::format), "");
+}
+
+bool list_chosen_identities(Source& source) {
+  if (std::error_code ignored; fs::is_regular_file(source.root, ignored)) {
+    if (!is_shot_table(source.root)) return false;
+    const fs::path table = source.root.filename();
+    source.root = fs::absolute(source.root).parent_path();
+    list_one(source, kShotLayouts.back(), table);
+    return true;
+  }
+  const auto& [train, tests, combine_all] = source.datasets;
+  if (train.empty() && tests.empty()) return false;
+  const std::string tested = tests.empty() ? train.front() : tests.front();
+  const std::vector<std::string> names = train.empty() ? std::vector{tested} : train;
+  if (layout_of(source.root) != nullptr && !find_dataset(source.root, tested)) return false;
+
+  const Found test = require_dataset(source.root, tested);
+  if (names.size() == 1 && require_dataset(source.root, names[0]).folder == test.folder) {
+    source.root /= test.folder;
+    list_one(source, *test.layout, "");
+  } else {
+    list_several(source, names, test);
+  }
+  return true;
+}
+
+}  // namespace lockstep::data

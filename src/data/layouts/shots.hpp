@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "data/source.hpp"
+
+// What the layouts for re-identification share.
+
+namespace lockstep::data {
+
+struct Shot {
+  /// Relative to the source's root.
+  std::string file;
+  std::string identity;
+  std::int32_t camera = 0;
+};
+
+using Shots = std::vector<Shot>;
+
+/// One dataset.
+struct ShotSplits {
+  Shots train;
+  Shots query;
+  Shots gallery;
+};
+
+/// Which dataset a layout is to read, and what of it. It may read more.
+struct ShotRequest {
+  /// Relative to the source's root.
+  std::filesystem::path folder;
+  bool train = true;
+  bool test = true;
+  /// `train` is to hold the test images too, under identities that sort as fast-reid's do.
+  bool combine_all = false;
+};
+
+/// "0002", "2" and "2.0" are one identity.
+std::string identity_named(const std::string& text);
+
+/// Identity -1 marks images that are neither a match nor a stranger.
+void drop_junk(Source& source, Shots& shots);
+
+ShotSplits read_market(Source& source, const ShotRequest& request);
+ShotSplits read_veri(Source& source, const ShotRequest& request);
+ShotSplits read_msmt(Source& source, const ShotRequest& request);
+/// The request's folder may also be one table.
+ShotSplits read_tables(Source& source, const ShotRequest& request);
+
+/// Whether `file` is a CSV or TSV file with the columns that read_tables needs, or most of them.
+bool is_shot_table(const std::filesystem::path& file);
+
+/// Moves a fifth of the identities that two cameras have seen from `train` to the result.
+Shots hold_out_identities(Shots& train);
+/// Divides `test` between the query and the gallery of `splits`.
+void choose_queries(const Shots& test, ShotSplits& splits);
+
+}  // namespace lockstep::data
