@@ -97,6 +97,9 @@ std::string cache_name(const Source& source, const PackOptions& options) {
     hasher.add(file).add(stamp_of(root / file).version);
     source.crew->advance();
   }
+  // A recipe may deal the same files to other splits.
+  for (const SourceSplit& split : source.splits)
+    hasher.add(split.name).add(std::ssize(split.origins));
   return fmt::format("{}-{:.16}", root.filename().string().substr(0, 200), hasher.hex());
 }
 

@@ -11,6 +11,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 
+#include "data/box_survey.hpp"
 #include "data/checker.hpp"
 #include "data/folders.hpp"
 #include "data/shard.hpp"
@@ -173,7 +174,22 @@ class Packer {
     for (const std::string& id : source_->class_ids) hasher.add(id);
     for (const SourceSplit& split : source_->splits) gather_split(split, pack, hasher);
     pack.manifest.hash = pack.report.hash = hasher.hex();
+    if (source_->kind == "detect") survey_boxes(pack);
     return pack;
+  }
+
+  /// From the shards, since only they know the images' sizes.
+  void survey_boxes(WrittenPack& pack) const {
+    BoxSurvey survey(source_->class_names);
+    for (const SplitRecord& split : pack.manifest.splits) {
+      for (ShardRecord record : split.shards) {
+        record.file = pack.files.at(record.file).filename();
+        const Shard shard(folder_, record, /*keep_open=*/true);
+        for (Index i = 0; i < record.samples; ++i) survey.add(split.name, shard.annotation(i));
+        crew_->advance();
+      }
+    }
+    std::ranges::move(survey.notes(), std::back_inserter(pack.report.notes));
   }
 
   void gather_split(const SourceSplit& split, WrittenPack& pack, Hasher& hasher) const {

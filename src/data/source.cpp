@@ -35,6 +35,12 @@ constexpr std::array kLayouts{
     Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
     Layout{"imagenet", "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, unpacked or not",
            is_imagenet, list_imagenet},
+    Layout{"yolo", "a .data file or a data.yaml", has_yolo_description, list_yolo},
+    Layout{"coco", "annotations/*.json, or a COCO file beside the images", is_coco, list_coco},
+    Layout{"voc", "Annotations/*.xml, lists of IMAGE XML, or XML files beside the images", is_voc,
+           list_voc},
+    Layout{"yolo", "images/ and labels/, or label files beside the images", has_yolo_labels,
+           list_yolo},
     Layout{"folders", "train/CLASS/ and val/CLASS/", has_split_class_folders,
            list_split_class_folders},
     Layout{"folders", "two or more CLASS/ folders of images", has_class_folders,
@@ -93,6 +99,10 @@ std::vector<std::string> format_names() {
 }
 
 Source list_source(const fs::path& folder, const PackOptions& options, const Crew& crew) {
+  if (Source named{.root = folder, .crew = &crew};
+      list_named_detection(named, options.annotation_files)) {
+    return with_counts(std::move(named));
+  }
   const std::string format =
       options.format.empty() && !options.val_labels.empty() ? "imagenet" : options.format;
   if (describe_layouts(format).empty()) {

@@ -74,6 +74,10 @@ struct Source {
   /// or cross the edge stay as they are, and the packer counts them.
   std::map<std::string, Index> mended;
   Index stray_files = 0;
+  /// In the root: the file that was named in place of a folder, if one was.
+  std::filesystem::path description;
+  /// As in PackOptions, if they are in use.
+  AnnotationFiles named;
 };
 
 /// Lists the dataset in `folder`, or one folder down. Collective.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -43,12 +44,30 @@ struct DatasetChoice {
   bool combine_all = false;
 };
 
+/// A split of a detection dataset. Paths are relative to the source, or absolute.
+struct NamedSplit {
+  /// Their folder; empty to look for it.
+  std::filesystem::path images;
+  /// A COCO file, a list of VOC images, or a folder of VOC files.
+  std::filesystem::path annotations;
+};
+
+using NamedSplits = std::map<std::string, NamedSplit>;
+
+/// Takes the place of recognising a detection dataset, unless the source has none of its files.
+struct AnnotationFiles {
+  NamedSplits splits;
+  /// For VOC: the classes, one a line.
+  std::filesystem::path class_list;
+};
+
 struct PackOptions {
   /// One of format_names(); empty to detect it.
   std::string format;
   /// The labels of a flat validation folder or tar file; empty to look for the usual files.
   std::filesystem::path val_labels;
   DatasetChoice datasets;
+  AnnotationFiles annotation_files;
   /// Leave out unreadable images instead of refusing the dataset.
   bool skip_bad = false;
   /// The ranks that pack together, and all make the call; null for this process alone.

@@ -27,6 +27,19 @@ bool is_imagenet(const std::filesystem::path& folder);
 bool has_class_archives(const std::filesystem::path& folder);
 void list_imagenet(Source& source);
 
+/// Lists the source if its root is a COCO file or a YOLO description, or holds the files `named`.
+bool list_named_detection(Source& source, const AnnotationFiles& named);
+
+bool is_coco(const std::filesystem::path& folder);
+void list_coco(Source& source);
+
+bool is_voc(const std::filesystem::path& folder);
+void list_voc(Source& source);
+
+bool has_yolo_description(const std::filesystem::path& folder);
+bool has_yolo_labels(const std::filesystem::path& folder);
+void list_yolo(Source& source);
+
 bool has_split_class_folders(const std::filesystem::path& folder);
 void list_split_class_folders(Source& source);
 

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/data/annotation.hpp"
+
+namespace lockstep::data {
+
+/// A width as x, and a height as y.
+using BoxSize = Point;
+
+/// By k-means with 1 - IoU as the distance, from a fixed seed; the smallest first. Fewer than
+/// `count` if there are fewer different sizes.
+std::vector<BoxSize> cluster_sizes(const std::vector<BoxSize>& sizes, Index count);
+
+/// What `pack` tells of a detection dataset's boxes.
+class BoxSurvey {
+ public:
+  explicit BoxSurvey(std::vector<std::string> class_names);
+
+  void add(const std::string& split, const Annotation& annotation);
+  /// Sentences for the user.
+  std::vector<std::string> notes() const;
+
+ private:
+  struct Counts {
+    Index boxes = 0;
+    Index most = 0;
+    Index backgrounds = 0;
+    Index crowds = 0;
+    Index difficult = 0;
+    Index empty = 0;
+    Index over_the_edge = 0;
+    Index turned = 0;
+    Index wrong_sizes = 0;
+    Index small = 0;
+    Index large = 0;
+  };
+
+  void add_object(const Object& object, const Annotation& annotation, bool trains);
+  std::string describe_classes() const;
+  std::string describe_anchors(Index count) const;
+
+  std::vector<std::string> class_names_;
+  std::vector<Index> by_class_;
+  Counts counts_;
+  /// Of the training boxes, in an image that is stretched to the usual input size.
+  std::vector<BoxSize> sizes_;
+};
+
+}  // namespace lockstep::data

@@ -1,0 +1,166 @@
+#include "data/layouts/detection/common.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+#include "lockstep/io/files.hpp"
+#include "lockstep/io/text.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index kHeldOutOneIn = 10;
+constexpr Index kFilesReadAtOnce = 256;
+
+/// The same images whatever the recipe's seed.
+void hold_out(Source& source, AnnotatedSplits& splits) {
+  std::vector<AnnotatedImage> all = std::exchange(splits["train"], {});
+  const Index count = std::ssize(all);
+  const Index share = std::max<Index>(count / kHeldOutOneIn, 1);
+  const std::vector<Index> rank = Random(0, 0, 0, "validation").permutation(count);
+  for (Index i = 0; i < count; ++i) {
+    splits[rank[i] < share ? "val" : "train"].push_back(std::move(all[i]));
+  }
+  source.notes.push_back(fmt::format(
+      "There is no validation split, so val is {} of the {} training images, drawn with a fixed "
+      "seed.",
+      share, count));
+}
+
+void note_shared_images(Source& source, AnnotatedSplits& splits) {
+  std::set<fs::path> train;
+  for (const AnnotatedImage& image : splits["train"]) train.insert(image.origin);
+  for (const char* name : {"val", "test"}) {
+    source.mended[fmt::format("Images of {} that are in train too, and will flatter it", name)] =
+        std::ranges::count_if(
+            splits[name], [&](const AnnotatedImage& image) { return train.contains(image.origin); });
+  }
+}
+
+}  // namespace
+
+const std::vector<SplitNames>& split_names() {
+  static const std::vector<SplitNames> all{{"train", {"train", "trainval", "training"}},
+                                           {"val", {"val", "valid", "validation"}},
+                                           {"test", {"test"}}};
+  return all;
+}
+
+void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
+  source.kind = "detect";
+  if (splits["val"].empty() && splits["train"].size() > 1) hold_out(source, splits);
+  note_shared_images(source, splits);
+  for (const auto& [name, ignored] : split_names()) {
+    if (splits[name].empty()) continue;
+    SourceSplit& split = source.splits.emplace_back(SourceSplit{.name = name, .units = units});
+    for (AnnotatedImage& image : splits[name]) {
+      source.files.push_back(image.origin);
+      split.origins.push_back(image.origin);
+      split.annotations.push_back(std::move(image.annotation));
+    }
+  }
+  if (source.splits.empty() && source.faults.empty()) {
+    throw BadInput("the {} dataset in {} lists no image", source.format, source.root.string());
+  }
+  if (source.class_names.empty() && !source.splits.empty()) {
+    throw BadInput("the {} dataset in {} has no class and no box", source.format,
+                   source.root.string());
+  }
+}
+
+Annotation annotation_named_after(const fs::path& image) {
+  const std::string stem = image.stem();
+  const char* end = stem.data() + stem.size();
+  std::uint32_t number = 0;
+  const auto [stop, error] = std::from_chars(stem.data(), end, number);
+  const bool is_number = error == std::errc() && stop == end;
+  return {.id = is_number ? std::to_string(number) : json_string(stem), .file = image.filename()};
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  std::string digits(trimmed(text));
+  if (digits.starts_with('+')) digits.erase(0, 1);
+  std::ranges::replace(digits, ',', '.');
+  const char* end = digits.data() + digits.size();
+  double number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  if (error != std::errc() || stop != end || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::vector<Line> lines_of(const std::string& text) {
+  std::vector<Line> lines;
+  std::istringstream stream(text);
+  Index number = 1;
+  for (std::string line; std::getline(stream, line); ++number) {
+    if (!trimmed(line).empty()) lines.push_back({number, std::string(trimmed(line))});
+  }
+  return lines;
+}
+
+std::vector<Line> read_lines(Source& source, const fs::path& file) {
+  source.files.push_back(file);
+  return lines_of(io::read_text(source.root / file));
+}
+
+std::vector<std::string> read_class_names(Source& source, const fs::path& file) {
+  std::vector<std::string> names;
+  for (Line& line : read_lines(source, file)) names.push_back(std::move(line.text));
+  if (names.empty() || names.size() > kMostClasses) {
+    throw BadInput("{} has {} lines; it must name from 1 to {} classes, one a line",
+                   (source.root / file).string(), names.size(), kMostClasses);
+  }
+  return names;
+}
+
+std::vector<std::string> read_each(Source& source, const std::vector<fs::path>& files,
+                                   std::string (*read)(const fs::path&)) {
+  const Index count = std::ssize(files);
+  const auto read_block = [&](Index block) {
+    Findings found;
+    const Index first = block * kFilesReadAtOnce;
+    for (Index i = first; i < std::min(first + kFilesReadAtOnce, count); ++i) {
+      found.texts.push_back(read(source.root / files[i]));
+    }
+    return found;
+  };
+  std::vector<std::string> texts;
+  for (Findings& block : source.crew->share(ceil_div(count, kFilesReadAtOnce), read_block)) {
+    std::ranges::move(block.texts, std::back_inserter(texts));
+  }
+  source.files.insert(source.files.end(), files.begin(), files.end());
+  return texts;
+}
+
+std::string glimpse(const fs::path& file) {
+  constexpr std::uint64_t kBytes = 65536;
+  try {
+    const io::InputFile input(file);
+    const std::uint64_t head = std::min(kBytes, input.size());
+    const std::uint64_t tail = std::min(kBytes, input.size() - head);
+    std::string text(head + tail, 0);
+    const std::span bytes = std::as_writable_bytes(std::span(text));
+    input.read(0, bytes.first(head));
+    input.read(input.size() - tail, bytes.last(tail));
+    std::erase(text, '\0');
+    return text;
+  } catch (const BadInput&) {
+    return {};
+  }
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "data/source.hpp"
+
+// The text files of a YOLO dataset.
+
+namespace lockstep::data {
+
+/// A `.data` file or a data.yaml. Paths are as written.
+struct YoloDescription {
+  struct Entry {
+    std::string path;
+    /// "FILE:LINE".
+    std::string origin;
+  };
+
+  /// By split: lists of images, or folders.
+  std::map<std::string, std::vector<Entry>> splits;
+  /// What those are relative to; may be empty.
+  std::string base;
+  /// Either the names, or their file, or neither.
+  std::vector<std::string> names;
+  Entry names_file;
+  /// 0 if it is not stated.
+  Index classes = 0;
+  /// Whether keypoints follow each box.
+  bool keypoints = false;
+  std::vector<std::string> unused_keys;
+};
+
+bool is_yolo_description(const std::filesystem::path& file);
+YoloDescription read_yolo_description(const std::filesystem::path& file);
+
+struct YoloRules {
+  /// 0 for any number.
+  Index classes = 0;
+  bool keypoints = false;
+};
+
+/// The rows of a label file, in fractions. Counts what it mends in `mended`. Throws BadInput.
+std::vector<Object> parse_yolo_labels(const std::string& text, const std::filesystem::path& file,
+                                      const YoloRules& rules, std::map<std::string, Index>& mended);
+
+}  // namespace lockstep::data
