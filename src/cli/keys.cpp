@@ -1,4 +1,7 @@
+#include <fmt/ranges.h>
+
 #include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "cli/commands.hpp"
@@ -27,6 +30,11 @@ ExitCode keys(comm::World& world, const Arguments& arguments) {
   for (const std::string& task :
        arguments.operands.empty() ? tasks::task_names() : arguments.operands) {
     text += '\n' + table("Task `" + task + '`', tasks::task_keys(task));
+    for (const tasks::FamilyKeys& family : tasks::task_families(task)) {
+      const std::string title = fmt::format("Task `{}`, family `{}`: `model.backbone` is `{}`",
+                                            task, family.name, fmt::join(family.backbones, "`, `"));
+      text += '\n' + table(title, family.keys);
+    }
   }
   print(world, text);
   return ExitCode::done;

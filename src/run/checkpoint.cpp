@@ -37,6 +37,7 @@ io::Hdf5Writer Checkpoint::encode() const {
   }
   history.write(file, "checkpoint");
   file.write("class_names", circumstances.class_names);
+  if (!circumstances.class_ids.empty()) file.write("class_ids", circumstances.class_ids);
   file.set_attribute("/", "dataset_hash", circumstances.dataset_hash);
   write_facts(file, "platform", circumstances.platform);
   if (best_score) file.set_attribute("/", "best_score", *best_score);
@@ -53,6 +54,7 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   Circumstances& circumstances = checkpoint.circumstances;
   circumstances.dataset_hash = file.attribute<std::string>("/", "dataset_hash");
   circumstances.class_names = file.read_strings("class_names");
+  if (file.contains("class_ids")) circumstances.class_ids = file.read_strings("class_ids");
   for (const std::string& name : file.attribute_names("platform")) {
     circumstances.platform[name] = file.attribute<std::string>("platform", name);
   }

@@ -69,11 +69,12 @@ RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
   return opened;
 }
 
-/// Labels of a "val" split index the class names, so these must be the ones that the model knows.
+/// But for identities, the labels that are scored index the class names, so these must be the ones
+/// that the model knows.
 Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset) {
   const std::vector<std::string>& known = checkpoint.circumstances.class_names;
   const std::vector<std::string>& given = dataset.class_names();
-  if (dataset.has("val") && known != given) {
+  if (dataset.kind() != "reid" && known != given) {
     const auto [ours, theirs] = std::ranges::mismatch(known, given);
     throw BadInput(
         "The model was trained on other classes than the data has: {} against {}, and class {} is "

@@ -1,5 +1,6 @@
 #include "lockstep/run/recipe.hpp"
 
+#include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {
@@ -27,7 +28,13 @@ config::Settings parse_overrides(const std::vector<std::string>& assignments) {
 config::Recipe resolve_recipe(const config::Settings& settings, const config::Settings& overrides) {
   std::vector<config::Key> keys = common_keys();
   const config::Recipe head(keys, with_key(settings, "task"), with_key(overrides, "task"));
-  append(keys, tasks::task_keys(head.text("task")));
+  const std::string& task = head.text("task");
+  // The backbone may bring keys of its own.
+  const std::string key = "model.backbone";
+  std::vector<config::Key> chooser = tasks::task_keys(task);
+  std::erase_if(chooser, [&](const config::Key& other) { return other.name != key; });
+  const config::Recipe model(chooser, with_key(settings, key), with_key(overrides, key));
+  append(keys, tasks::model_keys(task, model.has(key) ? model.text(key) : ""));
   return {keys, settings, overrides};
 }
 

@@ -4,6 +4,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/importer.hpp"
 #include "lockstep/tasks/task.hpp"
 
@@ -44,6 +45,9 @@ std::vector<std::string> key_names(const std::string& task) {
   std::vector<std::string> names;
   for (const auto& keys : {common_keys(), tasks::task_keys(task)}) {
     for (const config::Key& key : keys) names.push_back(key.name);
+  }
+  for (const tasks::FamilyKeys& family : tasks::task_families(task)) {
+    for (const config::Key& key : family.keys) names.push_back(key.name);
   }
   return names;
 }

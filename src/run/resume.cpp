@@ -71,6 +71,7 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
   history.recipe = job.recipe->yaml();
   before.dataset_hash = job.circumstances.dataset_hash;
   before.class_names = job.circumstances.class_names;
+  before.class_ids = job.circumstances.class_ids;
   return only_schedule ? Change::schedule : Change::substance;
 }
 

@@ -87,7 +87,8 @@ class Training {
  private:
   Start find_start() {
     const Phase phase("reading the checkpoint");
-    const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform};
+    const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform,
+                            dataset_.class_ids()};
     auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
     if (!found) {
       origin_ = {.history = {.exact = hardware_.exact, .recipe = recipe_.yaml()},

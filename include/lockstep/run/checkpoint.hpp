@@ -23,6 +23,8 @@ struct Circumstances {
   std::vector<std::string> class_names;
   /// Build, device model and library versions.
   Facts platform;
+  /// As Dataset::class_ids.
+  std::vector<std::string> class_ids;
 };
 
 /// All that a run needs to go on. It holds no time, host or rank count, so equal runs give equal

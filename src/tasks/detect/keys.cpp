@@ -1,6 +1,7 @@
 #include "tasks/detect/keys.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
@@ -17,6 +18,7 @@ using config::number;
 using config::numbers;
 using config::text;
 
+constexpr std::array kSplits{"train", "val", "test"};
 constexpr double kLargestSide = 8192;
 constexpr double kMostBoxes = 1e5;
 /// COCO's images hold up to 93.
@@ -27,9 +29,23 @@ config::Key backbone_key() {
   for (const Family& family : families()) {
     names.insert(names.end(), family.backbones.begin(), family.backbones.end());
   }
-  return text("model.backbone", names.empty() ? config::kRequired : names.front(),
+  return text("model.backbone", names.front(),
               "The network, and with it the family of detectors, which has keys of its own.")
       .one_of(names);
+}
+
+std::vector<config::Key> data_keys() {
+  std::vector<config::Key> keys;
+  for (const char* split : kSplits) {
+    keys.push_back(
+        text(fmt::format("data.{}_annotations", split), kOptional,
+             "Under --data: a COCO file, a list of VOC images, or a folder of VOC files."));
+    keys.push_back(
+        text(fmt::format("data.{}_images", split), kOptional, "And the folder of its images."));
+  }
+  keys.push_back(
+      text("data.class_list", kOptional, "With those, for VOC: the classes, one a line."));
+  return keys;
 }
 
 std::vector<config::Key> input_keys() {
@@ -83,7 +99,8 @@ std::vector<config::Key> output_keys() {
 }  // namespace
 
 std::vector<config::Key> keys() {
-  std::vector<config::Key> all = input_keys();
+  std::vector<config::Key> all = data_keys();
+  std::ranges::move(input_keys(), std::back_inserter(all));
   std::ranges::move(output_keys(), std::back_inserter(all));
   return all;
 }
@@ -100,6 +117,21 @@ std::vector<FamilyKeys> family_keys() {
     }
   }
   return all;
+}
+
+void name_files(const config::Recipe& recipe, data::PackOptions& options) {
+  const auto path = [&](const std::string& key) { return recipe.has(key) ? recipe.text(key) : ""; };
+  for (const char* split : kSplits) {
+    const std::string images = fmt::format("data.{}_images", split);
+    const std::string annotations = fmt::format("data.{}_annotations", split);
+    if (recipe.has(annotations)) {
+      options.annotation_files.splits[split] = {path(images), path(annotations)};
+    } else if (recipe.has(images)) {
+      throw BadInput("{}: {} has no use without {}; set both", recipe.origin(images), images,
+                     annotations);
+    }
+  }
+  options.annotation_files.class_list = path("data.class_list");
 }
 
 Setup setup_for(const config::Recipe& recipe, const Problem& problem) {

@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "lockstep/config/key.hpp"
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/pack.hpp"
 #include "lockstep/tasks/families.hpp"
 
 namespace lockstep::tasks::detect {
@@ -10,5 +11,8 @@ namespace lockstep::tasks::detect {
 /// Those of every family.
 std::vector<config::Key> keys();
 std::vector<FamilyKeys> family_keys();
+
+/// Passes on the recipe's `data.*`.
+void name_files(const config::Recipe& recipe, data::PackOptions& options);
 
 }  // namespace lockstep::tasks::detect

@@ -1,0 +1,180 @@
+#include "tasks/detect/evaluation.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include "lockstep/base/error.hpp"
+
+#include "tasks/detect/inputs.hpp"
+
+namespace lockstep::tasks::detect {
+namespace {
+
+/// Darknet's letterbox.
+constexpr std::uint8_t kGrey = 128;
+constexpr Index kFloatsPerDetection = sizeof(Detection) / sizeof(float);
+
+data::Filter filter_named(const std::string& name) {
+  using enum data::Filter;
+  const std::map<std::string, data::Filter> filters{{"nearest", nearest},
+                                                    {"linear", linear},
+                                                    {"area", area},
+                                                    {"cubic", cubic},
+                                                    {"lanczos", lanczos}};
+  return filters.at(name);
+}
+
+NmsOptions nms_options(const config::Recipe& recipe) {
+  using enum NmsOptions::Kind;
+  const std::map<std::string, NmsOptions::Kind> kinds{
+      {"greedy", greedy}, {"diou", diou}, {"matrix", matrix}};
+  const auto number = [&](const char* key) { return static_cast<float>(recipe.number(key)); };
+  return {.kind = kinds.at(recipe.text("nms.kind")),
+          .min_score = number("nms.min_score"),
+          .top = recipe.integer("nms.top"),
+          .iou = number("nms.iou"),
+          .beta = number("nms.beta"),
+          .post_score = number("nms.post_score"),
+          .sigma = recipe.has("nms.sigma") ? std::optional(number("nms.sigma")) : std::nullopt,
+          .add_pixel = recipe.flag("nms.add_pixel"),
+          .clip = recipe.flag("nms.clip"),
+          .keep = recipe.integer("nms.keep")};
+}
+
+/// Sample step * chunk + position, or the last one beyond the end.
+class EvaluationFeed final : public data::Feed {
+ public:
+  EvaluationFeed(const data::Split& split, const Viewer& viewer)
+      : split_(&split), viewer_(&viewer) {}
+
+  std::vector<data::Field> fields() const override { return sample_fields(viewer_->size(), 1); }
+
+  void fill(Index step, Index position, data::SampleBytes out) const override {
+    viewer_->draw(split_->image(sample_at(step, position)), pixels_of(out));
+    write_truths({}, out);
+  }
+
+  void read_ahead(Index step, Index position) const override {
+    split_->read_ahead(sample_at(step, position));
+  }
+
+ private:
+  Index sample_at(Index step, Index position) const {
+    return std::min(step * kChunk.samples + position, split_->size() - 1);
+  }
+
+  const data::Split* split_;
+  const Viewer* viewer_;
+};
+
+/// A row of Detections for each image. A score of 0 marks the padding.
+Tensor detect_all(Evaluator& evaluator, const data::Split& split, const Viewer& viewer) {
+  const auto heights = split.column("height");
+  const auto widths = split.column("width");
+  const auto digest = [&](Index sample, std::span<const float> candidates, std::span<float> kept) {
+    const auto found = viewer.detections(candidates, {heights[sample], widths[sample]});
+    std::ranges::copy(std::as_bytes(std::span(found)), std::as_writable_bytes(kept).begin());
+  };
+  return evaluator.predict(EvaluationFeed(split, viewer), split.size(), kCandidates,
+                           viewer.most_detections() * kFloatsPerDetection, digest);
+}
+
+std::vector<ScoredImage> with_truths(const Tensor& detections, const data::Split& split,
+                                     comm::World& world) {
+  const auto rows = detections.as<Detection>();
+  const Index width = std::ssize(rows) / split.size();
+  std::vector<ScoredImage> images;
+  for (Index sample = 0; sample < split.size(); ++sample) {
+    world.poll();
+    ScoredImage& image = images.emplace_back(ScoredImage{split.annotation(sample)});
+    for (const Detection& detection : rows.subspan(sample * width, width)) {
+      if (detection.score > 0) image.found.push_back(rounded(detection));
+    }
+  }
+  return images;
+}
+
+ClassFigures score(const std::vector<ScoredImage>& images, Index classes,
+                   const config::Recipe& recipe) {
+  const std::map<std::string, VocRule> rules{{"voc11", VocRule::eleven_points},
+                                             {"voc", VocRule::integral},
+                                             {"paddle_integral", VocRule::plain_integral}};
+  ClassFigures figures = coco_figures(images, classes);
+  if (const auto rule = rules.find(recipe.text("eval.metric")); rule != rules.end()) {
+    figures["mAP"] = voc_figures(images, classes, rule->second, recipe.number("eval.iou"));
+  }
+  return figures;
+}
+
+bool is_headline(const std::string& metric) {
+  return metric == "AP" || metric == "AP50" || metric == "mAP";
+}
+
+/// A name and a number a line, in digits that read back as the same bits.
+std::string means_as_text(const ClassFigures& figures) {
+  std::string text;
+  for (const auto& [name, values] : figures) {
+    const double mean = defined_mean(values);
+    if (std::isnan(mean) && !is_headline(name)) continue;
+    text += fmt::format("{} {}\n", name, std::isnan(mean) ? 0 : mean);
+  }
+  return text;
+}
+
+}  // namespace
+
+Viewer::Viewer(const config::Recipe& recipe, Index classes)
+    : classes_(classes),
+      size_{recipe.integers("image.size")[0], recipe.integers("image.size")[1]},
+      letterbox_(recipe.flag("image.letterbox")),
+      filter_(filter_named(recipe.text("image.interpolation"))),
+      nms_(nms_options(recipe)) {}
+
+Framing Viewer::framing(data::ImageSize image) const {
+  return letterbox_ ? letterboxed(image, size_) : stretched(image, size_);
+}
+
+void Viewer::draw(const io::Image& image, std::span<std::uint8_t> pixels) const {
+  if (letterbox_) std::ranges::fill(pixels, kGrey);
+  data::warp(image,
+             {.source = {{0, image.height}, {0, image.width}},
+              .target = framing({image.height, image.width}).place,
+              .filter = filter_},
+             {pixels, size_});
+}
+
+std::vector<Detection> Viewer::detections(std::span<const float> candidates,
+                                          data::ImageSize image) const {
+  return suppress(candidates, classes_, framing(image), nms_);
+}
+
+Found rounded(const Detection& detection) {
+  const auto round = [](double pixels) { return std::round(pixels * 1000) / 1000; };
+  const auto& [left, top, right, bottom] = detection.box;
+  return {{round(left), round(top), round(double{right} - left), round(double{bottom} - top)},
+          detection.score,
+          detection.label};
+}
+
+Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
+                          const data::Dataset& dataset) {
+  const data::Split& split = dataset.split(recipe.text("eval.split"));
+  const Index classes = std::ssize(dataset.class_names());
+  const Tensor detections = detect_all(evaluator, split, Viewer(recipe, classes));
+  std::istringstream means(evaluator.world().on_root([&] {
+    const std::vector<ScoredImage> images = with_truths(detections, split, evaluator.world());
+    const ClassFigures figures = score(images, classes, recipe);
+    Details& details = evaluator.details();
+    for (const auto& [name, values] : figures) {
+      if (is_headline(name)) details.per_class[name] = values;
+    }
+    details.files["detections.json"] = coco_json(images, dataset.class_ids());
+    return means_as_text(figures);
+  }));
+  Metrics metrics;
+  for (std::string name; means >> name;) means >> metrics[name];
+  return metrics;
+}
+
+}  // namespace lockstep::tasks::detect

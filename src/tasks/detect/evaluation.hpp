@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/dataset.hpp"
+#include "lockstep/data/warp.hpp"
+#include "lockstep/tasks/evaluator.hpp"
+
+#include "tasks/detect/nms.hpp"
+#include "tasks/detect/scoring.hpp"
+
+namespace lockstep::tasks::detect {
+
+/// The output of the prediction graph.
+inline constexpr const char* kCandidates = "candidates";
+/// Small, since one image's candidates can take 8 MB.
+inline constexpr ChunkShape kChunk{.samples = 16, .lanes = 8};
+
+/// All that lies between an image and the model, and between the model and detections.
+class Viewer {
+ public:
+  Viewer(const config::Recipe& recipe, Index classes);
+
+  data::ImageSize size() const { return size_; }
+  Index most_detections() const { return nms_.keep; }
+
+  /// `pixels` is [height, width, 3] of `size`.
+  void draw(const io::Image& image, std::span<std::uint8_t> pixels) const;
+  /// From the model's output for an image of that size.
+  std::vector<Detection> detections(std::span<const float> candidates, data::ImageSize image) const;
+
+ private:
+  Framing framing(data::ImageSize image) const;
+
+  Index classes_;
+  data::ImageSize size_;
+  bool letterbox_;
+  data::Filter filter_;
+  NmsOptions nms_;
+};
+
+/// To a thousandth of a pixel, so that the results file is short and holds just what was scored.
+Found rounded(const Detection& detection);
+
+/// Collective. Scores the recipe's `eval.split`, and fills the evaluator's details on rank 0. A
+/// figure that the data leaves undefined, such as AP_small without small objects, is left out.
+Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
+                          const data::Dataset& dataset);
+
+}  // namespace lockstep::tasks::detect

@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/random.hpp"
+
+#include "tasks/detect/detector.hpp"
+#include "tasks/detect/evaluation.hpp"
+#include "tasks/detect/keys.hpp"
+#include "tasks/registry.hpp"
+
+namespace lockstep::tasks {
+namespace detect {
+namespace {
+
+/// Random pixels, with about as many boxes as COCO's images have, for timing a model without data.
+class NoiseFeed final : public data::Feed {
+ public:
+  NoiseFeed(const Detector& detector, const Setup& setup) : detector_(&detector), setup_(&setup) {}
+
+  std::vector<data::Field> fields() const override {
+    return sample_fields(detector_->sizes().back(), detector_->capacity());
+  }
+
+  std::vector<data::Field> fields_at(Index step) const override {
+    return sample_fields(detector_->sizes().at(detector_->size_at(step)), detector_->capacity());
+  }
+
+  void fill(Index step, Index position, data::SampleBytes out) const override {
+    constexpr Index kMostBoxes = 16;
+    Random noise(setup_->seed, step, position, "noise");
+    std::uint64_t bits = 0;
+    for (std::uint8_t& value : pixels_of(out)) {
+      bits = bits > UINT8_MAX ? bits >> 8U : noise.bits();
+      value = static_cast<std::uint8_t>(bits);
+    }
+    std::vector<Truth> truths(noise.below(kMostBoxes));
+    for (Truth& truth : truths) {
+      truth = {.left = noise.uniform(0, 0.9), .top = noise.uniform(0, 0.9)};
+      truth.right = noise.uniform(truth.left + 0.02, 1);
+      truth.bottom = noise.uniform(truth.top + 0.02, 1);
+      truth.label = static_cast<std::int32_t>(noise.below(setup_->classes));
+    }
+    write_truths(truths, out);
+  }
+
+ private:
+  const Detector* detector_;
+  const Setup* setup_;
+};
+
+class Detect final : public Task {
+ public:
+  Detect(const config::Recipe& recipe, const Problem& problem)
+      : dataset_(problem.dataset),
+        setup_(setup_for(recipe, problem)),
+        detector_(family_of(recipe).make(setup_)) {}
+
+  Index sizes() const override { return std::ssize(detector_->sizes()); }
+  Index size_at(Index step) const override { return detector_->size_at(step); }
+
+  std::vector<graph::Output> build_losses(graph::Graph& graph, Index size) const override {
+    const graph::Value images = image_input(graph, detector_->sizes().at(size), setup_.statistics);
+    return detector_->build_losses(graph, images, truth_inputs(graph, detector_->capacity()));
+  }
+
+  std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
+    const graph::Value images = image_input(graph, setup_.size, setup_.statistics);
+    return {{kCandidates, detector_->build_candidates(graph, images)}};
+  }
+
+  ChunkShape chunk() const override { return kChunk; }
+
+  std::unique_ptr<data::Feed> training_feed() const override {
+    if (dataset_ == nullptr) return std::make_unique<NoiseFeed>(*detector_, setup_);
+    require_objects("train", "train on");
+    return detector_->training_feed();
+  }
+
+  void check_evaluation() const override {
+    if (dataset_ == nullptr) throw BadInput("this needs a dataset; give --data");
+    if (std::ssize(dataset_->class_names()) != setup_.classes) {
+      throw BadInput("the dataset has {} classes, and the model {}", dataset_->class_names().size(),
+                     setup_.classes);
+    }
+    require_objects(setup_.recipe->text("eval.split"), "evaluate on");
+  }
+
+  Metrics evaluate(Evaluator& evaluator) const override {
+    return evaluate_detector(evaluator, *setup_.recipe, *dataset_);
+  }
+
+  double score(const Metrics& metrics) const override {
+    const std::string& metric = setup_.recipe->text("eval.metric");
+    if (metric == "coco50") return metrics.at("AP50");
+    return metrics.at(metric == "coco" ? "AP" : "mAP");
+  }
+
+  Pretrained adopt(NamedTensors weights) const override {
+    return detector_->adopt(std::move(weights));
+  }
+
+  std::vector<std::string> sparse_scales() const override { return detector_->sparse_scales(); }
+
+  std::vector<std::string> notes() const override {
+    std::vector<std::string> all = detector_->notes();
+    if (setup_.train == nullptr) return all;
+    const Index capacity = detector_->capacity();
+    const Index crowded = std::ranges::count_if(setup_.train->column("objects"),
+                                                [&](Index objects) { return objects > capacity; });
+    if (crowded > 0) {
+      all.push_back(
+          fmt::format("Training images with more than the {} boxes of augment.max_boxes: {}. The "
+                      "other boxes will count as background.",
+                      capacity, crowded));
+    }
+    return all;
+  }
+
+ private:
+  void require_objects(const std::string& split, const char* purpose) const {
+    if (dataset_->split(split).most_objects() > 0) return;
+    throw BadInput("no image of the split '{}' of {} has a box, so there is nothing to {}", split,
+                   dataset_->path().string(), purpose);
+  }
+
+  const data::Dataset* dataset_;
+  Setup setup_;
+  std::unique_ptr<Detector> detector_;
+};
+
+}  // namespace
+}  // namespace detect
+
+TaskKind detect_task() {
+  return {.name = "detect",
+          .typical_classes = 80,
+          .keys = detect::keys,
+          .make = make_as<detect::Detect>,
+          .families = detect::family_keys,
+          .packing = detect::name_files};
+}
+
+}  // namespace lockstep::tasks
