@@ -85,12 +85,6 @@ Annotation annotation_named_after(const fs::path& image) {
   return {.id = is_number ? std::to_string(number) : json_string(stem), .file = image.filename()};
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 std::optional<double> parse_number(std::string_view text) {
   std::string digits(trimmed(text));
   if (digits.starts_with('+')) digits.erase(0, 1);

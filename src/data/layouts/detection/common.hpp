@@ -41,7 +41,6 @@ void add_detection_splits(Source& source, AnnotatedSplits splits, Units units);
 Annotation annotation_named_after(const std::filesystem::path& image);
 std::string json_string(const std::string& text);
 
-std::string_view trimmed(std::string_view text);
 /// Finite, and nothing but the number. The decimal mark may be a comma.
 std::optional<double> parse_number(std::string_view text);
 
