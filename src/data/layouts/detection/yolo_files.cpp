@@ -43,7 +43,7 @@ config::Settings parse_data_file(const std::string& text, const fs::path& file) 
   return settings;
 }
 
-std::optional<Index> whole_number(std::string_view text) {
+std::optional<Index> class_number(std::string_view text) {
   const double number = parse_number(text).value_or(-1);
   if (number < 0 || number > kMostClasses || number != std::floor(number)) return std::nullopt;
   return static_cast<Index>(number);
@@ -51,7 +51,7 @@ std::optional<Index> whole_number(std::string_view text) {
 
 /// `names` as a map from each class's number.
 void add_numbered_name(const config::Setting& setting, std::vector<std::string>& names) {
-  const std::optional<Index> label = whole_number(setting.key.substr(setting.key.find('.') + 1));
+  const std::optional<Index> label = class_number(setting.key.substr(setting.key.find('.') + 1));
   if (label >= std::ssize(names)) names.resize(label.value_or(0) + 1);
   if (!label || !names[*label].empty()) {
     throw BadInput("{}: `names` must number its classes from 0, each once", setting.origin);
@@ -75,10 +75,10 @@ void take_up(const config::Setting& setting, YoloDescription& description) {
   } else if (key.starts_with("names.")) {
     add_numbered_name(setting, description.names);
   } else if (key == "classes" || key == "nc") {
-    description.classes = whole_number(value.items.front()).value_or(0);
+    description.classes = class_number(value.items.front()).value_or(0);
     if (description.classes == 0) {
-      throw BadInput("{}: {} is '{:.40}'; it must be from 1 to {}", origin, key, value.items.front(),
-                     kMostClasses);
+      throw BadInput("{}: {} is '{:.40}'; it must be from 1 to {}", origin, key,
+                     value.items.front(), kMostClasses);
     }
   } else if (key == "path") {
     description.base = value.items.front();
@@ -128,13 +128,15 @@ std::vector<double> numbers_of(const std::string& row, const YoloRules& rules,
     if (const auto number = parse_number(column)) numbers.push_back(*number);
   }
   if (numbers.size() < std::max(columns.size(), kBoxColumns)) {
-    throw BadInput("{}: found '{:.80}' where five numbers belong: class, centre x and y, width, height",
-                   where, row);
+    throw BadInput(
+        "{}: found '{:.80}' where five numbers belong: class, centre x and y, width, height", where,
+        row);
   }
   const Index limit = rules.classes > 0 ? rules.classes : static_cast<Index>(kMostClasses);
-  if (whole_number(columns.front()).value_or(limit) >= limit) {
-    throw BadInput("{}: the class is {:.40}, but classes go from 0 to {}. Mend the row, or the names",
-                   where, columns.front(), limit - 1);
+  if (class_number(columns.front()).value_or(limit) >= limit) {
+    throw BadInput(
+        "{}: the class is {:.40}, but classes go from 0 to {}. Mend the row, or the names", where,
+        columns.front(), limit - 1);
   }
   if (std::any_of(numbers.begin() + 1, numbers.end(),
                   [](double number) { return std::abs(number) > kLargestFraction; })) {
