@@ -39,23 +39,12 @@ std::string shown(const std::string& text) {
   throw BadInput("{} is damaged: {}. Download or copy it again", file.path().string(), how);
 }
 
-// Says what the file is, if it is one of the usual mistakes.
-[[noreturn]] void throw_foreign(const InputFile& file, std::string_view start) {
-  std::string_view hint = "it does not start with a safetensors header";
-  if (start.starts_with("version ")) {
-    hint = "it is a Git LFS pointer. Run `git lfs pull` to get the weights";
-  } else if (start.starts_with("PK") || start.starts_with("\x80\x02")) {
-    hint = "it looks like a PyTorch checkpoint. Convert it with safetensors.torch.save_file";
-  } else if (start.starts_with('<')) {
-    hint = "it is a web page. Download the file that the page links to";
-  }
-  throw BadInput("{} is not a safetensors file: {}", file.path().string(), hint);
-}
-
 std::string read_header(const InputFile& file) {
   std::string start(std::min(file.size(), kLengthBytes + 1), '\0');
   file.read(0, std::as_writable_bytes(std::span(start)));
-  if (start.size() <= kLengthBytes || start.back() != '{') throw_foreign(file, start);
+  if (start.size() <= kLengthBytes || start.back() != '{') {
+    throw_damaged(file, "it does not start with a safetensors header");
+  }
 
   std::uint64_t length = 0;
   std::memcpy(&length, start.data(), kLengthBytes);

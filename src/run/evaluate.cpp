@@ -4,6 +4,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/weights.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
@@ -19,9 +20,10 @@ namespace fs = std::filesystem;
 
 /// The checkpoint that MODEL names, or none for a recipe.
 std::optional<Checkpoint> read_model(const fs::path& model) {
-  if (model.extension() == ".safetensors") {
+  if (io::names_weights(model.string()) && !fs::is_directory(model)) {
     throw BadInput(
-        "{0} holds weights but no recipe. Name the recipe, with --set model.weights={0}.",
+        "{0} holds weights but no recipe. Name the recipe or the peer's config as MODEL, with "
+        "--set model.weights={0}.",
         model.string());
   }
   if (!fs::is_directory(model)) {

@@ -1,7 +1,7 @@
 #include "run/weights.hpp"
 
 #include "lockstep/io/hub.hpp"
-#include "lockstep/io/safetensors.hpp"
+#include "lockstep/io/weights.hpp"
 #include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/process.hpp"
 
@@ -31,14 +31,14 @@ NamedTensors read_weights(const std::string& source, Log& log) {
     log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
   };
   const fs::path file = io::find_weights(source, hub);
-  return names_checkpoint(file) ? model_of(Checkpoint::read(file).state)
-                                : io::read_safetensors(file);
+  return names_checkpoint(file) ? model_of(Checkpoint::read(file).state) : io::read_weights(file);
 }
 
 }  // namespace
 
 std::string locate_weights(const std::string& value, const fs::path& base) {
   if (value == kNoWeights || value == "None" || value.empty()) return std::string(kNoWeights);
+  if (io::is_url(value)) return value;
   const auto home = io::environment("HOME");
   const fs::path path =
       home && value.starts_with("~/") ? *home + value.substr(1) : (base / value).string();

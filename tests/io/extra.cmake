@@ -1,7 +1,8 @@
-# The image tests encode their own input.
+# The image and pickle tests encode their own input.
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
-target_link_libraries(io_test PRIVATE JPEG::JPEG PNG::PNG)
+find_package(ZLIB REQUIRED)
+target_link_libraries(io_test PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB)
 
 # For tests/peers/test_weight_files.py.
 add_executable(weights_probe peers/probes/weights_probe.cpp)

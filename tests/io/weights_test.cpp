@@ -93,12 +93,6 @@ TEST(Safetensors, SaysWhatIsWrongWithAHeader) {
   EXPECT_THAT([] { parse(length_field(~0ULL) + "{}"); }, throws_with<BadInput>("header claims"));
 }
 
-TEST(Safetensors, RecognisesTheUsualWrongFiles) {
-  EXPECT_THAT([] { parse("version https://git-lfs"); }, throws_with<BadInput>("git lfs pull"));
-  EXPECT_THAT([] { parse("PK\3\4 and an archive"); }, throws_with<BadInput>("PyTorch"));
-  EXPECT_THAT([] { parse("<!doctype html>"); }, throws_with<BadInput>("web page"));
-}
-
 constexpr auto kCommit = "0123456789abcdef0123456789abcdef01234567";
 
 std::string response(int status, const std::string& headers, const std::string& body = "") {
@@ -118,7 +112,10 @@ MockServer::Answer always(const std::string& text) {
 class Hub : public ::testing::Test {
  protected:
   HubOptions options(const MockServer& server) const {
-    return {.cache = cache_.path(), .endpoint = server.url(), .token = "secret"};
+    return {.cache = cache_.path(),
+            .downloads = cache_ / "downloads",
+            .endpoint = server.url(),
+            .token = "secret"};
   }
   fs::path fetch(const MockServer& server, const char* name = "org/net.v1") const {
     return hub_weights(name, options(server));
@@ -229,6 +226,59 @@ TEST_F(Hub, TellsFilesFromNames) {
   }
   EXPECT_THAT(hub_.requests(), ::testing::IsEmpty());
   EXPECT_EQ(contents_of(find_weights("org/net", options(hub_))), "weights");
+}
+
+TEST_F(Hub, FallsBackOnPickledWeights) {
+  const auto offering = [&](const std::string& listing, const std::string& file) {
+    return [this, listing, file](const std::string& request) {
+      if (request.find(" /api/models/org/net.v1/revision/main ") != std::string::npos) {
+        return response(200, "", R"({"siblings":[{"rfilename":"README.md"},)" + listing + "]}");
+      }
+      return request.find('/' + file + ' ') != std::string::npos ? redirect_to(store_.url())
+                                                                 : response(404, "");
+    };
+  };
+  const std::string two = R"({"rfilename":"a.pth"},{"rfilename":"b.pth"})";
+  EXPECT_THAT([&] { fetch(MockServer(offering(two, "a.pth"))); },
+              throws_with<BadInput>("a.pth, b.pth", "/resolve/main/a.pth"));
+  EXPECT_THAT([&] { fetch(MockServer(offering(R"({"rfilename":"../a.pth"})", "a.pth"))); },
+              throws_with<BadInput>("Check the name"));
+  for (const char* file : {"pytorch_model.bin", "net.pth"}) {
+    const fs::path weights = fetch(MockServer(offering(R"({"rfilename":"net.pth"})", file)));
+    EXPECT_EQ(weights, folder_ / "snapshots" / kCommit / file);
+    EXPECT_EQ(fetch(unreachable_), weights);
+    fs::remove_all(folder_);
+  }
+}
+
+TEST_F(Hub, AnAddressIsDownloadedOnceAndGetsNoToken) {
+  const MockServer site(always(response(302, "Location: " + store_.url() + "/blob\r\n")));
+  const std::string address = site.url() + "/v1/r50.pth?raw=true";
+  HubOptions offline = options(hub_);
+  offline.offline = true;
+  EXPECT_THAT([&] { find_weights(address, offline); }, throws_with<BadInput>("HF_HUB_OFFLINE"));
+
+  const fs::path file = find_weights(address, options(hub_));
+  EXPECT_EQ(contents_of(file), "weights");
+  EXPECT_EQ(file.filename(), "r50.pth");
+  EXPECT_EQ(find_weights(address, offline), file);
+  EXPECT_THAT(site.requests(), ::testing::ElementsAre(::testing::Not(HasSubstr("secret"))));
+  EXPECT_NE(find_weights(site.url() + "/v2/r50.pth", options(hub_)), file);
+  EXPECT_EQ(find_weights(site.url() + "/..", options(hub_)).filename(), "weights");
+}
+
+TEST_F(Hub, AnAddressThatGivesNoWeightsLeavesNothing) {
+  const auto given = [&](const std::string& answer) {
+    return [this, answer] {
+      const MockServer site(always(answer));
+      find_weights(site.url() + "/r50.pth", options(hub_));
+    };
+  };
+  EXPECT_THAT(given(response(404, "")), throws_with<BadInput>("r50.pth", "HTTP 404"));
+  EXPECT_THAT(given(response(200, "", "\n<!doctype html>")), throws_with<BadInput>("web page"));
+  EXPECT_THAT(given(response(200, "Content-Length: 7\r\n", "wei")),
+              throws_with<Failure>("login node"));
+  EXPECT_THAT(cached_files(), ::testing::IsEmpty());
 }
 
 TEST(HubOptions, FollowTheStandardVariables) {

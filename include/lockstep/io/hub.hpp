@@ -12,6 +12,8 @@ namespace lockstep::io {
 struct HubOptions {
   /// Laid out as huggingface_hub's, so that each uses what the other has downloaded.
   std::filesystem::path cache;
+  /// For files that are named by their address.
+  std::filesystem::path downloads;
   std::string endpoint = "https://huggingface.co";
   /// Sent to the endpoint alone, never to where it redirects.
   std::string token;
@@ -29,13 +31,17 @@ struct HubOptions {
 /// Whether `text` is `owner/model` or `owner/model@revision`, and does not end as weight files do.
 bool is_hub_name(std::string_view text);
 
-/// The model's model.safetensors in the cache, downloaded first if it is not there. A cached copy
-/// is used without asking the network for a newer one. Call it on one rank.
+/// Whether `text` starts with http:// or https://.
+bool is_url(std::string_view text);
+
+/// The model's model.safetensors, or else its pytorch_model.bin, or else its only weights file, in
+/// the cache, downloaded first if it is not there. A cached copy is used without asking the network
+/// for a newer one. Call it on one rank.
 std::filesystem::path hub_weights(std::string_view name,
                                   const HubOptions& options = HubOptions::from_environment());
 
-/// What `model.weights` names: an existing file, a folder that holds model.safetensors, or else a
-/// model on the hub.
+/// What `model.weights` names: an existing file, a folder that holds one of those,
+/// an address, which is downloaded once, or else a model on the hub.
 std::filesystem::path find_weights(const std::string& file_or_name,
                                    const HubOptions& options = HubOptions::from_environment());
 

@@ -8,6 +8,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/hub.hpp"
 
 #include "io/hub/strings.hpp"
 
@@ -92,7 +93,7 @@ std::string Response::header(const std::string& name) const {
 }
 
 Response send(const Request& request) {
-  if (!request.url.starts_with("https://") && !request.url.starts_with("http://")) {
+  if (!is_url(request.url)) {
     return {.problem = "the address does not start with https:// or http://"};
   }
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);

@@ -1,12 +1,13 @@
 #include "lockstep/io/hub.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <optional>
+#include <vector>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/hash.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/weights.hpp"
 
 #include "io/hub/model.hpp"
 #include "io/hub/strings.hpp"
@@ -37,14 +38,38 @@ std::string contents_if_any(const fs::path& path) {
   }
 }
 
+// By one of the usual names, or else the only weights file in the folder.
+std::optional<fs::path> weights_in(const fs::path& folder) {
+  std::error_code absent;
+  for (const std::string_view name : {hub::kWeightsFile, hub::kPickledFile}) {
+    if (fs::exists(folder / name, absent)) return folder / name;
+  }
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
+    if (names_weights(file.string()) && fs::exists(file, absent)) files.push_back(file);
+  }
+  return files.size() == 1 ? std::optional(files.front()) : std::nullopt;
+}
+
 std::optional<fs::path> cached(const hub::Model& model, const HubOptions& options) {
   const std::string ref = contents_if_any(model.folder(options) / "refs" / model.revision);
   const std::string& commit = ref.empty() ? model.revision : ref;
+  if (!hub::is_plain_name(commit)) return std::nullopt;
+  return weights_in(model.weights(options, commit).parent_path());
+}
+
+fs::path url_weights(const std::string& url, const HubOptions& options) {
+  const std::string name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
+  fs::path file =
+      options.downloads / Hasher().add(url).hex() / (hub::is_plain_name(name) ? name : "weights");
   std::error_code absent;
-  if (!hub::is_plain_name(commit) || !fs::exists(model.weights(options, commit), absent)) {
-    return std::nullopt;
+  if (fs::exists(file, absent)) return file;
+  if (options.offline) {
+    throw BadInput("{} is not in the cache, and HF_HUB_OFFLINE forbids downloading it. {}", url,
+                   hub::how_to_bring(url));
   }
-  return model.weights(options, commit);
+  hub::download(url, file, options);
+  return file;
 }
 
 }  // namespace
@@ -55,6 +80,7 @@ HubOptions HubOptions::from_environment() {
   HubOptions options;
   options.cache = path_variable("HF_HUB_CACHE")
                       .value_or(path_variable("HUGGINGFACE_HUB_CACHE").value_or(home / "hub"));
+  options.downloads = user_cache_dir() / "lockstep" / "weights";
   options.endpoint = environment("HF_ENDPOINT").value_or(options.endpoint);
   while (options.endpoint.ends_with('/')) options.endpoint.pop_back();
   options.offline = flag_variable("HF_HUB_OFFLINE");
@@ -73,11 +99,13 @@ HubOptions HubOptions::from_environment() {
 }
 
 bool is_hub_name(std::string_view text) {
-  constexpr std::array kFileEndings{".safetensors", ".h5",      ".pt",  ".pth",
-                                    ".bin",         ".weights", ".onnx"};
   const std::string lower = hub::lower_case(text);
-  return hub::Model::parse(text) &&
-         std::ranges::none_of(kFileEndings, [&](const char* end) { return lower.ends_with(end); });
+  return hub::Model::parse(text) && !names_weights(text) && !lower.ends_with(".h5") &&
+         !lower.ends_with(".onnx");
+}
+
+bool is_url(std::string_view text) {
+  return text.starts_with("https://") || text.starts_with("http://");
 }
 
 fs::path hub_weights(std::string_view name, const HubOptions& options) {
@@ -94,13 +122,14 @@ fs::path hub_weights(std::string_view name, const HubOptions& options) {
 }
 
 fs::path find_weights(const std::string& file_or_name, const HubOptions& options) {
+  if (is_url(file_or_name)) return url_weights(file_or_name, options);
   fs::path path = file_or_name;
   std::error_code absent;
-  if (fs::is_directory(path, absent)) path /= hub::kWeightsFile;
+  if (fs::is_directory(path, absent)) path = weights_in(path).value_or(path / hub::kWeightsFile);
   if (fs::exists(path, absent)) return path;
   if (is_hub_name(file_or_name)) return hub_weights(file_or_name, options);
   throw BadInput(
-      "there is no weights file {}. Give a safetensors file, a Hugging Face name such as "
+      "there is no weights file {}. Give a file, an address, a Hugging Face name such as "
       "timm/resnet50.a1_in1k, or none",
       path.string());
 }

@@ -44,20 +44,32 @@ std::filesystem::path Model::folder(const HubOptions& options) const {
 }
 
 std::filesystem::path Model::weights(const HubOptions& options, const std::string& commit) const {
-  return folder(options) / "snapshots" / commit / kWeightsFile;
+  return folder(options) / "snapshots" / commit / file;
 }
 
 std::string Model::url(const HubOptions& options) const {
   return fmt::format("{}/{}/resolve/{}/{}", options.endpoint, repository,
-                     with_slashes_as(revision, "%2F"), kWeightsFile);
+                     with_slashes_as(revision, "%2F"), file);
+}
+
+std::string Model::listing_url(const HubOptions& options) const {
+  return fmt::format("{}/api/models/{}/revision/{}", options.endpoint, repository,
+                     with_slashes_as(revision, "%2F"));
+}
+
+std::string how_to_bring(const std::string& url) {
+  return fmt::format(
+      "On a host with internet, such as a login node, download {}, copy it here, and pass "
+      "--set model.weights=FILE",
+      url);
 }
 
 std::string how_to_bring(const Model& model, const HubOptions& options) {
   return fmt::format(
-      "On a host with internet, such as a login node, download {}, copy it here, and pass "
-      "--set model.weights=FILE. Or fill the cache from such a host with `hf download {} {} "
+      "{}. Or fill the cache from such a host with `hf download {} {} "
       "--revision {}`; this host looks in {}",
-      model.url(options), model.repository, kWeightsFile, model.revision, options.cache.string());
+      how_to_bring(model.url(options)), model.repository, model.file, model.revision,
+      options.cache.string());
 }
 
 }  // namespace lockstep::io::hub

@@ -10,6 +10,7 @@
 namespace lockstep::io::hub {
 
 inline constexpr std::string_view kWeightsFile = "model.safetensors";
+inline constexpr std::string_view kPickledFile = "pytorch_model.bin";
 
 /// Whether `text` is safe both as a file's name and as a step of a URL's path.
 bool is_plain_name(std::string_view text);
@@ -19,6 +20,7 @@ struct Model {
   std::string repository;
   /// A branch, a tag or a commit.
   std::string revision;
+  std::string file{kWeightsFile};
 
   static std::optional<Model> parse(std::string_view name);
 
@@ -26,12 +28,18 @@ struct Model {
   std::filesystem::path folder(const HubOptions& options) const;
   std::filesystem::path weights(const HubOptions& options, const std::string& commit) const;
   std::string url(const HubOptions& options) const;
+  /// Of a description in JSON, which names the files.
+  std::string listing_url(const HubOptions& options) const;
 };
 
 /// Puts the model's weights into the cache, and returns their path there.
-std::filesystem::path download(const Model& model, const HubOptions& options);
+std::filesystem::path download(Model model, const HubOptions& options);
+
+/// Puts what is at `url` into `file`, completely or not at all.
+void download(const std::string& url, const std::filesystem::path& file, const HubOptions& options);
 
 /// A sentence for the user of a host without internet.
 std::string how_to_bring(const Model& model, const HubOptions& options);
+std::string how_to_bring(const std::string& url);
 
 }  // namespace lockstep::io::hub

@@ -7,7 +7,7 @@
 
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/hub.hpp"
-#include "lockstep/io/safetensors.hpp"
+#include "lockstep/io/weights.hpp"
 
 int main(int argc, char** argv) try {
   namespace io = lockstep::io;
@@ -17,7 +17,7 @@ int main(int argc, char** argv) try {
 
   io::Hdf5Writer writer;
   std::vector<std::string> names;
-  for (const auto& [name, tensor] : io::read_safetensors(source)) {
+  for (const auto& [name, tensor] : io::read_weights(source)) {
     writer.write("model/" + name, tensor);
     names.push_back(name);
   }
