@@ -1,10 +1,18 @@
 #pragma once
 
+#include <array>
 #include <string>
+
+#include "lockstep/graph/image_ops.hpp"
 
 #include "support/harness.hpp"
 
 namespace lockstep::testing {
+
+inline constexpr std::array kActivations{
+    graph::Activation::relu,       graph::Activation::leaky,        graph::Activation::mish,
+    graph::Activation::hard_swish, graph::Activation::hard_sigmoid, graph::Activation::sigmoid,
+    graph::Activation::swish};
 
 inline graph::Value norm(graph::Graph& graph, const std::string& name, graph::Value x,
                          const graph::BatchNormOptions& options = {}) {

@@ -90,6 +90,97 @@ std::vector<NamedModel> models() {
   };
 }
 
+NamedModel deformable(const std::string& name, Index channels, Index stride) {
+  return unary(name, {4, 3, channels}, [=](Graph& g, Value x) {
+    const Value offsets = trainable_samples(g, "offsets", {3 / stride + 1, 2 / stride + 1, 27});
+    return deformable_convolution(g, x, offsets, parameter(g, "w", {4, 3, 3, channels}, 0.4),
+                                  {.stride = stride, .padding = 1});
+  });
+}
+
+NamedModel transposed(const std::string& name, Index outputs) {
+  return unary(name, {3, 2, 8}, [=](Graph& g, Value x) {
+    return transposed_convolution(g, x, parameter(g, "w", {8, 2, 2, outputs}, 0.3));
+  });
+}
+
+/// Every activation, side by side.
+NamedModel activations(const std::string& name, Index channels, bool after_norm) {
+  return unary(name, {2, channels}, [=](Graph& g, Value x) {
+    std::vector<Value> parts;
+    for (const graph::Activation activation : kActivations) {
+      const Value input = after_norm ? norm(g, "n" + std::to_string(parts.size()), x) : x;
+      parts.push_back(activate(g, after_norm ? input : scale(g, input, 3), activation));
+    }
+    return concatenate(g, parts);
+  });
+}
+
+/// Parts that start at every alignment.
+Value rearranged(Graph& g, Value x) {
+  return concatenate(g, {slice_channels(g, x, {8, 16}), slice_channels(g, x, {1, 4}), x,
+                         slice_channels(g, x, {2, 7})});
+}
+
+Value rearranged_weight(Graph& g) {
+  const Value cut = slice_rows(g, rearranged(g, parameter(g, "w", {2, 3, 16})), {1, 3});
+  const Value flat = reshape(g, cut, {128});
+  return mean(g, multiply(g, flat, flat));
+}
+
+Value gated(Graph& g, Value x) {
+  const Value gate = trainable_samples(g, "gate", {g.type(x).shape.back()});
+  return scale_channels(g, x, cast(g, gate, DType::f32));
+}
+
+Value dropped_twice(Graph& g, Value x) {
+  return dropout(g, drop_block(g, x, {.keep = 0.7F}, 1, "blocks"), 0.3F, 1, "elements");
+}
+
+std::vector<NamedModel> image_models() {
+  return {
+      activations("Activations", 7, false),
+      activations("ActivationsAfterNorms", 8, true),
+      unary("Multiply", {8},
+            [](Graph& g, Value x) { return multiply(g, x, trainable_samples(g, "y", {8})); }),
+      unary("StopGradient", {5},
+            [](Graph& g, Value x) {
+              return multiply(g, x, stop_gradient(g, g.input("y", g.type(x))));
+            }),
+      unary("ScaleChannels", {3, 2, 8}, gated),
+      unary("ScaleOddChannels", {3, 2, 3}, gated),
+      unary("ConcatenateAndSlice", {2, 2, 16}, rearranged),
+      {"ConcatenateAndSliceReplicated", rearranged_weight},
+      unary(
+          "SliceRowsAndReshape", {4, 3, 5},
+          [](Graph& g, Value x) { return reshape(g, slice_rows(g, x, {1, 3}), {g.batch(), 30}); }),
+      unary("Upsample", {2, 3, 8}, [](Graph& g, Value x) { return upsample(g, x, 2); }),
+      unary("AveragePoolCeil", {5, 4, 8},
+            [](Graph& g, Value x) { return average_pool(g, x, {.ceil = true}); }),
+      unary("AveragePoolPadded", {5, 4, 3},
+            [](Graph& g, Value x) { return average_pool(g, x, {3, 2, 1}); }),
+      unary("DarknetMaxPool", {3, 4, 8},
+            [](Graph& g, Value x) { return darknet_max_pool(g, x, 2, 1, 1); }),
+      pool("MaxPoolLargerThanTheImage", {8, 3, 8}, {.size = 13, .stride = 1, .padding = 6}),
+      unary("GlobalMaxPool", {3, 2, 8}, graph::global_max_pool),
+      unary("GlobalMaxPoolOfOddWidth", {3, 2, 5}, graph::global_max_pool),
+      transposed("TransposedConv", 8),
+      transposed("TransposedConvToOneChannel", 1),
+      deformable("Deformable", 8, 1),
+      deformable("DeformableStrided", 3, 2),
+      unary("DropoutAndDropBlock", {5, 4, 8}, dropped_twice),
+      unary("DropoutAndDropBlockOfOddWidth", {5, 2, 3}, dropped_twice),
+      unary("Coordinates", {1, 3, 6},
+            [](Graph& g, Value x) {
+              return append_coordinates(g, x, graph::Coordinates::symmetric);
+            }),
+  };
+}
+
+INSTANTIATE_TEST_SUITE_P(Image, Op, ::testing::ValuesIn(image_models()),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Image, OpOnCuda, ::testing::ValuesIn(image_models()),
+                         ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, Op, ::testing::ValuesIn(models()), ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, OpOnCuda, ::testing::ValuesIn(models()),
                          ::testing::PrintToStringParamName());
