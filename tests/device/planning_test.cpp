@@ -270,6 +270,7 @@ TEST_F(Planning, WeightGradientsAreOneBatchOfProductsUnlessGrouped) {
   EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8, 3)), "product for 3 on patches");
   EXPECT_EQ(choice(conv_shape(2, 32, 32, 2, 2)), "product for 12, 4 slices a lane");
   EXPECT_THAT(choice(conv_shape(2, 4, 4, 8, 8, 3, 1, 2)), HasSubstr("convolution"));
+  EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8, 3, 1, 8)), "depthwise sums");
 }
 
 TEST_F(Planning, TurnsCoverLanesThatTheStepDoesNotDivide) {

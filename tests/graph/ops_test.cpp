@@ -69,6 +69,7 @@ std::vector<NamedModel> models() {
       conv("ConvStridedPointwise", {5, 4, 6}, {7, 1, 1, 6}, {.stride = 2}),
       conv("ConvGrouped", {4, 5, 6}, {4, 3, 1, 3}, {.groups = 2}),
       conv("ConvDepthwise", {5, 5, 8}, {8, 3, 3, 1}, {.stride = 2, .padding = 1, .groups = 8}),
+      conv("ConvDepthwiseOfManyBands", {12, 11, 3}, {3, 5, 5, 1}, {.padding = 2, .groups = 3}),
       unary("SharedWeight", {4, 4, 4}, shared_weight),
       {"PenalisedWeight", penalised_weight},
       unary("BatchNorm", {3, 2, 8}, plain_norm),

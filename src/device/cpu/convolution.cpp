@@ -11,6 +11,8 @@
 #include "lockstep/device/kernels/lane_sum.hpp"
 
 #include "device/cpu/onednn_call.hpp"
+#include "device/kernels/depthwise.hpp"
+#include "device/planning/compositions.hpp"
 
 namespace lockstep::device::cpu {
 namespace {
@@ -149,7 +151,12 @@ class WidenedConvolution final : public ConvKernel {
 
 }  // namespace
 
-std::unique_ptr<ConvKernel> make_convolution(const ConvProblem& problem, int threads) {
+std::shared_ptr<const ConvKernel> make_convolution(const ConvProblem& problem, int threads) {
+  if (suits_depthwise_kernel(problem)) {
+    return summed(problem, [&](Index lanes) {
+      return depthwise_weight_gradient(with_lanes(problem, lanes));
+    });
+  }
   const ThreadCount team(threads);
   if (problem.dtype == DType::f32) return std::make_unique<FloatConvolution>(problem, threads);
   return std::make_unique<WidenedConvolution>(problem, threads);

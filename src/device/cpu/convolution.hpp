@@ -9,7 +9,7 @@ namespace lockstep::device::cpu {
 
 /// oneDNN's sums change with its thread count, so each lane is one single-threaded call, and the
 /// threads share out the lanes. 16-bit operands are widened, and the result is rounded once.
-std::unique_ptr<ConvKernel> make_convolution(const ConvProblem& problem, int threads);
+std::shared_ptr<const ConvKernel> make_convolution(const ConvProblem& problem, int threads);
 
 std::string onednn_version();
 /// The instruction set that oneDNN dispatches to, on which its results depend.

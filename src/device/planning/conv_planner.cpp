@@ -7,6 +7,7 @@
 
 #include "lockstep/device/equivalence.hpp"
 
+#include "device/kernels/depthwise.hpp"
 #include "device/kernels/direct_convolution.hpp"
 #include "device/planning/compositions.hpp"
 
@@ -64,6 +65,7 @@ SharedKernel ConvPlanner::plan(const ConvProblem& problem) {
 }
 
 SharedKernel ConvPlanner::weight_parts(const ConvProblem& problem) {
+  if (suits_depthwise_kernel(problem)) return depthwise_weight_gradient(problem);
   const std::size_t bytes = patch_bytes(problem);
   if (problem.shape.groups > 1 || (bytes > kSmallPatchBytes && reference_for(problem).kernel)) {
     return from_libraries(problem);

@@ -67,7 +67,12 @@ LOCKSTEP_HD Pack<W> operator+(const Pack<W>& a, const Pack<W>& b) {
 /// What storing `pack` as T and loading it again would give.
 template <class T, int W>
 LOCKSTEP_HD Pack<W> rounded(const Pack<W>& pack) {
-  return generate<W>([&](int i) { return round_to<T>(pack[i]); });
+  // GCC would make the loop a copy in halves, and loading that whole stalls.
+  if constexpr (std::is_same_v<T, float>) {
+    return pack;
+  } else {
+    return generate<W>([&](int i) { return round_to<T>(pack[i]); });
+  }
 }
 
 namespace detail {
