@@ -61,14 +61,6 @@ void paint(const Canvas& canvas, const Rectangle& part, Colour colour) {
   }
 }
 
-void paint_around(const Canvas& canvas, const Rectangle& outer, const Rectangle& inner,
-                  Colour colour) {
-  paint(canvas, {{outer.rows.begin, inner.rows.begin}, outer.columns}, colour);
-  paint(canvas, {inner.rows, {outer.columns.begin, inner.columns.begin}}, colour);
-  paint(canvas, {inner.rows, {inner.columns.end, outer.columns.end}}, colour);
-  paint(canvas, {{inner.rows.end, outer.rows.end}, outer.columns}, colour);
-}
-
 void check_fit(const Rectangle& target, const Canvas& canvas) {
   const auto [height, width] = canvas.size;
   if (std::ssize(canvas.pixels) != height * width * kChannels) {
@@ -86,6 +78,25 @@ void keep_opencv_on_this_thread() {
 }
 
 }  // namespace
+
+std::vector<std::string> filter_names() {
+  return {"nearest", "linear", "area", "cubic", "lanczos"};
+}
+
+Filter filter_named(const std::string& name) {
+  const std::vector<std::string> names = filter_names();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw Failure("there is no filter named {}", name);
+  return static_cast<Filter>(found - names.begin());
+}
+
+void paint_around(const Canvas& canvas, const Rectangle& outer, const Rectangle& inner,
+                  Colour colour) {
+  paint(canvas, {{outer.rows.begin, inner.rows.begin}, outer.columns}, colour);
+  paint(canvas, {inner.rows, {outer.columns.begin, inner.columns.begin}}, colour);
+  paint(canvas, {inner.rows, {inner.columns.end, outer.columns.end}}, colour);
+  paint(canvas, {{inner.rows.end, outer.rows.end}, outer.columns}, colour);
+}
 
 Index useful_reduction(const Warp& how) {
   const auto is_enough = [&](Index reduction) {

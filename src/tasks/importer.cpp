@@ -8,6 +8,7 @@
 #include "lockstep/io/text.hpp"
 
 #include "tasks/detect/darknet/importer.hpp"
+#include "tasks/detect/paddle/importer.hpp"
 
 namespace lockstep::tasks {
 
@@ -17,6 +18,7 @@ const std::vector<Importer>& importers() {
   static const std::vector<Importer> all{
       // One line each.
       darknet::importer(),
+      detect::paddle::importer(),
   };
   return all;
 }

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "lockstep/data/resample.hpp"
 #include "lockstep/io/image.hpp"
@@ -12,6 +14,10 @@ namespace lockstep::data {
 
 /// As in OpenCV's `resize`, which detectors are trained with: only `area` is antialiased.
 enum class Filter { nearest, linear, area, cubic, lanczos };
+
+/// The enumerators' names, in order.
+std::vector<std::string> filter_names();
+Filter filter_named(const std::string& name);
 
 using Colour = std::array<std::uint8_t, 3>;
 
@@ -33,6 +39,10 @@ struct Warp {
   /// For the part of `target` that the image does not cover. If unset, that part stays as it is.
   std::optional<Colour> fill;
 };
+
+/// Fills what `outer` has and `inner`, which lies in it, has not.
+void paint_around(const Canvas& canvas, const Rectangle& outer, const Rectangle& inner,
+                  Colour colour);
 
 /// By how much (1, 2, 4 or 8) an image can be shrunk as it is decoded, and still have a pixel for
 /// each that `how` draws.

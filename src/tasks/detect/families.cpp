@@ -4,11 +4,12 @@
 
 #include "tasks/detect/darknet/family.hpp"
 #include "tasks/detect/detector.hpp"
+#include "tasks/detect/ppyolo/family.hpp"
 
 namespace lockstep::tasks::detect {
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{darknet::family()};
+  static const std::vector<Family> all{darknet::family(), ppyolo::family()};
   return all;
 }
 
