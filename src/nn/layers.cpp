@@ -10,7 +10,7 @@ using graph::Init;
 using graph::Role;
 
 Value Scope::variable(const std::string& name, Shape shape, Role role, Init init) const {
-  return graph_->variable({prefix_ + name, std::move(shape), role, init});
+  return graph_->variable({prefix_ + name, std::move(shape), role, std::move(init)});
 }
 
 Value conv(const Scope& scope, Value x, const Conv& layer) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "lockstep/base/half.hpp"
 
@@ -12,7 +13,7 @@ namespace lockstep::device {
 namespace detail {
 
 /// ln 2 in two parts. The first is short, so its product with an exponent is exact.
-inline constexpr float kLn2High = 0x1.62e4p-1F;
+inline constexpr float kLn2High = 0x1.62e4p-1F;  // NOLINT(modernize-use-std-numbers)
 inline constexpr float kLn2Low = 0x1.7f7d1cp-20F;
 
 /// e^x = 2^exponent (1 + fraction).
@@ -24,7 +25,7 @@ struct Exponential {
 LOCKSTEP_HD Exponential split_exponential(float x) {
   // Adding this leaves the nearest integer in the low bits.
   constexpr float kShifter = 0x1.8p23F;
-  const float shifted = fmaf(x, 0x1.715476p0F, kShifter);
+  const float shifted = fmaf(x, std::numbers::log2e_v<float>, kShifter);
   const float n = shifted - kShifter;
   const float r = fmaf(n, -kLn2Low, fmaf(n, -kLn2High, x));
   float series = fmaf(r, 1.0F / 5040, 1.0F / 720);
