@@ -92,6 +92,8 @@ std::vector<Key> decay_keys() {
       integer("schedule.delay_epochs", kOptional, "The same in epochs.")
           .between(0, kMaxEpochs)
           .instead_of("schedule.delay_steps"),
+      integer("schedule.end_step", kOptional, "And the step at which it ends, if not the last.")
+          .between(1, kMaxSteps),
       config::flag("schedule.by_epoch", "false",
                    "As in fast-reid, the rate falls only between epochs, and those that end within "
                    "the warm-up are not counted."),

@@ -95,7 +95,9 @@ Schedule::Schedule(const config::Recipe& recipe, Index images)
       in_steps(recipe, "schedule.delay_steps", "schedule.delay_epochs", steps_per_epoch_)
           .value_or(by_epoch_ ? 0 : warmup_steps_);
   fall_start_ = std::max(delay, uncounted);
-  fall_steps_ = std::max<Index>(1, steps_ - delay);
+  const Index end = recipe.has("schedule.end_step") ? recipe.integer("schedule.end_step") : steps_;
+  const Index warmup_epochs_end = by_epoch_ ? round_up(warmup_steps_, steps_per_epoch_) : 0;
+  fall_steps_ = std::max<Index>(1, end - std::max(delay, warmup_epochs_end));
   if (recipe.has("swa.start") && recipe.has("swa.lr_factor")) {
     cycles_ = {recipe.integer("swa.start"), recipe.integer("swa.period"),
                recipe.number("swa.lr_factor"), recipe.number("swa.final_lr")};

@@ -46,6 +46,11 @@ TEST(Schedule, FallsAsLinearLrFollowedByPolynomialLr) {
                {1.0, 0.8, 0.6, 0.4});
 }
 
+TEST(Schedule, AFallMayEndBeforeTheRun) {
+  expect_rates({"steps=4", "schedule.kind=cosine", "schedule.end_step=2", "schedule.final_lr=0.2"},
+               {1.0, 0.6, 0.2, 0.2});
+}
+
 TEST(Schedule, WarmUpFromZeroWastesNoStep) {
   expect_rates({"steps=6", "schedule.warmup_fraction=0.7"}, {0.25, 0.5, 0.75, 1, 1, 1});
   expect_rates({"steps=2", "schedule.warmup_steps=4", "schedule.kind=cosine"}, {0.25, 0.5});
