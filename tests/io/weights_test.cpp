@@ -267,6 +267,15 @@ TEST_F(Hub, AnAddressIsDownloadedOnceAndGetsNoToken) {
   EXPECT_EQ(find_weights(site.url() + "/..", options(hub_)).filename(), "weights");
 }
 
+TEST_F(Hub, PyTorchsCopyOfAHashedFileServes) {
+  HubOptions with_torch = options(hub_);
+  with_torch.torch_home = cache_ / "torch";
+  const fs::path hashed = cache_.write("torch/checkpoints/r50-19c8e357.pth", "theirs");
+  cache_.write("torch/checkpoints/r50.pth", "theirs");
+  EXPECT_EQ(find_weights(store_.url() + "/r50-19c8e357.pth", with_torch), hashed);
+  EXPECT_EQ(contents_of(find_weights(store_.url() + "/r50.pth", with_torch)), "weights");
+}
+
 TEST_F(Hub, AnAddressThatGivesNoWeightsLeavesNothing) {
   const auto given = [&](const std::string& answer) {
     return [this, answer] {

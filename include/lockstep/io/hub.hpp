@@ -14,6 +14,8 @@ struct HubOptions {
   std::filesystem::path cache;
   /// For files that are named by their address.
   std::filesystem::path downloads;
+  /// PyTorch's cache, where such a file may be already.
+  std::filesystem::path torch_home;
   std::string endpoint = "https://huggingface.co";
   /// Sent to the endpoint alone, never to where it redirects.
   std::string token;
@@ -23,8 +25,9 @@ struct HubOptions {
   /// Called as a download starts and proceeds; `total` is 0 if unknown. It may throw to end it.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress;
 
-  /// From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME, HF_ENDPOINT, HF_TOKEN or the token file,
-  /// HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. Proxy and certificate variables always apply.
+  /// From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME, TORCH_HOME, HF_ENDPOINT, HF_TOKEN or the token
+  /// file, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. Proxy and certificate variables always
+  /// apply.
   static HubOptions from_environment();
 };
 

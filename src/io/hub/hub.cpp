@@ -58,12 +58,24 @@ std::optional<fs::path> cached(const hub::Model& model, const HubOptions& option
   return weights_in(model.weights(options, commit).parent_path());
 }
 
+// As resnet50-19c8e357.pth does. PyTorch caches by name alone, which only such a name makes safe.
+bool holds_hash(const fs::path& name) {
+  constexpr std::size_t kLeastDigits = 8;
+  const std::string stem = name.stem();
+  const std::size_t dash = stem.find_last_not_of("0123456789abcdef");
+  return dash != std::string::npos && stem[dash] == '-' && stem.size() - dash > kLeastDigits;
+}
+
 fs::path url_weights(const std::string& url, const HubOptions& options) {
   const std::string name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
   fs::path file =
       options.downloads / Hasher().add(url).hex() / (hub::is_plain_name(name) ? name : "weights");
   std::error_code absent;
   if (fs::exists(file, absent)) return file;
+  for (const char* folder : {"hub/checkpoints", "checkpoints"}) {
+    fs::path theirs = options.torch_home / folder / name;
+    if (holds_hash(name) && fs::is_regular_file(theirs, absent)) return theirs;
+  }
   if (options.offline) {
     throw BadInput("{} is not in the cache, and HF_HUB_OFFLINE forbids downloading it. {}", url,
                    hub::how_to_bring(url));
@@ -81,6 +93,7 @@ HubOptions HubOptions::from_environment() {
   options.cache = path_variable("HF_HUB_CACHE")
                       .value_or(path_variable("HUGGINGFACE_HUB_CACHE").value_or(home / "hub"));
   options.downloads = user_cache_dir() / "lockstep" / "weights";
+  options.torch_home = path_variable("TORCH_HOME").value_or(user_cache_dir() / "torch");
   options.endpoint = environment("HF_ENDPOINT").value_or(options.endpoint);
   while (options.endpoint.ends_with('/')) options.endpoint.pop_back();
   options.offline = flag_variable("HF_HUB_OFFLINE");
