@@ -1,5 +1,7 @@
 // Re-identification datasets as a source: one alone, or several of a folder together.
 
+#include "lockstep/data/identities.hpp"
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -158,6 +160,11 @@ void list_several(Source& source, const std::vector<std::string>& names, const F
 }
 
 }  // namespace
+
+bool holds_identities(const fs::path& root, const std::string& name) {
+  std::error_code ignored;
+  return fs::is_directory(root, ignored) && find_dataset(root, name).has_value();
+}
 
 void list_identities(Source& source) {
   list_one(source, *std::ranges::find(kShotLayouts, source.format, &ShotLayout::format), "");
