@@ -9,6 +9,7 @@
 
 #include "tasks/detect/darknet/importer.hpp"
 #include "tasks/detect/paddle/importer.hpp"
+#include "tasks/reid/importer.hpp"
 
 namespace lockstep::tasks {
 
@@ -19,6 +20,7 @@ const std::vector<Importer>& importers() {
       // One line each.
       darknet::importer(),
       detect::paddle::importer(),
+      reid::importer(),
   };
   return all;
 }
