@@ -4,3 +4,9 @@ target_link_libraries(tasks_test PRIVATE graph_harness)
 add_executable(step_probe peers/probes/step_probe.cpp)
 target_link_libraries(step_probe PRIVATE lockstep::tasks)
 target_compile_options(step_probe PRIVATE -O0)
+
+# For tests/peers/test_darknet.py and tests/acceptance/darknet_files.py.
+add_executable(darknet_probe peers/probes/darknet_probe.cpp)
+target_include_directories(darknet_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(darknet_probe PRIVATE lockstep::tasks)
+target_compile_options(darknet_probe PRIVATE -O0)
