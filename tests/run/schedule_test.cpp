@@ -3,6 +3,7 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/run/recipe.hpp"
 
+#include "run/advice.hpp"
 #include "run/progress.hpp"
 #include "support/throws.hpp"
 
@@ -10,6 +11,8 @@ namespace lockstep::run {
 namespace {
 
 using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using ::testing::Pointwise;
 using testing::throws_with;
 
@@ -56,6 +59,84 @@ TEST(Schedule, WarmUpFromZeroWastesNoStep) {
   expect_rates({"steps=2", "schedule.warmup_steps=4", "schedule.kind=cosine"}, {0.25, 0.5});
   EXPECT_DOUBLE_EQ(schedule_of({"steps=100", "schedule.warmup_fraction=0.29"}).learning_rate(1),
                    1.0 / 29);
+}
+
+TEST(Schedule, WarmsUpInEachWay) {
+  const auto warm = [](const char* kind, const char* factor, const std::vector<double>& rates) {
+    expect_rates(
+        {"steps=3", "schedule.warmup_epochs=1", fmt::format("schedule.warmup_kind={}", kind),
+         fmt::format("schedule.warmup_factor={}", factor)},
+        rates);
+  };
+  warm("constant", "0.25", {0.25, 0.25, 1});
+  warm("exponential", "0.25", {0.25, 0.5, 1});
+  warm("quartic", "0", {0.0625, 1, 1});
+  EXPECT_THAT([&] { warm("constant", "0", {}); }, throws_with<BadInput>("warmup_factor"));
+}
+
+TEST(Schedule, DropsAtStepsByTheirOwnFactors) {
+  expect_rates({"steps=4", "schedule.kind=step", "schedule.milestone_steps=[1, 3]",
+                "schedule.gammas=[10, 0.01]"},
+               {1, 10, 10, 0.1});
+  EXPECT_THAT([] { schedule_of({"steps=4", "schedule.gammas=[2]"}); },
+              throws_with<BadInput>("1 factors, for 0 milestones"));
+}
+
+TEST(Schedule, ByEpochIsFastReids) {
+  const auto market = [](std::vector<std::string> keys) {
+    keys.insert(keys.end(), {"batch=64", "schedule.by_epoch=true", "schedule.warmup_steps=2000"});
+    return Schedule(config::Recipe::parse(common_keys(), "task: reid\noptimizer.lr: 1", keys),
+                    12936);
+  };
+  const auto in_epoch = [](const Schedule& schedule, Index epoch) {
+    EXPECT_EQ(schedule.learning_rate(202 * epoch + 1), schedule.learning_rate(202 * epoch + 202));
+    return schedule.learning_rate(202 * epoch + 1);
+  };
+  const Schedule steps =
+      market({"epochs=120", "schedule.kind=step", "schedule.milestones=[40, 90]"});
+  EXPECT_EQ(in_epoch(steps, 48), 1);
+  EXPECT_EQ(in_epoch(steps, 49), 0.1);
+  const Schedule cosine = market({"epochs=60", "schedule.kind=cosine", "schedule.delay_epochs=30"});
+  EXPECT_EQ(in_epoch(cosine, 30), 1);
+  EXPECT_NEAR(in_epoch(cosine, 45), 0.5, 1e-12);
+}
+
+TEST(Schedule, SwaRestartsACosineEachPeriod) {
+  expect_rates({"steps=6", "swa.start=2", "swa.period=2", "swa.lr_factor=3", "swa.final_lr=1"},
+               {1, 1, 3, 2, 3, 2});
+}
+
+TEST(Schedule, OneOfThreeWarmUpLengthsCounts) {
+  const std::string yaml = "{task: reid, batch: 4, steps: 10, schedule.warmup_steps: 7";
+  const auto overridden =
+      config::Recipe::parse(common_keys(), yaml + "}", {"schedule.warmup_fraction=0.3"});
+  EXPECT_EQ(Schedule(overridden, 11).warmup_steps(), 3);
+  EXPECT_THAT([&] { config::Recipe::parse(common_keys(), yaml + ", schedule.warmup_epochs: 1}"); },
+              throws_with<BadInput>("say the same thing"));
+}
+
+std::vector<std::string> doubts_of(Index images, const std::vector<std::string>& keys) {
+  const config::Recipe recipe = parse_recipe(
+      "{task: classify, batch: 192, steps: 250000, optimizer.lr: 0.01, "
+      "tuned_for: {batch: 192, lr: 0.01, steps: 250000}, "
+      "schedule: {kind: step, warmup_steps: 4000, milestone_steps: [150000, 200000]}}",
+      "recipe", keys);
+  return schedule_doubts(recipe, Schedule(recipe, images), images);
+}
+
+TEST(Advice, DoubtsOnlyWhatDoesNotMatch) {
+  constexpr Index kCoco = 117266;
+  EXPECT_THAT(doubts_of(kCoco, {}), ElementsAre());
+  EXPECT_THAT(doubts_of(kCoco, {"batch=96", "optimizer.lr=0.005", "steps=500000"}), ElementsAre());
+  EXPECT_THAT(doubts_of(kCoco, {"batch=96"}),
+              ElementsAre(HasSubstr("--set optimizer.lr=0.005"),
+                          HasSubstr("--set steps=500000 --set schedule.warmup_steps=8000 --set "
+                                    "'schedule.milestone_steps=[300000,400000]'")));
+  EXPECT_THAT(doubts_of(300, {"batch=12"}),
+              ElementsAre(AllOf(HasSubstr("10000 times"), HasSubstr("--set steps=7500 ")),
+                          HasSubstr("--set optimizer.lr=0.000625")));
+  EXPECT_THAT(doubts_of(kCoco, {"steps=5000"}),
+              ElementsAre(HasSubstr("warmup_steps=500"), HasSubstr("never drops")));
 }
 
 TEST(Schedule, NeedsALength) {

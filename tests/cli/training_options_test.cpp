@@ -1,0 +1,81 @@
+#include "cli/workspace.hpp"
+
+// The arithmetic of these is compared with PyTorch's in tests/peers/test_training_options.py.
+namespace lockstep::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class TrainingOptions : public Workspace {
+ protected:
+  Tensor tensor(const std::string& run, const std::string& path) const {
+    return open(run + "/checkpoint.h5").read(path);
+  }
+};
+
+class KeepThePromise : public TrainingOptions, public ::testing::WithParamInterface<Words> {};
+
+TEST_P(KeepThePromise, OnOtherRanksAndAcrossAResume) {
+  const Words keys = set(GetParam());
+  ASSERT_THAT(train("alone", keys), succeeds());
+  ASSERT_THAT(train("split", keys + Words{"--stop-after", "2"}, 2), succeeds());
+  ASSERT_THAT(train("split", keys + Words{"--stop-after", "7"}), succeeds());
+  ASSERT_THAT(train("split", keys, 3), succeeds());
+  EXPECT_TRUE(identical("alone", "split"));
+
+  ASSERT_THAT(lockstep(evaluating("split", "again.h5")), succeeds());
+  EXPECT_EQ(open("again.h5").read_array<double>("eval/mAP").back(),
+            open("alone/results.h5").read_array<double>("eval/mAP").back());
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Together, KeepThePromise,
+    ::testing::Values(Words{"ema.decay=0.9", "ema.ramp=paddle", "optimizer.clip_norm=0.1",
+                            "freeze.layers=[backbone]", "freeze.steps=3"},
+                      Words{"swa.start=4", "swa.period=2", "swa.lr_factor=2",
+                            "precise_bn.batches=3", "freeze.layers=[backbone.conv1]"}));
+
+TEST_F(TrainingOptions, FrozenLayersStayAsTheyAreUntilTheirStep) {
+  const Words keys = set({"freeze.except=[heads.]", "freeze.steps=3", "optimizer.weight_decay=1"});
+  ASSERT_THAT(train("one", keys + Words{"--stop-after", "1"}), succeeds());
+  ASSERT_THAT(train("on", keys + Words{"--stop-after", "3"}), succeeds());
+  const Words frozen{"model/backbone.conv1.weight", "model/backbone.bn1.running_mean",
+                     "optimizer/exp_avg/backbone.conv1.weight"};
+  for (const std::string& path : frozen) EXPECT_EQ(tensor("on", path), tensor("one", path)) << path;
+  EXPECT_NE(tensor("on", "model/heads.weight"), tensor("one", "model/heads.weight"));
+  ASSERT_THAT(train("on", keys + Words{"--stop-after", "4"}), succeeds());
+  for (const std::string& path : frozen) EXPECT_NE(tensor("on", path), tensor("one", path)) << path;
+}
+
+TEST_F(TrainingOptions, AnAverageLeavesTrainingAsItIs) {
+  ASSERT_THAT(train("plain"), succeeds());
+  ASSERT_THAT(train("averaged", set({"ema.decay=0.9", "ema.ramp=paddle"})), succeeds());
+  EXPECT_EQ(tensor("averaged", "optimizer/trained/heads.weight"),
+            tensor("plain", "model/heads.weight"));
+  EXPECT_NE(tensor("averaged", "model/heads.weight"), tensor("plain", "model/heads.weight"));
+}
+
+TEST_F(TrainingOptions, FreezingWorksWithPowerSgd) {
+  const Words keys = set({"freeze.layers=[backbone]", "freeze.steps=3", "steps=5"});
+  EXPECT_THAT(train("low", keys + set({"gradients.compression=powersgd"}), 2), succeeds());
+}
+
+TEST_F(TrainingOptions, PrefixesMustNameSomething) {
+  EXPECT_THAT(train("run", set({"freeze.layers=[backbon.]"})),
+              fails_with(2, {"freeze.layers", "'backbon.'", "backbone, heads"}));
+  EXPECT_THAT(train("run", set({"freeze.layers=[backbone, heads]"})),
+              fails_with(2, {"nothing to train"}));
+  EXPECT_THAT(train("run", set({"optimizer.lr_factors=[head.=2]"})), fails_with(2, {"'head.'"}));
+  EXPECT_THAT(train("run", set({"optimizer.decays=[heads]"})), fails_with(2, {"heads.=10"}));
+  EXPECT_THAT(train("run", set({"sparsity.strength=0.1"})), fails_with(2, {"Darknet"}));
+}
+
+TEST_F(TrainingOptions, TheScheduleIsExplained) {
+  const Outcome outcome = train("run", set({"steps=30"}));
+  EXPECT_THAT(outcome, succeeds({"30 steps", "epochs and 480 images seen", "Expected time: "}));
+  EXPECT_THAT(outcome.out, Not(HasSubstr("warning")));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
