@@ -38,6 +38,8 @@ struct Start {
   Position position;
   bool resumes = false;
   bool has_work = true;
+  /// Whether more than the schedule differs from the checkpoint's recipe.
+  bool changed = false;
 };
 
 /// One `train` command. Whatever can be refused is refused before the folder is written to.
@@ -106,7 +108,7 @@ class Training {
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};
     adopt_platform(origin_, now.platform, log());
     history.exact = history.exact && hardware_.exact;
-    return {.position = position, .resumes = true};
+    return {.position = position, .resumes = true, .changed = change == Change::substance};
   }
 
   bool report_if_idle(const Position& at) const {
@@ -136,6 +138,8 @@ class Training {
     } else if (recipe_.text("model.weights") != kNoWeights) {
       load_weights(*job_, recipe_.text("model.weights"), trainer);
     }
+    // Otherwise the checkpoint has brought it.
+    if (start.position.step == 0 || start.changed) load_teacher(*job_, recipe_, trainer);
   }
 
   void begin(const Start& start) {

@@ -10,6 +10,7 @@
 
 #include "run/averaged_model.hpp"
 #include "run/calibration.hpp"
+#include "run/stopwatch.hpp"
 
 namespace lockstep::run {
 
@@ -150,6 +151,28 @@ Evaluation Trainer::evaluate() {
   tasks::Metrics metrics;
   parts.with_shown_model([&] { metrics = parts.task->evaluate(evaluator); });
   return {std::move(metrics), std::move(evaluator.details())};
+}
+
+InferenceCost Trainer::inference_cost() {
+  constexpr std::size_t kLeastRuns = 5;
+  constexpr std::size_t kMostRuns = 51;
+  device::Device& device = parts_->arena.device();
+  graph::Graph graph = tasks::prediction_graph(*parts_->task, *parts_->variables, {1, 1});
+  const double flops = measure(graph, device).flops;
+  const std::string output = graph.outputs().begin()->first;
+  // Fresh memory is zero, which makes a black image.
+  graph::Arena arena(device);
+  graph::Plan plan(std::move(graph), *parts_->state, arena, nullptr);
+  std::vector<double> times;
+  const Stopwatch total;
+  while (times.size() < kLeastRuns || (times.size() < kMostRuns && total.seconds() < 1)) {
+    const Stopwatch watch;
+    plan.run();
+    plan.get(output);
+    times.push_back(watch.seconds());
+  }
+  std::ranges::sort(times);
+  return {flops, times[times.size() / 2]};
 }
 
 std::vector<float> Trainer::values_of(const std::vector<std::string>& names) const {

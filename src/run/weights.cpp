@@ -1,5 +1,6 @@
 #include "run/weights.hpp"
 
+#include "lockstep/config/recipe.hpp"
 #include "lockstep/io/hub.hpp"
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/checkpoint.hpp"
@@ -73,6 +74,30 @@ void load_weights(const Job& job, const std::string& source, Trainer& trainer) {
   } catch (const BadInput& error) {
     throw BadInput("model.weights {}: {}", source, error.what());
   }
+}
+
+void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer) {
+  constexpr std::string_view kTeacher = "optimizer/teacher.";
+  if (!recipe.has("distill.teacher") || recipe.number("distill.weight") == 0) return;
+  const std::string& source = recipe.text("distill.teacher");
+  NamedTensors teacher;
+  do_on_root(*job.world, [&] {
+    teacher =
+        read_weights(fs::is_directory(source) ? checkpoint_in(source).string() : source, *job.log);
+  });
+  broadcast(*job.world, teacher);
+  NamedTensors state = trainer.state();
+  for (auto& [path, tensor] : state) {
+    if (!path.starts_with(kTeacher)) continue;
+    const auto found = teacher.find(path.substr(kTeacher.size()));
+    if (found == teacher.end() || found->second.shape != tensor.shape) {
+      throw BadInput("distill.teacher {} is not the network of distill.layers: it has no {} of {}.",
+                     source, path.substr(kTeacher.size()), lockstep::to_string(tensor.shape));
+    }
+    tensor = std::move(found->second);
+  }
+  trainer.restore(std::move(state));
+  job.log->info("Distilling from {}.", source);
 }
 
 }  // namespace lockstep::run

@@ -22,4 +22,8 @@ void broadcast(comm::World& world, NamedTensors& tensors);
 /// Collective. Rank 0 alone reads or downloads what a located `model.weights` names.
 void load_weights(const Job& job, const std::string& source, Trainer& trainer);
 
+/// Collective. Gives the variables below `teacher.` the model of `distill.teacher`, if the recipe
+/// has such a teacher.
+void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer);
+
 }  // namespace lockstep::run

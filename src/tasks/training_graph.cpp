@@ -55,8 +55,12 @@ graph::Graph calibration_graph(const Task& task, graph::Variables& variables,
 
 graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes) {
   const ChunkShape chunk = task.chunk();
-  graph::Graph graph(variables, {chunk.samples / passes, chunk.lanes / passes},
-                     graph::Phase::evaluation);
+  return prediction_graph(task, variables, {chunk.samples / passes, chunk.lanes / passes});
+}
+
+graph::Graph prediction_graph(const Task& task, graph::Variables& variables,
+                              const comm::Lanes& lanes) {
+  graph::Graph graph(variables, lanes, graph::Phase::evaluation);
   for (const auto& [name, value] : task.build_predictions(graph)) graph.output(name, value);
   fuse(graph);
   return graph;

@@ -43,6 +43,13 @@ struct Evaluation {
   tasks::Details details;
 };
 
+/// Of predicting one image.
+struct InferenceCost {
+  double flops = 0;
+  /// The median on this rank's device, with the result's way back to the host.
+  double seconds = 0;
+};
+
 /// A task's model on one rank's device, with its plans and optimiser. It touches no file. The
 /// constructor, `step`, `calibrate` and `evaluate` are collective.
 class Trainer {
@@ -67,6 +74,8 @@ class Trainer {
   /// from `first_step` on. Needs Purpose::calibration, or `precise_bn.batches`.
   void calibrate(const data::Feed& feed, Index first_step, Index batches);
   Evaluation evaluate();
+  /// Takes about a second.
+  InferenceCost inference_cost();
 
   /// The elements of these variables, as they are in training, end to end.
   std::vector<float> values_of(const std::vector<std::string>& names) const;

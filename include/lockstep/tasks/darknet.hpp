@@ -19,6 +19,8 @@ namespace lockstep::tasks::darknet {
 enum class Kind { convolutional, maxpool, route, shortcut, upsample, dropout, yolo };
 enum class Activation { linear, leaky, mish, relu, swish, logistic };
 
+float activate(float x, Activation activation);
+
 /// How a [yolo] section decodes its input, and its loss.
 struct Head {
   Index classes = 20;

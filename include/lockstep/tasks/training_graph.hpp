@@ -40,5 +40,8 @@ graph::Graph calibration_graph(const Task& task, graph::Variables& variables,
 /// For the Evaluator. It takes a chunk in `passes` runs, a divisor of its lanes: more passes need
 /// less memory, and give the same bits.
 graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes = 1);
+/// The same for any batch.
+graph::Graph prediction_graph(const Task& task, graph::Variables& variables,
+                              const comm::Lanes& lanes);
 
 }  // namespace lockstep::tasks

@@ -31,6 +31,9 @@ std::vector<config::Key> yolo_recipe_keys();
 /// Of a whole cfg, which may begin with [net].
 Network network_from(const std::vector<Section>& sections);
 
+/// Of a recipe's `model.layers`, or another `key` of that form.
+Network listed_network(const config::Recipe& recipe, const std::string& key);
+
 /// The name of the layer's section.
 std::string_view name_of(Kind kind);
 /// Layer `index` as `key=value` texts.

@@ -10,6 +10,7 @@
 #include "tasks/detect/darknet/feed.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tasks/detect/darknet/ops/loss.hpp"
+#include "tasks/detect/darknet/teacher.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {
@@ -38,6 +39,7 @@ std::vector<config::Key> keys() {
           .between(0, 2),
   };
   std::ranges::move(augment_keys(), std::back_inserter(all));
+  std::ranges::move(Teacher::keys(), std::back_inserter(all));
   return all;
 }
 
@@ -64,7 +66,8 @@ class Darknet final : public detect::Detector {
   explicit Darknet(const detect::Setup& setup)
       : setup_(setup),
         network_(network_of(*setup.recipe, setup.classes)),
-        scales_(setup, std::ranges::max(strides(network_))) {
+        scales_(setup, std::ranges::max(strides(network_))),
+        teacher_(Teacher::of(*setup.recipe, network_)) {
     // Before anything else is built, so that a misfit is told at the size that the user gave.
     shapes(network_, setup.size.height, setup.size.width);
   }
@@ -92,6 +95,7 @@ class Darknet final : public detect::Detector {
       const Index column = std::ssize(terms);
       terms.push_back({name, mean(graph, slice_channels(graph, sums, {column, column + 1}))});
     }
+    if (teacher_) terms.push_back({"distill", teacher_->loss(graph, images, levels)});
     return terms;
   }
 
@@ -131,6 +135,7 @@ class Darknet final : public detect::Detector {
   detect::Setup setup_;
   Network network_;
   Scales scales_;
+  std::optional<Teacher> teacher_;
 };
 
 }  // namespace

@@ -27,11 +27,11 @@ Init head_prior(const Head& head) {
   return init;
 }
 
-graph::Activation activation_of(const Layer& layer) {
+graph::Activation activation_of(Activation activation) {
   using Op = graph::Activation;
   // In the order of darknet::Activation.
   constexpr std::array kOps{Op::linear, Op::leaky, Op::mish, Op::relu, Op::swish, Op::sigmoid};
-  return kOps.at(static_cast<std::size_t>(layer.activation));
+  return kOps.at(static_cast<std::size_t>(activation));
 }
 
 class Builder {
@@ -116,7 +116,7 @@ class Builder {
 
   Value activated(Value x, const Layer& layer) const {
     if (layer.activation == Activation::linear) return x;
-    return activate(*graph_, x, activation_of(layer));
+    return graph::activate(*graph_, x, activation_of(layer.activation));
   }
 
   Value route(const Layer& layer) const {
@@ -138,6 +138,10 @@ class Builder {
 };
 
 }  // namespace
+
+float activate(float x, Activation activation) {
+  return graph::activate(x, activation_of(activation));
+}
 
 std::vector<detect::Anchor> anchors_of(const Head& head, const graph::Graph& graph, Value images) {
   const Shape input = graph.type(images).shape;

@@ -34,15 +34,6 @@ Section section_of(const std::string& item, const std::string& origin, std::size
   return section;
 }
 
-Network listed_network(const config::Recipe& recipe) {
-  std::vector<Section> sections;
-  for (const std::string& item : recipe.texts("model.layers")) {
-    sections.push_back(section_of(item, recipe.origin("model.layers"), sections.size()));
-  }
-  if (sections.empty()) throw BadInput("{}: model.layers is empty.", recipe.origin("model.layers"));
-  return network_from(sections);
-}
-
 void set_anchors(Network& network, const config::Recipe& recipe) {
   const std::vector<double> anchors = recipe.numbers("model.anchors");
   for (const Index index : network.heads()) {
@@ -120,6 +111,15 @@ std::string cfg_text(const Network& network, const config::Recipe& recipe) {
   return text;
 }
 
+Network listed_network(const config::Recipe& recipe, const std::string& key) {
+  std::vector<Section> sections;
+  for (const std::string& item : recipe.texts(key)) {
+    sections.push_back(section_of(item, recipe.origin(key), sections.size()));
+  }
+  if (sections.empty()) throw BadInput("{}: {} is empty.", recipe.origin(key), key);
+  return network_from(sections);
+}
+
 bool describes_network(const config::Recipe& recipe) {
   const std::string& backbone = recipe.text("model.backbone");
   return backbone == kListedBackbone || std::ranges::count(built_in_names(), backbone) > 0;
@@ -137,7 +137,8 @@ Network network_of(const config::Recipe& recipe, Index classes) {
         "built-in networks with neither.",
         recipe.origin("model.backbone"), backbone, kListedBackbone);
   }
-  Network network = recipe.has("model.layers") ? listed_network(recipe) : built_in(backbone);
+  Network network =
+      recipe.has("model.layers") ? listed_network(recipe, "model.layers") : built_in(backbone);
   if (recipe.has("model.anchors")) set_anchors(network, recipe);
   return with_classes(std::move(network), classes);
 }

@@ -1,0 +1,124 @@
+#include "run/model.hpp"
+
+#include <algorithm>
+
+#include "lockstep/io/weights.hpp"
+#include "lockstep/run/recipe.hpp"
+
+#include "run/weights.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The checkpoint that MODEL names, or none for a recipe.
+std::optional<Checkpoint> checkpoint_named(const fs::path& model) {
+  if (io::names_weights(model.string()) && !fs::is_directory(model)) {
+    throw BadInput(
+        "{0} holds weights but no recipe. Name the recipe or the peer's config as MODEL, with "
+        "--set model.weights={0}.",
+        model.string());
+  }
+  if (!fs::is_directory(model)) {
+    return names_checkpoint(model) ? std::optional(Checkpoint::read(model)) : std::nullopt;
+  }
+  return Checkpoint::read(checkpoint_in(model));
+}
+
+config::Recipe recipe_of_checkpoint(const Job& job, const std::string& yaml,
+                                    const fs::path& model) {
+  const std::string source = "the recipe in " + model.string();
+  const config::Recipe trained = parse_recipe(yaml, source);
+  // Evaluation sums nothing over the batch, so it need not depend on the rank count.
+  std::vector<std::string> overrides = job.overrides;
+  if (trained.text("lanes") == "ranks") overrides.insert(overrides.begin(), "lanes=auto");
+  config::Recipe recipe = parse_recipe(yaml, source, overrides);
+  if (recipe.text("model.weights") != trained.text("model.weights")) {
+    throw BadInput("{} has its own weights. To evaluate others, name a recipe as MODEL.",
+                   model.string());
+  }
+  return recipe;
+}
+
+RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
+  RecipeFile opened = open_recipe(job, file, Use::evaluation);
+  if (opened.recipe.text("model.weights") == kNoWeights) {
+    throw BadInput(
+        "{} names no weights to evaluate. Add --set model.weights=FILE, or name a run or a "
+        "checkpoint.",
+        file.string());
+  }
+  return opened;
+}
+
+/// But for identities, the labels that are scored index the class names, so these must be the ones
+/// that the model knows.
+Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset) {
+  const std::vector<std::string>& known = checkpoint.circumstances.class_names;
+  const std::vector<std::string>& given = dataset.class_names();
+  if (dataset.kind() != "reid" && known != given) {
+    const auto [ours, theirs] = std::ranges::mismatch(known, given);
+    throw BadInput(
+        "The model was trained on other classes than the data has: {} against {}, and class {} is "
+        "'{}' against '{}'.",
+        known.size(), given.size(), ours - known.begin(), ours == known.end() ? "" : *ours,
+        theirs == given.end() ? "" : *theirs);
+  }
+  return std::ssize(known);
+}
+
+Index classes_of(const NamedModel& model, const data::Dataset& dataset) {
+  if (!model.trained) return std::ssize(dataset.class_names());
+  return std::stoll(model.file.job.world->on_root(
+      [&] { return std::to_string(trained_classes(model.checkpoint, dataset)); }));
+}
+
+const Job& job_with_data(const NamedModel& model) {
+  if (model.file.job.data.empty()) throw BadInput("--data DIR is missing.");
+  return model.file.job;
+}
+
+/// None if MODEL is a recipe.
+std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
+  Checkpoint checkpoint;
+  const std::string recipe = job.world->on_root([&] {
+    checkpoint = checkpoint_named(model).value_or(Checkpoint());
+    return checkpoint.history.recipe;
+  });
+  if (recipe.empty()) return std::nullopt;
+  std::erase_if(checkpoint.state,
+                [](const auto& entry) { return !entry.first.starts_with("model/"); });
+  return NamedModel{{recipe_of_checkpoint(job, recipe, model), job}, true, std::move(checkpoint)};
+}
+
+}  // namespace
+
+NamedModel read_model(const Job& job, const fs::path& model) {
+  std::optional<NamedModel> trained = find_trained(job, model);
+  return trained ? std::move(*trained) : NamedModel{recipe_with_weights(job, model)};
+}
+
+NamedModel read_checkpoint(const Job& job, const fs::path& model) {
+  std::optional<NamedModel> trained = find_trained(job, model);
+  if (!trained) throw BadInput("{} is neither a run's folder nor a checkpoint.", model.string());
+  return std::move(*trained);
+}
+
+LoadedModel::LoadedModel(NamedModel& model)
+    : hardware(choose_hardware(job_with_data(model), model.file.recipe)),
+      dataset(open_dataset(model.file.job, model.file.recipe)),
+      classes(classes_of(model, dataset)),
+      task(tasks::make_task(model.file.recipe, {classes, &dataset})) {
+  const Job& job = model.file.job;
+  task->check_evaluation();
+  trainer = make_trainer(job, model.file.recipe, *task, hardware, Purpose::evaluation);
+  if (model.trained) {
+    broadcast(*job.world, model.checkpoint.state);
+    trainer->restore(std::exchange(model.checkpoint.state, {}));
+  } else {
+    load_weights(job, model.file.recipe.text("model.weights"), *trainer);
+  }
+}
+
+}  // namespace lockstep::run

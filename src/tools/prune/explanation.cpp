@@ -1,0 +1,91 @@
+#include "tools/prune/explanation.hpp"
+
+#include <algorithm>
+
+#include "lockstep/run/scale_spread.hpp"
+#include "lockstep/run/words.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+/// With fewer scales than this near zero, sparsity training has not taken.
+constexpr double kLeastSparse = 0.05;
+
+const std::string& name_of(PruneMethod method) {
+  return prune_method_names().at(static_cast<std::size_t>(method));
+}
+
+std::string row(std::string_view name, int digits, double before, double after) {
+  const std::string change = before > 0 ? fmt::format("{:+.1f}%", 100 * (after / before - 1)) : "";
+  return fmt::format("\n  {:<22}{:>12.{}f}{:>12.{}f}{:>10}", name, before, digits, after, digits,
+                     change);
+}
+
+}  // namespace
+
+double safe_ratio(const Ranking& ranking) {
+  const std::vector<float> scales = ranking.scales();
+  const Index percent =
+      100 * (std::ranges::lower_bound(scales, run::kNearZero) - scales.begin()) / ranking.size();
+  return static_cast<double>(percent) / 100;
+}
+
+std::string describe_ranking(const Ranking& ranking, PruneMethod method) {
+  return fmt::format(
+      "Method {} ranks {}. {}\nThe largest safe ratio, which takes only those, is {:.2f}.",
+      name_of(method),
+      run::counted(ranking.size(), method == PruneMethod::layer ? "residual block" : "channel"),
+      run::describe_spread(run::scale_spread(ranking.scales())), safe_ratio(ranking));
+}
+
+std::string comparison(const Standing& before, const Standing& after) {
+  std::string table = fmt::format("  {:<22}{:>12}{:>12}", "", "before", "after");
+  for (const char* metric : {"AP50", "AP"}) {
+    if (!before.evaluation.metrics.contains(metric)) continue;
+    table +=
+        row(metric, 4, before.evaluation.metrics.at(metric), after.evaluation.metrics.at(metric));
+  }
+  return table +
+         row("parameters", 0, static_cast<double>(before.parameters),
+             static_cast<double>(after.parameters)) +
+         row("GFLOPs an image", 3, before.cost.flops / 1e9, after.cost.flops / 1e9) +
+         row("latency at batch 1, ms", 2, 1e3 * before.cost.seconds, 1e3 * after.cost.seconds);
+}
+
+std::string cause_of_loss(const config::Recipe& recipe, const Ranking& ranking, PruneMethod method,
+                          const Trial& trial) {
+  const double safe = safe_ratio(ranking);
+  const double strength = recipe.number("sparsity.strength");
+  const Index mode = sparsity_mode_for(method);
+  if (strength > 0 && recipe.integer("sparsity.mode") != mode && trial.ratio > safe) {
+    return fmt::format(
+        "The model was trained with sparsity.mode {}, but method {} ranks the layers of mode {}. "
+        "Leave out --method, or train with --set sparsity.mode={}.",
+        recipe.integer("sparsity.mode"), name_of(method), mode, mode);
+  }
+  if (safe < kLeastSparse && strength == 0) {
+    return fmt::format(
+        "The model has had no sparsity training: next to none of its batch-norm scales is near "
+        "zero, so the channels that would go are in use. First train on from it with --set "
+        "sparsity.strength=0.001 --set sparsity.mode={}, until the log shows the scales falling.",
+        mode);
+  }
+  if (safe < kLeastSparse) {
+    return fmt::format(
+        "Sparsity training at strength {} has driven next to none of the batch-norm scales to "
+        "zero, so the channels that would go are in use. Train longer, or with a larger "
+        "sparsity.strength.",
+        strength);
+  }
+  if (trial.ratio > safe) {
+    return fmt::format(
+        "The ratio {} is beyond the {:.2f} of the scales that are near zero, so channels that are "
+        "in use would go. Try --ratio {:.2f} or --ratio auto, or go on with sparsity training.",
+        trial.ratio, safe, safe);
+  }
+  return "What would go is constant, so the loss comes from the borders of the feature maps, where "
+         "folding is not exact, or from statistics of too few batches. Raise "
+         "--calibration-batches; fine-tuning usually recovers the rest.";
+}
+
+}  // namespace lockstep::tools

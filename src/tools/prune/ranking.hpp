@@ -1,0 +1,67 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/tools/prune.hpp"
+
+#include "tools/prune/channels.hpp"
+
+namespace lockstep::tools {
+
+/// A network and its tensors, in PyTorch's order.
+struct Detector {
+  darknet::Network network;
+  NamedTensors tensors;
+};
+
+/// What is to go.
+struct Cut {
+  /// By strand.
+  std::vector<bool> strands;
+  std::vector<ResidualBlock> blocks;
+  /// The layers that would have fallen below their least width.
+  Index layers_held = 0;
+
+  Index size() const;
+};
+
+/// The sparsity mode that prepares a model for `method`.
+Index sparsity_mode_for(PruneMethod method);
+
+/// The strands or blocks that a method may remove, weakest first.
+class Ranking {
+ public:
+  /// `model` must outlive it.
+  Ranking(const Detector& model, PruneMethod method);
+
+  const Strands& strands() const { return strands_; }
+  /// The magnitude of the scale that each is ranked by, ascending.
+  std::vector<float> scales() const;
+  Index size() const { return std::ssize(ranked_); }
+
+  /// The weakest `ratio` of them, less what keeps each layer at `layer_keep` of its width, at one
+  /// channel or more, and at a `multiple`.
+  Cut cut(double ratio, double layer_keep, Index multiple) const;
+
+ private:
+  struct Ranked {
+    float scale;
+    /// Of a strand, or of a block.
+    Index number;
+  };
+
+  void rank_strands();
+  void rank_blocks();
+  /// Returns whether it had to.
+  bool widen(Cut& cut, Index layer, double layer_keep, Index multiple) const;
+
+  const Detector* model_;
+  PruneMethod method_;
+  Strands strands_;
+  std::vector<ResidualBlock> blocks_;
+  std::vector<Ranked> ranked_;
+  /// By strand, its place in `ranked_`.
+  std::vector<Index> places_;
+};
+
+}  // namespace lockstep::tools
