@@ -119,10 +119,16 @@ TEST_F(Feeds, RanksThreadsAndResumingChangeNoByte) {
     return TrainingFeed(train,
                         identity_sampler(train.column("label"), 12, 4, IdentityOrder::naive, 1),
                         {.size = {19, 11},
+                         .auto_probability = 0.5,
                          .resized_crop = true,
                          .pad = 2,
                          .flip_probability = 0.5,
-                         .erase_probability = 0.5},
+                         .jitter_probability = 0.5,
+                         .jitter = {0.1, 0.1, 0.1, 0.1},
+                         .affine = true,
+                         .mix_probability = 0.5,
+                         .erase_probability = 0.5,
+                         .patch_probability = 0.5},
                         seed);
   };
   const TrainingFeed feed = make_feed(1);
@@ -144,6 +150,15 @@ TEST_F(Feeds, RanksThreadsAndResumingChangeNoByte) {
   const NamedTensors reseeded = Loader(make_feed(2), {0, 12}, {0, 1}, 1).next();
   EXPECT_NE(first.at("pixels"), reseeded.at("pixels"));
   EXPECT_NE(first.at("views"), reseeded.at("views"));
+}
+
+TEST_F(Feeds, ACropMayBeDrawnFromAStretchedImage) {
+  const TrainingOptions options{.size = {8, 8}, .resized_crop = true, .crop_from = {{20, 30}}};
+  const TrainingFeed feed(train, permutation_sampler(1, 1, 0), options, 5);
+  const io::Image stretched{20, 30, resampled(train.image(0), {{20, 30}}, 600)};
+  const Resampling crop{.size = {8, 8}, .source = draw_crop(options, {20, 30}, 5, 0, 0)};
+  EXPECT_EQ(pixels_at(Loader(feed, {0, 1}, {0, 1}, 1).next(), 0), resampled(stretched, crop, 64));
+  EXPECT_THROW(EvaluationFeed(train, 1, {.size = {8, 8}, .crop_from = {{7, 9}}}), BadInput);
 }
 
 TEST_F(Feeds, EvaluationGoesInOrderAndRepeatsTheLastSample) {

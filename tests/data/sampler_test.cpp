@@ -48,10 +48,11 @@ TEST(Sampler, EachEpochIsANewPermutation) {
 TEST(Sampler, AStepDependsOnTheSeedAndNotOnEarlierCalls) {
   const auto labels = labels_for({5, 9, 2, 4, 13, 6});
   const auto make = [&](int kind, std::uint64_t seed) {
+    if (kind == 3) return balanced_sampler(labels, labels, 12, 4, seed);
     if (kind == 2) return permutation_sampler(std::ssize(labels), 12, seed);
     return identity_sampler(labels, 12, 4, static_cast<IdentityOrder>(kind), seed);
   };
-  for (int kind = 0; kind < 3; ++kind) {
+  for (int kind = 0; kind < 4; ++kind) {
     const auto used = make(kind, 3);
     for (Index step = 0; step < 200; ++step) used->sample(step, 0);
     for (const Index step : {Index{199}, Index{0}, Index{1} << 40U, Index{77}}) {
@@ -120,6 +121,33 @@ TEST(Sampler, NaiveOrderRepeatsNoImageUntilTooFewIdentitiesAreLeft) {
     }
   }
   EXPECT_GT(passes, 8);
+}
+
+TEST(Sampler, BalancedOrderTakesEachIdentityInTurnAndPrefersOtherCameras) {
+  // Of the five identities, the last three have one camera each.
+  const auto labels = labels_for({8, 3, 5, 2, 1});
+  std::vector<std::int32_t> cameras{0, 0, 0, 0, 1, 1, 2, 2, 0, 0, 1};
+  cameras.resize(labels.size());
+  const auto sampler = balanced_sampler(labels, cameras, 8, 4, 0);
+  std::set<Index> firsts;
+  for (Index pass = 0; pass < 100; ++pass) {
+    std::set<int> identities;
+    for (Index group = 0; group < 4; ++group) {
+      const auto batch = batch_at(*sampler, 2 * pass + group / 2, 8);
+      const auto own = std::span(batch).subspan(group % 2 * 4, 4);
+      const int identity = labels[own[0]] / 7;
+      identities.insert(identity);
+      firsts.insert(own[0]);
+      for (const Index other : own.subspan(1)) {
+        ASSERT_EQ(labels[other], labels[own[0]]);
+        ASSERT_EQ(cameras[other] != cameras[own[0]], identity < 2);
+        ASSERT_EQ(other == own[0], identity == 4);
+      }
+      ASSERT_EQ(std::set(own.begin(), own.end()).size() == 4, identity == 0 || identity == 2);
+    }
+    ASSERT_EQ(identities.size(), 4);
+  }
+  EXPECT_EQ(firsts.size(), labels.size());
 }
 
 TEST(Sampler, ImpossibleBatchesAreExplained) {

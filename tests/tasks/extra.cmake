@@ -10,3 +10,9 @@ add_executable(darknet_probe peers/probes/darknet_probe.cpp)
 target_include_directories(darknet_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(darknet_probe PRIVATE lockstep::tasks)
 target_compile_options(darknet_probe PRIVATE -O0)
+
+# For tests/peers/test_reid_augmentation.py and test_reid_ranking.py.
+add_executable(reid_probe peers/probes/reid_probe.cpp)
+target_include_directories(reid_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(reid_probe PRIVATE lockstep::tasks)
+target_compile_options(reid_probe PRIVATE -O0)

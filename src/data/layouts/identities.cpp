@@ -44,9 +44,10 @@ struct Found {
 };
 
 const ShotLayout* layout_of(const fs::path& folder) {
-  const auto found = std::ranges::find_if(
-      kShotLayouts, [&](const ShotLayout& layout) { return layout.recognises(folder); });
-  return found == kShotLayouts.end() ? nullptr : &*found;
+  for (const ShotLayout& layout : kShotLayouts) {
+    if (layout.recognises(folder)) return &layout;
+  }
+  return nullptr;
 }
 
 /// The folders in `parent` that may be the dataset `name`, the likeliest first.

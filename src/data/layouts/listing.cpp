@@ -69,7 +69,7 @@ std::string_view trimmed(std::string_view text) {
 std::optional<Index> whole_number(std::string_view text) {
   Index number = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const std::string_view rest(stop, end);
   const bool whole =
       rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos);

@@ -100,6 +100,24 @@ void check_columns(const Header& header, const std::string& where) {
   }
 }
 
+/// Any text names an identity or a camera, but these would make one of many.
+std::string name_in(const std::string& cell, const std::string& where) {
+  constexpr std::array<std::string_view, 9> kGaps{"nan", "na",  "n/a",      "null", "none",
+                                                  "-",   "inf", "infinity", "?"};
+  const std::string lower = lower_case(cell);
+  const bool error = cell.starts_with('#') && cell.find_first_of("!?/") != std::string::npos;
+  if (error || std::ranges::count(kGaps, lower) > 0) {
+    throw BadInput("{}: '{}' stands for a missing value; fill it in, or remove the row", where,
+                   cell);
+  }
+  if (lower.find("e+") != std::string::npos &&
+      lower.find_first_not_of("0123456789.,e+") == std::string::npos) {
+    throw BadInput("{}: '{}' may have been rounded by a spreadsheet; write it in full", where,
+                   cell);
+  }
+  return identity_named(cell);
+}
+
 /// Gathers the rows of a dataset's tables.
 class TableReader {
  public:
@@ -163,8 +181,8 @@ class TableReader {
       throw BadInput("{}: nothing is under {}; fill it in, or remove the row", where,
                      header.row.cells[place]);
     };
-    Entry entry{where, portable_path(cell(path_column)), identity_named(cell(identity_column)),
-                identity_named(cell(camera_column)), split};
+    Entry entry{where, portable_path(cell(path_column)), name_in(cell(identity_column), where),
+                name_in(cell(camera_column), where), split};
     if (!header.places[split_column]) return entry;
     entry.split = split_named(cell(split_column));
     if (!entry.split.empty()) return entry;

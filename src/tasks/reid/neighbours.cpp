@@ -13,13 +13,15 @@ constexpr Index kBlock = 1024;
 /// `nearest` is sorted, and holds earlier images than `others`.
 void keep_nearest(std::span<Neighbour> nearest, Index self, Range others,
                   std::span<const float> similarities) {
+  float least = nearest.back().similarity;
   for (Index i = 0; i < others.size(); ++i) {
     const float similarity = similarities[i];
-    if (similarity <= nearest.back().similarity || others.begin + i == self) continue;
+    if (similarity <= least || others.begin + i == self) continue;
     const auto place =
         std::ranges::upper_bound(nearest, similarity, std::greater(), &Neighbour::similarity);
     std::shift_right(place, nearest.end(), 1);
     *place = {static_cast<std::int32_t>(others.begin + i), similarity};
+    least = nearest.back().similarity;
   }
 }
 

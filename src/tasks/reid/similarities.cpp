@@ -87,6 +87,18 @@ FeatureSpace::FeatureSpace(const Tensor& features, Distance distance)
   }
 }
 
+void FeatureSpace::to_similarities(Index image, Range others, float* products) const {
+  const bool cosine = distance_ == Distance::cosine;
+  const std::vector<float>& terms = cosine ? scales_ : squares_;
+  const float own = terms[image];
+  const float* theirs = &terms[others.begin];
+  const Index count = others.size();
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) {
+    products[i] = cosine ? products[i] * own * theirs[i] : 2 * products[i] - (own + theirs[i]);
+  }
+}
+
 float FeatureSpace::squared_gap(Index a, Index b) const {
   const Index width = features_->shape[1];
   const float* first = &features_->as<float>()[a * width];
@@ -113,7 +125,7 @@ void compare(comm::World& world, device::Device& device, const FeatureSpace& spa
       for (Index image = images.begin; image < images.end; ++image) {
         const std::span<float> row =
             products.as<float>().subspan((image - images.begin) * products.shape[1], part.size());
-        for (Index i = 0; i < part.size(); ++i) row[i] = space.similarity(image, first + i, row[i]);
+        space.to_similarities(image, part, row.data());
         visit(image, part, row);
       }
     }

@@ -20,11 +20,9 @@ class FeatureSpace {
   const Tensor& features() const { return *features_; }
   Index size() const { return features_->shape[0]; }
 
-  /// The cosine, or minus the distance: 1 - cosine would round the far ones together.
-  float similarity(Index a, Index b, float dot_product) const {
-    return distance_ == Distance::cosine ? dot_product * scales_[a] * scales_[b]
-                                         : 2 * dot_product - (squares_[a] + squares_[b]);
-  }
+  /// Turns an image's dot products with `others` into similarities: the cosine, or minus the
+  /// Euclidean distance. 1 - cosine would round the far ones together.
+  void to_similarities(Index image, Range others, float* products) const;
   /// Of an image to itself. A distance is this less the similarity.
   float highest_similarity() const { return distance_ == Distance::cosine ? 1 : 0; }
   /// The squared Euclidean distance; between unit vectors, under the cosine.
