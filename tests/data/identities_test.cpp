@@ -190,6 +190,15 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
             images);
 }
 
+TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
+  add_images({"own/1.png", "own/2.png", "own/3.png"});
+  write("own/all.csv", "path,identity,camera\n1.png,a,1\n2.png,b,1\n3.png,b,2\n");
+  testing::write_market(root / "market1501", kSmall);
+  EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("a"));
+  EXPECT_THAT(packed({{"own"}, {"Market1501"}}).class_names(), ElementsAre("a"));
+  EXPECT_THAT(packed({{"own"}, {"Market1501"}, true}).class_names(), ElementsAre("a", "b"));
+}
+
 TEST_F(Identities, AFaultyTableIsRefusedWithItsLine) {
   add_images({"a.png"});
   const std::string start = "path,identity,camera,split\na.png,1,1,train\n";

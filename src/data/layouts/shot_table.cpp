@@ -284,13 +284,15 @@ ShotSplits read_tables(Source& source, const ShotRequest& request) {
   ShotSplits splits{rows["train"], rows["query"], rows["gallery"]};
   Shots test = rows["test"];
   if (splits.gallery.empty() && !splits.query.empty()) std::swap(splits.gallery, test);
-  std::ranges::copy(rows[""], std::back_inserter(splits.train));
-  if (request.test && test.empty() && splits.query.empty() && splits.gallery.empty()) {
-    test = hold_out_identities(splits.train);
+  // Even if this dataset is not tested now: a later evaluation must not meet trained identities.
+  if (Shots& unassigned = rows[""]; !unassigned.empty()) {
+    test = hold_out_identities(unassigned);
+    splits.train = unassigned;
     source.notes.emplace_back(
-        test.empty() ? "No identity can be held out for evaluation: it needs two cameras."
-                     : "The table has no test images, so 1 in 5 of the identities that two cameras "
-                       "have seen is held out, drawn with a fixed seed.");
+        test.empty()
+            ? "No identity can be held out for evaluation: it needs two cameras."
+            : "The table has no split column, so 1 in 5 of the identities that two cameras "
+              "have seen is held out, drawn with a fixed seed.");
   }
   if (!test.empty()) {
     choose_queries(test, splits);

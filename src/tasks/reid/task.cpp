@@ -29,7 +29,10 @@ std::vector<config::Key> reid_keys() {
 class Reid final : public Task {
  public:
   Reid(const config::Recipe& recipe, const Problem& problem)
-      : recipe_(&recipe), images_(recipe, problem), network_(recipe, problem.classes) {}
+      : recipe_(&recipe),
+        dataset_(problem.dataset),
+        images_(recipe, problem),
+        network_(recipe, problem.classes) {}
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
     return reid::loss_terms(graph, *recipe_, images_, build(graph));
@@ -62,7 +65,12 @@ class Reid final : public Task {
     return reid::adopt_weights(std::move(weights), *recipe_, network_, model);
   }
 
-  std::vector<std::string> notes() const override { return network_.notes(); }
+  std::vector<std::string> notes() const override {
+    std::vector<std::string> notes = network_.notes();
+    if (dataset_ == nullptr) return notes;
+    std::ranges::move(reid::input_notes(*recipe_, *dataset_), std::back_inserter(notes));
+    return notes;
+  }
 
  private:
   reid::Embeddings build(graph::Graph& graph) const {
@@ -70,6 +78,7 @@ class Reid final : public Task {
   }
 
   const config::Recipe* recipe_;
+  const data::Dataset* dataset_;
   LabelledImages images_;
   reid::Network network_;
 };
