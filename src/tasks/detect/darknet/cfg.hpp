@@ -28,6 +28,9 @@ config::Recipe checked(const Section& section, const std::vector<config::Key>& k
 /// What a [yolo] section says of the input and of NMS, and so of the recipe, not of the network.
 std::vector<config::Key> yolo_recipe_keys();
 
+/// Any layer may have this key, which belongs to the recipe too.
+inline constexpr const char* kStopKey = "stopbackward";
+
 /// Of a whole cfg, which may begin with [net].
 Network network_from(const std::vector<Section>& sections);
 

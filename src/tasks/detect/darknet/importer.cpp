@@ -148,6 +148,28 @@ void read_training(Ledger& cfg, const ImportRequest& request) {
   }
 }
 
+/// `stopbackward=N` freezes its layer and those before it for N steps, or for good if N is 1.
+void read_freezing(Ledger& cfg, const std::vector<Section>& sections) {
+  std::vector<std::string> so_far;
+  std::string found_at;
+  for (std::size_t i = 1; i < sections.size(); ++i) {
+    const Section& section = sections[i];
+    if (section.name.starts_with("conv")) so_far.push_back(fmt::format("module_list.{}.", i - 1));
+    const auto stop = std::ranges::find(section.settings, kStopKey, &Setting::key);
+    if (stop == section.settings.end()) continue;
+    const config::Recipe value({config::integer(kStopKey, "0", "").at_least(0)}, {*stop});
+    const Index steps = value.integer(kStopKey);
+    if (steps == 0) continue;
+    if (!found_at.empty()) {
+      throw BadInput("{}: only one layer may have {}, and {} has it. Keep one of the two.",
+                     stop->origin, kStopKey, found_at);
+    }
+    found_at = stop->origin;
+    cfg.set("freeze.layers", so_far);
+    if (steps > 1) cfg.set("freeze.steps", steps);
+  }
+}
+
 void read_evaluation(Ledger& cfg) {
   const std::string kind = cfg.text("nms_kind", "default");
   cfg.set("nms.kind",
@@ -197,6 +219,7 @@ Imported translate(const ConfigFile& file, const ImportRequest& request) {
   read_input(cfg);
   read_training(cfg, request);
   read_schedule(cfg);
+  read_freezing(cfg, sections);
   read_evaluation(cfg);
   Ledger::Result result = cfg.close(request.our_keys);
   std::ranges::move(result.settings, std::back_inserter(imported.settings));
@@ -219,8 +242,8 @@ Imported include(const std::filesystem::path& file) {
   Imported imported =
       read_network(parse_sections(io::read_text(file, config::kMaxConfigBytes), source), source);
   imported.notes.push_back(
-      fmt::format("Only the layers of {} are used. Its [net], and its jitter, resize, random, max "
-                  "and NMS keys, have no effect unless the cfg itself is the RECIPE.",
+      fmt::format("Only the layers of {} are used. Its [net], and its keys jitter, resize, random, "
+                  "max, nms_kind, beta_nms, cls_normalizer and stopbackward, have no effect here.",
                   source));
   return imported;
 }

@@ -54,9 +54,11 @@ Key window_key(const char* name, const char* fallback) {
   return integer(name, fallback, "").between(1, kMaxWindow);
 }
 
-/// A key that is accepted only at the value at which it does nothing.
-Key only(const char* name, int value) {
-  return number(name, std::to_string(value), "").between(value, value);
+/// For a key that is accepted only at its default, at which it does nothing.
+void require_default(const config::Recipe& values, const char* name, double fallback) {
+  if (values.number(name) == fallback) return;
+  throw BadInput("{0}: {1}={2} is not supported; only {1}={3} is.", values.origin(name), name,
+                 values.text(name), fallback);
 }
 
 Index absolute(Index reference, Index index, const std::string& origin) {
@@ -76,7 +78,8 @@ void read_convolution(const Section& section, Layer& layer) {
                 integer("pad", "0", "").between(0, kMaxWindow),
                 integer("padding", "0", "").between(0, kMaxWindow),
                 integer("batch_normalize", "0", "").between(0, 1), activation_key("logistic"),
-                only("dilation", 1)});
+                number("dilation", "1", "")});
+  require_default(values, "dilation", 1);
   layer.filters = values.integer("filters");
   layer.size = values.integer("size");
   layer.stride = values.integer("stride");
@@ -136,15 +139,18 @@ std::vector<Key> yolo_keys() {
       number("iou_normalizer", "0.75", "").at_least(0),
       number("obj_normalizer", "1", "").at_least(0),
       number("max_delta", kOptional, "").above(0),
-      only("truth_thresh", 1),
-      only("new_coords", 0),
-      only("objectness_smooth", 0)};
+      number("truth_thresh", "1", ""),
+      number("new_coords", "0", ""),
+      number("objectness_smooth", "0", "")};
   std::ranges::move(yolo_recipe_keys(), std::back_inserter(keys));
   return keys;
 }
 
 Head read_head(const Section& section) {
   const config::Recipe values = checked(section, yolo_keys());
+  require_default(values, "truth_thresh", 1);
+  require_default(values, "new_coords", 0);
+  require_default(values, "objectness_smooth", 0);
   Head head{.classes = values.integer("classes"),
             .anchors = values.numbers("anchors"),
             .scale_x_y = values.number("scale_x_y"),
@@ -169,7 +175,8 @@ Head read_head(const Section& section) {
   return head;
 }
 
-Layer layer_from(const Section& section, Index index) {
+Layer layer_from(Section section, Index index) {
+  std::erase_if(section.settings, [](const auto& setting) { return setting.key == kStopKey; });
   Layer layer{.kind = kind_of(section), .inputs = {index - 1}};
   switch (layer.kind) {
     case Kind::convolutional:

@@ -25,10 +25,13 @@ Section section_of(const std::string& item, const std::string& origin, std::size
   }
   section.origin = place;
   for (config::Setting& setting : section.settings) setting.origin = place;
-  for (const config::Key& key : yolo_recipe_keys()) {
+  std::vector<config::Key> of_recipes = yolo_recipe_keys();
+  of_recipes.push_back({.name = kStopKey});
+  for (const config::Key& key : of_recipes) {
     if (std::ranges::count(section.settings, key.name, &config::Setting::key) > 0) {
-      throw BadInput("{}: {} has no effect in a layer. Use the recipe's augment and nms keys.",
-                     place, key.name);
+      throw BadInput(
+          "{}: {} has no effect in a layer. Use the recipe's augment, nms and freeze keys.", place,
+          key.name);
     }
   }
   return section;
@@ -92,6 +95,7 @@ Lines yolo_lines(const config::Recipe& recipe) {
   const double scales = recipe.number("augment.multiscale");
   Lines lines{"jitter=" + recipe.text("augment.jitter"), "resize=" + recipe.text("augment.zoom"),
               fmt::format("random={}", scales > 1 ? scales : 0)};
+  if (recipe.has("augment.max_boxes")) lines.push_back("max=" + recipe.text("augment.max_boxes"));
   if (recipe.text("nms.kind") == "diou") {
     lines.insert(lines.end(), {"nms_kind=diounms", "beta_nms=" + recipe.text("nms.beta")});
   }
