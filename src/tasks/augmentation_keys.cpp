@@ -5,16 +5,10 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/input_keys.hpp"
+
 namespace lockstep::tasks {
 namespace {
-
-data::Interval interval(const config::Recipe& recipe, std::string_view key) {
-  const std::vector<double> ends = recipe.numbers(key);
-  if (ends[0] > ends[1]) {
-    throw BadInput("{}: {} must have its smaller number first", recipe.origin(key), key);
-  }
-  return {ends[0], ends[1]};
-}
 
 data::Form form(const config::Recipe& recipe, std::string_view key) {
   return recipe.text(key) == "2020" ? data::Form::of_2020 : data::Form::current;

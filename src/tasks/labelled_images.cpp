@@ -7,23 +7,12 @@
 #include "lockstep/nn/resnet.hpp"
 
 #include "tasks/augmentation_keys.hpp"
+#include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks {
-namespace {
-
-data::PixelStatistics pixel_statistics(const config::Recipe& recipe) {
-  data::PixelStatistics statistics;
-  const auto narrow = [](double value) { return static_cast<float>(value); };
-  std::ranges::transform(recipe.numbers("image.mean"), statistics.mean.begin(), narrow);
-  std::ranges::transform(recipe.numbers("image.std"), statistics.deviation.begin(), narrow);
-  return statistics;
-}
-
-}  // namespace
 
 std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
   using config::number;
-  using config::numbers;
   using config::text;
   std::vector<config::Key> keys{
       config::integers("image.size", defaults.size, "Height and width of the model's input.")
@@ -44,12 +33,6 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
              "Evaluate on this central part of the image, in proportion, instead of stretching it.")
           .between(0.1, 1)
           .instead_of("image.test_crop_from"),
-      numbers("image.mean", "[0.485, 0.456, 0.406]", "Taken from red, green and blue; white is 1.")
-          .of_length(3)
-          .between(0, 1),
-      numbers("image.std", "[0.229, 0.224, 0.225]", "Then divides them.")
-          .of_length(3)
-          .between(1e-3, 1),
       text("model.backbone", "resnet50", "The network; resnet8 is for small images.")
           .one_of(nn::resnet_names()),
       config::integer("model.last_stride", defaults.last_stride, "The stride of its last stage.")
@@ -59,6 +42,7 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
            "The classes that share it: all, as in PyTorch, or the others, as in fast-reid.")
           .one_of({"all", "others"}),
   };
+  std::ranges::move(statistics_keys(kImageNetMean, kImageNetStd), std::back_inserter(keys));
   std::ranges::move(augmentation_keys(), std::back_inserter(keys));
   return keys;
 }
@@ -73,13 +57,12 @@ const data::Split& LabelledImages::split(const std::string& name) const {
 
 graph::Value LabelledImages::images(graph::Graph& graph) const {
   std::map<std::string, graph::Value> inputs;
-  for (data::Field field : data::image_fields(graph.training() ? options_.size : test_size())) {
-    if (field.name == "labels") continue;
-    field.shape.insert(field.shape.begin(), graph.batch());
-    inputs[field.name] = graph.input(field.name, {field.dtype, field.shape});
+  for (const data::Field& field :
+       data::image_fields(graph.training() ? options_.size : test_size())) {
+    if (field.name != "labels") inputs[field.name] = input_for(graph, field);
   }
   return data::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
-                                                   pixel_statistics(*recipe_));
+                              pixel_statistics(*recipe_));
 }
 
 graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {

@@ -5,15 +5,12 @@
 
 #include "lockstep/data/view.hpp"
 
+#include "tasks/input_keys.hpp"
+
 namespace lockstep::tasks::detect {
 namespace {
 
 enum FieldNumber : std::uint8_t { kPixels, kViews, kBoxes, kLabels, kWeights };
-
-graph::Value input_for(graph::Graph& graph, data::Field field) {
-  field.shape.insert(field.shape.begin(), graph.batch());
-  return graph.input(field.name, {field.dtype, field.shape});
-}
 
 template <class T>
 void write_row(std::span<std::byte> field, std::size_t row, const T& value) {

@@ -1,12 +1,12 @@
 #include "tasks/detect/keys.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
 
 #include "tasks/detect/detector.hpp"
+#include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks::detect {
 namespace {
@@ -15,10 +15,8 @@ using config::flag;
 using config::integer;
 using config::kOptional;
 using config::number;
-using config::numbers;
 using config::text;
 
-constexpr std::array kSplits{"train", "val", "test"};
 constexpr double kLargestSide = 8192;
 constexpr double kMostBoxes = 1e5;
 /// COCO's images hold up to 93.
@@ -35,14 +33,8 @@ config::Key backbone_key() {
 }
 
 std::vector<config::Key> data_keys() {
-  std::vector<config::Key> keys;
-  for (const char* split : kSplits) {
-    keys.push_back(
-        text(fmt::format("data.{}_annotations", split), kOptional,
-             "Under --data: a COCO file, a list of VOC images, or a folder of VOC files."));
-    keys.push_back(
-        text(fmt::format("data.{}_images", split), kOptional, "And the folder of its images."));
-  }
+  std::vector<config::Key> keys =
+      annotation_keys("a COCO file, a list of VOC images, or a folder of VOC files");
   keys.push_back(
       text("data.class_list", kOptional, "With those, for VOC: the classes, one a line."));
   return keys;
@@ -58,10 +50,6 @@ std::vector<config::Key> input_keys() {
           .one_of({"nearest", "linear", "area", "cubic", "lanczos"}),
       flag("image.letterbox", "false",
            "Keep an image's proportions, between grey bars, instead of stretching it."),
-      numbers("image.mean", "[0, 0, 0]", "Taken from red, green and blue; white is 1.")
-          .of_length(3)
-          .between(0, 1),
-      numbers("image.std", "[1, 1, 1]", "Then divides them.").of_length(3).between(1e-3, 1),
       integer("augment.max_boxes", kOptional,
               "The most boxes in a training sample; if not set, as many as the data has.")
           .between(1, kMostBoxes),
@@ -101,6 +89,7 @@ std::vector<config::Key> output_keys() {
 std::vector<config::Key> keys() {
   std::vector<config::Key> all = data_keys();
   std::ranges::move(input_keys(), std::back_inserter(all));
+  std::ranges::move(statistics_keys("[0, 0, 0]", "[1, 1, 1]"), std::back_inserter(all));
   std::ranges::move(output_keys(), std::back_inserter(all));
   return all;
 }
@@ -120,18 +109,10 @@ std::vector<FamilyKeys> family_keys() {
 }
 
 void name_files(const config::Recipe& recipe, data::PackOptions& options) {
-  const auto path = [&](const std::string& key) { return recipe.has(key) ? recipe.text(key) : ""; };
-  for (const char* split : kSplits) {
-    const std::string images = fmt::format("data.{}_images", split);
-    const std::string annotations = fmt::format("data.{}_annotations", split);
-    if (recipe.has(annotations)) {
-      options.annotation_files.splits[split] = {path(images), path(annotations)};
-    } else if (recipe.has(images)) {
-      throw BadInput("{}: {} has no use without {}; set both", recipe.origin(images), images,
-                     annotations);
-    }
+  name_annotation_files(recipe, options);
+  if (recipe.has("data.class_list")) {
+    options.annotation_files.class_list = recipe.text("data.class_list");
   }
-  options.annotation_files.class_list = path("data.class_list");
 }
 
 Setup setup_for(const config::Recipe& recipe, const Problem& problem) {
@@ -143,9 +124,7 @@ Setup setup_for(const config::Recipe& recipe, const Problem& problem) {
   if (problem.dataset != nullptr && problem.dataset->has("train")) {
     setup.train = &problem.dataset->split("train");
   }
-  const auto narrow = [](double value) { return static_cast<float>(value); };
-  std::ranges::transform(recipe.numbers("image.mean"), setup.statistics.mean.begin(), narrow);
-  std::ranges::transform(recipe.numbers("image.std"), setup.statistics.deviation.begin(), narrow);
+  setup.statistics = pixel_statistics(recipe);
   return setup;
 }
 

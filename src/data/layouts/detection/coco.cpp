@@ -25,16 +25,6 @@ bool looks_like_coco(const fs::path& file) {
          (has("\"file_name\"") || has("\"categories\"") || has("\"category_id\""));
 }
 
-/// The split that a file or its folder is named after, or "".
-std::string split_named_in(const fs::path& path) {
-  for (const fs::path& part : {path.filename(), path.parent_path().filename()}) {
-    for (const auto& [split, ignored] : split_names()) {
-      if (lower_case(part).find(split) != std::string::npos) return split;
-    }
-  }
-  return {};
-}
-
 /// Beside COCO's own instances_*.json lie its captions, keypoints and others.
 std::vector<fs::path> coco_files(Finder& finder, const fs::path& root) {
   std::vector<fs::path> files = finder.files({}, ".json");
@@ -69,22 +59,7 @@ NamedSplits find_splits(Source& source, Finder& finder) {
   const std::vector<fs::path> files = source.description.empty()
                                           ? coco_files(finder, source.root)
                                           : with_companions(finder, source.description);
-  const bool any_named = std::ranges::any_of(
-      files, [](const fs::path& file) { return !split_named_in(file).empty(); });
-  NamedSplits splits;
-  for (const fs::path& file : files) {
-    const std::string split = any_named ? split_named_in(file) : "train";
-    if (split.empty()) {
-      source.notes.push_back(
-          fmt::format("{} is named after no split, and not used.", file.string()));
-    } else if (!splits.emplace(split, NamedSplit{.annotations = file}).second) {
-      throw BadInput(
-          "{}: {} and {} could both be the split '{}'. Name the training file instead of the "
-          "folder, or set data.{}_annotations in the recipe",
-          source.root.string(), splits[split].annotations.string(), file.string(), split, split);
-    }
-  }
-  return splits;
+  return splits_named_by(source, files);
 }
 
 /// Those named after the split come first, since splits often use the same file names.

@@ -40,8 +40,9 @@ void note_shared_images(Source& source, AnnotatedSplits& splits) {
   for (const AnnotatedImage& image : splits["train"]) train.insert(image.origin);
   for (const char* name : {"val", "test"}) {
     source.mended[fmt::format("Images of {} that are in train too, and will flatter it", name)] =
-        std::ranges::count_if(
-            splits[name], [&](const AnnotatedImage& image) { return train.contains(image.origin); });
+        std::ranges::count_if(splits[name], [&](const AnnotatedImage& image) {
+          return train.contains(image.origin);
+        });
   }
 }
 
@@ -52,6 +53,34 @@ const std::vector<SplitNames>& split_names() {
                                            {"val", {"val", "valid", "validation"}},
                                            {"test", {"test"}}};
   return all;
+}
+
+std::string split_named_in(const fs::path& path) {
+  for (const fs::path& part : {path.filename(), path.parent_path().filename()}) {
+    for (const auto& [split, ignored] : split_names()) {
+      if (lower_case(part).find(split) != std::string::npos) return split;
+    }
+  }
+  return {};
+}
+
+NamedSplits splits_named_by(Source& source, const std::vector<fs::path>& files) {
+  const bool any_named = std::ranges::any_of(
+      files, [](const fs::path& file) { return !split_named_in(file).empty(); });
+  NamedSplits splits;
+  for (const fs::path& file : files) {
+    const std::string split = any_named ? split_named_in(file) : "train";
+    if (split.empty()) {
+      source.notes.push_back(
+          fmt::format("{} is named after no split, and not used.", file.string()));
+    } else if (!splits.emplace(split, NamedSplit{.annotations = file}).second) {
+      throw BadInput(
+          "{}: {} and {} could both be the split '{}'. Name the training file instead of the "
+          "folder, or set data.{}_annotations in the recipe",
+          source.root.string(), splits[split].annotations.string(), file.string(), split, split);
+    }
+  }
+  return splits;
 }
 
 void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {

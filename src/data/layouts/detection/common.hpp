@@ -27,6 +27,11 @@ struct SplitNames {
 /// train, val and test.
 const std::vector<SplitNames>& split_names();
 
+/// The split that a file or its folder is named after, or "".
+std::string split_named_in(const std::filesystem::path& path);
+/// The split of each of these annotations. If none is named after one, it is "train".
+NamedSplits splits_named_by(Source& source, const std::vector<std::filesystem::path>& files);
+
 struct AnnotatedImage {
   std::filesystem::path origin;
   Annotation annotation;
