@@ -35,6 +35,7 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
   const fs::path out = given_out.empty() ? named.file.out / "eval.h5" : given_out;
   do_on_root(world, [&] { refuse_to_overwrite(out); });
   const LoadedModel loaded(named);
+  for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
 
   const Phase phase("evaluating");
   const Stopwatch watch;

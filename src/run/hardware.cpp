@@ -148,7 +148,7 @@ Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
 
   job.log->info("Running on {} in {}: {}, each with {}.", info.model, precision,
                 counted(job.world->size(), "rank"), counted(hardware.threads, "thread"));
-  describe(hardware.lanes, *job.log);
+  if (hardware.lanes.batch() == recipe.integer("batch")) describe(hardware.lanes, *job.log);
   warn_of_binding(job);
   hardware.exact = ranks_are_alike(job, hardware.platform) && hardware.lanes.ordered();
   if (!gradients_are_exact(recipe, *job.log)) hardware.exact = false;
