@@ -100,6 +100,14 @@ void StepTimer::show(const std::vector<RankSplit>& ranks, Index steps) const {
   job_->log->info("Time of a step, as the mean of {}:\n{}", steps,
                   split_table(ranks, kMostRanksShown));
   if (ranks.size() > kMostRanksShown) job_->log->record(split_table(ranks, ranks.size()));
+  // The rank that comes last waits for the exchanges alone, and not for other ranks.
+  const StepSplit last = std::ranges::min(ranks, {}, [](const RankSplit& rank) {
+                           return rank.step.statistics.seconds;
+                         }).step;
+  if (last.statistics.collectives == 0) return;
+  job_->log->info(
+      "Synchronising the statistics of batch norms and losses costs {} a step, or {:.1f}% of it.",
+      duration(last.statistics.seconds), 100 * last.statistics.seconds / last.total());
 }
 
 }  // namespace lockstep::run

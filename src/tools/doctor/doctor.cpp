@@ -155,6 +155,9 @@ void show_prediction(const Prediction& prediction, bool with_data, Log& log) {
   row("compute", step.compute, "on the slowest rank; the quickest takes " + duration(quickest));
   exchange("statistics", step.statistics);
   exchange("gradients", step.gradients);
+  if (step.statistics.collectives == 0) return;
+  log.info("Synchronising the statistics of batch norms and losses costs {:.1f}% of a step.",
+           100 * step.statistics.seconds / step.total());
 }
 
 void show_verdict(const std::vector<std::string>& advice, Log& log) {
