@@ -7,6 +7,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/data/affine.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -137,6 +138,24 @@ Rectangle warp(const io::Image& image, ImageSize whole, const Warp& how, const C
   cv::resize(from, to, to.size(), 0, 0, flag_of(how.filter));
   if (how.flip) cv::flip(to, to, 1);
   return covered;
+}
+
+void warp(const io::Image& image, ImageSize whole, const Affine& map, ImageSize drawn,
+          const Canvas& canvas) {
+  const Rectangle part{{0, drawn.height}, {0, drawn.width}};
+  check_fit(part, canvas);
+  paint_around(canvas, {{0, canvas.size.height}, {0, canvas.size.width}}, part, {});
+  const double wider = static_cast<double>(whole.width) / static_cast<double>(image.width);
+  const double higher = static_cast<double>(whole.height) / static_cast<double>(image.height);
+  // OpenCV counts from the centre of the first pixel.
+  const Point first = map({wider / 2, higher / 2});
+  const cv::Matx23d matrix(map.x[0] * wider, map.x[1] * higher, first.x - 0.5, map.y[0] * wider,
+                           map.y[1] * higher, first.y - 0.5);
+  keep_opencv_on_this_thread();
+  const cv::Mat from = view_of(const_cast<std::uint8_t*>(image.pixels.data()), image.width,
+                               {{0, image.height}, {0, image.width}});
+  cv::Mat to = view_of(canvas.pixels.data(), canvas.size.width, part);
+  cv::warpAffine(from, to, matrix, to.size());
 }
 
 }  // namespace lockstep::data

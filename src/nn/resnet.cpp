@@ -42,7 +42,8 @@ Value instance_and_batch_norm(const Scope& scope, Value x) {
   graph::Graph& graph = scope.graph();
   const Index channels = scope.channels(x);
   const Index half = channels / 2;
-  const Value scale = (scope / "IN").variable("weight", {half}, Role::norm_scale, Init::constant(1));
+  const Value scale =
+      (scope / "IN").variable("weight", {half}, Role::norm_scale, Init::constant(1));
   const Value shift = (scope / "IN").variable("bias", {half}, Role::norm_shift, Init::constant(0));
   const Value first = instance_norm(graph, slice_channels(graph, x, {0, half}), scale, shift);
   const Value second = batch_norm(scope / "BN", slice_channels(graph, x, {half, channels}));
@@ -79,8 +80,8 @@ Value non_local(const Scope& scope, Value x) {
   const Value g = project("g");
   const Value context = global_average_pool(graph, multiply(graph, project("phi"), g));
   const Value response = scale_channels(graph, project("theta"), context);
-  const Value widened =
-      biased_pointwise(scope / "W" / 0, cast(graph, response, graph.type(x).dtype), scope.channels(x));
+  const Value widened = biased_pointwise(
+      scope / "W" / 0, cast(graph, response, graph.type(x).dtype), scope.channels(x));
   // With a scale of 0 the block starts as the identity, and leaves pretrained weights undisturbed.
   const Scope norm = scope / "W" / 1;
   norm.variable("weight", {scope.channels(x)}, Role::norm_scale, Init::constant(0));
@@ -129,7 +130,11 @@ Value ResNet::block(const Scope& scope, Value x, Index stage, Index index) const
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const std::string number = std::to_string(i + 1);
     if (i > 0) y = relu(scope.graph(), y);
-    y = conv(scope / ("conv" + number), y, layers[i]);
+    y = conv_layer(scope / ("conv" + number), y,
+                   {.channels = layers[i].channels,
+                    .kernel = layers[i].kernel,
+                    .stride = layers[i].stride,
+                    .deformable = options_.deformable && stage > 0 && i == 1});
     const Scope norm = scope / ("bn" + number);
     y = i == 0 && options_.ibn && !last_stage ? instance_and_batch_norm(norm, y)
                                               : batch_norm(norm, y);

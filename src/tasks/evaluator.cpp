@@ -61,13 +61,16 @@ void set_step(graph::Plan& plan, Index step) {
   set_inputs(plan, {{"step", std::move(number)}});
 }
 
-std::unique_ptr<graph::Plan> Evaluator::plan(Index batch, const Build& build) const {
+std::unique_ptr<graph::Plan> Evaluator::plan(Index batch, const Build& build,
+                                             graph::Arena* spare) const {
   graph::Graph graph(*model_.variables, {batch, batch}, graph::Phase::evaluation);
   for (const auto& [name, value] : build(graph)) graph.output(name, value);
   fuse(graph);
   // An arena that grew would move under the other plans, and on this rank alone.
-  if (measure(graph, device()).arena_bytes > model_.arena->bytes()) return nullptr;
-  return std::make_unique<graph::Plan>(std::move(graph), *model_.state, *model_.arena, nullptr);
+  const bool fits = measure(graph, device()).arena_bytes <= model_.arena->bytes();
+  graph::Arena* arena = fits ? model_.arena : spare;
+  if (arena == nullptr) return nullptr;
+  return std::make_unique<graph::Plan>(std::move(graph), *model_.state, *arena, nullptr);
 }
 
 Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string& output,

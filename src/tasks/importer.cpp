@@ -10,6 +10,7 @@
 #include "tasks/detect/darknet/importer.hpp"
 #include "tasks/detect/paddle/importer.hpp"
 #include "tasks/reid/importer.hpp"
+#include "tasks/text/pytorchocr/importer.hpp"
 
 namespace lockstep::tasks {
 
@@ -21,6 +22,7 @@ const std::vector<Importer>& importers() {
       darknet::importer(),
       detect::paddle::importer(),
       reid::importer(),
+      text::pytorchocr_importer(),
   };
   return all;
 }

@@ -14,7 +14,7 @@ namespace lockstep::tasks {
 namespace {
 
 const std::vector<TaskKind>& kinds() {
-  static const std::vector<TaskKind> all{classify_task(), reid_task(), detect_task()};
+  static const std::vector<TaskKind> all{classify_task(), reid_task(), detect_task(), text_task()};
   return all;
 }
 

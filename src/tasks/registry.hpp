@@ -30,5 +30,6 @@ std::unique_ptr<Task> make_as(const config::Recipe& recipe, const Problem& probl
 TaskKind classify_task();
 TaskKind reid_task();
 TaskKind detect_task();
+TaskKind text_task();
 
 }  // namespace lockstep::tasks

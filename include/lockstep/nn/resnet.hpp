@@ -22,6 +22,8 @@ struct ResNetOptions {
   /// The stem's channels and each stage's blocks, unless they are the named network's.
   Index width = 0;
   std::vector<Index> blocks;
+  /// After the first stage, each block's "conv2" is DCNv2.
+  bool deformable = false;
 };
 
 std::vector<std::string> resnet_names();

@@ -65,8 +65,10 @@ class Evaluator {
 
   using Build = std::function<std::vector<graph::Output>(graph::Graph&)>;
   /// This rank's own plan of the model for another input, with a lane for each of `batch` samples.
-  /// Null if it needs more memory than was planned for training and `build_predictions`.
-  std::unique_ptr<graph::Plan> plan(Index batch, const Build& build) const;
+  /// If it needs more memory than was planned for training and `build_predictions`, it runs in
+  /// `spare`, or is null without one.
+  std::unique_ptr<graph::Plan> plan(Index batch, const Build& build,
+                                    graph::Arena* spare = nullptr) const;
 
   /// Turns one sample's row of the model's output into what is kept of it.
   using Digest = std::function<void(Index sample, std::span<const float>, std::span<float> kept)>;

@@ -40,6 +40,18 @@ bool has_yolo_description(const std::filesystem::path& folder);
 bool has_yolo_labels(const std::filesystem::path& folder);
 void list_yolo(Source& source);
 
+/// Lists the source if its description, or the files that are named for it, are of text.
+bool list_named_text(Source& source);
+
+bool is_paddleocr(const std::filesystem::path& folder);
+void list_paddleocr(Source& source);
+
+bool is_pytorchocr(const std::filesystem::path& folder);
+void list_pytorchocr(Source& source);
+
+bool is_icdar(const std::filesystem::path& folder);
+void list_icdar(Source& source);
+
 bool has_split_class_folders(const std::filesystem::path& folder);
 void list_split_class_folders(Source& source);
 

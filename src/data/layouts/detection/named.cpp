@@ -67,6 +67,7 @@ bool list_named_detection(Source& source, const AnnotationFiles& named) {
   std::error_code ignored;
   source.format = fs::is_regular_file(source.root, ignored) ? take_description(source)
                                                             : take_named_files(source, named);
+  if (list_named_text(source)) return true;
   if (source.format == "coco") list_coco(source);
   if (source.format == "voc") list_voc(source);
   if (source.format == "yolo") list_yolo(source);

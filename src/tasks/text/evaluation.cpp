@@ -1,0 +1,154 @@
+// Each image runs at its own size and in a lane of its own, so its map depends on nothing else.
+// Batches are dealt to the ranks in turn, which gives each its share of the large images.
+
+#include "tasks/text/evaluation.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <sstream>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/comm/gather.hpp"
+#include "lockstep/data/loader.hpp"
+#include "lockstep/graph/image_ops.hpp"
+
+#include "tasks/text/inputs.hpp"
+#include "tasks/text/metric.hpp"
+
+namespace lockstep::tasks::text {
+namespace {
+
+constexpr const char* kMap = "probability";
+
+/// The plans for one size. Sizes come in order, so no other plan will be wanted again.
+class PlanCache {
+ public:
+  PlanCache(const Evaluator& evaluator, const Options& options)
+      : evaluator_(&evaluator), options_(&options), spare_(evaluator.device()) {}
+
+  /// For `images` at once or, if they do not fit the arena, for one.
+  graph::Plan& plan_for(ImageSize size, Index images) {
+    if (size.height != size_.height || size.width != size_.width) by_batch_.clear();
+    size_ = size;
+    const auto build = [&](graph::Graph& graph) { return build_map(graph, size, *options_); };
+    const auto [entry, is_new] = by_batch_.try_emplace(images);
+    // An odd shape may want a larger workspace than the square that was planned for.
+    if (is_new) entry->second = evaluator_->plan(images, build, images == 1 ? &spare_ : nullptr);
+    return entry->second ? *entry->second : plan_for(size, 1);
+  }
+
+ private:
+  const Evaluator* evaluator_;
+  const Options* options_;
+  graph::Arena spare_;
+  ImageSize size_;
+  std::map<Index, std::unique_ptr<graph::Plan>> by_batch_;
+};
+
+/// The loader's next `count` images, as one input.
+NamedTensors next_images(data::Loader& loader, Index count) {
+  NamedTensors batch = loader.next();
+  for (Index i = 1; i < count; ++i) {
+    for (const auto& [name, row] : loader.next()) {
+      Tensor& rows = batch.at(name);
+      rows.bytes.insert(rows.bytes.end(), row.bytes.begin(), row.bytes.end());
+      ++rows.shape[0];
+    }
+  }
+  return batch;
+}
+
+/// On one line.
+std::string to_json(const data::Annotation& image, const std::vector<Detection>& detections) {
+  std::vector<std::string> items;
+  for (const auto& [polygon, score] : detections) {
+    std::vector<std::string> points;
+    for (const auto& [x, y] : polygon) points.push_back(fmt::format("[{:.0f}, {:.0f}]", x, y));
+    items.push_back(fmt::format(R"({{"points": [{}], "score": {}}})", fmt::join(points, ", "),
+                                static_cast<float>(score)));
+  }
+  return fmt::format(R"({{"image": {}, "detections": [{}]}})", image.id, fmt::join(items, ", "));
+}
+
+/// One rank's part of an evaluation.
+class Scorer {
+ public:
+  Scorer(const data::Split& split, const Options& options) : split_(&split), options_(&options) {}
+
+  void add(Index sample, std::span<const float> map, ImageSize size) {
+    const data::Annotation image = split_->annotation(sample);
+    if (!std::ranges::all_of(map, [](float p) { return std::isfinite(p); })) {
+      throw Failure("evaluation: the model's probabilities for {} are not finite", image.file);
+    }
+    const auto found = find_text(map, size, {image.height, image.width}, options_->detection);
+    tally_ += match(regions_of(image), found);
+    lines_ += fmt::format("{} {}\n", sample, to_json(image, found));
+  }
+
+  /// These two are collective.
+  Metrics metrics(comm::World& world) const {
+    Tally total;
+    for (const Tally& part : comm::gather_values(world, tally_)) total += part;
+    return total.metrics();
+  }
+
+  std::string detections(comm::World& world) const {
+    std::vector<std::string> by_sample(split_->size());
+    for (const std::string& part : world.all_gather(lines_)) {
+      std::istringstream lines(part);
+      for (Index sample = 0; lines >> sample;) std::getline(lines, by_sample.at(sample));
+    }
+    return fmt::format("[\n{}\n]\n", fmt::join(by_sample, ",\n"));
+  }
+
+ private:
+  const data::Split* split_;
+  const Options* options_;
+  Tally tally_;
+  std::string lines_;
+};
+
+}  // namespace
+
+std::vector<graph::Output> build_map(graph::Graph& graph, ImageSize size, const Options& options) {
+  const Logits logits = dbnet(graph, image_input(graph, size, options), options.network);
+  const graph::Value wide = cast(graph, logits.probability, DType::f32);
+  return {{kMap, activate(graph, wide, graph::Activation::sigmoid)}};
+}
+
+Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
+  comm::World& world = evaluator.world();
+  const std::vector<Batch> all = form_batches(image_sizes(split), options.sizes);
+  std::vector<const Batch*> mine;
+  std::vector<Index> order;
+  for (Index i = world.rank(); i < std::ssize(all); i += world.size()) {
+    mine.push_back(&all[i]);
+    order.insert(order.end(), all[i].samples.begin(), all[i].samples.end());
+  }
+
+  const auto feed = evaluation_feed(split, order, options);
+  data::Loader loader(*feed, {0, 1}, {0, std::ssize(order)}, evaluator.threads());
+  PlanCache plans(evaluator, options);
+  Scorer scorer(split, options);
+  for (const Batch* batch : mine) {
+    const auto& [size, samples] = *batch;
+    const Index pixels = size.height * size.width;
+    graph::Plan& plan = plans.plan_for(size, std::ssize(samples));
+    const Index together = plan.shape_of(kMap)[0];
+    for (Index first = 0; first < std::ssize(samples); first += together) {
+      world.poll();
+      set_inputs(plan, next_images(loader, together));
+      plan.run();
+      const Tensor maps = plan.get(kMap);
+      for (Index i = 0; i < together; ++i) {
+        scorer.add(samples[first + i], maps.as<float>().subspan(i * pixels, pixels), size);
+      }
+    }
+  }
+  evaluator.details().files["detections.json"] = scorer.detections(world);
+  return scorer.metrics(world);
+}
+
+}  // namespace lockstep::tasks::text

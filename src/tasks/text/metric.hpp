@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/tasks/task.hpp"
+
+#include "tasks/text/detection.hpp"
+
+namespace lockstep::tasks::text {
+
+/// Of the ICDAR 2015 protocol. Only valid polygons that are cared for count.
+struct Tally {
+  Index matches = 0;
+  Index truths = 0;
+  Index detections = 0;
+
+  Tally& operator+=(const Tally& other);
+  friend bool operator==(const Tally&, const Tally&) = default;
+
+  /// "precision", "recall" and "hmean".
+  Metrics metrics() const;
+};
+
+/// For one image.
+Tally match(const std::vector<Region>& truths, const std::vector<Detection>& detections);
+
+}  // namespace lockstep::tasks::text

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+#include "lockstep/data/prepare_images.hpp"
+
+#include "tasks/text/augmentation.hpp"
+#include "tasks/text/detection.hpp"
+#include "tasks/text/network.hpp"
+#include "tasks/text/ops/loss.hpp"
+#include "tasks/text/sizes.hpp"
+#include "tasks/text/targets.hpp"
+
+namespace lockstep::tasks::text {
+
+/// What a recipe says.
+struct Options {
+  std::uint64_t seed = 0;
+  Index batch = 0;
+  data::PixelStatistics statistics;
+  /// Whether the model sees blue first.
+  bool bgr = false;
+  AugmentOptions augment;
+  TargetOptions targets;
+  NetworkOptions network;
+  LossOptions loss;
+  SizeRule sizes;
+  DetectionOptions detection;
+  std::string split;
+};
+
+std::vector<config::Key> keys();
+/// Throws BadInput for values that do not fit together.
+Options read_options(const config::Recipe& recipe);
+
+}  // namespace lockstep::tasks::text
