@@ -40,14 +40,10 @@ def outputs(model, images):
         return model(torch.stack([normalised(image) for image in images]).float())
 
 
-def test_ranking_metrics(tmp_path):
-    source = write_market(tmp_path / "market")
-    recipe = {"task": "reid", "image.size": [48, 24]}
-    model, ours = trained(tmp_path, source, Reid("resnet18", 6), recipe)
-
+def ranking_metrics(model, source, size):
     def embed(split):
         files = sorted((source / split).iterdir())
-        features = outputs(model, [Image.open(f).resize((24, 48), Image.BICUBIC) for f in files])
+        features = outputs(model, [Image.open(f).resize(size[::-1], Image.BICUBIC) for f in files])
         people, cameras = np.array([(int(f.name[:4]), int(f.name[6])) for f in files]).T
         return F.normalize(features.double()).numpy(), people, cameras
 
@@ -61,7 +57,14 @@ def test_ranking_metrics(tmp_path):
             rows.append(
                 (matches[scores.argmax()], average_precision_score(matches, scores), penalty)
             )
-    theirs = dict(zip(("rank1", "mAP", "mINP"), np.mean(rows, 0), strict=True))
+    return dict(zip(("rank1", "mAP", "mINP"), np.mean(rows, 0), strict=True))
+
+
+def test_ranking_metrics(tmp_path):
+    source = write_market(tmp_path / "market")
+    recipe = {"task": "reid", "image.size": [48, 24]}
+    model, ours = trained(tmp_path, source, Reid("resnet18", 6), recipe)
+    theirs = ranking_metrics(model, source, (48, 24))
     assert all(0.02 < figure < 0.98 for figure in theirs.values()), "too easy or too hard to tell"
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=1e-4)
 
