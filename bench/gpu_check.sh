@@ -3,8 +3,10 @@
 # time of a step beside PyTorch's. One GPU is enough; ranks then share it.
 #
 #   bench/gpu_check.sh [OPTION]... [tests] [promise] [bench]     default: all three
+#   bench/gpu_check.sh --market DIR --weights FILE accuracy      whole runs, which take hours
 #
 #   --market DIR    train on this Market-1501 folder. Default: a small generated one
+#   --weights FILE  ResNet-50's ImageNet weights as safetensors, for both sides of a comparison
 #   --ranks LIST    compare these rank counts with one rank. Default: "2 3 4 8"
 #   --modes LIST    PyTorch's modes, as in pytorch_peer.py. Default: graph
 #   --out DIR       keep runs and logs in this new folder. Default: one under outputs/
@@ -16,9 +18,14 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# A name, a recipe, the model in pytorch_peer.py, and the data to check the promise on (or -).
+# A name, a recipe, the model in pytorch_peer.py (or -), the data to check the promise on (or -),
+# and any settings.
 models=(
   "bot-r50  inputs/reid/bot-r50.yaml      bot-r50  market"
+  "agw-r50  inputs/reid/agw-r50.yaml      -        market"
+  "sbs-r50  inputs/reid/sbs-r50.yaml      -        market freeze.steps=3 loss.memory.weight=0.1"
+  "mgn-ibn  inputs/reid/mgn-r50-ibn.yaml  -        market freeze.steps=3"
+  "mgn-r50  inputs/reid/mgn-r50-ibn.yaml  mgn-r50  -      model.ibn=false model.pool=average model.classifier=linear"
   "resnet50 inputs/classify/resnet50.yaml resnet50 -"
 )
 test_programs=(device_test graph_test nn_test tasks_test)
@@ -35,12 +42,13 @@ refuse() {
   exit 2
 }
 
-device=cuda market="" rank_counts="2 3 4 8" modes="" out="" stages=()
+device=cuda market="" weights="" rank_counts="2 3 4 8" modes="" out="" stages=()
 while (($#)); do
   case $1 in
-    tests | promise | bench) stages+=("$1") && shift && continue ;;
+    tests | promise | bench | accuracy) stages+=("$1") && shift && continue ;;
     -h | --help) usage && exit ;;
     --market) market=${2:-} ;;
+    --weights) weights=${2:-} ;;
     --ranks) rank_counts=${2:-} ;;
     --modes) modes=${2:-} ;;
     --out) out=${2:-} ;;
@@ -54,6 +62,9 @@ done
 [[ $device == cuda || $device == cpu ]] || refuse "--device is '$device', but must be cuda or cpu"
 [[ $rank_counts =~ ^[1-8]([\ ,][1-8])*$ ]] || refuse "--ranks takes counts from 1 to 8, as in '2 4'"
 [[ -z $market || -d $market ]] || refuse "--market: $market is not a folder"
+if [[ " ${stages[*]} " == *" accuracy "* ]]; then
+  [[ -n $market && -f $weights ]] || refuse "accuracy needs --market DIR and --weights FILE"
+fi
 
 python=${PYTHON:-python3}
 common=(--device "$device" --set model.weights=none)
@@ -61,7 +72,7 @@ bench_options=() peer_options=(--modes "${modes:-graph}")
 if [[ $device == cuda ]]; then
   export LOCKSTEP_REQUIRE_CUDA=1
 else
-  common+=(--set model.backbone=resnet18 --set "image.size=[32,32]" --set batch=16 --threads 1)
+  common+=(--set model.backbone=resnet18 --set "image.size=[32,32]" --set batch=32 --threads 1)
   steps=4 stop_step=2
   bench_options=(--steps 2 --warmup 1)
   peer_options=(--modes "${modes:-tuned}" --batch 2)
@@ -124,10 +135,18 @@ stage_tests() {
   done
 }
 
+# read_model LINE: sets name, recipe, peer, data and settings from a line of `models`.
+read_model() {
+  local words word
+  read -ra words <<<"$1"
+  name=${words[0]} recipe=${words[1]} peer=${words[2]} data=${words[3]} settings=()
+  for word in "${words[@]:4}"; do settings+=(--set "$word"); done
+}
+
 # train RUN RANKS [OPTION]..., for the model that stage_promise has come to.
 train() {
   on_ranks "$2" "$lockstep" train "$root/$recipe" --data "$out/$data" --out "$out/$name-$1" \
-    "${common[@]}" --set "steps=$steps" "${@:3}"
+    "${common[@]}" "${settings[@]}" --set "steps=$steps" "${@:3}"
 }
 
 same_on() {
@@ -148,9 +167,9 @@ pack_market() {
 }
 
 stage_promise() {
-  local model name recipe data ranks before
+  local model ranks before
   for model in "${models[@]}"; do
-    read -r name recipe _ data <<<"$model"
+    read_model "$model"
     [[ $data != - ]] || continue
     before=$failures
     [[ -d $out/$data ]] || check "pack $data" "pack_$data"
@@ -176,17 +195,17 @@ rows() {
 }
 
 stage_bench() {
-  local model name recipe peer table="" with_peer=true
+  local model table="" with_peer=true
   if ! "$python" -c 'import torch, torchvision' 2>/dev/null; then
     with_peer=false
     echo "skipped       PyTorch: $python cannot import torch and torchvision"
   fi
   for model in "${models[@]}"; do
-    read -r name recipe peer _ <<<"$model"
+    read_model "$model"
     check "$name: benchmark" record "$out/$name.json" \
-      "$lockstep" bench "$root/$recipe" "${common[@]}" "${bench_options[@]}" --json
+      "$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" "${bench_options[@]}" --json
     table+=$(rows "$name" Lockstep "$out/$name.json")$'\n'
-    $with_peer || continue
+    [[ $with_peer == true && $peer != - ]] || continue
     check "$name: PyTorch" record "$out/$name-peer.json" \
       "$python" "$root/bench/pytorch_peer.py" "$peer" --device "$device" "${peer_options[@]}"
     table+=$(rows "$name" PyTorch "$out/$name-peer.json")$'\n'
@@ -195,6 +214,58 @@ stage_bench() {
   printf '| Model | Batch | Program | ms a step |\n|---|---|---|---|\n%s' "$table" |
     grep . | tee "$out/table.md"
   echo
+}
+
+# figure NAME FILE: the number that a JSON file gives that name.
+figure() {
+  grep -oP "\"$1\": \K[-+.e0-9]+" "$2"
+}
+
+# whole_run RUN RECIPE [OPTION]...: trains without a time limit, and keeps the figures in RUN.json.
+whole_run() {
+  "$lockstep" train "$root/inputs/reid/$2.yaml" --data "$out/market" --out "$out/$1" \
+    --device "$device" "${@:3}" && "$lockstep" status "$out/$1" --json >"$out/$1.json"
+}
+
+# Lockstep's bot-r50 with reid_peer.py's settings, then that script.
+beside_peer() {
+  local length=24240 height=256 width=128 ours theirs
+  [[ $device == cuda ]] || length=$steps height=32 width=16
+  whole_run as-peer bot-r50 --set "model.weights=$weights" --set "steps=$length" \
+    --set "image.size=[$height,$width]" --set sampler.kind=random --set model.classifier_std=0.001 \
+    --set loss.smoothing_over=all --set schedule.kind=cosine --set "schedule.milestones=[]" \
+    --set schedule.warmup_fraction=0.1 --set schedule.warmup_factor=0 || return
+  "$python" "$root/bench/reid_peer.py" "$market" --backbone resnet50 --weights "$weights" \
+    --size "$height" "$width" --steps "$length" --lr 3.5e-4 --erase 0.5 >"$out/peer.json" || return
+  ours=$(figure mAP "$out/as-peer.json") && theirs=$(figure mAP "$out/peer.json") || return
+  echo "mAP $ours, and PyTorch's $theirs"
+  awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(a - b <= 0.01 && b - a <= 0.01) }'
+}
+
+# accuracy_row RUN WEIGHTS PUBLISHED
+accuracy_row() {
+  [[ -s $out/$1.json ]] || return 0
+  printf '| %s | %s | %.4f | %.4f | %s |\n' "$1" "$2" "$(figure rank1 "$out/$1.json")" \
+    "$(figure mAP "$out/$1.json")" "$3"
+}
+
+stage_accuracy() {
+  local published source options=()
+  [[ $device == cuda ]] || options=("${common[@]:2}" --set "steps=$steps")
+  [[ -d $out/market ]] || check "pack market" pack_market
+  check "bot-r50: within 0.01 mAP of PyTorch" beside_peer
+  {
+    printf "| Run | Weights | Rank-1 | mAP | fast-reid's mAP |\n|---|---|---|---|---|\n"
+    accuracy_row as-peer "$weights" -
+    accuracy_row peer "$weights" -
+  } >"$out/accuracy.md"
+  for published in bot-r50=0.861 sbs-r50=0.882 mgn-r50-ibn=0.898; do
+    name=${published%=*}
+    check "$name: the whole recipe" whole_run "$name" "$name" "${options[@]}"
+    source=$(sed -n 's/^ *weights: //p' "$out/$name/recipe.yaml" 2>/dev/null || true)
+    accuracy_row "$name" "$source" "${published#*=}" >>"$out/accuracy.md"
+  done
+  echo && cat "$out/accuracy.md" && echo
 }
 
 if [[ $device == cuda ]]; then

@@ -86,8 +86,9 @@ class Network:
 
     def baseline(self, x):
         x = self.stem("backbone.conv1", "backbone.bn1", x)
+        counts = (0, 2, 9 if self.get("model.backbone") == "resnet101" else 3, 0)
         for stage, blocks in enumerate(self.get("model.blocks")):
-            followed = list(range(blocks))[::-1][: (0, 2, 3, 0)[stage]][::-1]
+            followed = list(range(blocks))[::-1][: counts[stage]][::-1]
             for i in range(blocks):
                 name = f"backbone.layer{stage + 1}.{i}"
                 x = self.block(name, x, stage, i, self.get("model.last_stride", 1))
