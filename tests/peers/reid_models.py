@@ -82,7 +82,8 @@ class Network:
         return x.flatten(1), metric.flatten(1), self[f"{name}.weight"]
 
     def pooling_head(self, name, x):
-        return self.head(name, self.pool(f"{name}.pool_layer", x), bool(self.get("model.embedding")))
+        pooled = self.pool(f"{name}.pool_layer", x)
+        return self.head(name, pooled, bool(self.get("model.embedding")))
 
     def baseline(self, x):
         x = self.stem("backbone.conv1", "backbone.bn1", x)

@@ -71,7 +71,8 @@ Value adaptive_smoothing(Graph& g) {
 Model gem(Index channels, double power = 3) {
   return [=](Graph& g) {
     const Value p = g.variable({"p", {1}, graph::Role::weight, graph::Init::constant(power)});
-    return scale(g, loss_of(g, reid::gem_pool(g, trainable_samples(g, "x", {3, 2, channels}), p)), 4);
+    return scale(g, loss_of(g, reid::gem_pool(g, trainable_samples(g, "x", {3, 2, channels}), p)),
+                 4);
   };
 }
 
@@ -87,7 +88,8 @@ Model memory(Index size, Index start = 0) {
   return [=](Graph& g) {
     const auto [cosines, relations] = reid::remember(g, reid::unit_rows(g, features_of(g, 8)),
                                                      labels_of(g), {"memory", size, start});
-    return mean(g, reid::pair_losses(g, cosines, relations, {reid::PairLoss::Kind::cosface, 0.25F, 4}));
+    return mean(
+        g, reid::pair_losses(g, cosines, relations, {reid::PairLoss::Kind::cosface, 0.25F, 4}));
   };
 }
 

@@ -17,9 +17,9 @@ using ::testing::HasSubstr;
 using testing::throws_with;
 using Settings = std::vector<std::string>;
 
-const Settings kMgn{"model.architecture=mgn", "model.embedding=8", "model.pool=gem_trained"};
-const Settings kMgn2020{"model.architecture=mgn_2020", "model.embedding=8",
-                        "model.pool=gem_trained"};
+Settings mgn(const std::string& form = "mgn") {
+  return {"model.architecture=" + form, "model.embedding=8", "model.pool=gem_trained"};
+}
 
 config::Recipe thin_recipe(const Settings& settings) {
   std::vector<config::Key> keys = config::shared_keys();
@@ -100,7 +100,7 @@ TEST(ReidWeights, MatricesAndPointwiseConvolutionsStandForEachOther) {
 }
 
 TEST(ReidWeights, MgnOf2020HasOnePowerUnderEightNames) {
-  const Thin model(kMgn2020);
+  const Thin model(mgn("mgn_2020"));
   const NamedTensors expected = model.trained();
   NamedTensors file = replacing(replacing(expected, "bottleneck.0", "bnneck"), "_head.weight",
                                 "_head.classifier.weight");
@@ -109,15 +109,16 @@ TEST(ReidWeights, MgnOf2020HasOnePowerUnderEightNames) {
   }
   model.load(file);
   EXPECT_EQ(model.tensors(), expected);
-  EXPECT_THAT([&] { Thin(kMgn).load(file); }, throws_with<BadInput>("model.architecture=mgn_2020"));
+  EXPECT_THAT([&] { Thin(mgn()).load(file); },
+              throws_with<BadInput>("model.architecture=mgn_2020"));
   file["b33_pool.0.p"].as<float>()[0] += 1;
   EXPECT_THAT([&] { model.load(file); }, throws_with<BadInput>("b33_pool.0.p"));
 }
 
 TEST(ReidWeights, OnlyAClassifierForAnotherClassCountIsReset) {
-  const Thin model(kMgn);
+  const Thin model(mgn());
   const NamedTensors before = model.tensors();
-  const NamedTensors file = Thin(kMgn, 9).trained();
+  const NamedTensors file = Thin(mgn(), 9).trained();
   EXPECT_THAT(model.load(file), HasSubstr("reset: it was for 9 identities, and there are 5"));
   for (const auto& [name, tensor] : model.tensors()) {
     EXPECT_EQ(tensor, (name.ends_with("_head.weight") ? before : file).at(name)) << name;
@@ -150,7 +151,7 @@ TEST(ReidWeights, OfAnotherNetworkNameTheSettingThatFits) {
 }
 
 TEST(ReidWeights, MgnBranchesStartEqualWithOrWithoutAnImageNetFile) {
-  Settings settings = kMgn;
+  Settings settings = mgn();
   settings.emplace_back("model.ibn=true");
   const Thin model(settings);
   const auto expect_equal_branches = [](const NamedTensors& tensors) {

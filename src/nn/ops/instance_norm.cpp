@@ -171,10 +171,10 @@ struct InstanceNormGradient final : graph::Op {
                                on.write<float>(dshifts)});
     });
     lower.launch(std::string(name()), dy.dtype, [=]<class T>(T, Binder& on) {
-      device::map(on.queue(), dy.rows(), dy.columns(),
-                  InputGradient<T>{input.bind<T>(on), on.read<T>(dy), on.read<float>(scales),
-                                   on.read<float>(dscales), on.read<float>(dshifts),
-                                   on.write<T>(dx)});
+      device::map(
+          on.queue(), dy.rows(), dy.columns(),
+          InputGradient<T>{input.bind<T>(on), on.read<T>(dy), on.read<float>(scales),
+                           on.read<float>(dscales), on.read<float>(dshifts), on.write<T>(dx)});
     });
     add_within_lanes(lower, dscales, lower[node.outputs[1]]);
     add_within_lanes(lower, dshifts, lower[node.outputs[2]]);

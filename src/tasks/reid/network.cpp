@@ -15,7 +15,7 @@ using graph::Role;
 using graph::Value;
 
 /// Branch i cuts its map into i + 1 stripes.
-const std::array<std::string, 3> kBranches{"b1", "b2", "b3"};
+constexpr std::array kBranches{"b1", "b2", "b3"};
 
 nn::ResNetOptions backbone_options(const config::Recipe& recipe) {
   nn::ResNetOptions options{.name = recipe.text("model.backbone"),
@@ -83,8 +83,8 @@ Embeddings Network::build_mgn(const nn::Scope& model, Value images) const {
   finer.last_stride = 1;
   Embeddings result;
   std::vector<Embeddings::Head> stripe_heads;
-  for (Index stripes = 1; const std::string& branch : kBranches) {
-    graph.variables().start_alike(branch + ".", kBranches[0] + ".");
+  for (Index stripes = 1; const std::string branch : kBranches) {
+    graph.variables().start_alike(branch + ".", "b1.");
     const Value map = run(stripes == 1 ? backbone_ : nn::ResNet(finer), branch, trunk);
     result.heads.push_back(mgn_head(model, branch, map));
     result.compared.push_back({branch, result.heads.back().metric});
@@ -94,7 +94,8 @@ Embeddings Network::build_mgn(const nn::Scope& model, Value images) const {
       stripe_heads.push_back(mgn_head(model, branch + std::to_string(i + 1), rows));
       metrics.push_back(stripe_heads.back().metric);
     }
-    if (stripes++ > 1) result.compared.push_back({branch + "_stripes", concatenate(graph, metrics)});
+    if (stripes++ > 1)
+      result.compared.push_back({branch + "_stripes", concatenate(graph, metrics)});
   }
   result.heads.insert(result.heads.end(), stripe_heads.begin(), stripe_heads.end());
   return result;
@@ -167,7 +168,7 @@ std::vector<std::string> Network::places_of(const std::string& name) const {
       const std::string block = fmt::format("layer{}.{}.", stage + 1, i);
       if (!name.starts_with(block)) continue;
       if (in_trunk(stage, i)) return {moved(block, mgn_block("", stage, i))};
-      for (const std::string& branch : kBranches) {
+      for (const std::string branch : kBranches) {
         places.push_back(moved(block, mgn_block(branch, stage, i)));
       }
     }
@@ -177,7 +178,8 @@ std::vector<std::string> Network::places_of(const std::string& name) const {
 
 std::vector<std::string> Network::notes() const {
   if (!options_.non_local) return {};
-  if (architecture_ != "baseline") return {"model.non_local has no effect: MGN has no such blocks."};
+  if (architecture_ != "baseline")
+    return {"model.non_local has no effect: MGN has no such blocks."};
   if (backbone_.non_local_blocks(1) > 0) return {};
   return {fmt::format("model.non_local has no effect: {} has no such blocks.", options_.name)};
 }

@@ -23,6 +23,7 @@ class Objective {
 
   std::vector<graph::Output> terms(const Embeddings& embeddings) {
     std::vector<Value> logits;
+    logits.reserve(embeddings.heads.size());
     for (const Embeddings::Head& head : embeddings.heads) logits.push_back(classify(head));
     add_term("cross_entropy", logits, [&](Value x) { return cross_entropy(x); });
     add_term("focal", logits, [&](Value x) { return focal(x); });
@@ -30,6 +31,7 @@ class Objective {
     // On the global batch: the hardest pair is often on another rank.
     const Value pairs = pair_relations(graph_, gather(graph_, labels_));
     std::vector<Value> gathered;
+    gathered.reserve(embeddings.compared.size());
     for (const auto& [name, features] : embeddings.compared) {
       gathered.push_back(gather(graph_, features));
     }
@@ -110,8 +112,9 @@ class Objective {
     const MemoryOptions options{"memory." + features.name, recipe_.integer("loss.memory.size"),
                                 recipe_.integer("loss.memory.start")};
     if (options.size < graph_.batch()) {
-      throw BadInput("{}: a memory of {} features cannot hold a batch of {}; raise loss.memory.size",
-                     recipe_.origin("loss.memory.size"), options.size, graph_.batch());
+      throw BadInput(
+          "{}: a memory of {} features cannot hold a batch of {}; raise loss.memory.size",
+          recipe_.origin("loss.memory.size"), options.size, graph_.batch());
     }
     PairLoss loss{.kind = pair_loss_named(recipe_.text("loss.memory.kind")),
                   .gamma = setting("loss.memory.gamma")};

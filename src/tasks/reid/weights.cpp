@@ -43,7 +43,8 @@ struct Part {
 constexpr Part kInstanceNorm{".IN.", "IBN layers", "model.ibn=true", "model.ibn=false"};
 constexpr Part kExcite{".se.", "squeeze-excite gates", "model.squeeze_excite=true",
                        "model.squeeze_excite=false"};
-constexpr Part kNonLocal{"NL_", "non-local blocks", "model.non_local=true", "model.non_local=false"};
+constexpr Part kNonLocal{"NL_", "non-local blocks", "model.non_local=true",
+                         "model.non_local=false"};
 constexpr std::array kParts{
     Part{"b1_pool.1.", "the heads of 2020's MGN", "model.architecture=mgn_2020",
          "model.architecture to mgn or baseline"},
@@ -95,7 +96,8 @@ class Adoption {
   }
 
   void take_whole_model() {
-    if (std::erase_if(tensors_, [](const auto& entry) { return holds(entry.first, "memory."); }) > 0) {
+    if (std::erase_if(tensors_, [](const auto& entry) { return holds(entry.first, "memory."); }) >
+        0) {
       notes_.emplace_back("The file's memory of features is not taken over.");
     }
     for (const Part& part : kParts) {
@@ -115,10 +117,11 @@ class Adoption {
     const std::string rest = name.substr(head.size());
     if (head.ends_with("_pool.") && rest == "0.p") return same_as(name, "b1_pool.0.p");
     if (head.empty()) return name;
-    if (rest == "classifier.weight") return tensors_.contains(head + "weight") ? "" : head + "weight";
+    if (rest == "classifier.weight")
+      return tensors_.contains(head + "weight") ? "" : head + "weight";
     if (!rest.starts_with("bnneck.")) return name;
-    const std::string neck = fmt::format("{}bottleneck.{}{}", head, network_->neck_index(),
-                                         rest.substr(rest.find('.')));
+    const std::string neck =
+        fmt::format("{}bottleneck.{}{}", head, network_->neck_index(), rest.substr(rest.find('.')));
     // Behind a reduction, a second norm may be a layer of its own and not an older copy.
     if (network_->neck_index() > 0) return same_as(name, neck);
     return tensors_.contains(neck) ? "" : neck;
@@ -127,7 +130,8 @@ class Adoption {
   /// A clash of different values is left for `renamed` to refuse.
   std::string same_as(const std::string& name, const std::string& wanted) const {
     const auto other = tensors_.find(wanted);
-    const bool copy = name != wanted && other != tensors_.end() && other->second == tensors_.at(name);
+    const bool copy =
+        name != wanted && other != tensors_.end() && other->second == tensors_.at(name);
     return copy ? "" : wanted;
   }
 
@@ -138,8 +142,9 @@ class Adoption {
       const Shape& theirs = given->second.shape;
       if (theirs.size() != 2 || theirs[1] != shape[1] || theirs[0] == shape[0]) continue;
       if (fresh_.empty()) {
-        notes_.push_back(fmt::format(
-            "The classifier is reset: it was for {} identities, and there are {}.", theirs[0], shape[0]));
+        notes_.push_back(
+            fmt::format("The classifier is reset: it was for {} identities, and there are {}.",
+                        theirs[0], shape[0]));
       }
       fresh_.insert(name);
     }
@@ -182,9 +187,9 @@ class Adoption {
         continue;
       }
       const Index half = tensor.shape[0] / 2;
-      tensors_[norm + "BN." + field] = channels_of(tensor, {half, tensor.shape[0]});
+      tensors_[fmt::format("{}BN.{}", norm, field)] = channels_of(tensor, {half, tensor.shape[0]});
       if (field.starts_with("running_")) continue;
-      tensors_[norm + "IN." + field] = channels_of(tensor, {0, half});
+      tensors_[fmt::format("{}IN.{}", norm, field)] = channels_of(tensor, {0, half});
     }
     notes_.emplace_back(
         "These are a plain ResNet's weights, not IBN-Net's: each instance norm starts with the "

@@ -73,7 +73,8 @@ graph::Value focal_losses(graph::Graph& graph, graph::Value logits, graph::Value
 graph::Value adaptive_cross_entropy(graph::Graph& graph, graph::Value logits,
                                     graph::Value relations, float alpha) {
   const auto others = static_cast<float>(graph.type(logits).shape.back() - 1);
-  const auto formula = others > 0 ? AdaptiveSmoothing{{}, alpha, others} : AdaptiveSmoothing{{}, 0, 1};
+  const auto formula =
+      others > 0 ? AdaptiveSmoothing{{}, alpha, others} : AdaptiveSmoothing{{}, 0, 1};
   return row_losses(graph, "adaptive_cross_entropy", formula, logits, relations);
 }
 

@@ -34,8 +34,9 @@ struct InverseLengths : device::RowSum {
 
 void invert_lengths(graph::Lowering& lower, const Operand& x, const Operand& inverses) {
   lower.launch("inverse_lengths", [=](Binder& on) {
-    device::reduce_rows(on.queue(), x.rows(), x.columns(),
-                        InverseLengths{{}, on.read<float>(x), x.columns(), on.write<float>(inverses)});
+    device::reduce_rows(
+        on.queue(), x.rows(), x.columns(),
+        InverseLengths{{}, on.read<float>(x), x.columns(), on.write<float>(inverses)});
   });
 }
 
@@ -60,9 +61,9 @@ struct Rescale {
 void rescale(graph::Lowering& lower, Each each, const Operand& x, const Operand& factors,
              const Operand& y) {
   lower.launch(each == Each::row ? "scale_rows" : "scale_columns", [=](Binder& on) {
-    device::map(on.queue(), x.rows(), x.columns(),
-                Rescale{each, on.read<float>(x), on.read<float>(factors), x.columns(),
-                        on.write<float>(y)});
+    device::map(
+        on.queue(), x.rows(), x.columns(),
+        Rescale{each, on.read<float>(x), on.read<float>(factors), x.columns(), on.write<float>(y)});
   });
 }
 
@@ -109,7 +110,8 @@ struct UnitRowsGradient final : graph::Op {
     lower.launch("unit_rows.along", [=](Binder& on) {
       device::reduce_rows(
           on.queue(), y.rows(), y.columns(),
-          RowProducts{{}, on.read<float>(dy), on.read<float>(y), y.columns(), on.write<float>(along)});
+          RowProducts{
+              {}, on.read<float>(dy), on.read<float>(y), y.columns(), on.write<float>(along)});
     });
     lower.launch(std::string(name()), [=](Binder& on) {
       device::map(on.queue(), y.rows(), y.columns(),
@@ -131,9 +133,9 @@ struct UnitRows final : graph::Op {
 
   void derive(graph::Backward& backward) const override {
     const graph::Node& node = backward.node;
-    backward.of_input[0] =
-        emit(backward.graph, UnitRowsGradient{}, {backward.gradient, node.outputs[0], node.outputs[1]},
-             backward.graph.type(node.inputs[0]));
+    backward.of_input[0] = emit(backward.graph, UnitRowsGradient{},
+                                {backward.gradient, node.outputs[0], node.outputs[1]},
+                                backward.graph.type(node.inputs[0]));
   }
 };
 

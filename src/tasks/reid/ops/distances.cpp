@@ -48,9 +48,7 @@ struct PairDistance : device::RowSum {
     const float gap = features[index / count * width + k] - features[index % count * width + k];
     return gap * gap;
   }
-  LOCKSTEP_HD void finish(Index pair, float squares) const {
-    distances[pair] = form.of(squares);
-  }
+  LOCKSTEP_HD void finish(Index pair, float squares) const { distances[pair] = form.of(squares); }
 };
 
 struct PullsOnFeature {
@@ -111,7 +109,8 @@ class Distances final : public graph::Op {
     const Operand distances = lower[node.outputs[0]];
     lower.launch(std::string(name()), [=, form = form_](Binder& on) {
       device::reduce_rows(on.queue(), distances.size(), features.columns(),
-                          PairDistance{{}, form,
+                          PairDistance{{},
+                                       form,
                                        on.read<float>(features),
                                        static_cast<unsigned>(features.rows()),
                                        features.columns(),

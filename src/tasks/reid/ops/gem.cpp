@@ -71,12 +71,11 @@ struct ToPixels {
     const auto value = load<W>(x + row * channels + c);
     const auto mean = load<W>(y + entry);
     const auto gradient = load<W>(dy + entry);
-    device::store(dx + row * channels + c, generate<W>([&](int k) {
-                    const float pull =
-                        device::exp(exponent * device::log(floored(value[k]) / mean[k]));
-                    return gradient[k] * (value[k] < kFloor ? 0 : pull) /
-                           static_cast<float>(pixels);
-                  }));
+    device::store(
+        dx + row * channels + c, generate<W>([&](int k) {
+          const float pull = device::exp(exponent * device::log(floored(value[k]) / mean[k]));
+          return gradient[k] * (value[k] < kFloor ? 0 : pull) / static_cast<float>(pixels);
+        }));
   }
 };
 
@@ -122,10 +121,10 @@ struct PixelGradient final : graph::Op {
     const Operand y = lower[node.inputs[3]];
     const Operand dx = lower[node.outputs[0]];
     lower.launch(std::string(name()), x.dtype, [=]<class T>(T, Binder& on) {
-      device::map(on.queue(), x.rows(), x.columns(),
-                  ToPixels<T>{on.read<float>(dy), on.read<T>(x), on.read<float>(power),
-                              on.read<float>(y), static_cast<unsigned>(x.rows() / y.rows()),
-                              x.columns(), on.write<T>(dx)});
+      device::map(
+          on.queue(), x.rows(), x.columns(),
+          ToPixels<T>{on.read<float>(dy), on.read<T>(x), on.read<float>(power), on.read<float>(y),
+                      static_cast<unsigned>(x.rows() / y.rows()), x.columns(), on.write<T>(dx)});
     });
   }
 };

@@ -61,11 +61,11 @@ class MarginLogits final : public graph::Op {
     const Operand logits = lower[node.outputs[0]];
     const Operand slopes = lower[node.outputs[1]];
     lower.launch(std::string(name()), [=, options = margin_](Binder& on) {
-      device::for_each(on.queue(), cosines.size(),
-                       ApplyMargin{options, std::cos(options.margin), std::sin(options.margin),
-                                   on.read<float>(cosines), on.read<std::int32_t>(labels),
-                                   cosines.columns(), on.write<float>(logits),
-                                   on.write<float>(slopes)});
+      device::for_each(
+          on.queue(), cosines.size(),
+          ApplyMargin{options, std::cos(options.margin), std::sin(options.margin),
+                      on.read<float>(cosines), on.read<std::int32_t>(labels), cosines.columns(),
+                      on.write<float>(logits), on.write<float>(slopes)});
     });
   }
 

@@ -135,9 +135,9 @@ Recollection remember(graph::Graph& graph, graph::Value unit, graph::Value label
   const graph::Value kept_labels = keep(".labels", {options.size}, kEmpty);
   const Ring ring{options.size, options.start, graph.batch()};
   if (graph.phase() == graph::Phase::training) {
-    graph.add(std::make_shared<Store>(ring),
-              {graph.step(), gather(graph, unit), gather(graph, labels), kept_features, kept_labels},
-              {});
+    graph.add(
+        std::make_shared<Store>(ring),
+        {graph.step(), gather(graph, unit), gather(graph, labels), kept_features, kept_labels}, {});
   }
   return {linear(graph, unit, kept_features),
           emit(graph, MemoryRelations(ring), {graph.step(), labels, kept_labels},

@@ -19,7 +19,8 @@ struct HardTriplet {
     int column;
 
     LOCKSTEP_HD Hardest with(const Hardest& other) const {
-      const bool stays = hardness == other.hardness ? column < other.column : hardness > other.hardness;
+      const bool stays =
+          hardness == other.hardness ? column < other.column : hardness > other.hardness;
       return stays ? *this : other;
     }
   };
@@ -35,7 +36,8 @@ struct HardTriplet {
     return {a.positive.with(b.positive), a.negative.with(b.negative)};
   }
   LOCKSTEP_HD static Total term(const Entry& pair) {
-    if (pair.relation == Relation::negative) return {nothing().positive, {-pair.value, pair.column}};
+    if (pair.relation == Relation::negative)
+      return {nothing().positive, {-pair.value, pair.column}};
     return {{pair.value, pair.column}, nothing().negative};
   }
 
