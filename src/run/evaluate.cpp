@@ -34,7 +34,8 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
   if (given_out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
   const fs::path out = given_out.empty() ? named.file.out / "eval.h5" : given_out;
   do_on_root(world, [&] { refuse_to_overwrite(out); });
-  const LoadedModel loaded(named);
+  // Each rank works on its own, so the recipe's lanes set no limit.
+  const LoadedModel loaded(named, comm::Lanes(1, 1));
   for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
 
   const Phase phase("evaluating");

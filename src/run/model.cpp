@@ -105,9 +105,8 @@ NamedModel read_checkpoint(const Job& job, const fs::path& model) {
   return std::move(*trained);
 }
 
-// Each rank evaluates on its own, so the recipe's lanes set no limit.
-LoadedModel::LoadedModel(NamedModel& model)
-    : hardware(choose_hardware(job_with_data(model), model.file.recipe, comm::Lanes(1, 1))),
+LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes)
+    : hardware(choose_hardware(job_with_data(model), model.file.recipe, lanes)),
       dataset(open_dataset(model.file.job, model.file.recipe)),
       classes(classes_of(model, dataset)),
       task(tasks::make_task(model.file.recipe, {classes, &dataset})) {

@@ -25,8 +25,8 @@ NamedModel read_checkpoint(const Job& job, const std::filesystem::path& model);
 
 /// A model on this rank's device, ready to be evaluated on the job's data.
 struct LoadedModel {
-  /// Collective. `model` must outlive it, and gives up its tensors.
-  explicit LoadedModel(NamedModel& model);
+  /// Collective. `model` must outlive it, and gives up its tensors. `lanes` replace the recipe's.
+  explicit LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes = std::nullopt);
 
   Hardware hardware;
   data::Dataset dataset;
