@@ -30,6 +30,17 @@ Description weight_description(const ConvShape& s, bool any_layout) {
           any_layout ? Layout::any : Layout::gohwi};
 }
 
+/// oneDNN 2.6's own kernel for a strided 1x1 convolution gives a wrong weight gradient when the
+/// input's channels do not fill its vectors. A plain layout makes it take a matrix product instead.
+Description packed_weights(ConvPass pass, const ConvShape& s) {
+  constexpr Index kWidestVector = 16;
+  if (pass == ConvPass::weight_gradient && s.groups == 1 && s.stride > 1 &&
+      s.kernel_height * s.kernel_width == 1 && s.in_channels % kWidestVector != 0) {
+    return {{s.out_channels, s.in_channels, 1, 1}, kFloat, Layout::hwio};
+  }
+  return weight_description(s, true);
+}
+
 /// oneDNN 3 dropped the operation descriptor that version 2 takes first.
 template <class Primitive, class... Hint, class... Operation>
 typename Primitive::primitive_desc describe(const std::tuple<Operation...>& operation,
@@ -77,7 +88,7 @@ OneDnnCall::OneDnnCall(ConvPass pass, const ConvShape& shape)
     const dnnl::memory::dims stride(2, shape.stride);
     const dnnl::memory::dims padding(2, shape.padding);
     const std::tuple operation(dnnl::algorithm::convolution_direct, input_,
-                               weight_description(shape, true), output_, stride, padding, padding);
+                               packed_weights(pass, shape), output_, stride, padding, padding);
     const auto forward = describe<dnnl::convolution_forward>(
         std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operation));
     using DataGradient = dnnl::convolution_backward_data;
