@@ -1,6 +1,7 @@
 #include "tasks/text/sizes.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -46,7 +47,13 @@ bool SizeRule::caps(ImageSize source) const {
   return pixels(uncapped(source, *this)) > max_pixels;
 }
 
+Index SizeRule::batch_of(ImageSize size) const {
+  const auto fitting = static_cast<std::uint64_t>(max_pixels / pixels(size));
+  return std::clamp<Index>(static_cast<Index>(std::bit_floor(fitting)), 1, batch);
+}
+
 ImageSize SizeRule::largest() const {
+  if (fixed) return *fixed;
   const Index height = static_cast<Index>(std::sqrt(real(max_pixels))) / kStride * kStride;
   return {height, round_up(ceil_div(max_pixels, height), kStride)};
 }
@@ -60,7 +67,7 @@ std::vector<Batch> form_batches(const std::vector<ImageSize>& sources, const Siz
   std::vector<Batch> batches;
   for (const auto& [sides, samples] : by_size) {
     const ImageSize size{sides.first, sides.second};
-    const Index most = std::clamp<Index>(rule.max_pixels / pixels(size), 1, rule.batch);
+    const Index most = rule.batch_of(size);
     for (Index i = 0; i < std::ssize(samples); ++i) {
       if (i % most == 0) batches.push_back({size});
       batches.back().samples.push_back(samples[i]);

@@ -20,7 +20,9 @@ struct SizeRule {
   ImageSize apply(ImageSize source) const;
   /// Whether `max_pixels` makes the image smaller than it would be.
   bool caps(ImageSize source) const;
-  /// One image with at least `max_pixels`.
+  /// How many images of a size that `apply` gave run together.
+  Index batch_of(ImageSize size) const;
+  /// The fixed size, or else one with at least `max_pixels`.
   ImageSize largest() const;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "lockstep/base/error.hpp"
 
@@ -23,12 +24,17 @@ class TextDetection final : public Task {
     return db_loss(graph, with_targets(graph, logits, size), options_.loss);
   }
 
-  /// It is never run: it reserves the memory in which each size's own plan runs.
+  /// Evaluation never runs it: it reserves the memory in which each size's own plan runs.
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
     return build_map(graph, options_.sizes.largest(), options_);
   }
 
-  ChunkShape chunk() const override { return {.samples = 1, .lanes = 1}; }
+  ChunkShape chunk() const override {
+    const SizeRule& rule = options_.sizes;
+    const auto images =
+        static_cast<Index>(std::bit_ceil<std::uint64_t>(rule.batch_of(rule.largest())));
+    return {.samples = images, .lanes = images};
+  }
 
   std::unique_ptr<data::Feed> training_feed() const override {
     if (dataset_ == nullptr) return text::training_feed(nullptr, options_);
