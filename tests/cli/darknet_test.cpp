@@ -85,9 +85,9 @@ class Darknet : public Workspace {
   }
 
   nlohmann::json plan_of_yolov4(const Words& more) const {
-    const Outcome outcome = lockstep(Words{"plan", LOCKSTEP_SOURCE_DIR "/inputs/detect/yolov4.yaml",
-                                           "--json", "--device", "cpu", "--threads", "1"} +
-                                     more);
+    const std::string recipe = LOCKSTEP_SOURCE_DIR "/inputs/detect/yolov4.yaml";
+    const Outcome outcome =
+        lockstep(Words{"plan", recipe, "--json", "--device", "cpu", "--threads", "1"} + more);
     EXPECT_THAT(outcome, succeeds());
     return nlohmann::json::parse(outcome.out);
   }

@@ -81,11 +81,15 @@ def forward(layers, image, variable, training):
         if kind == "convolutional":
             filters, size, groups = keys["filters"], keys["size"], keys.get("groups", 1)
             names = ["bias", "weight", "running_mean", "running_var"]
-            names = [f"BatchNorm2d.{n}" for n in names] if keys["batch_normalize"] else ["Conv2d.bias"]
+            names = (
+                [f"BatchNorm2d.{n}" for n in names] if keys["batch_normalize"] else ["Conv2d.bias"]
+            )
             shift, *norm = [variable(f"module_list.{index}.{n}", [filters]) for n in names]
             shape = [filters, x.shape[1] // groups, size, size]
             weight = variable(f"module_list.{index}.Conv2d.weight", shape)
-            x = F.conv2d(x, weight, None if norm else shift, keys.get("stride", 1), size // 2, 1, groups)
+            x = F.conv2d(
+                x, weight, None if norm else shift, keys.get("stride", 1), size // 2, 1, groups
+            )
             if norm:
                 x = F.batch_norm(x, norm[1].detach(), norm[2].detach(), norm[0], shift, training)
         elif kind == "shortcut":
@@ -160,7 +164,12 @@ def shards(tmp_path_factory):
                 left, top = 50 * label + random.integers(0, 10), random.integers(0, 35)
                 width, height = random.integers(20, 40), random.integers(20, 55)
                 pixels[top : top + height, left : left + width] += np.uint8(COLOURS[label]) // 4 * 3
-                box = np.array([left + width / 2, top + height / 2, width, height]) / [150, 90, 150, 90]
+                box = np.array([left + width / 2, top + height / 2, width, height]) / [
+                    150,
+                    90,
+                    150,
+                    90,
+                ]
                 rows.append(" ".join(map(str, [label, *box])))
                 if label == 0:
                     # These two share its slots: one of its class, and one of another.
@@ -169,7 +178,9 @@ def shards(tmp_path_factory):
                     pixels[top : top + height, left : left + width, 2] += 189
             Image.fromarray(pixels).save(folder / f"source/images/{split}/{number}.png")
             (folder / f"source/labels/{split}/{number}.txt").write_text("\n".join(rows))
-    (folder / "source/data.yaml").write_text("names: [r, g, b]\ntrain: images/train\nval: images/val")
+    (folder / "source/data.yaml").write_text(
+        "names: [r, g, b]\ntrain: images/train\nval: images/val"
+    )
     run("lockstep", "pack", folder / "source", "--out", folder / "shards")
     return folder / "shards"
 

@@ -320,7 +320,8 @@ graph::Value decoding_model(graph::Graph& graph) {
   const auto heads = build_heads(nn::Scope(graph) / "fixed", images, small(), {.fixed = true});
   const detect::YoloLevel aware{
       testing::trainable_samples(graph, "aware", {3, 2, 8}), {{0.2F, 0.4F}}, 1.05F, true};
-  graph.output("candidates", detect::yolo_candidates(graph, {heads[0], aware}, {.iou_factor = 0.4F}));
+  graph.output("candidates",
+               detect::yolo_candidates(graph, {heads[0], aware}, {.iou_factor = 0.4F}));
   return testing::loss_of(graph, aware.logits);
 }
 

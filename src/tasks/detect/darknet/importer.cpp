@@ -50,17 +50,18 @@ config::Settings recipe_settings(const Section& section) {
 Node recipe_document(const std::vector<Section>& sections, std::vector<std::string>& notes) {
   Node document{.kind = Node::Kind::map};
   for (const Setting& setting : sections.front().settings) document.add(node_of(setting));
+  std::vector<config::Settings> heads;
+  for (const Section& section : sections) {
+    if (section.name == "yolo") heads.push_back(recipe_settings(section));
+  }
+  for (const Setting& setting : heads.back()) document.add(node_of(setting));
   std::set<std::string> overruled;
-  bool last = true;
-  for (auto section = sections.rbegin(); section != sections.rend(); ++section) {
-    if (section->name != "yolo") continue;
-    for (const Setting& setting : recipe_settings(*section)) {
-      if (last) document.add(node_of(setting));
+  for (const config::Settings& head : heads) {
+    for (const Setting& setting : head) {
       const Node* counted = document.find(setting.key);
-      if (counted == nullptr || counted->text != node_of(setting).text)
-        overruled.insert(setting.key);
+      if (counted != nullptr && counted->text == node_of(setting).text) continue;
+      overruled.insert(setting.key);
     }
-    last = false;
   }
   if (!overruled.empty()) {
     notes.push_back(fmt::format("As in Darknet, no effect in any but the last [yolo]: {}.",
@@ -85,8 +86,8 @@ void read_input(Ledger& cfg) {
   cfg.copy("resize", "augment.zoom");
   cfg.copy("max", "augment.max_boxes", "200");
   const double random = cfg.number("random", 0);
-  cfg.set("augment.multiscale", random == 1 ? kDefaultMultiscale : (random == 0 ? 1 : random),
-          "random");
+  if (random != 0)
+    cfg.set("augment.multiscale", random == 1 ? kDefaultMultiscale : random, "random");
   for (const char* key : {"angle", "aspect", "min_crop", "max_crop"}) {
     cfg.no_effect(key, "Darknet uses such keys only for classifiers");
   }
