@@ -52,12 +52,16 @@ RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
   return opened;
 }
 
-/// But for identities, the labels that are scored index the class names, so these must be the ones
-/// that the model knows.
+/// Identities are told apart by their features, without the classifier that training used.
+bool scores_classes(const data::Dataset& dataset) {
+  return dataset.kind() != "reid";
+}
+
+/// Labels index the class names, so these must be the ones that the model knows.
 Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset) {
   const std::vector<std::string>& known = checkpoint.circumstances.class_names;
   const std::vector<std::string>& given = dataset.class_names();
-  if (dataset.kind() != "reid" && known != given) {
+  if (scores_classes(dataset) && known != given) {
     const auto [ours, theirs] = std::ranges::mismatch(known, given);
     throw BadInput(
         "The model was trained on other classes than the data has: {} against {}, and class {} is "
@@ -117,7 +121,8 @@ LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& la
     broadcast(*job.world, model.checkpoint.state);
     trainer->restore(std::exchange(model.checkpoint.state, {}));
   } else {
-    load_weights(job, model.file.recipe.text("model.weights"), *trainer);
+    load_weights(job, model.file.recipe.text("model.weights"), *trainer,
+                 /*whole=*/scores_classes(dataset));
   }
 }
 

@@ -65,12 +65,12 @@ void broadcast(comm::World& world, NamedTensors& tensors) {
   }
 }
 
-void load_weights(const Job& job, const std::string& source, Trainer& trainer) {
+void load_weights(const Job& job, const std::string& source, Trainer& trainer, bool whole) {
   NamedTensors weights;
   do_on_root(*job.world, [&] { weights = read_weights(source, *job.log); });
   broadcast(*job.world, weights);
   try {
-    job.log->info("Weights from {}: {}", source, trainer.load_weights(std::move(weights)));
+    job.log->info("Weights from {}: {}", source, trainer.load_weights(std::move(weights), whole));
   } catch (const BadInput& error) {
     throw BadInput("model.weights {}: {}", source, error.what());
   }

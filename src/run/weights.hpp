@@ -20,7 +20,7 @@ bool names_checkpoint(const std::filesystem::path& path);
 void broadcast(comm::World& world, NamedTensors& tensors);
 
 /// Collective. Rank 0 alone reads or downloads what a located `model.weights` names.
-void load_weights(const Job& job, const std::string& source, Trainer& trainer);
+void load_weights(const Job& job, const std::string& source, Trainer& trainer, bool whole = false);
 
 /// Collective. Gives the variables below `teacher.` the model of `distill.teacher`, if the recipe
 /// has such a teacher.

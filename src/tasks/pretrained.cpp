@@ -48,7 +48,7 @@ NamedTensors renamed(NamedTensors weights,
   return result;
 }
 
-std::string load_weights(const Task& task, NamedTensors weights, graph::State& state) {
+std::string load_weights(const Task& task, NamedTensors weights, graph::State& state, bool whole) {
   const auto shapes = state.shapes();
   Pretrained pretrained = task.adopt(std::move(weights));
   NamedTensors taken;
@@ -70,6 +70,12 @@ std::string load_weights(const Task& task, NamedTensors weights, graph::State& s
     const std::string name = path.substr(kModel.size());
     if (!pretrained.optional(name)) refuse("they have nothing for " + name);
     fresh.push_back(name);
+  }
+  if (whole && !fresh.empty()) {
+    throw BadInput(
+        "they have no {} of the model's shape, so a part of it would be untrained. They are for "
+        "other classes than the data has, or only a backbone: train from them first",
+        fresh.front());
   }
   state.write(taken);
   pretrained.notes.insert(pretrained.notes.begin(), summary(taken.size(), std::move(fresh)));

@@ -90,8 +90,8 @@ class Trainer {
   /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
   void restore(NamedTensors state);
   /// Starts from a weights file: whatever the task adopts. Returns what to tell the user. Throws
-  /// BadInput if the weights do not fit.
-  std::string load_weights(NamedTensors weights);
+  /// BadInput if the weights do not fit, or if `whole` and they leave a part of the model new.
+  std::string load_weights(NamedTensors weights, bool whole = false);
 
  private:
   struct Parts;
