@@ -139,10 +139,11 @@ std::string BoxSurvey::describe_anchors(Index count) const {
 std::vector<std::string> BoxSurvey::notes() const {
   std::vector<std::string> notes{
       describe_classes(),
-      fmt::format("Boxes: {}, at most {} in an image; {} small (under 32 x 32), {} medium, {} large "
-                  "(over 96 x 96).",
-                  counts_.boxes, counts_.most, counts_.small,
-                  counts_.boxes - counts_.small - counts_.large, counts_.large)};
+      fmt::format(
+          "Boxes: {}, at most {} in an image; {} small (under 32 x 32), {} medium, {} large "
+          "(over 96 x 96).",
+          counts_.boxes, counts_.most, counts_.small, counts_.boxes - counts_.small - counts_.large,
+          counts_.large)};
   const auto note = [&](const char* what, Index count) {
     if (count > 0) notes.push_back(fmt::format("{}: {}.", what, count));
   };

@@ -82,6 +82,13 @@ std::string describe_layouts(const std::string& format) {
   return text;
 }
 
+/// For a source that has none of them; empty if none are named.
+std::string absent_annotations(const AnnotationFiles& named) {
+  if (named.splits.empty()) return {};
+  return fmt::format("The recipe's annotations, such as {}, are not there",
+                     named.splits.begin()->second.annotations.string());
+}
+
 Source with_counts(Source source) {
   for (const auto& [what, count] : source.mended) {
     if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
@@ -119,15 +126,22 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
   }
   if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
     throw BadInput(
-        "{} is a file; name the dataset's folder. Unpack an archive first, unless it is one of "
+        "{} is a file; name the dataset's folder, a COCO file or a YOLO description. Unpack an "
+        "archive first, unless it is one of "
         "ImageNet's tar files",
         folder.string());
   }
+  const std::string absent = absent_annotations(options.annotation_files);
   for (const Layout& layout : kLayouts) {
     if (!format.empty() && format != layout.format) continue;
     const std::optional<fs::path> root = find_root(folder, layout);
     if (!root) continue;
     Source source{std::string(layout.format), *root, &crew, options.val_labels, options.datasets};
+    if (absent.empty()) {
+      source.named.class_list = options.annotation_files.class_list;
+    } else {
+      source.notes.push_back(absent + ", so the layout was detected.");
+    }
     layout.list(source);
     if (source.splits.empty() && source.faults.empty()) break;
     if (!source.val_labels.empty()) {
@@ -136,8 +150,8 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
     }
     return with_counts(std::move(source));
   }
-  throw BadInput("found no dataset in {} or one folder down. Looked for:{}", folder.string(),
-                 describe_layouts(format));
+  throw BadInput("found no dataset in {} or one folder down. {}Looked for:{}", folder.string(),
+                 absent.empty() ? "" : absent + ". ", describe_layouts(format));
 }
 
 }  // namespace lockstep::data

@@ -10,7 +10,12 @@
 namespace lockstep::tasks::detect {
 namespace {
 
-enum FieldNumber : std::uint8_t { kPixels, kViews, kBoxes, kLabels, kWeights };
+// The order of sample_fields.
+constexpr std::size_t kPixels = 0;
+constexpr std::size_t kViews = 1;
+constexpr std::size_t kBoxes = 2;
+constexpr std::size_t kLabels = 3;
+constexpr std::size_t kWeights = 4;
 
 template <class T>
 void write_row(std::span<std::byte> field, std::size_t row, const T& value) {

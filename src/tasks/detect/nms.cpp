@@ -35,8 +35,8 @@ float centre_distance(const Corners& a, const Corners& b, data::ImageSize image)
   };
   const float diagonal = squared(std::max(a.right, b.right) - std::min(a.left, b.left),
                                  std::max(a.bottom, b.bottom) - std::min(a.top, b.top));
-  const float distance = squared((a.left + a.right - b.left - b.right) / 2,
-                                 (a.top + a.bottom - b.top - b.bottom) / 2);
+  const float distance =
+      squared((a.left + a.right - b.left - b.right) / 2, (a.top + a.bottom - b.top - b.bottom) / 2);
   return diagonal > 0 ? distance / diagonal : 0;
 }
 

@@ -91,7 +91,8 @@ class Collector {
     section_ = &section;
     record_ = &record;
     if (section == "categories") {
-      file_.categories.push_back({required("id").as_id(), required("name").text});
+      file_.categories.push_back(
+          {required("id").as_id(), std::string(trimmed(required("name").text))});
     } else if (section == "images") {
       add_image();
     } else if (record.box.empty()) {
@@ -141,8 +142,8 @@ class Collector {
   double number(const Scalar& value, const std::string& key) const {
     const std::optional<double> parsed = parse_number(value.text);
     if (!parsed || std::abs(*parsed) > kLargestCoordinate) {
-      refuse(fmt::format("has '{:.40}' in \"{}\", where a number up to {:g} belongs", value.text, key,
-                         kLargestCoordinate));
+      refuse(fmt::format("has '{:.40}' in \"{}\", where a number up to {:g} belongs", value.text,
+                         key, kLargestCoordinate));
     }
     return *parsed;
   }

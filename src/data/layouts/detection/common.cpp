@@ -46,6 +46,28 @@ void note_shared_images(Source& source, AnnotatedSplits& splits) {
   }
 }
 
+/// Names repeat across folders, and detections must say which image is meant.
+void make_ids_unique(std::vector<AnnotatedImage>& images) {
+  std::set<std::string> ids;
+  for (const AnnotatedImage& image : images) ids.insert(image.annotation.id);
+  if (ids.size() == images.size()) return;
+  for (AnnotatedImage& image : images) image.annotation.id = json_string(image.origin);
+}
+
+void check_class_names(const Source& source) {
+  if (source.class_names.empty()) {
+    throw BadInput("the {} dataset in {} has no class and no box", source.format,
+                   source.root.string());
+  }
+  for (const std::string& name : source.class_names) {
+    const auto is_control = [](unsigned char letter) { return letter < ' ' && letter != '\t'; };
+    if (!name.empty() && std::ranges::none_of(name, is_control)) continue;
+    throw BadInput(
+        "the dataset in {} has a class {:.100}. Give it a name without control characters",
+        source.root.string(), json_string(name));
+  }
+}
+
 }  // namespace
 
 const std::vector<SplitNames>& split_names() {
@@ -89,6 +111,7 @@ void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
   note_shared_images(source, splits);
   for (const auto& [name, ignored] : split_names()) {
     if (splits[name].empty()) continue;
+    make_ids_unique(splits[name]);
     SourceSplit& split = source.splits.emplace_back(SourceSplit{.name = name, .units = units});
     for (AnnotatedImage& image : splits[name]) {
       source.files.push_back(image.origin);
@@ -99,10 +122,7 @@ void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
   if (source.splits.empty() && source.faults.empty()) {
     throw BadInput("the {} dataset in {} lists no image", source.format, source.root.string());
   }
-  if (source.class_names.empty() && !source.splits.empty()) {
-    throw BadInput("the {} dataset in {} has no class and no box", source.format,
-                   source.root.string());
-  }
+  if (!source.splits.empty()) check_class_names(source);
 }
 
 Annotation annotation_named_after(const fs::path& image) {
@@ -180,6 +200,7 @@ std::string glimpse(const fs::path& file) {
     input.read(0, bytes.first(head));
     input.read(input.size() - tail, bytes.last(tail));
     std::erase(text, '\0');
+    std::ranges::replace(text, '\r', '\n');
     return text;
   } catch (const BadInput&) {
     return {};

@@ -1,6 +1,7 @@
 #include "data/layouts/detection/finder.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include <unistd.h>
 
@@ -10,9 +11,8 @@ namespace lockstep::data {
 
 namespace fs = std::filesystem;
 
-fs::path tidy_path(std::string text) {
-  std::ranges::replace(text, '\\', '/');
-  const fs::path path = fs::path(text).lexically_normal();
+fs::path tidy_path(const std::string& text) {
+  const fs::path path = fs::path(portable_path(text)).lexically_normal();
   if (path == ".") return {};
   return path.has_filename() ? path : path.parent_path();
 }
@@ -54,7 +54,7 @@ std::optional<fs::path> Finder::image(const Path& folder, const std::string& ste
   std::optional<Path> found;
   const auto [first, last] = contents(folder).by_stem.equal_range(lower_case(stem));
   for (auto entry = first; entry != last; ++entry) {
-    const Path path = folder / entry->second;
+    Path path = folder / entry->second;
     if (lower_case(path.extension()) == ".xml" || !io::is_image_file(root_ / path)) continue;
     if (path.stem() == stem) return path;
     found = path;
@@ -71,12 +71,13 @@ std::vector<fs::path> Finder::files(const Path& folder, const std::string& exten
 }
 
 std::optional<fs::path> Finder::relocate(const Path& path, std::span<const Path> bases) {
+  if (path.native().size() > PATH_MAX) return std::nullopt;
   for (auto first = path.begin(); first != path.end(); ++first) {
     Path rest;
     for (auto part = first; part != path.end(); ++part) rest /= *part;
     for (const Path& base : bases) {
       if (first != path.begin() && base.native().starts_with("..")) continue;
-      const Path candidate = tidy_path(base / rest);
+      Path candidate = tidy_path(base / rest);
       if (auto found = file(candidate)) return found;
       if (std::ranges::binary_search(listing(candidate.parent_path()).folders,
                                      candidate.filename().native())) {

@@ -12,7 +12,7 @@
 namespace lockstep::data {
 
 /// With forward slashes, and without `.` or a final slash.
-std::filesystem::path tidy_path(std::string text);
+std::filesystem::path tidy_path(const std::string& text);
 
 /// Looks for the files that annotations name. It lists a folder once, instead of asking the file
 /// system about each file. Paths are relative to `root`, or absolute.

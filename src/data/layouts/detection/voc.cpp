@@ -31,17 +31,9 @@ fs::path image_folder(Finder& finder, const fs::path& parent) {
   return finder.folder(parent, {"jpegimages", "images", "imgs", "img"}).value_or(parent);
 }
 
-/// Where the image's path ends in a line `IMAGE XML`; either may hold spaces.
-std::size_t end_of_image(const std::string& line) {
-  const std::string lower = lower_case(line);
-  if (!lower.ends_with(".xml")) return std::string::npos;
-  const auto is_separator = [](char letter) { return letter == ' ' || letter == '\t'; };
-  for (std::size_t at = 0; at < lower.size(); ++at) {
-    if (is_separator(lower[at]) && fs::path(lower.substr(0, at)).extension().native().size() > 3) {
-      return at;
-    }
-  }
-  return std::string::npos;
+/// A line `IMAGE XML`.
+bool is_pair(const std::string& line) {
+  return lower_case(line).ends_with(".xml") && line.find_first_of(" \t") != std::string::npos;
 }
 
 bool holds_voc_files(Finder& finder, const fs::path& root, const fs::path& parent) {
@@ -133,9 +125,9 @@ class Lister {
     const fs::path xmls = xml_folder(finder_, {});
     std::set<fs::path> seen;
     for (const Line& line : read_lines(*source_, paths.annotations)) {
-      const std::optional<Member> member = end_of_image(line.text) == std::string::npos
-                                               ? member_by_name(line.text, xmls, images)
-                                               : member_by_paths(line.text, paths);
+      const std::optional<Member> member = is_pair(line.text)
+                                               ? member_by_paths(line.text, paths)
+                                               : member_by_name(line.text, xmls, images);
       if (!member) {
         source_->faults.push_back(fmt::format("{}:{}: found no image and XML file for '{:.300}'",
                                               (source_->root / paths.annotations).string(),
@@ -170,13 +162,17 @@ class Lister {
     return std::nullopt;
   }
 
+  /// Either path may hold spaces, so each is tried as the one between them.
   std::optional<Member> member_by_paths(const std::string& line, const NamedSplit& paths) {
-    const std::size_t end = end_of_image(line);
     const std::vector<fs::path> bases{paths.images, {}, paths.annotations.parent_path()};
-    const auto image = finder_.relocate(tidy_path(line.substr(0, end)), bases);
-    const auto xml = finder_.relocate(tidy_path(std::string(trimmed(line.substr(end)))), bases);
-    if (!image || !xml) return std::nullopt;
-    return Member{*xml, *image, true};
+    for (auto at = line.find_first_of(" \t"); at < line.size();
+         at = line.find_first_of(" \t", at + 1)) {
+      const auto image = finder_.relocate(tidy_path(line.substr(0, at)), bases);
+      if (!image || !finder_.file(*image)) continue;
+      const auto xml = finder_.relocate(tidy_path(std::string(trimmed(line.substr(at)))), bases);
+      if (xml) return Member{*xml, *image, true};
+    }
+    return std::nullopt;
   }
 
   /// By the XML file's own name first: the one inside it outlives any renaming.

@@ -26,11 +26,12 @@ class Parser {
   VocFile parse() {
     pugi::xml_document document;
     const pugi::xml_parse_result result =
-        document.load_buffer(xml_.data(), xml_.size(), pugi::parse_default, pugi::encoding_utf8);
+        document.load_buffer(xml_.data(), xml_.size(),
+                             pugi::parse_default | pugi::parse_trim_pcdata, pugi::encoding_utf8);
     if (!result) refuse(result.offset, fmt::format("not valid XML ({})", result.description()));
     const pugi::xml_node root = document.child("annotation");
     if (!root) refuse(0, "there is no <annotation>, so this is not a VOC file");
-    VocFile file{.image = std::string(trimmed(root.child_value("filename"))),
+    VocFile file{.image = root.child_value("filename"),
                  .width = side(root, "width"),
                  .height = side(root, "height")};
     for (const pugi::xml_node object : root.children("object")) add_object(object, file);
@@ -58,7 +59,7 @@ class Parser {
     // Corners are pixels that count from 1, and both belong to the box.
     const Box place{std::min(x1, x2) - 1, std::min(y1, y2) - 1, std::abs(x2 - x1) + 1,
                     std::abs(y2 - y1) + 1};
-    const std::string difficult = lower_case(std::string(trimmed(object.child_value("difficult"))));
+    const std::string difficult = lower_case(object.child_value("difficult"));
     const Object found{.box = place,
                        .area = place.width * place.height,
                        .difficult = difficult == "true" || parse_number(difficult).value_or(0) != 0,
@@ -67,7 +68,7 @@ class Parser {
   }
 
   std::string name_of(pugi::xml_node object) {
-    const std::string_view name = trimmed(object.child_value("name"));
+    const std::string_view name = object.child_value("name");
     if (name.empty()) refuse(object.offset_debug(), "this <object> has no <name>");
     if (name.find(kUnknownLetter) != std::string_view::npos) {
       refuse(object.offset_debug(), "this object's name is not UTF-8, as the file must then be");
@@ -79,7 +80,7 @@ class Parser {
     const std::optional<double> value = parse_number(box.child_value(name));
     if (!value || std::abs(*value) > kLargestCoordinate) {
       refuse(box.offset_debug(), fmt::format("this <bndbox> has '{:.40}' as <{}>, not a coordinate",
-                                             trimmed(box.child_value(name)), name));
+                                             box.child_value(name), name));
     }
     return *value;
   }

@@ -103,8 +103,9 @@ class Lister {
                                             ? descriptions_in(finder_, source_->root)
                                             : std::vector{source_->description};
     if (files.size() > 1) {
-      throw BadInput("{}: {} and {} both describe a dataset; name one of them instead of the folder",
-                     source_->root.string(), files[0].string(), files[1].string());
+      throw BadInput(
+          "{}: {} and {} both describe a dataset; name one of them instead of the folder",
+          source_->root.string(), files[0].string(), files[1].string());
     }
     description_ =
         files.empty() ? describe_folders(finder_) : read_yolo_description(source_->root / files[0]);
@@ -117,7 +118,8 @@ class Lister {
       bases_.insert(bases_.begin(), *base);
     }
     if (description_.unused_keys.empty()) return;
-    source_->notes.push_back(fmt::format("These keys of {} have no effect here: {}.", file_.string(),
+    source_->notes.push_back(fmt::format("These keys of {} have no effect here: {}.",
+                                         file_.string(),
                                          fmt::join(description_.unused_keys, ", ")));
   }
 
@@ -248,7 +250,8 @@ bool has_yolo_labels(const fs::path& folder) {
     const std::vector<std::string>& names = finder.listing(images).files;
     for (const std::string& name : std::span(names).first(std::min(names.size(), kFilesTried))) {
       const auto labels = labels_of(finder, images / name);
-      if (labels && io::is_image_file(folder / images / name) && looks_like_labels(folder / *labels)) {
+      if (labels && io::is_image_file(folder / images / name) &&
+          looks_like_labels(folder / *labels)) {
         return true;
       }
     }
