@@ -196,7 +196,7 @@ TEST_F(Layouts, WhatIsNoDatasetIsRefusedWithTheLayouts) {
   add_image("test/b.jpg");
   EXPECT_THAT(packing(), throws_with<BadInput>("no dataset", "bounding_box_train", "CLASS"));
   EXPECT_THAT([&] { pack(source / "train/a.jpg", out); }, throws_with<BadInput>("is a file"));
-  EXPECT_THAT(packing({.format = "coco"}), throws_with<BadInput>("'coco'", "market", "idx"));
+  EXPECT_THAT(packing({.format = "lmdb"}), throws_with<BadInput>("'lmdb'", "market", "idx"));
   EXPECT_FALSE(fs::exists(out));
 }
 
@@ -206,8 +206,8 @@ TEST_F(Layouts, TheFormatChoosesAndAmbiguityIsRefused) {
   EXPECT_EQ(packed({.format = "idx"}).format, "idx");
   testing::write_market(source / "c", kSmall);
   EXPECT_THAT(packing(), throws_with<BadInput>("/a and ", "/c both"));
-  EXPECT_THAT(format_names(),
-              ElementsAre("market", "veri", "msmt", "csv", "idx", "imagenet", "folders"));
+  EXPECT_THAT(format_names(), ElementsAre("market", "veri", "msmt", "csv", "idx", "imagenet",
+                                          "yolo", "coco", "voc", "folders"));
 }
 
 }  // namespace

@@ -96,8 +96,9 @@ inline std::filesystem::path write_coco(const std::filesystem::path& root,
     std::string boxes;
     for (const Scene& scene : make_scenes(options, split)) {
       write_bytes(root / split / fmt::format("{:04}.ppm", scene.number), scene.image);
-      add(images, fmt::format(R"({{"id": {0}, "file_name": "{0:04}.ppm", "width": {1}, "height": {2}}})",
-                              scene.number, options.width, options.height));
+      add(images,
+          fmt::format(R"({{"id": {0}, "file_name": "{0:04}.ppm", "width": {1}, "height": {2}}})",
+                      scene.number, options.width, options.height));
       for (const auto& [label, left, top, width, height] : scene.boxes) {
         add(boxes, fmt::format(R"({{"id": {}, "image_id": {}, "category_id": {}, )"
                                R"("bbox": [{}, {}, {}, {}], "area": {}, "iscrowd": 0}})",
@@ -107,8 +108,8 @@ inline std::filesystem::path write_coco(const std::filesystem::path& root,
     }
     if (images.empty()) continue;
     write_bytes(root / "annotations" / fmt::format("instances_{}.json", split),
-                fmt::format(R"({{"images": [{}], "annotations": [{}], "categories": [{}]}})", images,
-                            boxes, categories));
+                fmt::format(R"({{"images": [{}], "annotations": [{}], "categories": [{}]}})",
+                            images, boxes, categories));
   }
   return root;
 }

@@ -16,3 +16,9 @@ add_executable(reid_probe peers/probes/reid_probe.cpp)
 target_include_directories(reid_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(reid_probe PRIVATE lockstep::tasks)
 target_compile_options(reid_probe PRIVATE -O0)
+
+# For tests/peers/detection_scores.py.
+add_executable(detection_probe peers/probes/detection_probe.cpp)
+target_include_directories(detection_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(detection_probe PRIVATE lockstep::tasks)
+target_compile_options(detection_probe PRIVATE -O0)

@@ -1,0 +1,59 @@
+// detection_probe score SHARDS: scores the lines `IMAGE_ID LABEL LEFT TOP WIDTH HEIGHT SCORE` of
+// its input against "val", and prints each metric's name and its figure for each class.
+//
+// detection_probe nms FILE CLASSES HEIGHT WIDTH [KEY=VALUE]...: prints `LEFT TOP RIGHT BOTTOM SCORE
+// LABEL` for what is kept of the raw fp32 candidates in FILE.
+
+#include <iostream>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/io/files.hpp"
+
+#include "tasks/detect/evaluation.hpp"
+#include "tasks/detect/keys.hpp"
+
+namespace lockstep::tasks::detect {
+namespace {
+
+void score(const data::Dataset& dataset) {
+  std::map<std::string, std::vector<Found>> by_image;
+  for (std::string id; std::cin >> id;) {
+    auto& [box, score, label] = by_image[id].emplace_back();
+    std::cin >> label >> box.left >> box.top >> box.width >> box.height >> score;
+  }
+  std::vector<ScoredImage> images;
+  for (Index i = 0; i < dataset.split("val").size(); ++i) {
+    const data::Annotation truth = dataset.split("val").annotation(i);
+    images.push_back({truth, by_image[truth.id]});
+  }
+  const Index classes = std::ssize(dataset.class_names());
+  ClassFigures figures = coco_figures(images, classes);
+  figures["voc11"] = voc_figures(images, classes, VocRule::eleven_points, 0.5);
+  figures["voc"] = voc_figures(images, classes, VocRule::integral, 0.5);
+  figures["paddle_integral"] = voc_figures(images, classes, VocRule::plain_integral, 0.5);
+  for (const auto& [name, values] : figures) fmt::print("{} {}\n", name, fmt::join(values, " "));
+}
+
+void nms(const std::vector<std::string>& words) {
+  const Tensor candidates{.bytes = io::read_bytes(words.at(1))};
+  const data::ImageSize image{std::stol(words.at(3)), std::stol(words.at(4))};
+  const auto recipe = config::Recipe::parse(keys(), "{}", {words.begin() + 5, words.end()});
+  const Viewer viewer(recipe, std::stol(words[2]));
+  for (const auto& [box, score, label] : viewer.detections(candidates.as<float>(), image)) {
+    fmt::print("{} {} {} {} {} {}\n", box.left, box.top, box.right, box.bottom, score, label);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::tasks::detect
+
+int main(int argc, char** argv) try {
+  namespace detect = lockstep::tasks::detect;
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  words.at(0) == "nms" ? detect::nms(words) : detect::score(lockstep::data::Dataset(words.at(1)));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
