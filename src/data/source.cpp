@@ -127,8 +127,7 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
   if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
     throw BadInput(
         "{} is a file; name the dataset's folder, a COCO file or a YOLO description. Unpack an "
-        "archive first, unless it is one of "
-        "ImageNet's tar files",
+        "archive first, unless it is one of ImageNet's tar files",
         folder.string());
   }
   const std::string absent = absent_annotations(options.annotation_files);

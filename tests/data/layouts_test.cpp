@@ -206,8 +206,9 @@ TEST_F(Layouts, TheFormatChoosesAndAmbiguityIsRefused) {
   EXPECT_EQ(packed({.format = "idx"}).format, "idx");
   testing::write_market(source / "c", kSmall);
   EXPECT_THAT(packing(), throws_with<BadInput>("/a and ", "/c both"));
-  EXPECT_THAT(format_names(), ElementsAre("market", "veri", "msmt", "csv", "idx", "imagenet",
-                                          "yolo", "coco", "voc", "folders"));
+  EXPECT_THAT(format_names(),
+              ElementsAre("market", "veri", "msmt", "csv", "idx", "imagenet", "yolo", "coco", "voc",
+                          "paddleocr", "pytorchocr", "icdar", "folders"));
 }
 
 }  // namespace
