@@ -25,6 +25,15 @@ bool flatten(const Node& node, std::vector<std::string>& items) {
           }));
 }
 
+Value value_at(const std::string& path, const Node& node) {
+  Value value{.list = node.is_list()};
+  if (!flatten(node, value.items)) {
+    throw BadInput("{}: {} is {}, but must be a number, a word or a list of them.", node.origin,
+                   path, node.spelling());
+  }
+  return value;
+}
+
 bool same_item(const std::string& a, const std::string& b) {
   if (to_number(a)) return to_number(a) == to_number(b);
   return to_flag(a) ? to_flag(a) == to_flag(b) : lower(a) == lower(b);
@@ -84,15 +93,6 @@ std::string Ledger::origin(const std::string& path) const {
 const Node* Ledger::take(const std::string& path) {
   accounted_.insert(path);
   return has(path) ? document_.find(path) : nullptr;
-}
-
-Value Ledger::value_at(const std::string& path, const Node& node) const {
-  Value value{.list = node.is_list()};
-  if (!flatten(node, value.items)) {
-    throw BadInput("{}: {} is {}, but must be a number, a word or a list of them.", node.origin,
-                   path, node.spelling());
-  }
-  return value;
 }
 
 std::optional<std::vector<std::string>> Ledger::read(const Key& key) {

@@ -28,9 +28,11 @@ struct Reading {
 
 /// The one that counts, which is the last.
 Setting* find(Settings& settings, const std::string& key) {
-  const auto found = std::find_if(settings.rbegin(), settings.rend(),
-                                  [&](const Setting& setting) { return setting.key == key; });
-  return found == settings.rend() ? nullptr : &*found;
+  Setting* last = nullptr;
+  for (Setting& setting : settings) {
+    if (setting.key == key) last = &setting;
+  }
+  return last;
 }
 
 /// The text that a key has in the end; empty unless that is a single item.

@@ -146,6 +146,8 @@ TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
       {"DATASETS.TESTS=('VehicleID',)", "--set data.test=[FOLDER]"},
       {"INPUT.SIZE_TEST=[256]", "[height, width]"},
       {"SOLVER.MAX_ITER=5", "Write SOLVER.MAX_EPOCH instead"},
+      {"DATALOADER.NAIVE_WAY=True", "MAX_ITER counts epochs"},
+      {"MODEL.BACKBONE.DEPTH=base", "base is not supported"},
       {"SOLVER.BASELR=1", "Did you mean SOLVER.BASE_LR?"},
       {"SOLVER.BASE_LR=-1", "--set (SOLVER.BASE_LR)"},
       {"_BASE_=other.yml", "unknown key"}};

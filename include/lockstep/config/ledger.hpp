@@ -60,7 +60,7 @@ class Ledger {
   void no_effect(const std::string& path, const std::string& reason);
   /// "ORIGIN: VALUE is not supported. REMEDY"
   [[noreturn]] void refuse(const std::string& path, const std::string& remedy) const;
-  /// Refuses the key unless it is absent, null or one of `supported`, as in {"1", "[3, 4]", "true"}.
+  /// Refuses the key unless it is absent, null or one of `supported`, such as "1" or "[3, 4]".
   void require(const std::string& path, const std::vector<std::string>& supported,
                const std::string& remedy = "");
 
@@ -102,7 +102,6 @@ class Ledger {
 
   /// The checked items at the key's name; none if it is absent or null.
   std::optional<std::vector<std::string>> read(const Key& key);
-  Value value_at(const std::string& path, const Node& node) const;
   void check(const Node& node, const std::string& path,
              const std::vector<std::string>& our_keys) const;
 

@@ -65,7 +65,7 @@ const Object& unwrapped(const Object& object) {
   const Object& pair = object.made_by("") == "tuple" ? object.argument(0) : object;
   const bool named = pair.kind == Kind::sequence && pair.items.size() == 2 &&
                      pair[0].kind == Kind::text && is_numpy(pair[1]);
-  return named ? pair[1] : object;
+  return named ? pair[1] : object;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 /// Protocol 2 has no bytes, so Python 3 writes them as the text that they are in Latin-1.

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -46,9 +46,9 @@ class Cursor {
 
   template <class T>
   T read() {
-    T value{};
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
-    return value;
+    std::array<char, sizeof(T)> bytes{};
+    take(bytes.size()).copy(bytes.data(), bytes.size());
+    return std::bit_cast<T>(bytes);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "io/weights/pickle.hpp"
 
 #include <charconv>
+#include <cstring>
 #include <unordered_map>
 #include <utility>
 

@@ -10,6 +10,10 @@
 namespace lockstep::tasks::reid {
 namespace {
 
+constexpr const char* kInBetween =
+    "The versions from July 2020 to March 2021 mix two schemas, and their MAX_ITER counts epochs: "
+    "bring such a config up to the current schema.";
+
 /// A key that only one schema has, beside what stands for it in the other, if anything does.
 struct Renaming {
   std::string_view in_2020;
@@ -50,12 +54,10 @@ std::optional<Sign> sign_of(const config::Ledger& ledger, bool of_2020) {
     Sign sign{std::string(of_2020 ? in_2020 : today), std::string(of_2020 ? today : in_2020)};
     if (!sign.key.empty() && ledger.has(sign.key)) return sign;
   }
-  // The versions in between, whose MAX_ITER counts epochs, write 50x too.
-  const std::string depth = "MODEL.BACKBONE.DEPTH";
-  const bool shows =
-      ledger.has(depth) && ledger.document().find(depth)->text.ends_with('x') != of_2020;
-  return shows ? std::optional(Sign{depth, of_2020 ? "a depth such as 50x" : "a depth such as 50"})
-               : std::nullopt;
+  const std::string key = "MODEL.BACKBONE.DEPTH";
+  const std::string depth = ledger.has(key) ? ledger.document().find(key)->text : "";
+  if (depth.find_first_of("123456789") != 0 || depth.ends_with('x') == of_2020) return std::nullopt;
+  return Sign{key, of_2020 ? "a depth such as 50x" : "a depth such as 50"};
 }
 
 [[noreturn]] void refuse_mixture(const config::Ledger& ledger, const Sign& old,
@@ -64,11 +66,9 @@ std::optional<Sign> sign_of(const config::Ledger& ledger, bool of_2020) {
   const bool blame_old = !ledger.origin(current.key).starts_with("--set");
   const Sign& stray = blame_old ? old : current;
   throw BadInput(
-      "{} is of fast-reid's {} schema, but {} is of the other. {}Versions between June 2020 and "
-      "2021 mixed the two, and are not read.",
-      ledger.origin(stray.key), blame_old ? "2020" : "current",
-      ledger.origin(blame_old ? current.key : old.key),
-      stray.counterpart.empty() ? "" : "Write " + stray.counterpart + " instead. ");
+      "{} is of fast-reid's {} schema, but {} is of the other. {}{}", ledger.origin(stray.key),
+      blame_old ? "2020" : "current", ledger.origin(blame_old ? current.key : old.key),
+      stray.counterpart.empty() ? "" : "Write " + stray.counterpart + " instead. ", kInBetween);
 }
 
 /// fast-reid takes text that is a Python literal for its value.
@@ -85,7 +85,7 @@ void read_literals(config::Node& node) {
     literal->key = node.key;
     node = std::move(*literal);
   } else if (node.text.find_first_of("'\",") != std::string::npos) {
-    throw BadInput("{}: {} is not a valid tuple or list. Write one as (\"a\", \"b\").", node.origin,
+    throw BadInput("{}: {} is not a valid tuple or list. Write one as ('a', 'b').", node.origin,
                    node.text);
   }
 }
@@ -100,6 +100,7 @@ config::Node with_literals(config::Node document) {
 PeerConfig::PeerConfig(const config::Node& document, const std::string& source,
                        const std::vector<config::Assignment>& overrides)
     : Ledger(with_literals(document), source, overrides) {
+  if (has("DATALOADER.NAIVE_WAY")) refuse("DATALOADER.NAIVE_WAY", kInBetween);
   const auto old = sign_of(*this, true);
   const auto current = sign_of(*this, false);
   if (old && current) refuse_mixture(*this, *old, *current);

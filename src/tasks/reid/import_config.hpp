@@ -18,10 +18,6 @@ class PeerConfig : public config::Ledger {
   /// Whether the schema is that of 2020.
   bool old() const { return old_; }
   /// A name or a default that the schemas differ in.
-  template <class T>
-  T by_schema(T in_2020, T today) const {
-    return old_ ? in_2020 : today;
-  }
   std::string by_schema(const char* in_2020, const char* today) const {
     return old_ ? in_2020 : today;
   }

@@ -53,7 +53,7 @@ void import_pool(PeerConfig& peer) {
       {"GlobalMaxPool", "max"},          {"AdaptiveAvgMaxPool", "average_max"},
       {"GeneralizedMeanPooling", "gem"}, {"GeneralizedMeanPoolingP", "gem_trained"}};
   const std::string path = "MODEL.HEADS.POOL_LAYER";
-  const Meanings pools = peer.by_schema(in_2020, today);
+  const Meanings& pools = peer.old() ? in_2020 : today;
   peer.set("model.pool", peer.choice(path, pools.front().first, pools), path);
 }
 
@@ -91,7 +91,7 @@ void import_classifier(PeerConfig& peer, Index width) {
                        {"ArcSoftmax", "arc"},
                        {"CircleSoftmax", "circle"}};
   const std::string path = "MODEL.HEADS.CLS_LAYER";
-  const std::string kind = peer.choice(path, "linear", peer.by_schema(in_2020, today));
+  const std::string kind = peer.choice(path, "linear", peer.old() ? in_2020 : today);
   const bool linear = kind == "linear";
   peer.set("model.classifier", kind, path);
   if (peer.uses(!linear || !peer.old(), "MODEL.HEADS", {"SCALE"})) {
