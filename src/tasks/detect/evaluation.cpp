@@ -15,16 +15,6 @@ namespace {
 constexpr std::uint8_t kGrey = 128;
 constexpr Index kFloatsPerDetection = sizeof(Detection) / sizeof(float);
 
-data::Filter filter_named(const std::string& name) {
-  using enum data::Filter;
-  const std::map<std::string, data::Filter> filters{{"nearest", nearest},
-                                                    {"linear", linear},
-                                                    {"area", area},
-                                                    {"cubic", cubic},
-                                                    {"lanczos", lanczos}};
-  return filters.at(name);
-}
-
 NmsOptions nms_options(const config::Recipe& recipe) {
   using enum NmsOptions::Kind;
   const std::map<std::string, NmsOptions::Kind> kinds{
@@ -128,7 +118,7 @@ Viewer::Viewer(const config::Recipe& recipe, Index classes)
     : classes_(classes),
       size_{recipe.integers("image.size")[0], recipe.integers("image.size")[1]},
       letterbox_(recipe.flag("image.letterbox")),
-      filter_(filter_named(recipe.text("image.interpolation"))),
+      filter_(data::filter_named(recipe.text("image.interpolation"))),
       nms_(nms_options(recipe)) {}
 
 Framing Viewer::framing(data::ImageSize image) const {

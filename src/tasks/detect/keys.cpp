@@ -69,9 +69,9 @@ std::vector<config::Key> output_keys() {
           .between(0, 1),
       number("nms.sigma", kOptional, "For `matrix`: a Gaussian decay, instead of the linear one.")
           .above(0),
-      flag("nms.add_pixel", "false",
-           "Corners are pixels, as in Paddle: they end at size - 1, and overlaps gain a pixel."),
-      flag("nms.clip", "false", "Clip boxes to the image before NMS, and not only after it."),
+      flag("nms.add_pixel", "false", "Corners are pixels, so the sides of overlaps gain one."),
+      flag("nms.clip", "false",
+           "Before NMS, clip boxes to between 0 and size - 1, as Paddle does."),
       integer("nms.keep", "100", "The most detections in an image.").between(1, kMostBoxes),
       text("eval.split", "val", "The images to evaluate on.").one_of({"val", "test", "train"}),
       text("eval.metric", "coco",

@@ -100,10 +100,9 @@ class Queue {
                 in_image(candidates_[row + 2], input.width, place.columns, image.width),
                 in_image(candidates_[row + 3], input.height, place.rows, image.height)};
     if (!options_->clip) return box;
-    const Index margin = options_->add_pixel ? 1 : 0;
     return {std::max(box.left, 0.0F), std::max(box.top, 0.0F),
-            std::min(box.right, static_cast<float>(image.width - margin)),
-            std::min(box.bottom, static_cast<float>(image.height - margin))};
+            std::min(box.right, static_cast<float>(image.width - 1)),
+            std::min(box.bottom, static_cast<float>(image.height - 1))};
   }
 
   std::span<const float> candidates_;
