@@ -2,11 +2,12 @@
 # Checks Lockstep on a GPU host: every op against the CPU, the same bits on 1 to 8 ranks, and the
 # time of a step beside PyTorch's. One GPU is enough; ranks then share it.
 #
-#   bench/gpu_check.sh [OPTION]... [tests] [promise] [bench]     default: all three
+#   bench/gpu_check.sh [OPTION]... [tests] [promise] [bench] [loading]     default: all four
 #   bench/gpu_check.sh --market DIR --weights FILE accuracy      whole runs, which take hours
 #
 #   --market DIR    train on this Market-1501 folder. Default: a small generated one
 #   --weights FILE  ResNet-50's ImageNet weights as safetensors, for both sides of a comparison
+#   --models LIST   only these of the models below, for promise and bench
 #   --ranks LIST    compare these rank counts with one rank. Default: "2 3 4 8"
 #   --modes LIST    PyTorch's modes, as in pytorch_peer.py. Default: graph
 #   --out DIR       keep runs and logs in this new folder. Default: one under outputs/
@@ -27,6 +28,11 @@ models=(
   "mgn-ibn  inputs/reid/mgn-r50-ibn.yaml  -        market freeze.steps=3"
   "mgn-r50  inputs/reid/mgn-r50-ibn.yaml  mgn-r50  -      model.ibn=false model.pool=average model.classifier=linear"
   "resnet50 inputs/classify/resnet50.yaml resnet50 -"
+  "ppyolo      inputs/detect/ppyolo.yaml      -        scenes"
+  "ppyolo-r18  inputs/detect/ppyolo-r18.yaml  -        -"
+  "ppyolov2    inputs/detect/ppyolov2.yaml    -        scenes"
+  "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml -        scenes"
+  "yolov4-tiny inputs/detect/yolov4-tiny.yaml -        scenes"
 )
 test_programs=(device_test graph_test nn_test tasks_test)
 steps=20
@@ -42,13 +48,14 @@ refuse() {
   exit 2
 }
 
-device=cuda market="" weights="" rank_counts="2 3 4 8" modes="" out="" stages=()
+device=cuda market="" weights="" chosen="" rank_counts="2 3 4 8" modes="" out="" stages=()
 while (($#)); do
   case $1 in
-    tests | promise | bench | accuracy) stages+=("$1") && shift && continue ;;
+    tests | promise | bench | loading | accuracy) stages+=("$1") && shift && continue ;;
     -h | --help) usage && exit ;;
     --market) market=${2:-} ;;
     --weights) weights=${2:-} ;;
+    --models) chosen=${2:-} ;;
     --ranks) rank_counts=${2:-} ;;
     --modes) modes=${2:-} ;;
     --out) out=${2:-} ;;
@@ -58,7 +65,7 @@ while (($#)); do
   [[ -n ${2:-} ]] || refuse "$1 needs a value"
   shift 2
 done
-((${#stages[@]})) || stages=(tests promise bench)
+((${#stages[@]})) || stages=(tests promise bench loading)
 [[ $device == cuda || $device == cpu ]] || refuse "--device is '$device', but must be cuda or cpu"
 [[ $rank_counts =~ ^[1-8]([\ ,][1-8])*$ ]] || refuse "--ranks takes counts from 1 to 8, as in '2 4'"
 [[ -z $market || -d $market ]] || refuse "--market: $market is not a folder"
@@ -66,13 +73,28 @@ if [[ " ${stages[*]} " == *" accuracy "* ]]; then
   [[ -n $market && -f $weights ]] || refuse "accuracy needs --market DIR and --weights FILE"
 fi
 
+if [[ -n $chosen ]]; then
+  all_models=("${models[@]}") models=()
+  for name in ${chosen//,/ }; do
+    model=$(printf '%s\n' "${all_models[@]}" | awk -v name="$name" '$1 == name')
+    [[ -n $model ]] || refuse "--models: there is no $name; the script lists them at its top"
+    models+=("$model")
+  done
+fi
+
 python=${PYTHON:-python3}
 common=(--device "$device" --set model.weights=none)
 bench_options=() peer_options=(--modes "${modes:-graph}")
+# For a rehearsal.
+small=(model.backbone=resnet18 "image.size=[32,32]" batch=32)
+small_detector=(batch=8 "image.size=[64,64]")
+thin_ppyolo=("augment.sizes=[64,96]" model.width=0.0625 model.neck.width=0.0625)
+scenes=300 loading_options=(--steps 300 --threads 8) detector_peer_options=()
 if [[ $device == cuda ]]; then
   export LOCKSTEP_REQUIRE_CUDA=1
 else
-  common+=(--set model.backbone=resnet18 --set "image.size=[32,32]" --set batch=32 --threads 1)
+  common+=(--threads 1)
+  scenes=4 loading_options=(--steps 2 --warmup 1) detector_peer_options=(--batch 2 --sizes 96)
   steps=4 stop_step=2
   bench_options=(--steps 2 --warmup 1)
   peer_options=(--modes "${modes:-tuned}" --batch 2)
@@ -135,11 +157,18 @@ stage_tests() {
   done
 }
 
-# read_model LINE: sets name, recipe, peer, data and settings from a line of `models`.
+# read_model LINE: sets name, recipe, peer, data and settings from a line of `models`. Detectors
+# get the batch of one GPU.
 read_model() {
   local words word
   read -ra words <<<"$1"
   name=${words[0]} recipe=${words[1]} peer=${words[2]} data=${words[3]} settings=()
+  case $device:$recipe in
+    cuda:*/detect/*) words+=(batch=24) ;;
+    cpu:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
+    cpu:*/detect/*) words+=("${small_detector[@]}") ;;
+    cpu:*) words+=("${small[@]}") ;;
+  esac
   for word in "${words[@]:4}"; do settings+=(--set "$word"); done
 }
 
@@ -164,6 +193,11 @@ pack_market() {
     "$python" "$root/bench/make_people.py" "$market" || return
   fi
   "$lockstep" pack "$market" --out "$out/market"
+}
+
+pack_scenes() {
+  "$python" "$root/bench/ppyolo_peer.py" scenes "$out/jpegs" --count "$scenes" &&
+    "$lockstep" pack "$out/jpegs" --out "$out/scenes"
 }
 
 stage_promise() {
@@ -251,7 +285,7 @@ accuracy_row() {
 
 stage_accuracy() {
   local published source options=()
-  [[ $device == cuda ]] || options=("${common[@]:2}" --set "steps=$steps")
+  [[ $device == cuda ]] || options=("${common[@]:2}" "${small[@]/#/--set=}" --set "steps=$steps")
   [[ -d $out/market ]] || check "pack market" pack_market
   check "bot-r50: within 0.01 mAP of PyTorch" beside_peer
   {
@@ -266,6 +300,33 @@ stage_accuracy() {
     accuracy_row "$name" "$source" "${published#*=}" >>"$out/accuracy.md"
   done
   echo && cat "$out/accuracy.md" && echo
+}
+
+# A pause at a change of size would show as a step far longer than one of the largest size.
+judge_loading() {
+  "$python" - "$out"/loading-{fed,resident,peer}.json "$device" <<'PYTHON'
+import json, sys
+fed, resident, peer = (json.load(open(name)) for name in sys.argv[1:4])
+wait, pause = fed["data_wait"], fed["ms_max"] / resident["ms_per_step"]
+speed = fed["batch"] / fed["ms_mean"] / (peer["batch"] / peer["ms_per_step"])
+print(f"{wait:.1%} waiting for data (aim: under 5%)")
+print(f"the longest step is {pause:.2f} times one of the largest size (aim: under 1.5)")
+print(f"{1000 * fed['batch'] / fed['ms_mean']:.0f} images/s, {speed:.2f} times PyTorch's (aim: 1.5)")
+sys.exit(sys.argv[4] == "cuda" and not (wait < 0.05 and pause < 1.5 and speed >= 1.5))
+PYTHON
+}
+
+stage_loading() {
+  local before=$failures bench
+  read_model "ppyolo inputs/detect/ppyolo.yaml - scenes"
+  bench=("$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" --json)
+  [[ -d $out/scenes ]] || check "pack scenes" pack_scenes
+  check "ppyolo: from JPEGs" record "$out/loading-fed.json" \
+    "${bench[@]}" --data "$out/scenes" "${loading_options[@]}"
+  check "ppyolo: resident" record "$out/loading-resident.json" "${bench[@]}" "${bench_options[@]}"
+  check "ppyolo: PyTorch" record "$out/loading-peer.json" \
+    "$python" "$root/bench/ppyolo_peer.py" step --device "$device" "${detector_peer_options[@]}"
+  ((failures > before)) || judge_loading || failures=$((failures + 1))
 }
 
 if [[ $device == cuda ]]; then

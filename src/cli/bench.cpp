@@ -1,5 +1,7 @@
 #include "lockstep/run/bench.hpp"
 
+#include <numeric>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -22,6 +24,8 @@ std::string as_text(const run::BenchReport& report) {
 std::string as_json(const run::BenchReport& report, int ranks) {
   nlohmann::ordered_json json;
   json["ms_per_step"] = report.median();
+  json["ms_mean"] = std::accumulate(report.milliseconds.begin(), report.milliseconds.end(), 0.0) /
+                    static_cast<double>(report.milliseconds.size());
   json["ms_min"] = report.milliseconds.front();
   json["ms_max"] = report.milliseconds.back();
   json["images_per_second"] = images_per_second(report);
