@@ -1,5 +1,7 @@
 // The backbone, neck, head, loss and post-processing.
 
+#include "tasks/detect/ppyolo/model.hpp"
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -7,7 +9,6 @@
 #include <fmt/core.h>
 
 #include "tasks/detect/paddle/translation.hpp"
-#include "tasks/detect/ppyolo/model.hpp"
 
 namespace lockstep::tasks::detect::paddle {
 namespace {
@@ -54,8 +55,9 @@ void read_resnet(Translation& config, const Module& net) {
   const Index shift = config.legacy ? 0 : 2;
   std::map<Index, Index> stride_of;
   for (Index stage = 2; stage <= kLastStage; ++stage) stride_of[stage - shift] = Index{1} << stage;
-  config.levels.strides = read_strides(ledger, net / (config.legacy ? "feature_maps" : "return_idx"),
-                                       {2 - shift, 3 - shift, 4 - shift, 5 - shift}, stride_of);
+  config.levels.strides =
+      read_strides(ledger, net / (config.legacy ? "feature_maps" : "return_idx"),
+                   {2 - shift, 3 - shift, 4 - shift, 5 - shift}, stride_of);
   std::vector<Index> deformable;
   for (const Index stage : ledger.integers(net / "dcn_v2_stages")) {
     if (stage >= 0) deformable.push_back(stage + shift);
@@ -165,8 +167,8 @@ void read_anchors(Translation& config, const Module& head) {
                                      levels.strides.size()));
   }
   levels.masks = ledger.integers(masks, {6, 7, 8, 3, 4, 5, 0, 1, 2});
-  levels.anchors = ledger.numbers(
-      head / "anchors", {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326});
+  levels.anchors = ledger.numbers(head / "anchors", {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59,
+                                                     119, 116, 90, 156, 198, 373, 326});
   ledger.set("model.strides", levels.strides, masks);
   ledger.set("model.masks", levels.masks, masks);
   ledger.set("model.anchors", levels.anchors, head / "anchors");
@@ -219,9 +221,10 @@ void read_loss(Translation& config, const Module& head, double grid_scale) {
   config.require_strides(loss / "downsample");
   if (const double scale = ledger.number(loss / "scale_x_y", 1); scale != grid_scale) {
     ledger.set("loss.grid_scale", scale, loss / "scale_x_y");
-    ledger.note(fmt::format("{}: the loss has a scale_x_y of {} and decoding one of {}, so boxes "
-                            "will be displaced. They are meant to be equal.",
-                            ledger.origin(loss / "scale_x_y"), scale, grid_scale));
+    ledger.note(
+        fmt::format("{}: the loss has a scale_x_y of {} and decoding one of {}, so boxes "
+                    "will be displaced. They are meant to be equal.",
+                    ledger.origin(loss / "scale_x_y"), scale, grid_scale));
   }
   if (config.legacy) {
     const std::string fine = "use_fine_grained_loss";
@@ -275,7 +278,8 @@ double read_decoding(Translation& config, const Module& head) {
     ledger.set("model.min_confidence", read_nms(config, head / "nms"), head / "nms");
     config.require_strides(head / "downsample");
   } else {
-    const Module after = config.module("YOLOv3.post_process", "BBoxPostProcess", {"BBoxPostProcess"});
+    const Module after =
+        config.module("YOLOv3.post_process", "BBoxPostProcess", {"BBoxPostProcess"});
     read_nms(config, after / "nms");
     decoder = config.module(after / "decode", "YOLOBox", {"YOLOBox"});
     ledger.copy(decoder / "conf_thresh", "model.min_confidence", "0.005");
@@ -316,9 +320,9 @@ void translate_model(Translation& config) {
   }
   read_loss(config, head, read_decoding(config, head));
 
-  for (const char* section : {"ResNet", "MobileNetV3", "PPYOLOFPN", "PPYOLOPAN", "PPYOLOTinyFPN",
-                              "IouLoss", "DiouLossYolo", "IouAwareLoss", "MatrixNMS",
-                              "MultiClassNMS", "YOLOBox"}) {
+  for (const char* section :
+       {"ResNet", "MobileNetV3", "PPYOLOFPN", "PPYOLOPAN", "PPYOLOTinyFPN", "IouLoss",
+        "DiouLossYolo", "IouAwareLoss", "MatrixNMS", "MultiClassNMS", "YOLOBox"}) {
     if (std::ranges::count(config.used, section) == 0) ledger.no_effect(section, "no key names it");
   }
 }

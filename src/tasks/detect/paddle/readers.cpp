@@ -160,7 +160,8 @@ void read_crop(Ledger& ledger, const Module& step) {
   ledger.set("augment.crop.allow_whole", ledger.flag(step / "allow_no_crop", true), step.from);
   ledger.set("augment.crop.cover_all", ledger.flag(step / "cover_all_box", false), step.from);
   ledger.set("augment.crop.over_box",
-             ledger.choice(step / "ioumode", "iou", {{"iou", "false"}, {"iof", "true"}}), step.from);
+             ledger.choice(step / "ioumode", "iou", {{"iou", "false"}, {"iof", "true"}}),
+             step.from);
 }
 
 void read_sizes(Ledger& ledger, const Module& step) {
@@ -299,9 +300,8 @@ void translate_readers(Translation& config) {
   const char* threads = "the loader's threads follow --threads, and need no buffers";
   ledger.no_effect("worker_num", threads);
   for (const char* reader : {"TrainReader", "EvalReader"}) {
-    config.no_effect(reader,
-                     {"worker_num", "bufsize", "memsize", "use_process", "use_shared_memory"},
-                     threads);
+    config.no_effect(
+        reader, {"worker_num", "bufsize", "memsize", "use_process", "use_shared_memory"}, threads);
     config.no_effect(reader, {"inputs_def", "collate_batch"}, "the inputs follow from the model");
   }
   ledger.no_effect("TrainReader.drop_last", "a batch runs on into the next epoch");

@@ -30,7 +30,8 @@ Module Translation::module(const std::string& path, const std::string& fallback,
 
 void Translation::no_effect(const std::string& section, std::initializer_list<const char*> keys,
                             const std::string& reason) {
-  for (const char* key : keys) ledger.no_effect(section.empty() ? key : section + "." + key, reason);
+  for (const char* key : keys)
+    ledger.no_effect(section.empty() ? key : section + "." + key, reason);
 }
 
 void Translation::require_strides(const std::string& path) {

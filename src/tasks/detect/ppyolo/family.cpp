@@ -44,12 +44,12 @@ class PpYolo final : public Detector {
     const auto output = [&](const char* name, Term term) {
       outputs.push_back({name, mean(graph, slice_channels(graph, terms, {term, term + 1}))});
     };
-    output("xy", kXy);
-    output("wh", kWh);
-    if (loss_.iou_weight > 0) output("iou", kIou);
-    if (model_.iou_aware) output("iou_aware", kIouAware);
-    output("object", kObject);
-    output("class", kClass);
+    output("xy", xy_term);
+    output("wh", wh_term);
+    if (loss_.iou_weight > 0) output("iou", iou_term);
+    if (model_.iou_aware) output("iou_aware", aware_term);
+    output("object", object_term);
+    output("class", class_term);
     return outputs;
   }
 

@@ -74,9 +74,9 @@ bool is_beyond_backbone(const std::string& name) {
 }  // namespace
 
 std::vector<std::string> backbone_names() {
-  return {"resnet50_vd", "resnet18_vd",        "resnet34_vd",       "resnet101_vd",
+  return {"resnet50_vd",  "resnet18_vd",        "resnet34_vd",        "resnet101_vd",
           "resnet152_vd", "mobilenet_v3_large", "mobilenet_v3_small", "resnet18",
-          "resnet34",    "resnet50",           "resnet101"};
+          "resnet34",     "resnet50",           "resnet101"};
 }
 
 std::vector<std::string> norm_modules(const Backbone& backbone) {
@@ -129,7 +129,8 @@ Pretrained adopt_weights(NamedTensors weights, const Model& model) {
   bool legacy = false;
   Pretrained result;
   result.tensors = renamed(std::move(weights), [&](const std::string& given) -> std::string {
-    const std::optional<std::string> modern = from_legacy(given, model.neck.coordinates.has_value());
+    const std::optional<std::string> modern =
+        from_legacy(given, model.neck.coordinates.has_value());
     legacy = legacy || modern;
     std::string name = modern.value_or(given);
     if (is_beyond_backbone(name)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -21,8 +22,8 @@ struct Level {
 
 class Neck {
  public:
-  Neck(const Scope& scope, const NeckOptions& options, Index levels)
-      : scope_(scope), graph_(&scope.graph()), options_(options), levels_(levels) {}
+  Neck(const Scope& scope, NeckOptions options, Index levels)
+      : scope_(scope), graph_(&scope.graph()), options_(std::move(options)), levels_(levels) {}
 
   std::vector<Value> top_down(const std::vector<Value>& features) {
     const Scope transitions =

@@ -18,7 +18,16 @@ using Terms = device::Array<float, kTerms>;
 constexpr std::int32_t kBackground = -1;
 constexpr std::int32_t kIgnored = -2;
 
-enum Input : std::uint8_t { kLogits, kBoxes, kLabels, kWeights, kBest, kClaimed, kOwners, kSlopes };
+enum Input : std::uint8_t {
+  logits_in,
+  boxes_in,
+  labels_in,
+  weights_in,
+  best_in,
+  claimed_in,
+  owners_in,
+  slopes_in
+};
 
 LOCKSTEP_HD float sign(float x) {
   return (x > 0 ? 1.0F : 0.0F) - (x < 0 ? 1.0F : 0.0F);
@@ -46,7 +55,7 @@ struct Positive {
   }
 
   /// The slope is by the logits.
-  LOCKSTEP_HD Overlap iou_term() const {
+  LOCKSTEP_HD Overlap overlap_loss() const {
     if (options.iou_weight == 0) return {};
     YoloGrid decoder = grid;
     if (options.iou_plain_centres) decoder.scale_xy = 1;
@@ -151,23 +160,23 @@ struct SumTerms {
     const std::int32_t owner = owners[sample * grid.slots() + number];
     const T* own = scene.logits + grid.at(sample, slot);
     Terms terms{};
-    if (owner == kBackground) terms[kObject] = logit_entropy(to_float(own[kObjectness]), 0);
+    if (owner == kBackground) terms[object_term] = logit_entropy(to_float(own[kObjectness]), 0);
     if (owner < 0) return terms;
 
     const Positive at = scene.positive(sample, slot, owner);
     const CentredBox target = grid.target(at.truth, slot);
-    terms[kXy] =
+    terms[xy_term] =
         at.box_weight() * (at.centre(at.logits.x, target.x) + at.centre(at.logits.y, target.y));
-    terms[kWh] = at.box_weight() *
-                 (fabsf(at.logits.width - target.width) + fabsf(at.logits.height - target.height));
-    terms[kIou] = at.iou_term().value;
+    terms[wh_term] = at.box_weight() * (fabsf(at.logits.width - target.width) +
+                                        fabsf(at.logits.height - target.height));
+    terms[iou_term] = at.overlap_loss().value;
     if (grid.leading != 0) {
-      terms[kIouAware] = at.aware(to_float(scene.logits[grid.iou_at(sample, slot)]));
+      terms[aware_term] = at.aware(to_float(scene.logits[grid.iou_at(sample, slot)]));
     }
-    terms[kObject] = at.weight * logit_entropy(to_float(own[kObjectness]), 1);
+    terms[object_term] = at.weight * logit_entropy(to_float(own[kObjectness]), 1);
     for (int label = 0; label < grid.classes; ++label) {
-      terms[kClass] += at.weight * logit_entropy(to_float(own[kFirstClass + label]),
-                                                 scene.class_target(sample, slot, label));
+      terms[class_term] += at.weight * logit_entropy(to_float(own[kFirstClass + label]),
+                                                     scene.class_target(sample, slot, label));
     }
     return terms;
   }
@@ -190,9 +199,9 @@ struct LogitSlope {
 
   LOCKSTEP_HD static float box_slope(const Positive& at, int part, const float* by) {
     const CentredBox target = at.grid.target(at.truth, at.slot);
-    const CentredBox iou = by[kIou] * at.iou_term().slope;
-    const float centre = by[kXy] * at.box_weight();
-    const float size = by[kWh] * at.box_weight();
+    const CentredBox iou = by[iou_term] * at.overlap_loss().slope;
+    const float centre = by[xy_term] * at.box_weight();
+    const float size = by[wh_term] * at.box_weight();
     if (part == 0) return centre * at.centre_slope(at.logits.x, target.x) + iou.x;
     if (part == 1) return centre * at.centre_slope(at.logits.y, target.y) + iou.y;
     if (part == 2) return size * sign(at.logits.width - target.width) + iou.width;
@@ -202,13 +211,13 @@ struct LogitSlope {
   LOCKSTEP_HD float slope(Index sample, Slot slot, int part, std::int32_t owner,
                           float logit) const {
     const float* by = slopes + sample * kTerms;
-    if (owner < 0) return by[kObject] * device::sigmoid(logit);
+    if (owner < 0) return by[object_term] * device::sigmoid(logit);
     const Positive at = scene.positive(sample, slot, owner);
-    if (part == kPredictedIou) return by[kIouAware] * at.aware_slope(logit);
+    if (part == kPredictedIou) return by[aware_term] * at.aware_slope(logit);
     if (part < kObjectness) return box_slope(at, part, by);
-    if (part == kObjectness) return by[kObject] * at.weight * (device::sigmoid(logit) - 1);
+    if (part == kObjectness) return by[object_term] * at.weight * (device::sigmoid(logit) - 1);
     const float target = scene.class_target(sample, slot, part - kFirstClass);
-    return by[kClass] * at.weight * (device::sigmoid(logit) - target);
+    return by[class_term] * at.weight * (device::sigmoid(logit) - target);
   }
 
   LOCKSTEP_HD void operator()(Index i) const {
@@ -243,11 +252,15 @@ struct SceneOperands {
   template <class T>
   Scene<T> read(Binder& on) const {
     const auto truths = [&](Input claims) {
-      return Truths{on.read<float>(inputs[kBoxes]), on.read<std::int32_t>(inputs[kLabels]),
-                    on.read<std::int32_t>(inputs[claims]), inputs[kLabels].columns()};
+      return Truths{on.read<float>(inputs[boxes_in]), on.read<std::int32_t>(inputs[labels_in]),
+                    on.read<std::int32_t>(inputs[claims]), inputs[labels_in].columns()};
     };
-    return {grid,          options,          on.read<T>(inputs[kLogits]),
-            truths(kBest), truths(kClaimed), on.read<float>(inputs[kWeights])};
+    return {grid,
+            options,
+            on.read<T>(inputs[logits_in]),
+            truths(best_in),
+            truths(claimed_in),
+            on.read<float>(inputs[weights_in])};
   }
 };
 
@@ -261,9 +274,10 @@ class LossGradient final : public graph::Op {
     const SceneOperands scene = scene_.with(lower, node);
     const Operand result = lower[node.outputs[0]];
     lower.launch("ppyolo_loss.gradient", result.dtype, [=]<class T>(T, Binder& on) {
-      device::for_each(on.queue(), result.size(),
-                       LogitSlope<T>{scene.read<T>(on), on.read<std::int32_t>(scene.inputs[kOwners]),
-                                     on.read<float>(scene.inputs[kSlopes]), on.write<T>(result)});
+      device::for_each(
+          on.queue(), result.size(),
+          LogitSlope<T>{scene.read<T>(on), on.read<std::int32_t>(scene.inputs[owners_in]),
+                        on.read<float>(scene.inputs[slopes_in]), on.write<T>(result)});
     });
   }
 
@@ -281,7 +295,7 @@ class Loss final : public graph::Op {
     const SceneOperands scene = scene_.with(lower, node);
     const Operand sums = lower[node.outputs[0]];
     const Operand owners = lower[node.outputs[1]];
-    const DType dtype = scene.inputs[kLogits].dtype;
+    const DType dtype = scene.inputs[logits_in].dtype;
     lower.launch("ppyolo_loss.owners", dtype, [=]<class T>(T, Binder& on) {
       device::for_each(on.queue(), owners.size(),
                        FindOwner<T>{scene.read<T>(on), on.write<std::int32_t>(owners)});
@@ -297,8 +311,8 @@ class Loss final : public graph::Op {
     std::vector<graph::Value> inputs = backward.node.inputs;
     inputs.push_back(backward.node.outputs[1]);
     inputs.push_back(backward.gradient);
-    backward.of_input[kLogits] =
-        emit(backward.graph, LossGradient(scene_), inputs, backward.graph.type(inputs[kLogits]));
+    backward.of_input[logits_in] =
+        emit(backward.graph, LossGradient(scene_), inputs, backward.graph.type(inputs[logits_in]));
   }
 
  private:
@@ -316,10 +330,10 @@ graph::Value level_loss(graph::Graph& graph, const YoloLevel& level, const Truth
   const graph::Value best = assign(1);
   const graph::Value claimed = choice.threshold < 1 ? assign(choice.threshold) : best;
   const YoloGrid grid(graph, level);
-  return graph.add(std::make_shared<Loss>(SceneOperands{grid, options}),
-                   {level.logits, truths.boxes, truths.labels, truths.weights, best, claimed},
-                   {{DType::f32, {graph.batch(), kTerms}},
-                    {DType::i32, {graph.batch(), grid.slots()}}})[0];
+  return graph.add(
+      std::make_shared<Loss>(SceneOperands{grid, options}),
+      {level.logits, truths.boxes, truths.labels, truths.weights, best, claimed},
+      {{DType::f32, {graph.batch(), kTerms}}, {DType::i32, {graph.batch(), grid.slots()}}})[0];
 }
 
 }  // namespace lockstep::tasks::detect::ppyolo

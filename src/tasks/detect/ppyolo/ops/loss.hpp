@@ -9,7 +9,8 @@
 namespace lockstep::tasks::detect::ppyolo {
 
 /// The columns of level_loss.
-enum Term : std::uint8_t { kXy, kWh, kIou, kIouAware, kObject, kClass, kTerms };
+enum Term : std::uint8_t { xy_term, wh_term, iou_term, aware_term, object_term, class_term };
+inline constexpr int kTerms = 6;
 
 struct LossOptions {
   /// An unclaimed box that overlaps a truth by more is not taught to be background.

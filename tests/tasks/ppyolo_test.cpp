@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <set>
+
+#include "lockstep/base/random.hpp"
+#include "lockstep/data/pack.hpp"
+#include "lockstep/device/kernels/copy.hpp"
+#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/op.hpp"
+#include "lockstep/tasks/families.hpp"
+
+#include "support/cuda.hpp"
+#include "support/harness.hpp"
+#include "support/shapes.hpp"
+#include "support/temp_dir.hpp"
+#include "support/throws.hpp"
+#include "tasks/detect/ppyolo/keys.hpp"
+#include "tasks/detect/ppyolo/legacy_names.hpp"
+
+namespace lockstep::tasks::detect::ppyolo {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::throws_with;
+using Words = std::vector<std::string>;
+
+/// This rank's rows of a constant.
+struct OwnRows final : graph::Op {
+  std::string_view name() const override { return "own_rows"; }
+
+  void lower(graph::Lowering& lower, const graph::Node& node) const override {
+    const graph::Operand from = lower[node.inputs[0]].slice(lower.lanes().local_samples());
+    const graph::Operand to = lower[node.outputs[0]];
+    lower.launch("own_rows", [=](graph::Binder& on) {
+      device::copy_bytes(on.queue(), on.read(from), on.write(to), to.bytes());
+    });
+  }
+};
+
+/// From none to four in a sample.
+TruthInputs random_truths(graph::Graph& graph) {
+  constexpr Index kCapacity = 4;
+  const Index batch = graph.batch();
+  std::vector<float> boxes;
+  std::vector<float> labels;
+  std::vector<float> weights;
+  Random random(0, 0, 0, "truths");
+  for (Index i = 0; i < batch * kCapacity; ++i) {
+    for (int side = 0; side < 4; ++side)
+      boxes.push_back(static_cast<float>(random.uniform(0.2, 0.8)));
+    labels.push_back(i % kCapacity < i / kCapacity % 5 ? static_cast<float>(random.below(2)) : -1);
+    weights.push_back(static_cast<float>(random.uniform(0.2, 1)));
+  }
+  const auto samples = [&](const Shape& shape, const std::vector<float>& values, DType dtype) {
+    return emit(graph, OwnRows{}, {graph.constant(Tensor::from_floats(shape, values, dtype))},
+                {dtype, shape});
+  };
+  return {samples({batch, kCapacity, 4}, boxes, DType::f32),
+          samples({batch, kCapacity}, labels, DType::i32),
+          samples({batch, kCapacity}, weights, DType::f32)};
+}
+
+/// An IoU-aware loss holds its target constant, which finite differences cannot.
+testing::Model loss_model(bool iou_aware) {
+  return [=](graph::Graph& graph) {
+    const std::vector<Anchor> anchors{{0.3F, 0.3F}, {0.6F, 0.5F}, {0.4F, 0.8F}};
+    const YoloLevel level{testing::trainable_samples(graph, "logits", {2, 3, iou_aware ? 16 : 14}),
+                          {anchors[1], anchors[2]},
+                          1.05F,
+                          iou_aware};
+    const LossOptions options{.ignore_iou = iou_aware ? 0.5F : 1,
+                              .smoothing = 0.1F,
+                              .iou_weight = 2.5F,
+                              .iou_kind = OverlapKind::diou};
+    return mean(graph,
+                level_loss(graph, level, random_truths(graph), {anchors, {1, 2}, 0.4F}, options));
+  };
+}
+
+TEST(PpYoloLoss, GradientsMatchFiniteDifferences) {
+  testing::expect_gradients_match_finite_differences(loss_model(false));
+}
+
+TEST(PpYoloLoss, HasTheSameBitsOnAnyRanksAndThreads) {
+  testing::expect_same_bits_on_any_ranks(loss_model(true));
+}
+
+TEST(PpYoloLoss, EmulatedGpuKernelsAgreeWithTheCpu) {
+  testing::expect_agreement_with_the_cpu(loss_model(true), testing::Executor::emulated_gpu);
+}
+
+using PpYoloLossOnCuda = testing::CudaTest;
+TEST_F(PpYoloLossOnCuda, AgreesWithTheCpu) {
+  testing::expect_agreement_with_the_cpu(loss_model(true), testing::Executor::cuda);
+}
+
+config::Recipe recipe_with(const Words& overrides) {
+  std::vector<config::Key> keys = config::shared_keys();
+  std::ranges::move(tasks::model_keys("detect", "resnet18_vd"), std::back_inserter(keys));
+  return config::Recipe::parse(
+      keys, "{task: detect, batch: 4, model.backbone: resnet18_vd, image.size: [96, 128]}",
+      overrides);
+}
+
+TEST(PpYolo, RefusesKeysThatDoNotFitTogether) {
+  for (const auto& [assignment, complaint] : std::vector<std::pair<std::string, std::string>>{
+           {"augment.sizes=[320, 300]", "has 300, but needs multiples"},
+           {"model.strides=[32, 8]", "must be a run"},
+           {"model.anchors=[1, 2, 3, 4]", "has 2 anchors, but the 3 levels"},
+           {"model.masks=[0, 1, 9]", "names anchor 9"},
+           {"augment.transforms=[flip, mixup]", "mixup first"},
+           {"augment.crop.scale=[0.9, 0.2]", "smaller number first"},
+           {"model.drop_block.size=4", "must be odd"}}) {
+    const config::Recipe recipe = recipe_with({assignment});
+    EXPECT_THAT([&] { make_task(recipe, {.classes = 3}); },
+                throws_with<BadInput>("--set", complaint));
+  }
+}
+
+TEST(PpYolo, KnowsTheNamesOfTheStaticGraphs) {
+  for (const auto& [legacy, modern] : std::vector<std::pair<std::string, std::string>>{
+           {"conv1_2_weights", "conv1.conv1_2.conv.weight"},
+           {"bnv1_3_variance", "conv1.conv1_3.norm._variance"},
+           {"bn2a_branch1_scale", "res2.res2a.short.norm.weight"},
+           {"res3a_branch1_weights", "res3.res3a.short.conv.conv.weight"},
+           {"bn4b22_branch2c_offset", "res4.res4b22.branch2c.norm.bias"},
+           {"res5b_branch2b_conv_offset.b_0", "res5.res5b.branch2b.conv_offset.bias"},
+           {"conv1_bn_mean", "conv1.bn._mean"},
+           {"conv12_depthwise_weights", "conv12.bottleneck_conv.conv.weight"},
+           {"conv5_se_2_offset", "conv5.mid_se.conv2.bias"},
+           {"yolo_block.0.1.0.bn.var",
+            "neck.yolo_block.0.conv_module.conv2.conv.batch_norm._variance"},
+           {"yolo_block.2.1.1.conv.weights", "neck.yolo_block.2.conv_module.conv3.conv.weight"},
+           {"yolo_block.0.1.spp.conv.conv.weights",
+            "neck.yolo_block.0.conv_module.spp.conv.conv.weight"},
+           {"yolo_block.1.2.bn.scale",
+            "neck.yolo_block.1.conv_module.route.conv.batch_norm.weight"},
+           {"yolo_block.1.tip.conv.weights", "neck.yolo_block.1.tip.conv.conv.weight"},
+           {"yolo_transition.0.bn.offset", "neck.yolo_transition.0.batch_norm.bias"},
+           {"yolo_output.2.conv.bias", "yolo_head.yolo_output.2.bias"}}) {
+    EXPECT_EQ(from_legacy(legacy, true), modern);
+    EXPECT_EQ(from_legacy(modern, true), std::nullopt) << modern;
+  }
+}
+
+TEST(PpYolo, OnlyAWholeModelMustBringItsNeck) {
+  const config::Recipe recipe = recipe_with({"model.neck.coordinates=paddle"});
+  const auto task = make_task(recipe, {.classes = 3});
+  const std::string neck = "neck.yolo_transition.0.conv.weight";
+  const Pretrained backbone = task->adopt({{"bnv1_1_mean", {}}, {"fc_0.w_0", {}}});
+  EXPECT_THAT(backbone.tensors,
+              ElementsAre(::testing::Key("backbone.conv1.conv1_1.norm.running_mean")));
+  EXPECT_TRUE(backbone.optional(neck));
+  EXPECT_FALSE(backbone.optional("backbone.conv1.conv1_1.conv.weight"));
+
+  const Pretrained whole = task->adopt({{"yolo_block.0.tip.bn.var", {}}});
+  EXPECT_FALSE(whole.optional(neck));
+  EXPECT_TRUE(whole.optional("yolo_head.yolo_output.0.bias"));
+  EXPECT_THAT(whole.notes, ElementsAre(::testing::HasSubstr("coordinates=symmetric")));
+}
+
+/// Each image has one bright rectangle on a dark ground.
+class PpYoloFeed : public ::testing::Test {
+ protected:
+  PpYoloFeed() : dataset_(pack(dir_)) {}
+
+  NamedTensors sample(const Words& overrides, Index step) const {
+    const config::Recipe recipe = recipe_with(overrides);
+    const auto task = make_task(recipe, {3, &dataset_});
+    const auto feed = task->training_feed();
+    NamedTensors tensors;
+    std::vector<std::span<std::byte>> out;
+    for (const data::Field& field : feed->fields_at(step)) {
+      out.emplace_back((tensors[field.name] = Tensor::zeros(field.dtype, field.shape)).bytes);
+    }
+    feed->fill(step, 1, out);
+    return tensors;
+  }
+
+ private:
+  static std::filesystem::path pack(const testing::TempDir& dir) {
+    testing::write_coco(dir / "coco",
+                        {.train = 8, .val = 1, .most_boxes = 1, .background_every = 0});
+    data::pack(dir / "coco", dir / "shards");
+    return dir / "shards";
+  }
+
+  testing::TempDir dir_;
+  data::Dataset dataset_;
+};
+
+/// Centre and size, in pixels.
+std::array<double, 4> bright_box(const Tensor& pixels) {
+  std::set<Index> rows;
+  std::set<Index> columns;
+  const auto values = pixels.as<std::uint8_t>();
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    if (values[i] < 140) continue;
+    rows.insert(i / 3 / pixels.shape[1]);
+    columns.insert(i / 3 % pixels.shape[1]);
+  }
+  if (rows.empty()) return {};
+  const auto middle = [](const std::set<Index>& run) {
+    return static_cast<double>(*run.begin() + *run.rbegin() + 1) / 2;
+  };
+  return {middle(columns), middle(rows), static_cast<double>(columns.size()),
+          static_cast<double>(rows.size())};
+}
+
+TEST_F(PpYoloFeed, BoxesFollowTheirPixels) {
+  std::set<Index> sides;
+  for (const std::string order : {"[expand, crop, flip]", "[flip, crop, expand]"}) {
+    for (Index step = 0; step < 20; ++step) {
+      const NamedTensors made = sample({"augment.transforms=" + order, "augment.sizes=[64, 96]",
+                                        "augment.interpolations=[linear, area, cubic, lanczos]"},
+                                       step);
+      const Index side = made.at("pixels").shape[0];
+      sides.insert(side);
+      const std::array<double, 4> seen = bright_box(made.at("pixels"));
+      for (std::size_t i = 0; i < seen.size(); ++i) {
+        EXPECT_NEAR(made.at("boxes").as<float>()[i] * static_cast<double>(side), seen.at(i), 2)
+            << order << ", step " << step;
+      }
+    }
+  }
+  EXPECT_THAT(sides, ElementsAre(64, 96));
+}
+
+TEST_F(PpYoloFeed, MixupWeighsBoxesAsItDoesPixelsUntilItsLastEpoch) {
+  const Words mixing{"augment.transforms=[mixup]", "augment.mixup.epochs=3",
+                     "augment.interpolations=[nearest]"};
+  for (Index step = 0; step < 6; ++step) {
+    const NamedTensors mixed = sample(mixing, step);
+    const std::vector<float> weights = mixed.at("weights").to_floats();
+    EXPECT_GT(weights[1], 0);
+    EXPECT_NEAR(weights[0] + weights[1], 1, 1e-6);
+    // What the first image leaves is the second's share of a dark or a bright pixel.
+    const std::vector<float> first =
+        sample({"augment.transforms=[]", mixing[2]}, step).at("pixels").to_floats();
+    std::vector<float> rest = mixed.at("pixels").to_floats();
+    for (std::size_t i = 0; i < rest.size(); ++i) rest[i] -= weights[0] * first[i];
+    EXPECT_NEAR(std::ranges::max(rest), 240 * weights[1], 1.5);
+  }
+  EXPECT_THAT(sample(mixing, 6).at("weights").to_floats(), ElementsAre(1, 0));
+}
+
+}  // namespace
+}  // namespace lockstep::tasks::detect::ppyolo
