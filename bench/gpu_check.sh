@@ -33,6 +33,7 @@ models=(
   "ppyolov2    inputs/detect/ppyolov2.yaml    -        scenes"
   "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml -        scenes"
   "yolov4-tiny inputs/detect/yolov4-tiny.yaml -        scenes"
+  "yolov4      inputs/detect/yolov4.yaml      -        -      augment.multiscale=1"
 )
 test_programs=(device_test graph_test nn_test tasks_test)
 steps=20
