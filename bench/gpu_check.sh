@@ -269,11 +269,14 @@ beside_peer() {
   whole_run as-peer bot-r50 --set "model.weights=$weights" --set "steps=$length" \
     --set "image.size=[$height,$width]" --set sampler.kind=random --set model.classifier_std=0.001 \
     --set loss.smoothing_over=all --set schedule.kind=cosine --set "schedule.milestones=[]" \
-    --set schedule.warmup_fraction=0.1 --set schedule.warmup_factor=0 || return
+    --set schedule.warmup_fraction=0.1 --set schedule.warmup_factor=0 \
+    --set "augment.pad=$(((width * 8 + 50) / 100))" || return
   "$python" "$root/bench/reid_peer.py" "$market" --backbone resnet50 --weights "$weights" \
     --size "$height" "$width" --steps "$length" --lr 3.5e-4 --erase 0.5 >"$out/peer.json" || return
   ours=$(figure mAP "$out/as-peer.json") && theirs=$(figure mAP "$out/peer.json") || return
   echo "mAP $ours, and PyTorch's $theirs"
+  # A rehearsal's few steps, on other random batches, say nothing.
+  [[ $device == cuda ]] || return 0
   awk -v a="$ours" -v b="$theirs" 'BEGIN { exit !(a - b <= 0.01 && b - a <= 0.01) }'
 }
 
@@ -288,7 +291,7 @@ stage_accuracy() {
   local published source options=()
   [[ $device == cuda ]] || options=("${common[@]:2}" "${small[@]/#/--set=}" --set "steps=$steps")
   [[ -d $out/market ]] || check "pack market" pack_market
-  check "bot-r50: within 0.01 mAP of PyTorch" beside_peer
+  check "bot-r50 beside PyTorch; on a GPU, within 0.01 mAP" beside_peer
   {
     printf "| Run | Weights | Rank-1 | mAP | fast-reid's mAP |\n|---|---|---|---|---|\n"
     accuracy_row as-peer "$weights" -
