@@ -11,6 +11,7 @@
 
 #include "device/cpu/convolution.hpp"
 #include "device/cpu/host_memory.hpp"
+#include "device/kernel_cache.hpp"
 
 namespace lockstep::device {
 namespace {
@@ -114,6 +115,7 @@ class CpuDevice final : public Device {
   }
 
   std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) override {
+    if (!convolutions_.contains(problem)) forget_unused(convolutions_);
     auto& kernel = convolutions_[problem];
     if (!kernel) kernel = cpu::make_convolution(problem, options_.threads);
     return kernel;

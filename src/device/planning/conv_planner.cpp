@@ -7,6 +7,7 @@
 
 #include "lockstep/device/equivalence.hpp"
 
+#include "device/kernel_cache.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/kernels/direct_convolution.hpp"
 #include "device/planning/compositions.hpp"
@@ -56,6 +57,10 @@ ConvPlanner::ConvPlanner(Device& device, Library products, Library convolutions,
       stopwatch_(std::move(stopwatch)) {}
 
 SharedKernel ConvPlanner::plan(const ConvProblem& problem) {
+  if (!references_.contains(with_lanes(problem, 1))) {
+    forget_unused(library_kernels_);
+    forget_unused(references_, &Reference::kernel);
+  }
   if (problem.pass != ConvPass::weight_gradient) return from_libraries(problem);
   SharedKernel& kernel = weight_gradients_[problem];
   if (!kernel) {
@@ -78,14 +83,12 @@ SharedKernel ConvPlanner::weight_parts(const ConvProblem& problem) {
 }
 
 SharedKernel ConvPlanner::from_libraries(const ConvProblem& problem) {
+  // A reference that was in both caches would always look used.
+  if (problem.lanes == 1 && reference_for(problem).kernel) return reference_for(problem).kernel;
   SharedKernel& kernel = library_kernels_[problem];
   if (kernel) return kernel;
   const Reference& reference = reference_for(problem);
-  if (!reference.kernel) {
-    kernel = direct_convolution(problem);
-  } else {
-    kernel = problem.lanes == 1 ? reference.kernel : fastest_match(problem, reference);
-  }
+  kernel = reference.kernel ? fastest_match(problem, reference) : direct_convolution(problem);
   return kernel;
 }
 
