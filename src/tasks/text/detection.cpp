@@ -34,8 +34,8 @@ Polygon to_polygon(const Points& points) {
 Polygon corners(const cv::RotatedRect& rectangle) {
   std::array<cv::Point2f, 4> points;
   rectangle.points(points.data());
-  const auto first = std::ranges::min_element(points, {}, [](auto p) { return p.x + p.y; });
-  std::ranges::rotate(points, first);
+  std::ranges::rotate(points,
+                      std::ranges::min_element(points, {}, [](auto p) { return p.x + p.y; }));
   return to_polygon(points);
 }
 

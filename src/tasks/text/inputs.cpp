@@ -11,7 +11,11 @@
 namespace lockstep::tasks::text {
 namespace {
 
-enum FieldNumber : std::uint8_t { kPixels, kViews, kMarks, kThresholds };
+/// The fields' places.
+constexpr std::size_t kPixels = 0;
+constexpr std::size_t kViews = 1;
+constexpr std::size_t kMarks = 2;
+constexpr std::size_t kThresholds = 3;
 
 std::vector<data::Field> image_fields(ImageSize size) {
   return {{"pixels", DType::u8, {size.height, size.width, io::Image::kChannels}},

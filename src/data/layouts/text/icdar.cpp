@@ -44,17 +44,20 @@ struct Row {
 };
 
 Row parse_row(std::string_view line) {
-  constexpr std::string_view kSeparators = ",;\t \"";
+  // Between semicolons or tabs, a comma is a decimal mark.
+  const Index others = std::ranges::count(line, ';') + std::ranges::count(line, '\t');
+  const bool by_commas = others + 1 < Index{kQuadNumbers};
+  const std::string_view separators = by_commas ? ",;\t \"" : ";\t \"";
   Row row;
-  for (std::size_t at = line.find_first_not_of(kSeparators); at != std::string_view::npos;) {
-    const std::size_t end = line.find_first_of(kSeparators, at);
+  for (std::size_t at = line.find_first_not_of(separators); at != std::string_view::npos;) {
+    const std::size_t end = line.find_first_of(separators, at);
     const std::string_view field = line.substr(at, end - at);
     const std::optional<double> number = parse_number(field);
     row.has_words = row.has_words || !number;
     if (!row.has_words) row.numbers.push_back(*number);
     // Some sets name the script before the text.
     row.dont_care = field == "###";
-    at = line.find_first_not_of(kSeparators, end);
+    at = line.find_first_not_of(separators, end);
   }
   return row;
 }

@@ -13,9 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 using config::Ledger;
 
-const std::string kTrain = "dataset.train.dataset";
-const std::string kEval = "dataset.eval.dataset";
-
 std::vector<Transform> transforms_at(Ledger& ledger, const std::string& list) {
   std::vector<Transform> transforms;
   for (const std::string& item : ledger.children(list)) {
@@ -98,6 +95,8 @@ void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& r
 
 /// Gives the dataset's folder.
 fs::path read_data(Ledger& ledger, const ConfigFile& file) {
+  const std::string trained = "dataset.train.dataset";
+  const std::string scored = "dataset.eval.dataset";
   for (const std::string split : {"dataset.train", "dataset.eval"}) {
     ledger.require(split + ".dataset.type", {"JsonDataset"});
     ledger.no_effect(split + ".dataset.filter_keys", "Lockstep arranges its own tensors");
@@ -111,24 +110,24 @@ fs::path read_data(Ledger& ledger, const ConfigFile& file) {
   for (const char* key : {"dataset.eval.loader.batch_size", "dataset.eval.loader.shuffle"}) {
     ledger.no_effect(key, "images of equal size are evaluated together, to the same result");
   }
-  ledger.copy(kTrain + ".mean", "image.mean");
-  ledger.copy(kTrain + ".std", "image.std");
+  ledger.copy(trained + ".mean", "image.mean");
+  ledger.copy(trained + ".std", "image.std");
   // "BRG" is how it is spelt there.
-  const std::string mode = kTrain + ".img_mode";
+  const std::string mode = trained + ".img_mode";
   ledger.set("image.channels",
              ledger.choice(mode, "RGB", {{"RGB", "rgb"}, {"BGR", "bgr"}, {"BRG", "bgr"}}), mode);
   for (const char* key : {".mean", ".std", ".img_mode"}) {
-    require_same(ledger, kEval + key, kTrain + key);
+    require_same(ledger, scored + key, trained + key);
   }
-  const std::vector<Transform> training = transforms_at(ledger, kTrain + ".pre_processes");
-  read_training_transforms(ledger, training, kTrain + ".pre_processes");
-  read_evaluation_transforms(ledger, transforms_at(ledger, kEval + ".pre_processes"), training);
+  const std::vector<Transform> training = transforms_at(ledger, trained + ".pre_processes");
+  read_training_transforms(ledger, training, trained + ".pre_processes");
+  read_evaluation_transforms(ledger, transforms_at(ledger, scored + ".pre_processes"), training);
 
-  const fs::path train = file.locate(ledger.text(kTrain + ".file", "train.json"));
-  const fs::path val = file.locate(ledger.text(kEval + ".file", "test.json"));
+  fs::path train = file.locate(ledger.text(trained + ".file", "train.json"));
+  const fs::path val = file.locate(ledger.text(scored + ".file", "test.json"));
   const fs::path folder = train.parent_path();
-  set_relative(ledger, "data.train_annotations", train, folder, kTrain + ".file");
-  set_relative(ledger, "data.val_annotations", val, folder, kEval + ".file");
+  set_relative(ledger, "data.train_annotations", train, folder, trained + ".file");
+  set_relative(ledger, "data.val_annotations", val, folder, scored + ".file");
   // If it is missing, the message should name the file.
   if (std::error_code ignored; !fs::exists(train, ignored)) return train;
   return folder.empty() ? "." : folder;

@@ -63,7 +63,7 @@ class Reader {
     const std::string_view line = rest_of_line();
     const std::string code = without_spaces(line);
     if (std::ranges::count(kBoilerplate, code) > 0) return;
-    if (line.starts_with("\"\"\"") || line.starts_with("'''")) {
+    if (line.starts_with(R"(""")") || line.starts_with("'''")) {
       config::read_literal(code_, at_, source_);
       return;
     }
