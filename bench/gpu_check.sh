@@ -4,10 +4,13 @@
 #
 #   bench/gpu_check.sh [OPTION]... [tests] [promise] [bench] [loading]     default: all four
 #   bench/gpu_check.sh --market DIR --weights FILE accuracy      whole runs, which take hours
+#   bench/gpu_check.sh --icdar DIR [--epochs N] text             dbnet-r18 to a test hmean of 0.75,
+#                   in 1200 epochs by default. It resumes the folder $RUN, if that is set
 #
 #   --market DIR    train on this Market-1501 folder. Default: a small generated one
 #   --weights FILE  ResNet-50's ImageNet weights as safetensors, for both sides of a comparison
 #   --models LIST   only these of the models below, for promise and bench
+#   --icdar DIR     train on this ICDAR 2015 folder. Default: DBNet is only timed
 #   --ranks LIST    compare these rank counts with one rank. Default: "2 3 4 8"
 #   --modes LIST    PyTorch's modes, as in pytorch_peer.py. Default: graph
 #   --out DIR       keep runs and logs in this new folder. Default: one under outputs/
@@ -34,6 +37,7 @@ models=(
   "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml -        scenes"
   "yolov4-tiny inputs/detect/yolov4-tiny.yaml -        scenes"
   "yolov4      inputs/detect/yolov4.yaml      -        -      augment.multiscale=1"
+  "dbnet-r18   inputs/text/dbnet-r18.yaml     -        icdar"
 )
 test_programs=(device_test graph_test nn_test tasks_test)
 steps=20
@@ -49,14 +53,16 @@ refuse() {
   exit 2
 }
 
-device=cuda market="" weights="" chosen="" rank_counts="2 3 4 8" modes="" out="" stages=()
+device=cuda market="" icdar="" epochs=1200 weights="" chosen="" rank_counts="2 3 4 8" modes="" out="" stages=()
 while (($#)); do
   case $1 in
-    tests | promise | bench | loading | accuracy) stages+=("$1") && shift && continue ;;
+    tests | promise | bench | loading | accuracy | text) stages+=("$1") && shift && continue ;;
     -h | --help) usage && exit ;;
     --market) market=${2:-} ;;
     --weights) weights=${2:-} ;;
     --models) chosen=${2:-} ;;
+    --icdar) icdar=${2:-} ;;
+    --epochs) epochs=${2:-} ;;
     --ranks) rank_counts=${2:-} ;;
     --modes) modes=${2:-} ;;
     --out) out=${2:-} ;;
@@ -70,6 +76,8 @@ done
 [[ $device == cuda || $device == cpu ]] || refuse "--device is '$device', but must be cuda or cpu"
 [[ $rank_counts =~ ^[1-8]([\ ,][1-8])*$ ]] || refuse "--ranks takes counts from 1 to 8, as in '2 4'"
 [[ -z $market || -d $market ]] || refuse "--market: $market is not a folder"
+[[ -z $icdar || -d $icdar ]] || refuse "--icdar: $icdar is not a folder"
+[[ -n $icdar || " ${stages[*]} " != *" text "* ]] || refuse "the stage text needs --icdar"
 if [[ " ${stages[*]} " == *" accuracy "* ]]; then
   [[ -n $market && -f $weights ]] || refuse "accuracy needs --market DIR and --weights FILE"
 fi
@@ -201,11 +209,15 @@ pack_scenes() {
     "$lockstep" pack "$out/jpegs" --out "$out/scenes"
 }
 
+pack_icdar() {
+  "$lockstep" pack "$icdar" --out "$out/icdar"
+}
+
 stage_promise() {
   local model ranks before
   for model in "${models[@]}"; do
     read_model "$model"
-    [[ $data != - ]] || continue
+    [[ $data != - && ($data != icdar || -n $icdar) ]] || continue
     before=$failures
     [[ -d $out/$data ]] || check "pack $data" "pack_$data"
     check "$name: $steps steps and an evaluation on 1 rank" train first 1
@@ -331,6 +343,19 @@ stage_loading() {
   check "ppyolo: PyTorch" record "$out/loading-peer.json" \
     "$python" "$root/bench/ppyolo_peer.py" step --device "$device" "${detector_peer_options[@]}"
   ((failures > before)) || judge_loading || failures=$((failures + 1))
+}
+
+# It takes hours, so it has no time limit. The last evaluation counts, not the best.
+learn_text() {
+  "$lockstep" train "$root/inputs/text/dbnet-r18.yaml" --data "$out/icdar" --device "$device" \
+    --out "${RUN:-$out/dbnet-r18}" --set "epochs=$epochs" | tee "$out/text.log" &&
+    grep -oE 'hmean [0-9.]+' "$out/text.log" | awk '{ last = $2 } END { exit !(last >= 0.75) }'
+}
+
+stage_text() {
+  [[ -d $out/icdar ]] || check "pack icdar" pack_icdar
+  check "dbnet-r18: test hmean of 0.75 after $epochs epochs" learn_text
+  grep hmean "$out/text.log" | tail -n 1 || true
 }
 
 if [[ $device == cuda ]]; then

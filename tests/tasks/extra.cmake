@@ -22,3 +22,9 @@ add_executable(detection_probe peers/probes/detection_probe.cpp)
 target_include_directories(detection_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(detection_probe PRIVATE lockstep::tasks)
 target_compile_options(detection_probe PRIVATE -O0)
+
+# For tests/peers/test_text.py.
+add_executable(text_probe peers/probes/text_probe.cpp)
+target_include_directories(text_probe PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(text_probe PRIVATE lockstep::tasks)
+target_compile_options(text_probe PRIVATE -O0)

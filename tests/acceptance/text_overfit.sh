@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Usage: tests/acceptance/text_overfit.sh ICDAR_2015
+# Trains a thin DBNet from random weights, on the first 20 training images that have legible text,
+# and evaluates it on the same images, whole, at 960x544. Fails unless hmean reaches 0.8. ICDAR_2015
+# holds PaddleOCR's lists.
+set -euo pipefail
+data=$(realpath "${1:-.}")
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+if (($# != 1)); then usage tests/acceptance/text_overfit.sh; fi
+
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+mkdir "$folder/raw"
+ln -s "$data"/*/ "$folder/raw/"
+grep -m 20 -E '"transcription": "[^#]' "$data/train_icdar2015_label.txt" |
+  tee "$folder/raw/val.txt" >"$folder/raw/train.txt"
+
+cat >"$folder/recipe.yaml" <<END
+task: text
+batch: 4
+lanes: 1
+steps: 2000
+eval_every: 500
+image: {size: [192, 192]}
+augment: {crop: window, on_text: 0.7, flip: 0, rotate: [0, 0], scale: [0.75, 0.756]}
+targets: {min_size: 5}
+model: {backbone: resnet18, width: 16, fpn_channels: 32}
+loss: {probability: {kind: dice}}
+optimizer: {kind: adam, lr: 0.005}
+schedule: {kind: cosine, warmup_steps: 30}
+eval: {size: [544, 960], batch: 1}
+output: {min_score: 0.55}
+END
+train() {
+  "${LOCKSTEP:-build/lockstep}" train "$folder/recipe.yaml" --data "$folder/raw" \
+    --cache-dir "$folder/cache" --device cpu --threads 1 "$@"
+}
+
+# From random weights, mining stays long at a flat map. Later it parts neighbouring words.
+train --out "$folder/dice"
+train --out "$folder/mined" --set "model.weights=$folder/dice/checkpoint.h5" --set steps=4000 \
+  --set seed=1 --set loss.probability.kind=mined | tee "$folder/log"
+grep -oE 'hmean [0-9.]+' "$folder/log" | awk '{ last = $2 } END { exit !(last >= 0.8) }'
