@@ -238,6 +238,27 @@ TEST_F(Planning, EveryPassIsRightWithoutLibraries) {
   }
 }
 
+// Pruning leaves any channel count, and oneDNN has been wrong for some.
+TEST_F(Planning, OneDnnAgreesWithOurKernelsOnOddShapes) {
+  ConvPlanner subject = planner(nothing, nothing);
+  for (Index trial = 0; trial < 80; ++trial) {
+    Random random(0, trial, 0, "shape");
+    const auto from_one_to = [&](Index most) { return 1 + random.below(most); };
+    const bool depthwise = random.chance(0.25);
+    const Index groups = depthwise ? from_one_to(40) : (random.chance(0.1) ? from_one_to(3) : 1);
+    const Index in = depthwise ? 1 : from_one_to(40 / groups);
+    const Index out = depthwise ? 1 : from_one_to(40 / groups);
+    const Index kernel = 2 * random.below(depthwise ? 3 : 2) + 1;
+    const ConvShape shape{from_one_to(2), from_one_to(9), from_one_to(9), groups * in, groups * out,
+                          kernel,         kernel,         from_one_to(2), kernel / 2,  groups};
+    for (const ConvPass pass : kPasses) {
+      ConvCheck({pass, shape, DType::f32, 2}, *device_, [&](const auto& some) {
+        return subject.plan(some);
+      }).expect_like_cpu();
+    }
+  }
+}
+
 TEST_F(Planning, EveryPassIsRightLaneByLane) {
   const Library library = [](const ConvProblem& problem) {
     return std::vector{one_lane_only(problem, "library")};
