@@ -27,13 +27,12 @@ void refuse_to_overwrite(const fs::path& out) {
 
 }  // namespace
 
-void evaluate(const Job& given, const fs::path& model, const fs::path& given_out) {
-  comm::World& world = *given.world;
-  NamedModel named = read_model(given, model);
-  const Job& job = named.file.job;
-  if (given_out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
-  const fs::path out = given_out.empty() ? named.file.out / "eval.h5" : given_out;
-  do_on_root(world, [&] { refuse_to_overwrite(out); });
+void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
+  comm::World& world = *job.world;
+  NamedModel named = read_model(job, model);
+  if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
+  const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
+  do_on_root(world, [&] { refuse_to_overwrite(results); });
   // Each rank works on its own, so the recipe's lanes set no limit.
   const LoadedModel loaded(named, comm::Lanes(1, 1));
   for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
@@ -55,11 +54,11 @@ void evaluate(const Job& given, const fs::path& model, const fs::path& given_out
     job.log->info("step {}  {}  fingerprint {}", history.step, to_string(evaluation.metrics),
                   history.fingerprint);
     for (const auto& [name, text] : evaluation.details.files) {
-      const fs::path beside = fs::path(out).replace_extension(name);
+      const fs::path beside = fs::path(results).replace_extension(name);
       io::write_file(beside, text);
       job.log->info("Wrote {}.", beside.string());
     }
-    encode_results("evaluation", history, record).save(out);
+    encode_results("evaluation", history, record).save(results);
   });
 }
 

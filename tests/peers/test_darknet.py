@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from opencv_darknet import errors_against_opencv
 from PIL import Image
 from torch_models import run
 from torchvision import ops
@@ -109,10 +110,9 @@ def forward(layers, image, variable, training):
     return heads
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    """A folder with the cfg, and the same random weights as .weights and as .pt."""
-    folder, tensors = tmp_path_factory.mktemp("model"), {}
+def write_model(folder, layers):
+    """The cfg, and the same random weights as .weights and as .pt."""
+    tensors = {}
     torch.manual_seed(0)
 
     def variable(name, shape):
@@ -121,8 +121,6 @@ def model(tmp_path_factory):
         tensors[name] = torch.rand(shape) + 0.5 if positive else deviation * torch.randn(shape)
         return tensors[name]
 
-    # OpenCV cannot take groups of several layers.
-    layers = network(halved="-1")
     forward(layers, torch.zeros(1, 3, 48, 64), variable, False)
     (folder / "net.cfg").write_text(cfg_text(layers))
     body = b"".join(tensor.numpy().tobytes() for tensor in tensors.values())
@@ -134,21 +132,28 @@ def model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    # OpenCV cannot take groups of several layers.
+    return write_model(tmp_path_factory.mktemp("model"), network(halved="-1"))
+
+
 def test_outputs_equal_opencvs(model):
-    run("tests/darknet_probe", model / "net.cfg", model / "net.weights", 48, 64, model / "out.h5")
-    with h5py.File(model / "out.h5") as out:
-        ours = out["candidates"][0]
-    channel, y, x = np.indices((3, 48, 64))
-    net = cv2.dnn.readNetFromDarknet(str(model / "net.cfg"), str(model / "net.weights"))
-    net.setInput((((7 * x + 13 * y + 29 * channel) % 256) / 255).astype(np.float32)[None])
-    theirs = np.concatenate(net.forward(net.getUnconnectedOutLayersNames()))
-    corners = ops.box_convert(torch.from_numpy(theirs[:, :4]), "cxcywh", "xyxy").numpy()
-    np.testing.assert_allclose(ours[:, :4], corners, rtol=2e-4, atol=2e-4)
-    # OpenCV zeroes the scores below 0.2.
-    kept = theirs[:, 5:] > 0
-    assert 0.1 < kept.mean() < 0.9
-    np.testing.assert_allclose(ours[:, 4:][kept], theirs[:, 5:][kept], atol=1e-4)
-    assert ours[:, 4:][~kept].max() < 0.2001
+    assert max(errors_against_opencv(model / "net.weights", 48, 64)) < 3e-4
+
+
+@pytest.mark.parametrize("method", ["slim", "layer"])
+def test_opencv_reads_a_pruned_export(shards, tmp_path, method):
+    block = [conv(12), conv(12, 3, groups=12), conv(10, 1, "linear"), ("shortcut", {"from": -4})]
+    layers = [conv(10, 3, "mish", stride=2), *block, *block, ("route", {"layers": "-1,0"})]
+    write_model(tmp_path, [*layers, conv(14, 3, stride=2), *head([1, 2], 1.1, {})])
+    before, after = tmp_path / "net.weights", tmp_path / "pruned.weights"
+    options = ["--data", shards, "--set", f"model.weights={before}", "--out", tmp_path / "run"]
+    options += ["--method", method, "--ratio", 0.5, "--calibration-batches", 0, "--force"]
+    run("lockstep", "prune", tmp_path / "net.cfg", *options)
+    run("lockstep", "export", tmp_path / "run", "--out", after)
+    assert after.stat().st_size < 0.9 * before.stat().st_size
+    assert max(errors_against_opencv(after, 48, 64)) < 3e-4
 
 
 @pytest.fixture(scope="module")

@@ -81,7 +81,18 @@ def test_clipping_and_groups(shards, tmp_path, settings, clip):
 def train(shards, folder, settings, *more):
     recipe = folder / "recipe.yaml"
     recipe.write_text(json.dumps(RECIPE | {"optimizer.lr": RATE} | settings))
-    run("lockstep", "train", recipe, "--data", shards, "--out", folder / "run", "--threads", 1, *more)
+    run(
+        "lockstep",
+        "train",
+        recipe,
+        "--data",
+        shards,
+        "--out",
+        folder / "run",
+        "--threads",
+        1,
+        *more,
+    )
     with h5py.File(folder / "run/checkpoint.h5") as checkpoint:
         return tensors(checkpoint["model"])
 

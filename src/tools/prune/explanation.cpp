@@ -67,7 +67,9 @@ std::string cause_of_loss(const config::Recipe& recipe, const Ranking& ranking, 
     return fmt::format(
         "The model has had no sparsity training: next to none of its batch-norm scales is near "
         "zero, so the channels that would go are in use. First train on from it with --set "
-        "sparsity.strength=0.001 --set sparsity.mode={}, until the log shows the scales falling.",
+        "sparsity.mode={} --set sparsity.strength=0.001, until the log shows many scales near "
+        "zero. "
+        "A run of only some hundred steps needs a strength nearer 0.1.",
         mode);
   }
   if (safe < kLeastSparse) {

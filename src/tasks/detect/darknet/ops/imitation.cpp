@@ -100,7 +100,7 @@ class Imitation final : public graph::Op {
             on.queue(), logits.size(),
             Slopes<T>{pupil, height * length, on.read<float>(dsums), on.write<T>(out)});
       }
-      float* row_sums = on.write<float>(rows);
+      auto* row_sums = on.write<float>(rows);
       device::reduce_rows(on.queue(), rows.size(), length,
                           SumMapRow<T>{{}, pupil, length, row_sums});
       device::reduce_rows(on.queue(), samples, height,
