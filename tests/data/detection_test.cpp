@@ -323,8 +323,9 @@ TEST_F(Detection, LabelsBesideImagesWithAClassesFile) {
 TEST_F(Detection, NamesThatRepeatGiveWayToPathsAsIds) {
   add_images({"images/day/1.jpg", "images/night/1.jpg"});
   write("labels/night/1.txt", "0 .5 .5 .5 .5\n");
-  write("data.yaml", "val: images\nnames: [cat]\n");
+  write("data.yaml", R"({"val": "images", "names": ["cat"]})");
   packed();
+  EXPECT_THAT(Dataset(out).class_names(), ElementsAre("cat"));
   EXPECT_EQ(annotation("val", 1).id, "\"images/night/1.jpg\"");
   EXPECT_EQ(annotation("val", 1).objects.size(), 1);
   write("data.yaml", "val: images\nnames: [\"c\\at\"]\n");

@@ -152,7 +152,10 @@ bool is_yolo_description(const fs::path& file) {
   const std::string extension = lower_case(file.extension());
   if (!is_data_file(file) && extension != ".yaml" && extension != ".yml") return false;
   std::set<std::string> keys;
-  for (const Line& line : lines_of(glimpse(file))) {
+  std::string start = glimpse(file);
+  // A mapping in braces may have all its keys on one line.
+  std::ranges::replace_if(start, [](char letter) { return letter == ',' || letter == '{'; }, '\n');
+  for (const Line& line : lines_of(start)) {
     std::string key = lower_case(line.text.substr(0, line.text.find_first_of("=:")));
     // Quotes go, and byte-order marks.
     std::erase_if(key, [](char letter) { return letter != '#' && (letter < 'a' || letter > 'z'); });
