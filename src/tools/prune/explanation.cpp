@@ -1,7 +1,5 @@
 #include "tools/prune/explanation.hpp"
 
-#include <algorithm>
-
 #include "lockstep/run/scale_spread.hpp"
 #include "lockstep/run/words.hpp"
 
@@ -23,19 +21,12 @@ std::string row(std::string_view name, int digits, double before, double after) 
 
 }  // namespace
 
-double safe_ratio(const Ranking& ranking) {
-  const std::vector<float> scales = ranking.scales();
-  const Index percent =
-      100 * (std::ranges::lower_bound(scales, run::kNearZero) - scales.begin()) / ranking.size();
-  return static_cast<double>(percent) / 100;
-}
-
 std::string describe_ranking(const Ranking& ranking, PruneMethod method) {
   return fmt::format(
       "Method {} ranks {}. {}\nThe largest safe ratio, which takes only those, is {:.2f}.",
       name_of(method),
       run::counted(ranking.size(), method == PruneMethod::layer ? "residual block" : "channel"),
-      run::describe_spread(run::scale_spread(ranking.scales())), safe_ratio(ranking));
+      run::describe_spread(run::scale_spread(ranking.scales())), ranking.safe_ratio());
 }
 
 std::string comparison(const Standing& before, const Standing& after) {
@@ -54,10 +45,10 @@ std::string comparison(const Standing& before, const Standing& after) {
 
 std::string cause_of_loss(const config::Recipe& recipe, const Ranking& ranking, PruneMethod method,
                           const Trial& trial) {
-  const double safe = safe_ratio(ranking);
+  const double safe = ranking.safe_ratio();
   const double strength = recipe.number("sparsity.strength");
   const Index mode = sparsity_mode_for(method);
-  if (strength > 0 && recipe.integer("sparsity.mode") != mode && trial.ratio > safe) {
+  if (strength > 0 && !ranking.prepared_by(recipe.integer("sparsity.mode")) && trial.ratio > safe) {
     return fmt::format(
         "The model was trained with sparsity.mode {}, but method {} ranks the layers of mode {}. "
         "Leave out --method, or train with --set sparsity.mode={}.",
@@ -84,6 +75,10 @@ std::string cause_of_loss(const config::Recipe& recipe, const Ranking& ranking, 
         "The ratio {} is beyond the {:.2f} of the scales that are near zero, so channels that are "
         "in use would go. Try --ratio {:.2f} or --ratio auto, or go on with sparsity training.",
         trial.ratio, safe, safe);
+  }
+  if (method == PruneMethod::shortcut) {
+    return "Method shortcut ranks a residual chain's channels by its first layer alone, so some "
+           "that would go may be in use in its later layers. Try --method slim.";
   }
   return "What would go is constant, so the loss comes from the borders of the feature maps, where "
          "folding is not exact, or from statistics of too few batches. Raise "

@@ -6,9 +6,6 @@
 
 namespace lockstep::tools {
 
-/// The share of what `ranking` ranks whose scale is near zero, rounded down to a hundredth.
-double safe_ratio(const Ranking& ranking);
-
 std::string describe_ranking(const Ranking& ranking, PruneMethod method);
 
 /// Accuracy, parameters, FLOPs and latency, side by side.

@@ -109,6 +109,9 @@ class Pruning {
       log().info("So that none is emptied, {} kept more than the ratio would leave.",
                  run::counted(trial.cut.layers_held, "layer"));
     }
+    if (trial.calibration_dropped) {
+      log().info("The folded running statistics stay: recomputed ones scored worse.");
+    }
     log().info("{}", comparison(before_, trial.standing));
   }
 
@@ -173,6 +176,9 @@ class Pruning {
         "Wrote {0}. Fingerprint {1}\nTo fine-tune it: lockstep train {2} --data DIR --out RUN\n"
         "With --set distill.weight=1 it also learns from the unpruned model.",
         options_->out.string(), folder_->fingerprint(), (options_->out / "recipe.yaml").string());
+    if (recipe().integer("batch") == 1) {
+      log().warn("Its batch is 1, as in a cfg for testing. To fine-tune, add --set batch=64.");
+    }
   }
 
   const PruneOptions* options_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/run/scale_spread.hpp"
+
 namespace lockstep::tools {
 namespace {
 
@@ -79,6 +81,18 @@ std::vector<float> Ranking::scales() const {
   std::vector<float> scales(ranked_.size());
   std::ranges::transform(ranked_, scales.begin(), &Ranked::scale);
   return scales;
+}
+
+double Ranking::safe_ratio() const {
+  const auto in_use = std::ranges::lower_bound(ranked_, run::kNearZero, {}, &Ranked::scale);
+  const Index percent = 100 * (in_use - ranked_.begin()) / size();
+  return static_cast<double>(percent) / 100;
+}
+
+bool Ranking::prepared_by(Index mode) const {
+  return std::ranges::includes(
+      darknet::penalised_layers(model_->network, mode),
+      darknet::penalised_layers(model_->network, sparsity_mode_for(method_)));
 }
 
 bool Ranking::widen(Cut& cut, Index layer, double layer_keep, Index multiple) const {

@@ -38,6 +38,10 @@ class Ranking {
   /// The magnitude of the scale that each is ranked by, ascending.
   std::vector<float> scales() const;
   Index size() const { return std::ssize(ranked_); }
+  /// The share of them whose scale is near zero, rounded down to a hundredth.
+  double safe_ratio() const;
+  /// Whether sparsity `mode` penalises every layer that the method's own mode does.
+  bool prepared_by(Index mode) const;
 
   /// The weakest `ratio` of them, less what keeps each layer at `layer_keep` of its width, at one
   /// channel or more, and at a `multiple`.

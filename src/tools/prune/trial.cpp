@@ -6,6 +6,26 @@
 #include "tools/prune/surgery.hpp"
 
 namespace lockstep::tools {
+namespace {
+
+double merit(const run::Evaluation& evaluation) {
+  return evaluation.metrics.at("AP50") + evaluation.metrics.at("AP");
+}
+
+config::Recipe calibration_recipe(const config::Recipe& recipe, const Trial& trial) {
+  config::Settings changes = darknet::settings_of(trial.model.network);
+  changes.push_back(config::parse_override("distill.weight=0"));
+  changes.push_back(config::parse_override("augment.multiscale=1"));
+  // Later layers were trained on a frozen batch norm's statistics, so it stays frozen. But layers
+  // are named by number, and removing blocks moves the numbers.
+  if (!trial.cut.blocks.empty()) {
+    changes.push_back(config::parse_override("freeze.layers=null"));
+    changes.push_back(config::parse_override("freeze.except=null"));
+  }
+  return changed(recipe, changes);
+}
+
+}  // namespace
 
 Standing assess(run::Trainer& trainer) {
   return {trainer.evaluate(), trainer.size().parameters, trainer.inference_cost()};
@@ -27,13 +47,7 @@ Trial try_ratio(const run::NamedModel& named, const run::LoadedModel& loaded,
   Trial trial{ratio, ranking.cut(ratio, options.layer_keep, options.multiple)};
   trial.model = operate(original, ranking.strands(), trial.cut);
 
-  config::Settings changes = darknet::settings_of(trial.model.network);
-  // Every batch norm is calibrated, and at the size that is evaluated.
-  for (const char* change :
-       {"freeze.layers=null", "freeze.except=null", "distill.weight=0", "augment.multiscale=1"}) {
-    changes.push_back(config::parse_override(change));
-  }
-  const config::Recipe recipe = changed(named.file.recipe, changes);
+  const config::Recipe recipe = calibration_recipe(named.file.recipe, trial);
   const auto task = tasks::make_task(recipe, {loaded.classes, &loaded.dataset});
   const bool calibrates = trial.cut.size() > 0 && options.calibration_batches > 0;
   run::Log quiet;
@@ -43,11 +57,17 @@ Trial try_ratio(const run::NamedModel& named, const run::LoadedModel& loaded,
       run::make_trainer(job, recipe, *task, loaded.hardware,
                         calibrates ? run::Purpose::calibration : run::Purpose::evaluation);
   trainer->restore(as_state(trial.model.tensors));
-  if (calibrates) {
-    trainer->calibrate(*task->training_feed(), 0, options.calibration_batches);
+  // Where only constants go, the fold is all but exact, and a few batches may well do worse.
+  std::optional<run::Evaluation> folded;
+  if (calibrates && ratio <= ranking.safe_ratio()) folded = trainer->evaluate();
+  if (calibrates) trainer->calibrate(*task->training_feed(), 0, options.calibration_batches);
+  trial.standing = assess(*trainer);
+  if (folded && merit(*folded) > merit(trial.standing.evaluation)) {
+    trial.standing.evaluation = *std::move(folded);
+    trial.calibration_dropped = true;
+  } else if (calibrates) {
     trial.model.tensors = run::model_of(trainer->state());
   }
-  trial.standing = assess(*trainer);
   return trial;
 }
 

@@ -23,6 +23,8 @@ struct Trial {
   Cut cut;
   Detector model;
   Standing standing;
+  /// Whether recomputed statistics scored worse than the folded ones, and were dropped.
+  bool calibration_dropped = false;
 };
 
 /// Collective. Cuts `original` by `ratio`, recalibrates what is left and evaluates it.
