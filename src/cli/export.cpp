@@ -19,11 +19,11 @@ Command export_command() {
       .name = "export",
       .summary = "Write a trained Darknet network as cfg, weights and class names.",
       .operands = {"MODEL"},
-      .options = {{"out", "FILE.weights", "The weights. FILE.cfg and FILE.names go beside them.",
-                   Occurs::once},
-                  {"set", "KEY=VALUE", "Override a key of the recipe. May be repeated.",
-                   Occurs::repeatedly},
-                  {"force", "", "Replace files that are there."}},
+      .options =
+          with_job_options({{"out", "FILE.weights",
+                             "The weights. FILE.cfg and FILE.names go beside them.", Occurs::once},
+                            {"force", "", "Replace files that are there."}},
+                           Occurs::optional),
       .example = "lockstep export outputs/pruned --out pruned.weights",
       .run = export_model,
   };

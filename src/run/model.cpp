@@ -103,12 +103,6 @@ NamedModel read_model(const Job& job, const fs::path& model) {
   return trained ? std::move(*trained) : NamedModel{recipe_with_weights(job, model)};
 }
 
-NamedModel read_checkpoint(const Job& job, const fs::path& model) {
-  std::optional<NamedModel> trained = find_trained(job, model);
-  if (!trained) throw BadInput("{} is neither a run's folder nor a checkpoint.", model.string());
-  return std::move(*trained);
-}
-
 LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes)
     : hardware(choose_hardware(job_with_data(model), model.file.recipe, lanes)),
       dataset(open_dataset(model.file.job, model.file.recipe)),

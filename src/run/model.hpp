@@ -20,8 +20,6 @@ struct NamedModel {
 
 /// Collective.
 NamedModel read_model(const Job& job, const std::filesystem::path& model);
-/// The same, but throws BadInput for a recipe.
-NamedModel read_checkpoint(const Job& job, const std::filesystem::path& model);
 
 /// A model on this rank's device, ready to be evaluated on the job's data.
 struct LoadedModel {

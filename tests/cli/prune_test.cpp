@@ -81,6 +81,12 @@ TEST_F(Pruning, ASparseModelShrinksFineTunesAndExports) {
   ASSERT_THAT(train("sparse", set({"sparsity.strength=0.3"})), succeeds({"are below 0.01"}));
   EXPECT_GT(open("sparse/results.h5").read_array<double>("sparsity/near_zero").back(), 0.2);
   EXPECT_THAT(prune("sparse", "0.95", "cut"), fails_with(2, {"beyond", "--ratio auto"}));
+  // Mode 1 penalises all that mode 0 does, so the mode is not to blame.
+  EXPECT_THAT(prune("sparse", "0.95", "cut", {"--method", "normal"}), fails_with(2, {"beyond"}));
+  // Training images that are mostly padding give useless statistics.
+  EXPECT_THAT(prune("sparse", "0.1", "folded", set({"augment.zoom=0.1", "augment.exposure=10"})),
+              succeeds({"folded running statistics stay"}));
+  EXPECT_NEAR(ap50("folded"), ap50("sparse"), 0.02);
 
   ASSERT_THAT(prune("sparse", "auto", "cut", {"--multiple", "4"}),
               succeeds({"largest safe ratio", "parameters", "GFLOPs", "latency"}));
@@ -110,6 +116,26 @@ TEST_F(Pruning, ASparseModelShrinksFineTunesAndExports) {
   EXPECT_EQ(open("m.h5").attribute<std::string>("/", "fingerprint"),
             result<std::string>("tuned", "fingerprint"));
   EXPECT_THAT(lockstep({"export", "sparse", "--out", "out/m.weights"}), fails_with(2, {"--force"}));
+
+  const Words from_cfg = Words{"export", "out/m.cfg", "--data", "data", "--force"} +
+                         set({"model.weights=tuned/checkpoint.h5"}) + Words{"--out"};
+  EXPECT_THAT(lockstep(from_cfg + Words{"out/m.weights"}), fails_with(2, {"being exported"}));
+  ASSERT_THAT(lockstep(from_cfg + Words{"n.weights"}), succeeds());
+  ASSERT_THAT(lockstep(evaluating("n.cfg", "n.h5") + set({"model.weights=n.weights"})), succeeds());
+  EXPECT_EQ(open("n.h5").attribute<std::string>("/", "fingerprint"),
+            result<std::string>("tuned", "fingerprint"));
+}
+
+TEST_F(Pruning, LeavesTheStatisticsOfFrozenBatchNorms) {
+  ASSERT_THAT(train("run", set({"steps=4", "freeze.layers=[module_list.0.]"})), succeeds());
+  ASSERT_THAT(prune("run", "0.5", "cut", {"--force"}), succeeds());
+  const auto variances = [&](int layer) {
+    return open("cut/checkpoint.h5")
+        .read(fmt::format("model/module_list.{}.BatchNorm2d.running_var", layer))
+        .to_floats();
+  };
+  EXPECT_THAT(variances(0), ::testing::Each(1.0F));
+  EXPECT_THAT(variances(2), ::testing::Each(::testing::Ne(1.0F)));
 }
 
 TEST_F(Pruning, RefusesBadOptions) {
@@ -117,8 +143,8 @@ TEST_F(Pruning, RefusesBadOptions) {
   EXPECT_THAT(prune("recipe.yaml", "0.5", "cut", {"--method", "best"}), fails_with(2, {"slim"}));
   EXPECT_THAT(prune("recipe.yaml", "0.5", "cut"), fails_with(2, {"names no weights"}));
   EXPECT_THAT(train("run", set({"distill.weight=1"})), fails_with(2, {"distill.teacher"}));
-  EXPECT_THAT(lockstep({"export", "recipe.yaml", "--out", "m.weights"}),
-              fails_with(2, {"neither a run"}));
+  EXPECT_THAT(lockstep({"export", "recipe.yaml", "--data", "data", "--out", "m.weights"}),
+              fails_with(2, {"names no weights"}));
 }
 
 class PruningAnotherTask : public Workspace {};
