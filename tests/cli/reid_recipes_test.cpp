@@ -82,6 +82,14 @@ TEST_F(ShrunkRecipe, TrainsAsOnOneRankWhenNoRankHoldsANegative) {
   EXPECT_GT(first_loss("8"), first_loss("without") + 0.1);
 }
 
+// A non-local block's maps have one channel, so here a lane of them is 24 bytes long.
+TEST_F(ShrunkRecipe, NarrowMapsInHalfPrecisionSplitUnevenly) {
+  const Words options = set({"precision=fp16", "optimizer.clip_norm=5"});
+  ASSERT_THAT(train_shrunk("sbs-r50", "1", 0, options), succeeds());
+  ASSERT_THAT(train_shrunk("sbs-r50", "3", 3, options), succeeds());
+  expect_same_run("1", "3");
+}
+
 TEST_F(ShrunkRecipe, RefusesSettingsThatCannotTrain) {
   EXPECT_THAT(train("a", set({"loss.memory.weight=1", "loss.memory.size=8"})),
               fails_with(2, {"a memory of 8 features cannot hold a batch of 16"}));

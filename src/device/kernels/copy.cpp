@@ -1,5 +1,7 @@
 #include "lockstep/device/kernels/copy.hpp"
 
+#include <cstdint>
+
 #include "lockstep/device/kernels/map.hpp"
 
 namespace lockstep::device {
@@ -15,6 +17,19 @@ struct Convert {
     store(target + i, load<W>(source + i));
   }
 };
+
+template <class T>
+bool starts_a_pack(const T* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % alignof(detail::Stored<T, kWide>) == 0;
+}
+
+/// A run of lanes may start anywhere, even if its length suits packs.
+template <class From, class To>
+void convert_as(const Queue& queue, const void* source, void* target, Index count) {
+  const Convert<From, To> copy{static_cast<const From*>(source), static_cast<To*>(target)};
+  if (starts_a_pack(copy.source) && starts_a_pack(copy.target)) return map(queue, 1, count, copy);
+  detail::map_packs<1>(queue, 1, count, copy);
+}
 
 #ifdef __CUDACC__
 void check(cudaError_t status) {
@@ -32,11 +47,9 @@ void convert(const Queue& queue, const void* source, DType from, void* target, D
   }
   with_activation_type(from == DType::f32 ? to : from, [&]<class T>(T) {
     if (from == DType::f32) {
-      map(queue, 1, count,
-          Convert<float, T>{static_cast<const float*>(source), static_cast<T*>(target)});
+      convert_as<float, T>(queue, source, target, count);
     } else {
-      map(queue, 1, count,
-          Convert<T, float>{static_cast<const T*>(source), static_cast<float*>(target)});
+      convert_as<T, float>(queue, source, target, count);
     }
   });
 }
