@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/nn/selection.hpp"
 #include "lockstep/run/words.hpp"
 
 namespace lockstep::run {
@@ -68,6 +69,25 @@ Doubt idle_milestones(const config::Recipe& recipe, const Schedule& schedule) {
       schedule.drops().front().after, schedule.steps());
 }
 
+Doubt never_thawed(const config::Recipe& recipe, const Schedule& schedule) {
+  const Index frozen = nn::Freezing(recipe).end();
+  if (frozen < schedule.steps()) return {};
+  return fmt::format(
+      "The frozen layers never train: they are frozen for {}, and the run has {}. For a tenth: "
+      "--set freeze.steps={}",
+      counted(frozen, "step"), schedule.steps(), schedule.steps() / 10);
+}
+
+Doubt never_averaged(const config::Recipe& recipe, const Schedule& schedule) {
+  if (!recipe.has("swa.start")) return {};
+  const Index first = recipe.integer("swa.start") + recipe.integer("swa.period");
+  if (first <= schedule.steps()) return {};
+  return fmt::format(
+      "SWA averages nothing: its first period ends at step {}, and the run at {}. Lower swa.start "
+      "or swa.period.",
+      first, schedule.steps());
+}
+
 Doubt unmatched_rate(const config::Recipe& recipe, double batch_ratio) {
   if (!recipe.has("tuned_for.lr")) return {};
   const double rate = recipe.number("optimizer.lr");
@@ -108,7 +128,8 @@ std::string explain_schedule(const config::Recipe& recipe, const Schedule& sched
 std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
                                          Index images) {
   const Doubt length = too_long(recipe, schedule, images);
-  std::vector<Doubt> all{length, mostly_warm_up(schedule), idle_milestones(recipe, schedule)};
+  std::vector<Doubt> all{length, mostly_warm_up(schedule), idle_milestones(recipe, schedule),
+                         never_thawed(recipe, schedule), never_averaged(recipe, schedule)};
   if (recipe.has("tuned_for.batch") &&
       recipe.integer("tuned_for.batch") != recipe.integer("batch")) {
     const double ratio = real(recipe.integer("batch")) / real(recipe.integer("tuned_for.batch"));

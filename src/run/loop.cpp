@@ -53,6 +53,10 @@ Ending Loop::advance(std::optional<Index> stop_after) {
   const Schedule& schedule = *parts_.schedule;
   data::Loader loader(*parts_.feed, parts_.hardware->lanes.local_samples(),
                       {at_.step, schedule.steps()}, parts_.hardware->loader_threads());
+  if (at_.owes_ending) {
+    end_training();
+    save();
+  }
   while (!at_.ends(schedule)) {
     if (stop_after && at_.step >= *stop_after) return Ending::stopped;
     const bool evaluates = schedule.evaluates_after(at_.step) && !at_.evaluated;

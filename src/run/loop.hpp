@@ -27,6 +27,8 @@ struct Position {
   bool evaluated = false;
   /// Whether that evaluation reached the recipe's target.
   bool at_target = false;
+  /// Whether this step is the last of a changed recipe, whose SWA or precise BN is still to come.
+  bool owes_ending = false;
 
   bool ends(const Schedule& schedule) const {
     return at_target || (evaluated && step >= schedule.steps());

@@ -101,8 +101,11 @@ class Training {
     const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
     History& history = origin_.history;
-    Position position{history.step,
-                      history.eval.ends_at(history.step) && change != Change::substance};
+    Position position{.step = history.step};
+    position.owes_ending = change != Change::none && history.step == schedule_.steps() &&
+                           (recipe_.has("swa.start") || recipe_.integer("precise_bn.batches") > 0);
+    position.evaluated =
+        history.eval.ends_at(history.step) && change != Change::substance && !position.owes_ending;
     position.at_target =
         position.evaluated && schedule_.reaches_target(task_->score(history.eval.last_row()));
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};

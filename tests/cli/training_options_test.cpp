@@ -56,6 +56,22 @@ TEST_F(TrainingOptions, AnAverageLeavesTrainingAsItIs) {
   EXPECT_NE(tensor("averaged", "model/heads.weight"), tensor("plain", "model/heads.weight"));
 }
 
+TEST_F(TrainingOptions, AChangedRecipeStillEndsWithItsAverageAndPreciseBn) {
+  const Words accept{"--accept-changes"};
+  const Words swa = set({"schedule.kind=constant", "swa.start=1", "swa.period=2"});
+  ASSERT_THAT(train("short", swa + set({"steps=5"})), succeeds());
+  ASSERT_THAT(train("cut", swa + Words{"--stop-after", "6"}), succeeds());
+  ASSERT_THAT(train("cut", swa + set({"steps=6"}) + accept), succeeds());
+  // Both have averaged steps 3 and 5.
+  EXPECT_EQ(tensor("cut", "model/heads.weight"), tensor("short", "model/heads.weight"));
+
+  const Words precise = swa + set({"steps=5", "precise_bn.batches=2"});
+  ASSERT_THAT(train("precise", precise), succeeds());
+  ASSERT_THAT(train("short", precise + accept), succeeds());
+  const std::string statistic = "model/backbone.bn1.running_var";
+  EXPECT_EQ(tensor("short", statistic), tensor("precise", statistic));
+}
+
 TEST_F(TrainingOptions, FreezingWorksWithPowerSgd) {
   const Words keys = set({"freeze.layers=[backbone]", "freeze.steps=3", "steps=5"});
   EXPECT_THAT(train("low", keys + set({"gradients.compression=powersgd"}), 2), succeeds());

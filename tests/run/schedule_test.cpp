@@ -137,6 +137,10 @@ TEST(Advice, DoubtsOnlyWhatDoesNotMatch) {
                           HasSubstr("--set optimizer.lr=0.000625")));
   EXPECT_THAT(doubts_of(kCoco, {"steps=5000"}),
               ElementsAre(HasSubstr("warmup_steps=500"), HasSubstr("never drops")));
+  EXPECT_THAT(doubts_of(kCoco, {"freeze.layers=[a]", "freeze.steps=249999", "swa.start=249999"}),
+              ElementsAre());
+  EXPECT_THAT(doubts_of(kCoco, {"freeze.layers=[a]", "freeze.steps=250000", "swa.start=250000"}),
+              ElementsAre(HasSubstr("--set freeze.steps=25000"), HasSubstr("averages nothing")));
 }
 
 TEST(Schedule, NeedsALength) {
