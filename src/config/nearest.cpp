@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <utility>
 
 #include "lockstep/config/recipe.hpp"
 
@@ -34,17 +35,19 @@ std::string_view last_part(std::string_view name) {
 
 std::string nearest(std::string_view name, const std::vector<std::string>& names) {
   std::string best;
-  std::size_t least = std::max<std::size_t>(2, name.size() / 3) + 1;
+  // The spelling decides among equals, such as the many keys that end in `enabled`.
+  std::pair<std::size_t, std::size_t> least{std::max<std::size_t>(2, name.size() / 3) + 1, 0};
   for (const std::string& candidate : names) {
-    std::size_t distance = edit_distance(name, candidate);
+    const std::size_t edits = edit_distance(name, candidate);
+    std::size_t distance = edits;
     // The right word in the wrong section, or with more to it: `lr`, `batch_size`.
     if (edit_distance(last_part(name), last_part(candidate)) == 0)
       distance = std::min<std::size_t>(distance, 1);
     if (name.starts_with(candidate) || candidate.starts_with(name)) {
       distance = std::min<std::size_t>(distance, 2);
     }
-    if (distance < least) {
-      least = distance;
+    if (std::pair(distance, edits) < least) {
+      least = {distance, edits};
       best = candidate;
     }
   }

@@ -1,6 +1,9 @@
 #include "run/session.hpp"
 
+#include <fmt/ranges.h>
+
 #include "lockstep/base/activity.hpp"
+#include "lockstep/data/identities.hpp"
 #include "lockstep/tasks/packing.hpp"
 
 #include "run/host_data.hpp"
@@ -12,6 +15,15 @@ namespace {
 /// In a larger dataset, samples are checked only as they are read.
 constexpr Index kBytesVerifiedAtLaunch = Index{256} << 20U;
 
+void report_unused_names(const Job& job, const data::DatasetChoice& choice) {
+  const std::vector<std::string> names = data::unused_names(job.data, choice);
+  if (names.empty()) return;
+  job.log->info(
+      "Naming {} in data.train or data.test has no effect: {} is one dataset, and is used as it "
+      "is. To choose by name, give --data the folder that holds the datasets.",
+      fmt::join(names, " and "), job.data.string());
+}
+
 }  // namespace
 
 data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
@@ -20,7 +32,9 @@ data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
   const data::PackOptions options = tasks::pack_options_for(recipe, pack_options(job));
   data::Dataset dataset = open_on_each_host(job, options, world.on_root([&] {
     const Phase packing("finding or packing the dataset");
-    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options)).string();
+    const std::filesystem::path shards = data::find_or_pack(job.data, job.cache_dir, options);
+    report_unused_names(job, options.datasets);
+    return std::filesystem::absolute(shards).string();
   }));
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
   // Each host may have a copy of its own, so each checks all of it.

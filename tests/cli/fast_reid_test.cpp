@@ -121,7 +121,7 @@ TEST_F(FastReid, SwitchesTakeEffect) {
       {{"MODEL.LOSSES.TRI.NORM_FEAT=True"}, {"loss.triplet.distance=unit_squared"}},
       {{"SOLVER.HEADS_LR_FACTOR=10"}, {"optimizer.lr_factors=[heads.=10]"}},
       {{"SOLVER.CLIP_GRADIENTS.ENABLED=True"},
-       {"optimizer.clip_norm=5", "optimizer.clip_each=true"}},
+       {"optimizer.clip_norm=5", "optimizer.clip_each=false"}},
       {{"SOLVER.IMS_PER_BATCH=32"}, {"batch=32", "tuned_for.batch=16"}},
       {{"INPUT.CROP.ENABLED=True", "INPUT.CROP.SIZE=[24,8]"},
        {"image.size=[24, 8]", "augment.crop_from=[32, 16]", "image.test_crop_from=[32, 16]"}},
@@ -135,6 +135,8 @@ TEST_F(FastReid, SwitchesTakeEffect) {
   }
   EXPECT_THAT(translate(kCurrent, {"INPUT.REA.PROB=0.3"}).notes,
               Contains(HasSubstr("INPUT.REA.PROB has no effect")));
+  EXPECT_THAT(translate(kOf2020, {"MODEL.BACKBONE.PRETRAIN_PATH=absent.pth"}).notes,
+              Contains(HasSubstr("add MODEL.BACKBONE.PRETRAIN_PATH ''")));
 }
 
 TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
@@ -181,6 +183,15 @@ TEST_F(FastReid, TrainsAndEvaluatesWithTheConfigsOwnPaths) {
             result<std::string>("logs/a run", "fingerprint"));
   EXPECT_THAT(lockstep(evaluating("model_final.pth", "e.h5")),
               fails_with(2, {"--set model.weights=model_final.pth"}));
+
+  const Words elsewhere{"MODEL.WEIGHTS", "logs/a run/best.h5", "DATASETS.NAMES", "('CUHK03',)"};
+  EXPECT_THAT(lockstep(evaluate + elsewhere), succeeds({"NAMES has no effect", "mAP"}));
+  const Words of_the_run{"eval",  "logs/a run", "--threads", "1",
+                         "--out", "e.h5",       "--data",    "datasets/Market-1501-v15.09.15"};
+  EXPECT_THAT(lockstep(of_the_run + Words{"data.test=[VeRi]"}),
+              succeeds({"Naming VeRi in data.train or data.test has no effect"}));
+  EXPECT_THAT(lockstep(of_the_run + Words{"TEST.RERANK.ENABLED", "True"}),
+              fails_with(2, {"Did you mean eval.rerank.enabled?"}));
 
   std::filesystem::remove_all(dir_ / "configs");
   ASSERT_THAT(lockstep({"train", "logs/a run/recipe.yaml", "--data", "datasets", "--out", "again",

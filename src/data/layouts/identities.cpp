@@ -50,15 +50,23 @@ const ShotLayout* layout_of(const fs::path& folder) {
   return nullptr;
 }
 
+/// What the folder of the dataset `name` may be called, in lower case, the likeliest first.
+std::vector<std::string> folder_names(const std::string& name) {
+  std::vector<std::string> names;
+  for (const auto& [dataset, usual] : kUsualFolders) {
+    if (dataset == lower_case(name)) names.emplace_back(usual);
+  }
+  names.push_back(lower_case(name));
+  return names;
+}
+
 /// The folders in `parent` that may be the dataset `name`, the likeliest first.
 std::vector<std::string> folders_for(const fs::path& parent, const std::string& name) {
   const Listing listing = list_folder(parent);
   std::vector<std::string> folders;
-  for (const auto& [dataset, usual] : kUsualFolders) {
-    const auto folder = dataset == lower_case(name) ? listing.folder(usual) : std::nullopt;
-    if (folder) folders.push_back(*folder);
+  for (const std::string& usual : folder_names(name)) {
+    if (const auto folder = listing.folder(usual)) folders.push_back(*folder);
   }
-  if (const auto folder = listing.folder(lower_case(name))) folders.push_back(*folder);
   return folders;
 }
 
@@ -165,6 +173,19 @@ void list_several(Source& source, const std::vector<std::string>& names, const F
 bool holds_identities(const fs::path& root, const std::string& name) {
   std::error_code ignored;
   return fs::is_directory(root, ignored) && find_dataset(root, name).has_value();
+}
+
+std::vector<std::string> unused_names(const fs::path& root, const DatasetChoice& choice) {
+  std::vector<std::string> names = choice.train;
+  if (!choice.test.empty() && std::ranges::count(names, choice.test.front()) == 0) {
+    names.push_back(choice.test.front());
+  }
+  std::error_code ignored;
+  const std::string own = lower_case(fs::canonical(root, ignored).filename().string());
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::count(folder_names(name), own) > 0 || holds_identities(root, name);
+  });
+  return names;
 }
 
 void list_identities(Source& source) {

@@ -50,12 +50,12 @@ void import_evaluation(PeerConfig& peer) {
   }
 }
 
-/// Sets `key`, and returns its names; none if the command line has given ours.
+/// Sets `key`, and returns its names; none if there is a reason why they are `unused`.
 std::vector<std::string> import_names(PeerConfig& peer, const std::string& path,
-                                      const std::string& key, bool replaced) {
+                                      const std::string& key, const std::string& unused) {
   constexpr std::array kKnown{"Market1501", "DukeMTMC", "MSMT17", "VeRi"};
-  if (replaced) {
-    peer.no_effect(path, "the command line names the datasets");
+  if (!unused.empty()) {
+    peer.no_effect(path, unused);
     return {};
   }
   std::vector<std::string> names = peer.texts(path, {kKnown[0]});
@@ -72,9 +72,13 @@ std::vector<std::string> import_names(PeerConfig& peer, const std::string& path,
 
 /// Returns the folder of datasets, or the place in it of one that it lacks.
 fs::path import_datasets(PeerConfig& peer, const ConfigFile& file, const ImportRequest& request) {
-  const bool own = overrides(request, "data.train");
-  const std::vector<std::string> names = import_names(peer, "DATASETS.NAMES", "data.train", own);
-  import_names(peer, "DATASETS.TESTS", "data.test", own || overrides(request, "data.test"));
+  constexpr const char* kReplaced = "the command line names the datasets";
+  const std::string own = overrides(request, "data.train") ? kReplaced : "";
+  std::vector<std::string> names = import_names(peer, "DATASETS.NAMES", "data.train",
+                                                request.evaluating ? "nothing is trained" : own);
+  const std::vector<std::string> tests = import_names(
+      peer, "DATASETS.TESTS", "data.test", overrides(request, "data.test") ? kReplaced : own);
+  if (!tests.empty()) names.push_back(tests.front());
   peer.copy("DATASETS.COMBINEALL", "data.combine_all");
   fs::path root = file.locate(io::environment("FASTREID_DATASETS").value_or("datasets"));
   for (const std::string& name : names) {
@@ -107,7 +111,9 @@ void import_weights(PeerConfig& peer, const ConfigFile& file, const ImportReques
   const std::string pretrain = "MODEL.BACKBONE.PRETRAIN";
   const std::string backbone = "MODEL.BACKBONE.PRETRAIN_PATH";
   const auto take = [&](const std::string& path) {
-    peer.set("model.weights", file.locate(peer.text(path, "")).string(), path);
+    fs::path weights = file.locate(peer.text(path, ""));
+    peer.set("model.weights", weights.string(), path);
+    return weights;
   };
   const bool has_whole = !peer.text(whole, "").empty();
   if (has_whole) take(whole);
@@ -118,8 +124,10 @@ void import_weights(PeerConfig& peer, const ConfigFile& file, const ImportReques
   } else if (peer.uses(peer.flag(pretrain, peer.old()), "MODEL.BACKBONE", {"PRETRAIN_PATH"})) {
     if (peer.text(backbone, "").empty()) {
       peer.set("model.weights", published_weights(architecture), pretrain);
-    } else {
-      take(backbone);
+    } else if (std::error_code ignored; !fs::exists(take(backbone), ignored)) {
+      peer.note(fmt::format(
+          "{0} names no file of this host. For the published ImageNet weights, add {0} ''.",
+          backbone));
     }
   }
 }

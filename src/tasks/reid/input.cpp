@@ -1,8 +1,6 @@
 #include "tasks/reid/input.hpp"
 
-#include <algorithm>
-
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 namespace lockstep::tasks::reid {
 
@@ -43,21 +41,9 @@ std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
   return images.training_feed(sampler, per_identity);
 }
 
-std::vector<std::string> input_notes(const config::Recipe& recipe, const data::Dataset& dataset) {
-  const std::vector<std::string>& train = recipe.texts("data.train");
+std::vector<std::string> input_notes(const config::Recipe& recipe) {
   const std::vector<std::string>& tests = recipe.texts("data.test");
   std::vector<std::string> notes;
-  // Packed together, each dataset's identities have its name and an underscore before them.
-  const auto is_prefixed = [](const std::string& name) {
-    return name.find('_') != std::string::npos;
-  };
-  if (train.size() > 1 && !std::ranges::all_of(dataset.class_names(), is_prefixed)) {
-    notes.push_back(
-        fmt::format("data.train names {}, but --data is a single dataset, which is used alone. To "
-                    "combine them, "
-                    "give the folder that holds them all.",
-                    fmt::join(train, " and ")));
-  }
   if (tests.size() > 1) {
     notes.push_back(fmt::format(
         "Only the first of data.test is evaluated on. For the next, run `lockstep eval` with "

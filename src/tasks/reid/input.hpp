@@ -19,7 +19,7 @@ void select_datasets(const config::Recipe& recipe, data::PackOptions& options);
 std::unique_ptr<data::Feed> training_feed(const config::Recipe& recipe,
                                           const LabelledImages& images);
 
-/// What the `data` keys ask for and the dataset does not give.
-std::vector<std::string> input_notes(const config::Recipe& recipe, const data::Dataset& dataset);
+/// What a user should know of the `data` keys that the recipe sets.
+std::vector<std::string> input_notes(const config::Recipe& recipe);
 
 }  // namespace lockstep::tasks::reid

@@ -29,10 +29,7 @@ std::vector<config::Key> reid_keys() {
 class Reid final : public Task {
  public:
   Reid(const config::Recipe& recipe, const Problem& problem)
-      : recipe_(&recipe),
-        dataset_(problem.dataset),
-        images_(recipe, problem),
-        network_(recipe, problem.classes) {}
+      : recipe_(&recipe), images_(recipe, problem), network_(recipe, problem.classes) {}
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
     return reid::loss_terms(graph, *recipe_, images_, build(graph));
@@ -67,8 +64,7 @@ class Reid final : public Task {
 
   std::vector<std::string> notes() const override {
     std::vector<std::string> notes = network_.notes();
-    if (dataset_ == nullptr) return notes;
-    std::ranges::move(reid::input_notes(*recipe_, *dataset_), std::back_inserter(notes));
+    std::ranges::move(reid::input_notes(*recipe_), std::back_inserter(notes));
     return notes;
   }
 
@@ -78,7 +74,6 @@ class Reid final : public Task {
   }
 
   const config::Recipe* recipe_;
-  const data::Dataset* dataset_;
   LabelledImages images_;
   reid::Network network_;
 };
