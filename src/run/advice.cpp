@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/nn/selection.hpp"
 #include "lockstep/run/words.hpp"
 
@@ -16,10 +17,6 @@ using Doubt = std::optional<std::string>;
 /// The longest published schedule among our models is DBNet's 1,200 epochs.
 constexpr double kTooManyEpochs = 2000;
 constexpr double kUsualEpochs = 300;
-
-double real(Index count) {
-  return static_cast<double>(count);
-}
 
 double epochs_of(const config::Recipe& recipe, const Schedule& schedule, Index images) {
   return real(schedule.steps() * recipe.integer("batch")) / real(images);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {
@@ -16,12 +17,6 @@ std::optional<Index> in_steps(const config::Recipe& recipe, std::string_view ste
                               std::string_view epochs, Index steps_per_epoch) {
   if (recipe.has(epochs)) return recipe.integer(epochs) * steps_per_epoch;
   return recipe.has(steps) ? std::optional(recipe.integer(steps)) : std::nullopt;
-}
-
-Index share_of(double share, Index steps) {
-  // In binary, 0.29 * 100 falls just short of 29.
-  constexpr double kSlack = 1e-6;
-  return static_cast<Index>(share * static_cast<double>(steps) + kSlack);
 }
 
 Index warmup_length(const config::Recipe& recipe, Index steps, Index steps_per_epoch) {

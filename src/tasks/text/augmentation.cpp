@@ -4,15 +4,13 @@
 #include <cmath>
 #include <numbers>
 
+#include "lockstep/base/numbers.hpp"
+
 namespace lockstep::tasks::text {
 namespace {
 
 using data::Affine;
 using data::Box;
-
-double real(Index value) {
-  return static_cast<double>(value);
-}
 
 /// Flips and turns about the centre, and scales.
 Affine draw_pose(ImageSize image, double scale, const AugmentOptions& options, Random& random) {

@@ -5,14 +5,12 @@
 #include <cmath>
 #include <map>
 
+#include "lockstep/base/numbers.hpp"
+
 #include "tasks/text/network.hpp"
 
 namespace lockstep::tasks::text {
 namespace {
-
-double real(Index value) {
-  return static_cast<double>(value);
-}
 
 Index pixels(ImageSize size) {
   return size.height * size.width;

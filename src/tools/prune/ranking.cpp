@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/run/scale_spread.hpp"
 
 namespace lockstep::tools {
@@ -14,11 +15,6 @@ constexpr Index kRegularRemnant = 8;
 
 std::span<const float> scales_of(const Detector& model, Index layer) {
   return model.tensors.at(darknet::names_of(layer).scale).as<float>();
-}
-
-Index share_of(double share, Index count) {
-  // In binary, 0.29 * 100 falls just short of 29.
-  return static_cast<Index>(share * static_cast<double>(count) + 1e-6);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/sampler.hpp"
@@ -21,10 +22,6 @@ constexpr data::Colour kGrey{128, 128, 128};
 constexpr Index kMosaicTiles = 4;
 /// The tiles meet at least this far from each edge.
 constexpr double kMosaicMargin = 0.2;
-
-double real(Index value) {
-  return static_cast<double>(value);
-}
 
 /// Up to `most`, or as often its reciprocal.
 double either_way(Random& random, double most) {
