@@ -22,6 +22,10 @@ bool is_of_the_schedule(const std::string& difference) {
   return std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
 }
 
+bool is_of_the_scoring(const std::string& difference) {
+  return difference.starts_with("eval.") || difference.starts_with("nms.");
+}
+
 bool had_the_same_rates(const Table& train, const Schedule& schedule) {
   return std::ranges::equal(train.columns.at("lr"), train.steps, {}, {},
                             [&](Index step) { return schedule.learning_rate(step); });
@@ -66,8 +70,8 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
     log.warn("The run is not exact: the new recipe alone would not give these weights.");
     history.exact = false;
   }
-  // Scores on different data cannot be compared.
-  if (new_data) checkpoint.best_score.reset();
+  // Scores on different data, or by different rules, cannot be compared.
+  if (new_data || std::ranges::any_of(changes, is_of_the_scoring)) checkpoint.best_score.reset();
   history.recipe = job.recipe->yaml();
   before.dataset_hash = job.circumstances.dataset_hash;
   before.class_names = job.circumstances.class_names;

@@ -77,6 +77,13 @@ TEST_F(TrainingOptions, FreezingWorksWithPowerSgd) {
   EXPECT_THAT(train("low", keys + set({"gradients.compression=powersgd"}), 2), succeeds());
 }
 
+TEST_F(TrainingOptions, ScoresByOtherRulesAreNotComparedWithTheBest) {
+  ASSERT_THAT(train("run"), succeeds());
+  // Re-ranking stays off, so the score is no better than before.
+  EXPECT_THAT(train("run", Words{"--accept-changes"} + set({"eval.rerank.lambda=0.5"})),
+              succeeds({"best so far"}));
+}
+
 TEST_F(TrainingOptions, PrefixesMustNameSomething) {
   EXPECT_THAT(train("run", set({"freeze.layers=[backbon.]"})),
               fails_with(2, {"freeze.layers", "'backbon.'", "backbone, heads"}));
