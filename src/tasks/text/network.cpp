@@ -17,6 +17,7 @@ using nn::Scope;
 
 constexpr nn::ConvInit kInit = nn::ConvInit::he_fan_in;
 constexpr std::string_view kBackbone = "backbone.";
+constexpr std::string_view kOffsets = ".conv_offset.";
 
 bool is_vd(const NetworkOptions& options) {
   return options.backbone.ends_with("_vd");
@@ -70,6 +71,10 @@ Value branch(const Scope& scope, Value x) {
   return transposed_conv_layer(scope / "conv3", x, 1, 2, kInit);
 }
 
+bool contains(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
 bool replace(std::string& text, std::string_view part, std::string_view with) {
   const std::size_t at = text.find(part);
   if (at != std::string::npos) text.replace(at, part.size(), with);
@@ -87,7 +92,7 @@ std::string vd_name(std::string name, const nn::ResNetVdOptions& options) {
     }
   }
   name = resnet_vd_name(name, options);
-  if (offsets) replace(name, ".conv.", ".conv_offset.");
+  if (offsets) replace(name, ".conv.", kOffsets);
   return name;
 }
 
@@ -97,6 +102,16 @@ std::string backbone_name(const std::string& name, const NetworkOptions& options
   if (!options.is_mobilenet()) return name.starts_with("fc.") ? "" : name;
   return mobilenet_v3_name(name.starts_with("conv.") ? "conv1" + name.substr(4) : name,
                            mobilenet_options(options));
+}
+
+/// In PytorchOCR's later branch the gate of squeeze-excite has a slope of 1/6, and ours has 1/5.
+void fit_gates(NamedTensors& weights) {
+  for (auto& [name, tensor] : weights) {
+    if (!contains(name, "stages.") || !contains(name, ".mid_se.conv2.")) continue;
+    std::vector<float> values = tensor.to_floats();
+    for (float& value : values) value *= 5.0F / 6;
+    tensor = Tensor::from_floats(tensor.shape, values);
+  }
 }
 
 bool is_above_backbone(const std::string& name) {
@@ -126,9 +141,11 @@ Pretrained adopt_weights(NamedTensors weights, const NetworkOptions& options) {
   const bool whole = has(is_above_backbone);
   // Trained without them, the model would give other maps than it did.
   if (whole && !options.squeeze_excite && options.is_mobilenet() &&
-      has([](const std::string& name) { return name.find("se.conv1.") != std::string::npos; })) {
+      has([](const std::string& name) { return contains(name, "se.conv1."); })) {
     throw BadInput("the weights have squeeze-excite layers. Set model.squeeze_excite to true");
   }
+  const bool deformed = has([](const std::string& name) { return contains(name, kOffsets); });
+  fit_gates(weights);
   Pretrained pretrained;
   pretrained.tensors = renamed(std::move(weights), [&](const std::string& name) {
     if (is_above_backbone(name)) return name;
@@ -136,8 +153,8 @@ Pretrained adopt_weights(NamedTensors weights, const NetworkOptions& options) {
         backbone_name(name.starts_with(kBackbone) ? name.substr(kBackbone.size()) : name, options);
     return ours.empty() ? ours : std::string(kBackbone) + ours;
   });
-  pretrained.optional = [whole](const std::string& name) {
-    return (!whole && is_above_backbone(name)) || name.find(".conv_offset.") != std::string::npos;
+  pretrained.optional = [whole, deformed](const std::string& name) {
+    return (!whole && is_above_backbone(name)) || (!deformed && contains(name, kOffsets));
   };
   if (is_vd(options) && nn::add_identity_projection(pretrained.tensors, std::string(kBackbone))) {
     pretrained.notes.emplace_back("The first block's projection starts as the identity.");

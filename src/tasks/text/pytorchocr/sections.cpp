@@ -160,7 +160,9 @@ void read_backbone(Ledger& ledger, const std::string& at, const std::string& nam
   ledger.no_effect(at + ".disable_se", "a ResNet has no squeeze-excite");
   const std::string stages = at + ".dcn_stage";
   ledger.require(stages, {"[false, false, false, false]", "[false, true, true, true]"});
-  if (ledger.has(stages)) ledger.set("model.deformable", ledger.flag(stages + ".3", false), stages);
+  if (!ledger.flag(stages + ".3", false)) return;
+  ledger.set("model.deformable", true, stages);
+  ledger.note(stages + ": deformable layers have one group of offsets, and PytorchOCR's have two.");
 }
 
 void read_loss(Ledger& ledger, const std::string& at, const std::string& name,
