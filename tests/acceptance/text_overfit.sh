@@ -30,7 +30,7 @@ loss: {probability: {kind: dice}}
 optimizer: {kind: adam, lr: 0.005}
 schedule: {kind: cosine, warmup_steps: 30}
 eval: {size: [544, 960], batch: 1}
-output: {min_score: 0.55}
+output: {threshold: 0.4, min_score: 0.45}
 END
 train() {
   "${LOCKSTEP:-build/lockstep}" train "$folder/recipe.yaml" --data "$folder/raw" \
@@ -39,6 +39,6 @@ train() {
 
 # From random weights, mining stays long at a flat map. Later it parts neighbouring words.
 train --out "$folder/dice"
-train --out "$folder/mined" --set "model.weights=$folder/dice/checkpoint.h5" --set steps=4000 \
+train --out "$folder/mined" --set "model.weights=$folder/dice/checkpoint.h5" --set steps=12000 \
   --set seed=1 --set loss.probability.kind=mined | tee "$folder/log"
 grep -oE 'hmean [0-9.]+' "$folder/log" | awk '{ last = $2 } END { exit !(last >= 0.8) }'
