@@ -1,5 +1,6 @@
 #include "run/advice.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -17,23 +18,46 @@ using Doubt = std::optional<std::string>;
 /// The longest published schedule among our models is DBNet's 1,200 epochs.
 constexpr double kTooManyEpochs = 2000;
 constexpr double kUsualEpochs = 300;
+/// The share of a run after which its rate usually drops for the last time.
+constexpr double kUsualLastDrop = 0.8;
 
 double epochs_of(const config::Recipe& recipe, const Schedule& schedule, Index images) {
   return real(schedule.steps() * recipe.integer("batch")) / real(images);
 }
 
-/// The settings of the same schedule, `factor` times as long.
-std::string stretched(const config::Recipe& recipe, const Schedule& schedule, double factor) {
-  const auto scaled = [&](Index steps) { return std::max(1L, std::lround(real(steps) * factor)); };
-  std::string settings = fmt::format("--set steps={}", scaled(schedule.steps()));
-  if (recipe.has("schedule.warmup_steps") && schedule.warmup_steps() > 0) {
-    settings += fmt::format(" --set schedule.warmup_steps={}", scaled(schedule.warmup_steps()));
+Index scaled(Index steps, double factor) {
+  return std::max(1L, std::lround(real(steps) * factor));
+}
+
+bool never_drops(const Schedule& schedule) {
+  return std::ranges::none_of(schedule.drops(),
+                              [&](const auto& drop) { return drop.after < schedule.steps(); });
+}
+
+/// The setting for a run `factor` times as long. Milestones beyond its end are brought into it.
+std::string moved_milestones(const Schedule& schedule, double factor) {
+  if (never_drops(schedule)) {
+    const Index last = std::ranges::max(schedule.drops(), {}, &Schedule::Drop::after).after;
+    factor *= kUsualLastDrop * real(schedule.steps()) / real(last);
   }
   std::vector<Index> milestones;
-  for (const Schedule::Drop& drop : schedule.drops()) milestones.push_back(scaled(drop.after));
-  if (milestones.empty()) return settings;
-  return fmt::format("{} --set 'schedule.milestone_steps=[{}]'", settings,
-                     fmt::join(milestones, ","));
+  for (const auto& drop : schedule.drops()) milestones.push_back(scaled(drop.after, factor));
+  return fmt::format("--set 'schedule.milestone_steps=[{}]'", fmt::join(milestones, ","));
+}
+
+/// The settings of the same schedule, `factor` times as long.
+std::string stretched(const config::Recipe& recipe, const Schedule& schedule, double factor) {
+  std::string settings = fmt::format("--set steps={}", scaled(schedule.steps(), factor));
+  for (const char* key : {"eval_every", "schedule.warmup_steps"}) {
+    if (!recipe.has(key) || recipe.integer(key) == 0) continue;
+    settings += fmt::format(" --set {}={}", key, scaled(recipe.integer(key), factor));
+  }
+  return schedule.drops().empty() ? settings : settings + ' ' + moved_milestones(schedule, factor);
+}
+
+std::string usual_length(const config::Recipe& recipe, const Schedule& schedule, double epochs) {
+  return fmt::format("For {:.0f} epochs: {}", kUsualEpochs,
+                     stretched(recipe, schedule, kUsualEpochs / epochs));
 }
 
 Doubt too_long(const config::Recipe& recipe, const Schedule& schedule, Index images) {
@@ -41,8 +65,8 @@ Doubt too_long(const config::Recipe& recipe, const Schedule& schedule, Index ima
   if (epochs <= kTooManyEpochs) return {};
   return fmt::format(
       "The schedule shows each of the {} images {:.0f} times, so it was probably made for a larger "
-      "dataset. For {:.0f} epochs: {}",
-      images, epochs, kUsualEpochs, stretched(recipe, schedule, kUsualEpochs / epochs));
+      "dataset. {}",
+      images, epochs, usual_length(recipe, schedule, epochs));
 }
 
 Doubt mostly_warm_up(const Schedule& schedule) {
@@ -58,12 +82,11 @@ Doubt idle_milestones(const config::Recipe& recipe, const Schedule& schedule) {
   if (recipe.text("schedule.kind") != "step") {
     return "schedule.milestones has no effect unless schedule.kind is step.";
   }
-  for (const Schedule::Drop& drop : schedule.drops()) {
-    if (drop.after < schedule.steps()) return {};
-  }
+  if (!never_drops(schedule)) return {};
   return fmt::format(
-      "The rate never drops: the first milestone is at step {}, and the run ends at {}.",
-      schedule.drops().front().after, schedule.steps());
+      "The rate never drops: the first milestone is at step {}, and the run ends at {}. At this "
+      "length: {}",
+      schedule.drops().front().after, schedule.steps(), moved_milestones(schedule, 1));
 }
 
 Doubt never_thawed(const config::Recipe& recipe, const Schedule& schedule) {
@@ -98,10 +121,19 @@ Doubt unmatched_rate(const config::Recipe& recipe, double batch_ratio) {
       rate * (adam ? std::sqrt(batch_ratio) : batch_ratio));
 }
 
-Doubt unmatched_length(const config::Recipe& recipe, const Schedule& schedule, double batch_ratio) {
+Doubt unmatched_length(const config::Recipe& recipe, const Schedule& schedule, Index images,
+                       double batch_ratio) {
   if (!recipe.has("steps") || !recipe.has("tuned_for.steps") ||
       recipe.integer("steps") != recipe.integer("tuned_for.steps")) {
     return {};
+  }
+  const double epochs = epochs_of(recipe, schedule, images);
+  if (epochs / batch_ratio > kTooManyEpochs) {
+    return fmt::format(
+        "The {} steps were chosen for a batch of {} and a larger dataset, and are {:.0f} epochs of "
+        "this one. {}",
+        schedule.steps(), recipe.integer("tuned_for.batch"), epochs,
+        usual_length(recipe, schedule, epochs));
   }
   return fmt::format(
       "The {} steps were chosen for a batch of {}, so at {} the run sees {:.3g} times as many "
@@ -132,7 +164,7 @@ std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Sch
     const double ratio = real(recipe.integer("batch")) / real(recipe.integer("tuned_for.batch"));
     all.push_back(unmatched_rate(recipe, ratio));
     // A length for another dataset is not worth matching.
-    if (!length) all.push_back(unmatched_length(recipe, schedule, ratio));
+    if (!length) all.push_back(unmatched_length(recipe, schedule, images, ratio));
   }
   std::vector<std::string> doubts;
   for (const Doubt& doubt : all) {

@@ -143,6 +143,15 @@ TEST(Advice, DoubtsOnlyWhatDoesNotMatch) {
               ElementsAre(HasSubstr("--set freeze.steps=25000"), HasSubstr("averages nothing")));
 }
 
+TEST(Advice, GivesValuesThatItWouldNotDoubtInTurn) {
+  // As many images as were published would be 160,000 epochs.
+  EXPECT_THAT(doubts_of(300, {"batch=2", "optimizer.lr=1e-4", "eval_every=10000"}),
+              ElementsAre(HasSubstr("For 300 epochs: --set steps=45000 --set eval_every=1800 ")));
+  EXPECT_THAT(doubts_of(3000, {"steps=20000"}), ElementsAre(HasSubstr("=[12000,16000]")));
+  EXPECT_THAT(doubts_of(1920, {"steps=100000"}).front(),
+              AllOf(HasSubstr("--set steps=3000 "), HasSubstr("=[1800,2400]")));
+}
+
 TEST(Schedule, NeedsALength) {
   EXPECT_THAT([] { schedule_of({}); }, throws_with<BadInput>("`steps` or `epochs`"));
   EXPECT_THAT([] { schedule_of({"epochs=1", "batch=12"}); }, throws_with<BadInput>("11 images"));
