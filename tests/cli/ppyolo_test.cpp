@@ -139,6 +139,7 @@ constexpr const char* kReader = R"(TrainReader:
   mixup_epoch: 0
   sample_transforms:
     - !DecodeImage {with_mixup: true}
+    - !ResizeImage {target_size: [96, 128]}
     - !MixupImage {}
     - !ColorDistort {hue: [-1, 1, 0.75]}
   batch_transforms:
@@ -189,16 +190,18 @@ TEST_F(PaddleConfig, TrainsWithItsOwnPathsAndEditsOnAnyRanks) {
 
 TEST_F(PaddleConfig, ALegacyOneKeepsItsMeaningsAndHasItsScheduleQuestioned) {
   const Outcome outcome = lockstep(Words{"train", "legacy.yml", "--stop-after", "1"} + thin());
-  ASSERT_THAT(outcome,
-              succeeds({"batch_size 2 times reference_gpus 1", "mixup is off", "IouLoss"}));
+  ASSERT_THAT(outcome, succeeds({"batch_size 2 times reference_gpus 1", "mixup is off", "IouLoss",
+                                 "resized once"}));
   EXPECT_THAT(outcome.out + outcome.err, ::testing::HasSubstr("chosen for a batch of 128"));
   EXPECT_THAT(
       settings_of("output/legacy"),
       IsSupersetOf({"steps=250000", "schedule.milestone_steps=150000,200000", "model.deformable=5",
                     "model.neck.coordinates=symmetric", "loss.iou.kind=diou", "loss.iou.weight=5",
                     "loss.iou.plain_centres=true", "loss.iou_aware.one_sided=true",
-                    "augment.transforms=distort", "augment.distort.model=linear",
-                    "augment.distort.hue=-1,1,0.25", "eval.metric=voc11", "nms.kind=greedy"}));
+                    "augment.transforms=distort",
+                    "augment.widths=", "augment.interpolations=nearest,linear,area,cubic,lanczos",
+                    "augment.distort.model=linear", "augment.distort.hue=-1,1,0.25",
+                    "eval.metric=voc11", "nms.kind=greedy"}));
 }
 
 TEST_F(PaddleConfig, RefusesWhatItCannotHonourByName) {

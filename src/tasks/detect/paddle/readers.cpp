@@ -164,6 +164,11 @@ void read_crop(Ledger& ledger, const Module& step) {
              step.from);
 }
 
+bool resizes(const Module& step) {
+  return step.name == "BatchRandomResize" || step.name == "RandomShape" || step.name == "Resize" ||
+         step.name == "ResizeImage";
+}
+
 void read_sizes(Ledger& ledger, const Module& step) {
   require_stretching(ledger, step);
   const bool shape = step.name == "RandomShape";
@@ -229,7 +234,7 @@ std::string read_training_transform(Translation& config, const Module& step) {
     ledger.take(step / "is_normalized");
     return "flip";
   }
-  if (is({"BatchRandomResize", "RandomShape", "Resize", "ResizeImage"})) {
+  if (resizes(step)) {
     read_sizes(ledger, step);
   } else if (is({"PadBox"})) {
     ledger.copy(step / "num_max_boxes", "augment.max_boxes", "50");
@@ -247,8 +252,14 @@ Normalization read_training(Translation& config) {
   Normalization normalization;
   std::vector<std::string> ours;
   bool lists_mixup = false;
-  for (const Module& step : transforms_of(ledger, "TrainReader")) {
+  const std::vector<Module> steps = transforms_of(ledger, "TrainReader");
+  Index resizes_to_come = std::ranges::count_if(steps, resizes);
+  for (const Module& step : steps) {
     if (read_shared(config, step, normalization)) continue;
+    if (resizes(step) && --resizes_to_come > 0) {
+      ledger.no_effect(step.section, "an image is resized once, to the size that is listed last");
+      continue;
+    }
     lists_mixup = lists_mixup || step.name.starts_with("Mixup");
     if (std::string word = read_training_transform(config, step); !word.empty()) {
       ours.push_back(std::move(word));
