@@ -205,6 +205,12 @@ TEST_F(Text, ReadsAYamlConfig) {
   }
   dir_.write("db.yml", std::string(kYaml) + "      - CopyPaste:\n");
   EXPECT_THAT(lockstep({"plan", "db.yml"}), fails_with(2, {"db.yml:29", "CopyPaste"}));
+  dir_.write("db.yml", kYaml);
+  for (const std::string last : {"IaaAugment", "MakeBorderMap"}) {
+    const std::string list = "[{EastRandomCropData: {}}, {MakeBorderMap: {}}, {" + last + ": {}}]";
+    EXPECT_THAT(lockstep(Words{"plan", "db.yml"} + set({"Train.dataset.transforms=" + list})),
+                fails_with(2, {last + " cannot follow"}));
+  }
 }
 
 }  // namespace

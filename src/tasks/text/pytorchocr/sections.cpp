@@ -1,6 +1,7 @@
 #include "tasks/text/pytorchocr/sections.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "lockstep/base/error.hpp"
 
@@ -82,6 +83,24 @@ bool read_shared(Ledger& ledger, const Transform& transform) {
                  ledger.origin(transform.named_at), transform.name, known);
 }
 
+/// Lockstep's own order is fixed, and has each of these once.
+void require_order(const Ledger& ledger, const std::vector<Transform>& transforms) {
+  const std::map<std::string, int> stages{
+      {"IaaAugment", 0}, {"EastRandomCropData", 1}, {"MakeShrinkMap", 2}, {"MakeBorderMap", 2}};
+  std::vector<std::string> seen;
+  for (const auto& [name, named_at, arguments] : transforms) {
+    if (!stages.contains(name)) continue;
+    for (const std::string& earlier : seen) {
+      if (earlier != name && stages.at(earlier) <= stages.at(name)) continue;
+      throw BadInput(
+          "{}: {} cannot follow {}. List IaaAugment, EastRandomCropData and then the two maps, "
+          "each once.",
+          ledger.origin(named_at), name, earlier);
+    }
+    seen.push_back(name);
+  }
+}
+
 }  // namespace
 
 void read_training_transforms(Ledger& ledger, const std::vector<Transform>& transforms,
@@ -114,6 +133,7 @@ void read_training_transforms(Ledger& ledger, const std::vector<Transform>& tran
                        "IaaAugment, EastRandomCropData, MakeShrinkMap and MakeBorderMap");
     }
   }
+  require_order(ledger, transforms);
   place_of("EastRandomCropData");
   const auto shrink = place_of("MakeShrinkMap");
   const auto border = place_of("MakeBorderMap");
