@@ -29,10 +29,12 @@ void refuse_to_overwrite(const fs::path& out) {
 
 void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   comm::World& world = *job.world;
+  // Before a large model is read; a config's own folder is known only afterwards.
+  do_on_root(world, [&] { refuse_to_overwrite(out); });
   NamedModel named = read_model(job, model);
   if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
   const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
-  do_on_root(world, [&] { refuse_to_overwrite(results); });
+  if (out.empty()) do_on_root(world, [&] { refuse_to_overwrite(results); });
   // Each rank works on its own, so the recipe's lanes set no limit.
   const LoadedModel loaded(named, comm::Lanes(1, 1));
   for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);

@@ -152,9 +152,10 @@ class Training {
       mlperf_.start_run({&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step});
       folder_->begin(std::move(origin_), std::move(record), options_->restart);
     });
-    log().info("Training {} on {} images of {} classes: {}, {} to an epoch.", name(),
+    log().info("Training {} on {} images of {} class{}: {}, {} to an epoch.", name(),
                dataset_.split("train").size(), dataset_.class_names().size(),
-               counted(schedule_.steps(), "step"), schedule_.steps_per_epoch());
+               dataset_.class_names().size() == 1 ? "" : "es", counted(schedule_.steps(), "step"),
+               schedule_.steps_per_epoch());
     for (const std::string& note : task_->notes()) log().info("{}", note);
     const Index images = dataset_.split("train").size();
     log().info("{}", explain_schedule(recipe_, schedule_, images));
