@@ -39,7 +39,7 @@ models=(
   "yolov4      inputs/detect/yolov4.yaml      -        -      augment.multiscale=1"
   "dbnet-r18   inputs/text/dbnet-r18.yaml     -        icdar"
 )
-test_programs=(device_test graph_test nn_test tasks_test)
+test_programs=(device_test graph_test nn_test tasks_test run_test)
 steps=20
 stop_step=7
 seconds_per_command=300

@@ -1,0 +1,99 @@
+// Each family of models, whole but thin, in what a GPU would run: its kernels and 16-bit types.
+
+#include <cmath>
+#include <filesystem>
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/io/text.hpp"
+#include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/training_graph.hpp"
+
+#include "support/cuda.hpp"
+
+namespace lockstep::run {
+namespace {
+
+struct Shrunk {
+  std::string name;
+  std::string file;
+  std::vector<std::string> changes;
+
+  friend std::ostream& operator<<(std::ostream& out, const Shrunk& s) { return out << s.name; }
+};
+
+std::vector<Shrunk> families() {
+  const std::vector<std::string> reid{"model.width=4", "model.blocks=[1, 1, 2, 1]",
+                                      "image.size=[48, 32]", "sampler.per_identity=2"};
+  const std::vector<std::string> paddle{"model.width=0.0625", "model.neck.width=0.0625",
+                                        "augment.sizes=[96]", "image.size=[96, 96]"};
+  return {
+      {"Agw", "reid/agw-r50", reid},
+      {"Mgn", "reid/mgn-r50-ibn", reid},
+      {"YoloFastest", "detect/yolo-fastest-bccd", {"image.size=[64, 64]"}},
+      {"PpYolo", "detect/ppyolo", paddle},
+      {"PpYoloV2", "detect/ppyolov2", paddle},
+      {"DbNet", "text/dbnet-r18", {"model.width=4", "model.fpn_channels=8", "image.size=[64, 64]"}},
+  };
+}
+
+/// Before any update, and after one.
+std::array<float, 2> losses(const Shrunk& shrunk, device::Device& device, DType precision) {
+  // On a GPU host, the program may have been built in another checkout.
+  std::string path = "inputs/" + shrunk.file + ".yaml";
+  if (!std::filesystem::exists(path)) path.insert(0, LOCKSTEP_SOURCE_DIR "/");
+  std::vector<std::string> changes = shrunk.changes;
+  changes.insert(changes.end(), {"batch=4", "optimizer.kind=adam"});
+  const config::Recipe recipe = parse_recipe(io::read_text(path, 1U << 20U), path, changes);
+  const auto task = tasks::make_task(recipe, {.classes = 3});
+  graph::Variables variables(precision);
+  const tasks::TrainingGraph step =
+      tasks::training_graph(*task, variables, {4, 2}, nn::optimizer_options(recipe));
+  graph::State state(device, variables, 0);
+  graph::Arena arena(device);
+  graph::Plan plan(step.graph, state, arena, nullptr);
+  const auto feed = task->training_feed();
+  tasks::set_inputs(plan, data::Loader(*feed, {0, 4}, {0, 1}, 1).next());
+  tasks::set_step(plan, 0);
+  plan.set("learning_rate", Tensor::from_floats({}, std::array{1e-4F}));
+  std::array<float, 2> found{};
+  for (float& loss : found) {
+    plan.run();
+    loss = plan.get("loss").as<float>()[0];
+  }
+  for (const auto& [name, tensor] : state.read()) {
+    for (const float value : tensor.as<float>()) {
+      if (!std::isfinite(value)) return {NAN, NAN};
+    }
+  }
+  return found;
+}
+
+void expect_agreement_with_the_cpu(const Shrunk& shrunk, device::Device& device) {
+  const auto expected = losses(shrunk, *device::open_cpu({}), DType::f32);
+  const auto wide = losses(shrunk, device, DType::f32);
+  EXPECT_NEAR(wide[0], expected[0], 1e-3 * expected[0]);
+  EXPECT_NEAR(wide[1], expected[1], 0.05 * expected[1]);
+  EXPECT_NE(wide[1], wide[0]);
+  // An untrained network at this batch magnifies rounding, so this shows only gross faults.
+  for (const DType narrow : {DType::bf16, DType::f16}) {
+    EXPECT_NEAR(losses(shrunk, device, narrow)[1], expected[1], 0.25 * expected[1]);
+  }
+}
+
+class WholeModel : public ::testing::TestWithParam<Shrunk> {};
+class WholeModelOnCuda : public testing::CudaTest, public ::testing::WithParamInterface<Shrunk> {};
+
+TEST_P(WholeModel, TrainsOnAnEmulatedGpuAsOnTheCpu) {
+  expect_agreement_with_the_cpu(GetParam(), *device::open_cpu({.emulate_gpu = true}));
+}
+
+TEST_P(WholeModelOnCuda, TrainsAsOnTheCpu) {
+  expect_agreement_with_the_cpu(GetParam(), *device::open_cuda(0));
+}
+
+INSTANTIATE_TEST_SUITE_P(, WholeModel, ::testing::ValuesIn(families()));
+INSTANTIATE_TEST_SUITE_P(, WholeModelOnCuda, ::testing::ValuesIn(families()));
+
+}  // namespace
+}  // namespace lockstep::run
