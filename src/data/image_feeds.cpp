@@ -7,6 +7,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
+#include "lockstep/data/noise.hpp"
 
 #include "data/augment/pipeline.hpp"
 
@@ -117,11 +118,7 @@ NoiseFeed::NoiseFeed(ImageSize size, Index classes, Index per_identity, std::uin
 
 void NoiseFeed::fill(Index step, Index position, SampleBytes out) const {
   Random noise(seed_, step, position, "noise pixels");
-  const std::span<std::uint8_t> pixels = pixels_of(out);
-  for (std::size_t at = 0; at < pixels.size(); at += sizeof(std::uint64_t)) {
-    const std::uint64_t bits = noise.bits();
-    std::memcpy(&pixels[at], &bits, std::min(sizeof(bits), pixels.size() - at));
-  }
+  fill_with_noise(pixels_of(out), noise);
   const Index first = Random(seed_, step, 0, "noise labels").below(classes_);
   const Index label = (first + position / per_identity_) % classes_;
   set_label_and_view(out, static_cast<std::int32_t>(label), View{});

@@ -3,6 +3,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
+#include "lockstep/data/noise.hpp"
 
 #include "tasks/detect/detector.hpp"
 #include "tasks/detect/evaluation.hpp"
@@ -29,11 +30,7 @@ class NoiseFeed final : public data::Feed {
   void fill(Index step, Index position, data::SampleBytes out) const override {
     constexpr Index kMostBoxes = 16;
     Random noise(setup_->seed, step, position, "noise");
-    std::uint64_t bits = 0;
-    for (std::uint8_t& value : pixels_of(out)) {
-      bits = bits > UINT8_MAX ? bits >> 8U : noise.bits();
-      value = static_cast<std::uint8_t>(bits);
-    }
+    data::fill_with_noise(pixels_of(out), noise);
     std::vector<Truth> truths(noise.below(kMostBoxes));
     for (Truth& truth : truths) {
       truth = {.left = noise.uniform(0, 0.9), .top = noise.uniform(0, 0.9)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/data/noise.hpp"
 #include "lockstep/data/sampler.hpp"
 #include "lockstep/data/view.hpp"
 
@@ -56,11 +57,7 @@ Index reduction_for(const data::Affine& map, ImageSize source) {
 
 std::vector<Region> draw_noise(const data::Canvas& canvas, Random& random) {
   constexpr std::size_t kWords = 8;
-  std::uint64_t bits = 0;
-  for (std::uint8_t& value : canvas.pixels) {
-    bits = bits > UINT8_MAX ? bits >> 8U : random.bits();
-    value = static_cast<std::uint8_t>(bits);
-  }
+  data::fill_with_noise(canvas.pixels, random);
   std::vector<Region> words(kWords);
   for (Region& word : words) {
     const double x = random.uniform() * static_cast<double>(canvas.size.width);
