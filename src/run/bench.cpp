@@ -23,12 +23,12 @@ double BenchReport::median() const {
   return (milliseconds.at((count - 1) / 2) + milliseconds.at(count / 2)) / 2;
 }
 
-BenchReport bench(const Job& given, const BenchOptions& options) {
-  const RecipeFile file = open_recipe(given, options.recipe, Use::trial);
+BenchReport bench(const Job& job, const BenchOptions& options) {
+  const RecipeFile file = open_recipe(job, options.recipe, Use::trial);
   const config::Recipe& recipe = file.recipe;
-  const Job& job = file.job;
   const Hardware hardware = choose_hardware(job, recipe);
-  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job, recipe));
+  const auto dataset =
+      file.job.data.empty() ? std::nullopt : std::optional(open_dataset(file.job, recipe));
   const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));
   const auto feed = task->training_feed();
   const auto trainer = make_trainer(job, recipe, *task, hardware);

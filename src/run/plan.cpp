@@ -9,15 +9,15 @@
 
 namespace lockstep::run {
 
-PlanReport plan(const Job& given, const std::filesystem::path& recipe_file,
+PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
                 std::optional<int> ranks) {
-  const RecipeFile file = open_recipe(given, recipe_file, Use::trial);
+  const RecipeFile file = open_recipe(job, recipe_file, Use::trial);
   const config::Recipe& recipe = file.recipe;
-  const Job& job = file.job;
   const int count = ranks.value_or(job.world->size());
   const comm::Lanes layout = lanes_for(recipe, count, 0);
   const Hardware hardware = choose_hardware(job, recipe, layout);
-  const auto dataset = job.data.empty() ? std::nullopt : std::optional(open_dataset(job, recipe));
+  const auto dataset =
+      file.job.data.empty() ? std::nullopt : std::optional(open_dataset(file.job, recipe));
   const tasks::Problem problem = problem_for(recipe, dataset);
   const auto task = tasks::make_task(recipe, problem);
   // Whatever `train` would refuse.
