@@ -245,7 +245,8 @@ TEST_F(Planning, OneDnnAgreesWithOurKernelsOnOddShapes) {
     Random random(0, trial, 0, "shape");
     const auto from_one_to = [&](Index most) { return 1 + random.below(most); };
     const bool depthwise = random.chance(0.25);
-    const Index groups = depthwise ? from_one_to(40) : (random.chance(0.1) ? from_one_to(3) : 1);
+    const Index most_groups = random.chance(0.1) ? 3 : 1;
+    const Index groups = from_one_to(depthwise ? 40 : most_groups);
     const Index in = depthwise ? 1 : from_one_to(40 / groups);
     const Index out = depthwise ? 1 : from_one_to(40 / groups);
     const Index kernel = 2 * random.below(depthwise ? 3 : 2) + 1;
