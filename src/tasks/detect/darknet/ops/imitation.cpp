@@ -2,7 +2,7 @@
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/math.hpp"
-#include "lockstep/device/kernels/reduce_rows.hpp"
+#include "lockstep/device/kernels/sum_rows.hpp"
 #include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
@@ -56,15 +56,6 @@ struct SumMapRow : device::RowSum {
   LOCKSTEP_HD void finish(Index row, float total) const { sums[row] = total; }
 };
 
-struct SumSample : device::RowSum {
-  const float* rows;
-  Index height;
-  float* sums;
-
-  LOCKSTEP_HD float term(Index sample, Index y) const { return rows[sample * height + y]; }
-  LOCKSTEP_HD void finish(Index sample, float total) const { sums[sample] = total; }
-};
-
 template <class T>
 struct Slopes {
   Pupil<T> pupil;
@@ -103,8 +94,7 @@ class Imitation final : public graph::Op {
       auto* row_sums = on.write<float>(rows);
       device::reduce_rows(on.queue(), rows.size(), length,
                           SumMapRow<T>{{}, pupil, length, row_sums});
-      device::reduce_rows(on.queue(), samples, height,
-                          SumSample{{}, row_sums, height, on.write<float>(out)});
+      device::sum_rows(on.queue(), samples, height, row_sums, on.write<float>(out));
     });
   }
 

@@ -1,7 +1,7 @@
 #include "tasks/detect/darknet/ops/loss.hpp"
 
 #include "lockstep/device/kernels/map.hpp"
-#include "lockstep/device/kernels/reduce_rows.hpp"
+#include "lockstep/device/kernels/sum_rows.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
@@ -142,15 +142,6 @@ struct SlotLosses {
   }
 };
 
-struct SumSlots : device::RowSum {
-  const float* losses;
-  Index slots;
-  float* sums;
-
-  LOCKSTEP_HD float term(Index row, Index slot) const { return losses[row * slots + slot]; }
-  LOCKSTEP_HD void finish(Index row, float total) const { sums[row] = total; }
-};
-
 template <class T>
 struct LogitGradient {
   Judge<T> judge;
@@ -245,8 +236,8 @@ class YoloLoss final : public graph::Op {
           SlotLosses<T>{judged.bind<T>(on), on.write<Verdict>(verdicts), on.write<float>(losses)});
     });
     lower.launch("yolo_loss.sums", [=](Binder& on) {
-      device::reduce_rows(on.queue(), sums.size(), slots,
-                          SumSlots{{}, on.read<float>(losses), slots, on.write<float>(sums)});
+      device::sum_rows(on.queue(), sums.size(), slots, on.read<float>(losses),
+                       on.write<float>(sums));
     });
   }
 
