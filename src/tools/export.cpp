@@ -23,7 +23,7 @@ using Files = std::map<fs::path, std::string>;
 run::NamedModel read_darknet(const run::Job& job, const fs::path& path) {
   run::NamedModel model = run::read_model(job, path);
   const config::Recipe& recipe = model.file.recipe;
-  if (recipe.text("task") != "detect" || !darknet::describes_network(recipe)) {
+  if (!darknet::describes_network(recipe)) {
     throw BadInput("A .weights file holds a Darknet network, and this is a {} model on {}.",
                    recipe.text("task"), recipe.text("model.backbone"));
   }

@@ -9,10 +9,6 @@ namespace {
 /// With fewer scales than this near zero, sparsity training has not taken.
 constexpr double kLeastSparse = 0.05;
 
-const std::string& name_of(PruneMethod method) {
-  return prune_method_names().at(static_cast<std::size_t>(method));
-}
-
 std::string row(std::string_view name, int digits, double before, double after) {
   const std::string change = before > 0 ? fmt::format("{:+.1f}%", 100 * (after / before - 1)) : "";
   return fmt::format("\n  {:<22}{:>12.{}f}{:>12.{}f}{:>10}", name, before, digits, after, digits,

@@ -18,7 +18,7 @@ constexpr int kRatioSteps = 100;
 run::NamedModel read_darknet(const run::Job& job, const fs::path& path) {
   run::NamedModel model = run::read_model(job, path);
   const config::Recipe& recipe = model.file.recipe;
-  if (recipe.text("task") != "detect" || !darknet::describes_network(recipe)) {
+  if (!darknet::describes_network(recipe)) {
     throw BadInput("`prune` is for Darknet networks, and {} is a {} model on {}.", path.string(),
                    recipe.text("task"), recipe.text("model.backbone"));
   }
@@ -59,7 +59,7 @@ class Pruning {
     const Phase phase("pruning");
     if (ranking_.size() == 0) {
       throw BadInput("This network has nothing that method {} could remove. Try another --method.",
-                     prune_method_names().at(static_cast<std::size_t>(method_)));
+                     name_of(method_));
     }
     log().info("{}", describe_ranking(ranking_, method_));
     before_ = assess(*loaded_.trainer);
@@ -162,7 +162,7 @@ class Pruning {
     unpruned.history.fingerprint = run::fingerprint(unpruned.state);
     record.provenance["pruned_from"] = unpruned.history.fingerprint;
     record.provenance["prune_ratio"] = fmt::format("{}", trial.ratio);
-    record.provenance["prune_method"] = prune_method_names().at(static_cast<std::size_t>(method_));
+    record.provenance["prune_method"] = name_of(method_);
 
     folder_->begin(std::move(start), std::move(record), false);
     unpruned.encode().save(options_->out / kUnprunedFile);

@@ -24,6 +24,10 @@ const std::vector<std::string>& prune_method_names() {
   return names;
 }
 
+const std::string& name_of(PruneMethod method) {
+  return prune_method_names().at(static_cast<std::size_t>(method));
+}
+
 Index sparsity_mode_for(PruneMethod method) {
   if (method == PruneMethod::layer) return 2;
   return method == PruneMethod::normal || method == PruneMethod::regular ? 0 : 1;

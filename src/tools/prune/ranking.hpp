@@ -25,6 +25,8 @@ struct Cut {
   Index size() const;
 };
 
+const std::string& name_of(PruneMethod method);
+
 /// The sparsity mode that prepares a model for `method`.
 Index sparsity_mode_for(PruneMethod method);
 

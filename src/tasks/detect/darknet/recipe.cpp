@@ -125,6 +125,7 @@ Network listed_network(const config::Recipe& recipe, const std::string& key) {
 }
 
 bool describes_network(const config::Recipe& recipe) {
+  if (recipe.text("task") != "detect") return false;
   const std::string& backbone = recipe.text("model.backbone");
   return backbone == kListedBackbone || std::ranges::count(built_in_names(), backbone) > 0;
 }
