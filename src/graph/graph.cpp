@@ -28,6 +28,10 @@ void Op::derive(Backward& /*backward*/) const {
   throw Failure("the loss depends on {}, which has no derivative", name());
 }
 
+void Op::to_onnx(OnnxGraph& /*onnx*/, const Node& /*node*/) const {
+  throw Failure("the model uses {}, which has no form in ONNX", name());
+}
+
 Graph::Graph(Variables& variables, const comm::Lanes& lanes, Phase phase)
     : variables_(&variables), lanes_(lanes), phase_(phase) {}
 

@@ -11,6 +11,7 @@
 namespace lockstep::graph {
 
 class Lowering;
+class OnnxGraph;
 
 /// What an op is given to state its derivative.
 struct Backward {
@@ -38,6 +39,9 @@ class Op {
 
   /// Appends the nodes that give the inputs' gradients. Throws unless overridden.
   virtual void derive(Backward& backward) const;
+
+  /// Says in ONNX's operators what the node computes in evaluation. Throws unless overridden.
+  virtual void to_onnx(OnnxGraph& onnx, const Node& node) const;
 
   /// Whether no gradient flows back through this op, on purpose.
   virtual bool stops_gradient() const { return false; }

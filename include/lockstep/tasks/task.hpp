@@ -26,6 +26,9 @@ struct Output;
 namespace lockstep::tasks {
 
 class Evaluator;
+class Exporter;
+class Illustrator;
+class Predictor;
 
 /// Fractions, by name.
 using Metrics = std::map<std::string, double>;
@@ -90,6 +93,14 @@ class Task {
   virtual std::vector<std::string> sparse_scales() const { return {}; }
   /// Sentences for the start of a run, on what the task made of the recipe and the data.
   virtual std::vector<std::string> notes() const { return {}; }
+
+  /// A task may do without each of these three, and then gives null. It must outlive them.
+  /// For images without labels.
+  virtual std::shared_ptr<const Predictor> predictor() const { return nullptr; }
+  /// For running the model elsewhere.
+  virtual std::shared_ptr<const Exporter> exporter() const { return nullptr; }
+  /// For the pictures of a report.
+  virtual std::shared_ptr<const Illustrator> illustrator() const { return nullptr; }
 };
 
 std::vector<std::string> task_names();
