@@ -45,6 +45,20 @@ class History {
 
 }  // namespace
 
+std::vector<std::vector<std::size_t>> find_data_flow(const std::vector<LoweredLaunch>& launches) {
+  std::map<int, History> buffers;
+  std::vector<std::vector<std::size_t>> flow;
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    std::set<std::size_t> after;
+    for (const auto& [buffer, bytes, writes] : launches[i].accesses) {
+      buffers[buffer].record(i, bytes, writes, after);
+    }
+    after.erase(i);
+    flow.emplace_back(after.begin(), after.end());
+  }
+  return flow;
+}
+
 std::vector<std::vector<std::size_t>> find_dependencies(const std::vector<Buffer>& buffers,
                                                         const std::vector<LoweredLaunch>& launches,
                                                         const MemoryPlan& memory,

@@ -10,10 +10,9 @@ Footprint measure(Graph graph, device::Device& device) {
   remove_unused(graph);
   Lowering lower(graph, device, nullptr);
   lower.whole_graph();
-  Footprint footprint{.arena_bytes = plan_memory(lower).bytes,
-                      .flops = lower.flops(),
-                      .launches = lower.launches().size()};
+  Footprint footprint{.arena_bytes = plan_memory(lower).bytes, .launches = lower.launches().size()};
   for (const LoweredLaunch& launch : lower.launches()) {
+    footprint.flops += launch.flops;
     if (!launch.channel) continue;
     const bool gradients = launch.channel == comm::Channel::gradients;
     ChannelUse& use = gradients ? footprint.gradients : footprint.statistics;

@@ -5,6 +5,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/collective_order.hpp"
+
 namespace lockstep::graph {
 
 Operand Operand::slice(Range range) const {
@@ -47,6 +49,8 @@ Lowering::Lowering(const Graph& graph, device::Device& device, comm::Transport* 
 
 void Lowering::whole_graph() {
   for (const Node& node : graph_->nodes()) node.op->lower(*this, node);
+  merge_gathers(*this);
+  spread_buckets(*this);
   for (const auto* ports : {&graph_->inputs(), &graph_->outputs()}) {
     for (const auto& [name, value] : *ports) {
       const int buffer = (*this)[value].buffer;
@@ -150,6 +154,11 @@ void Lowering::launch(std::string name, LaunchBody body, device::Stream stream) 
                        .scratch = scratch});
 }
 
+void Lowering::count_flops(double flops, std::string detail) {
+  launches_.back().flops = flops;
+  launches_.back().detail = std::move(detail);
+}
+
 void Lowering::collective(std::string name, comm::Channel channel, std::size_t bytes_sent,
                           LaunchBody body) {
   const bool gradients = channel == comm::Channel::gradients;
@@ -166,6 +175,7 @@ void Lowering::all_gather(comm::Channel channel, const Operand& mine, const Oper
     void* receive = on.write(all);
     if (!on.tracing()) transport->all_gather(on.queue(), channel, send, receive, mine.bytes());
   });
+  launches_.back().gathers = {mine, all};
 }
 
 void Lowering::exchange(comm::Channel channel, std::vector<Transfer> sends,

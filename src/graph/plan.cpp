@@ -10,6 +10,7 @@
 
 #include "graph/dependencies.hpp"
 #include "graph/memory_plan.hpp"
+#include "graph/timed_program.hpp"
 
 namespace lockstep::graph {
 namespace {
@@ -84,6 +85,8 @@ struct Plan::Parts {
   std::vector<std::byte*> addresses;
   std::byte* bound_arena = nullptr;
   std::unique_ptr<device::Program> program;
+  /// Made on first use.
+  std::unique_ptr<TimedProgram> timed;
 
   void bind_outside_arena(const State& state) {
     const auto padded = [](const Buffer& buffer) -> std::size_t {
@@ -107,6 +110,11 @@ struct Plan::Parts {
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       if (in_arena(buffers[i])) addresses[i] = base + memory.offsets[i];
     }
+    program = arena->device().compile(bound_launches());
+    timed.reset();
+  }
+
+  std::vector<device::Launch> bound_launches() {
     std::vector<device::Launch> bound;
     for (const LoweredLaunch& launch : launches) {
       std::byte* scratch = launch.scratch ? addresses[*launch.scratch] : nullptr;
@@ -116,7 +124,7 @@ struct Plan::Parts {
                          launch.body(on);
                        }});
     }
-    program = arena->device().compile(std::move(bound));
+    return bound;
   }
 
   std::byte* address_of(const Operand& operand) {
@@ -168,6 +176,15 @@ void Plan::set(const std::string& input, const Tensor& tensor) {
 void Plan::run() {
   parts_->bind_arena();
   parts_->program->run();
+}
+
+std::vector<TimedLaunch> Plan::run_timed() {
+  Parts& parts = *parts_;
+  parts.bind_arena();
+  if (!parts.timed) {
+    parts.timed = std::make_unique<TimedProgram>(parts.arena->device(), parts.bound_launches());
+  }
+  return parts.timed->run(parts.launches);
 }
 
 Tensor Plan::get(const std::string& output) {

@@ -104,6 +104,11 @@ struct LoweredLaunch {
   std::optional<int> scratch;
   /// To other ranks.
   std::size_t bytes_sent = 0;
+  /// Set for an all-gather: this rank's part, and where all parts go.
+  std::optional<std::pair<Operand, Operand>> gathers;
+  double flops = 0;
+  /// Tells launches of one name apart in a profile.
+  std::string detail;
 };
 
 /// Turns a graph's nodes into one rank's launches and the buffers that they use.
@@ -112,7 +117,8 @@ class Lowering {
   /// `transport` may be null if the launches will not be run on several ranks.
   Lowering(const Graph& graph, device::Device& device, comm::Transport* transport);
 
-  /// Lowers every node, and marks the inputs and outputs as shared with the host.
+  /// Lowers every node, arranges the collectives, and marks the inputs and outputs as shared with
+  /// the host.
   void whole_graph();
 
   const Graph& graph() const { return *graph_; }
@@ -157,9 +163,8 @@ class Lowering {
   void exchange(comm::Channel channel, std::vector<Transfer> sends, std::vector<Transfer> receives);
   void all_reduce(comm::Channel channel, const Operand& data);
 
-  /// For ops that are bound by arithmetic.
-  void count_flops(double flops) { flops_ += flops; }
-  double flops() const { return flops_; }
+  /// Of the last launch, for ops that are bound by arithmetic.
+  void count_flops(double flops, std::string detail);
 
   std::vector<Buffer>& buffers() { return buffers_; }
   std::vector<LoweredLaunch>& launches() { return launches_; }
@@ -175,7 +180,6 @@ class Lowering {
   std::vector<Buffer> buffers_;
   std::vector<Operand> operands_;
   std::vector<LoweredLaunch> launches_;
-  double flops_ = 0;
 };
 
 }  // namespace lockstep::graph

@@ -32,6 +32,24 @@ class Arena {
   std::size_t allocated_ = 0;
 };
 
+/// One launch of a timed run.
+struct TimedLaunch {
+  std::string name;
+  /// Its shape and, for a convolution, its algorithm.
+  std::string detail;
+  device::Stream stream = device::Stream::main;
+  bool collective = false;
+  /// As plain sums of products would need them; zero unless it is bound by arithmetic.
+  double flops = 0;
+  /// Of its operands, each counted once.
+  std::size_t bytes = 0;
+  /// To other ranks.
+  std::size_t bytes_sent = 0;
+  /// In seconds from the start of the first launch, by the device's clock.
+  double begin = 0;
+  double end = 0;
+};
+
 /// A graph as one rank runs it: a flat list of launches, with their dependencies, over the arena.
 class Plan {
  public:
@@ -46,6 +64,9 @@ class Plan {
   void set(const std::string& input, const Tensor& tensor);
   /// Collective. It may return before the device is done.
   void run();
+  /// As `run`, with the device's clock read around each launch, and waits. On a GPU, the times of
+  /// the first two calls include the host's.
+  std::vector<TimedLaunch> run_timed();
   /// This rank's part of an output. Waits for the run.
   Tensor get(const std::string& output);
   const Shape& shape_of(const std::string& output) const;

@@ -17,10 +17,10 @@ LOCKSTEP_HD std::uint64_t now() {
 #endif
 }
 
-struct Open {
-  SpanClock* clock;
+struct Stamp {
+  std::uint64_t* time;
 
-  LOCKSTEP_HD void operator()(Index /*only*/) const { clock->opened = now(); }
+  LOCKSTEP_HD void operator()(Index /*only*/) const { *time = now(); }
 };
 
 struct Close {
@@ -42,8 +42,13 @@ struct Close {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written.
+void stamp_time(const Queue& queue, std::uint64_t* time) {
+  for_each(queue, 1, Stamp{time});
+}
+
 void open_span(const Queue& queue, SpanClock* clock) {
-  for_each(queue, 1, Open{clock});
+  stamp_time(queue, &clock->opened);
 }
 
 void close_span(const Queue& queue, SpanClock* clock, std::uint64_t amount,

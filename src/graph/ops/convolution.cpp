@@ -54,8 +54,6 @@ class Convolution final : public Op {
             const Operand& result) const {
     const Index lanes = first.shape[0] / shape_.samples;
     const auto kernel = lower.device().convolution({pass_, shape_, first.dtype, lanes});
-    const Index pixels = lanes * shape_.output_size() / shape_.out_channels;
-    lower.count_flops(2.0 * static_cast<double>(pixels * shape_.weight_size()));
     lower.launch(
         std::string(name()),
         [=](Binder& on) {
@@ -64,6 +62,12 @@ class Convolution final : public Op {
           if (!on.tracing()) kernel->run(on.queue(), operands);
         },
         pass_ == ConvPass::weight_gradient ? device::Stream::side : device::Stream::main);
+    const Index pixels = lanes * shape_.output_size() / shape_.out_channels;
+    lower.count_flops(
+        2.0 * static_cast<double>(pixels * shape_.weight_size()),
+        fmt::format("{}x{}/{} {}>{} on {}x{}: {}", shape_.kernel_height, shape_.kernel_width,
+                    shape_.stride, shape_.in_channels, shape_.out_channels, shape_.height,
+                    shape_.width, kernel->describe()));
   }
 
   ConvPass pass_;

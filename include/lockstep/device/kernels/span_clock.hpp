@@ -19,6 +19,9 @@ struct SpanClock {
   std::uint64_t amount = 0;
 };
 
+/// Writes the time, in nanoseconds, at which the queue gets here.
+void stamp_time(const Queue& queue, std::uint64_t* time);
+
 void open_span(const Queue& queue, SpanClock* clock);
 
 /// Adds the span, and `amount`. If `other` closed a span meanwhile, only the time since then
