@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/trace_range.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -26,9 +28,13 @@ std::string exchange_phase(std::string name) {
 
 }  // namespace
 
-Phase::Phase(std::string name) : outer_(exchange_phase(std::move(name))) {}
+Phase::Phase(std::string name) {
+  begin_trace_range(name);
+  outer_ = exchange_phase(std::move(name));
+}
 
 Phase::~Phase() {
+  end_trace_range();
   exchange_phase(std::move(outer_));
 }
 

@@ -46,7 +46,7 @@ std::string as_json(const run::BenchReport& report, int ranks) {
 }
 
 ExitCode bench(comm::World& world, const Arguments& arguments) {
-  run::BenchOptions options{.recipe = arguments.operands[0]};
+  run::BenchOptions options{.recipe = arguments.operands[0], .profile = arguments.text("profile")};
   options.warmup = arguments.integer("warmup", 0).value_or(options.warmup);
   options.steps = arguments.integer("steps", 1).value_or(options.steps);
   const bool json = arguments.has("json");
@@ -66,6 +66,7 @@ Command bench_command() {
       .operands = {"RECIPE"},
       .options = with_job_options(
           {{"json", "", "Print one JSON object, and all else to standard error."},
+           {"profile", "DIR", "Also time each op, into profile.txt and trace.json there."},
            {"steps", "N", fmt::format("Steps to time. Default: {}.", defaults.steps)},
            {"warmup", "N", fmt::format("Steps before those. Default: {}.", defaults.warmup)}},
           Occurs::optional),

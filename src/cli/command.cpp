@@ -134,6 +134,13 @@ std::optional<Index> Arguments::integer(const std::string& name, Index least, In
   return config::Recipe({key}, {{flag, {.items = {text(name)}}, "command line"}}).integer(flag);
 }
 
+std::optional<double> Arguments::number(const std::string& name, double least, double most) const {
+  if (!has(name)) return std::nullopt;
+  const std::string flag = "--" + name;
+  const auto key = config::number(flag, config::kRequired, "").between(least, most);
+  return config::Recipe({key}, {{flag, {.items = {text(name)}}, "command line"}}).number(flag);
+}
+
 Arguments parse(const Command& command, const std::vector<std::string>& words) {
   Arguments arguments{.command_line = "lockstep " + command.name};
   for (const std::string& word : words) arguments.command_line += ' ' + shell_word(word);

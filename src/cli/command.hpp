@@ -36,6 +36,8 @@ struct Arguments {
   /// Throws BadInput unless it is a whole number from `least` to `most`.
   std::optional<Index> integer(const std::string& name, Index least,
                                Index most = 1'000'000'000) const;
+  /// Likewise for any number.
+  std::optional<double> number(const std::string& name, double least, double most) const;
 };
 
 struct Command {

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "lockstep/run/projection.hpp"
+
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 
@@ -44,7 +46,28 @@ std::string as_text(const run::PlanReport& report) {
   return text;
 }
 
-std::string as_json(const run::PlanReport& report) {
+/// Rank 0 holds as many lanes as any.
+run::StepSplit projected(const run::PlanReport& report, double milliseconds,
+                         const run::Interconnect& link) {
+  return project_step(report.shares[0].size.step, static_cast<int>(report.shares.back().ranks.end),
+                      milliseconds / 1000, link);
+}
+
+std::string projection(const run::PlanReport& report, double milliseconds) {
+  std::string text =
+      fmt::format("\nProjected, not measured, if a rank computes for {} and all talk over:\n",
+                  run::duration(milliseconds / 1000));
+  for (const run::Interconnect& link : run::kInterconnects) {
+    const run::StepSplit step = projected(report, milliseconds, link);
+    text += fmt::format(
+        "  {:<11}{:>12}  {:>3.0f}% efficient: {} for statistics, {} for gradients\n", link.name,
+        run::bit_rate(link.bytes_per_second), 100 * step.compute / step.total(),
+        run::duration(step.statistics.seconds), run::duration(step.gradients.seconds));
+  }
+  return text;
+}
+
+std::string as_json(const run::PlanReport& report, std::optional<double> milliseconds) {
   nlohmann::ordered_json json{{"parameters", report.shares[0].size.parameters},
                               {"classes", report.classes},
                               {"batch", report.batch},
@@ -66,31 +89,40 @@ std::string as_json(const run::PlanReport& report) {
                               {"gradient_bytes", size.step.gradients.bytes_sent},
                               {"gradient_collectives", size.step.gradients.collectives}});
   }
+  for (const run::Interconnect& link : run::kInterconnects) {
+    if (!milliseconds) break;
+    const run::StepSplit step = projected(report, *milliseconds, link);
+    json["projected_efficiency"][std::string(link.name)] = step.compute / step.total();
+  }
   return json.dump() + '\n';
 }
 
 ExitCode plan(comm::World& world, const Arguments& arguments) {
   const bool json = arguments.has("json");
+  const std::optional<double> milliseconds = arguments.number("step-ms", 0.001, 1e9);
   const run::PlanReport report =
       run::plan(CommandJob(world, arguments, json ? stderr : stdout).job(), arguments.operands[0],
                 std::optional<int>(arguments.integer("ranks", 1)));
-  print(world, json ? as_json(report) : as_text(report));
+  print(world, json ? as_json(report, milliseconds) : as_text(report));
+  if (!json && milliseconds) print(world, projection(report, *milliseconds));
   return ExitCode::done;
 }
 
 }  // namespace
 
 Command plan_command() {
-  return {.name = "plan",
-          .summary = "Show a recipe's parameters, arithmetic, memory and traffic; train nothing.",
-          .operands = {"RECIPE"},
-          .options = with_job_options(
-              {{"ranks", "N", "Plan for this many ranks. Default: as many as were started."},
-               {"json", "", "Print one JSON object, and all else to standard error."}},
-              Occurs::optional),
-          .example = "lockstep plan inputs/reid/bot-r50.yaml --ranks 4 --memory-limit 8GiB",
-          .run = plan,
-          .takes_pairs = true};
+  return {
+      .name = "plan",
+      .summary = "Show a recipe's parameters, arithmetic, memory and traffic; train nothing.",
+      .operands = {"RECIPE"},
+      .options = with_job_options(
+          {{"ranks", "N", "Plan for this many ranks. Default: as many as were started."},
+           {"step-ms", "MS", "A rank's own time for a step, from which to project the efficiency."},
+           {"json", "", "Print one JSON object, and all else to standard error."}},
+          Occurs::optional),
+      .example = "lockstep plan inputs/reid/bot-r50.yaml --ranks 4 --memory-limit 8GiB",
+      .run = plan,
+      .takes_pairs = true};
 }
 
 }  // namespace lockstep::cli

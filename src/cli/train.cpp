@@ -14,7 +14,8 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
                                   .time_limit = duration(arguments, "time-limit"),
                                   .mlperf_log = arguments.text("mlperf-log"),
                                   .accept_changes = arguments.has("accept-changes"),
-                                  .restart = arguments.has("restart")};
+                                  .restart = arguments.has("restart"),
+                                  .profile = arguments.has("profile")};
   if (options.accept_changes && options.restart) {
     throw BadInput("--accept-changes goes on with a run and --restart starts again. Choose one.");
   }
@@ -38,6 +39,7 @@ Command train_command() {
                "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
                "Slurm job's."},
               {"mlperf-log", "FILE", "Log the run in MLPerf's format."},
+              {"profile", "", "Time each op of an early step, into profile.txt and trace.json."},
               {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
               {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
           },

@@ -52,6 +52,13 @@ class Loader::Pipeline {
     return batch.tensors;
   }
 
+  bool ready() {
+    const std::scoped_lock lock(mutex_);
+    if (delivered_ >= steps_.size()) return false;
+    const Batch& batch = batch_of(delivered_);
+    return batch.finished_rows == rows() && !batch.error;
+  }
+
   double seconds_waiting() const { return waited_.count(); }
 
  private:
@@ -148,6 +155,10 @@ Loader::~Loader() = default;
 
 const NamedTensors& Loader::next() {
   return pipeline_->next();
+}
+
+bool Loader::ready() const {
+  return pipeline_->ready();
 }
 
 double Loader::seconds_waiting() const {

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/data/loader.hpp"
 #include "lockstep/nn/selection.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
+#include "run/feeder.hpp"
+#include "run/profiler.hpp"
 #include "run/session.hpp"
 #include "run/stopwatch.hpp"
 
@@ -38,9 +39,15 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   // Past the frozen phase; and a resident batch is of the largest size.
   Index first = nn::Freezing(recipe).end();
   while (!dataset && task->size_at(first) != task->sizes() - 1) ++first;
-  data::Loader loader(*feed, hardware.lanes.local_samples(), {first, first + (dataset ? steps : 1)},
-                      hardware.loader_threads());
-  if (!dataset) trainer->set_batch(first, loader.next());
+  Profiler profiler(job, hardware, *task, options.profile);
+  // Some size comes up for the third time within so many steps.
+  const Index profiled = profiler.pending() ? 2 * task->sizes() + 1 : 0;
+  Feeder feeder(*feed, *trainer, hardware, {first, first + (dataset ? steps + profiled : 1)});
+  if (!dataset) feeder.load();
+  const auto take_step = [&](Timeline* timeline) {
+    if (dataset) feeder.load();
+    return feeder.step(rate, timeline).loss;
+  };
 
   BenchReport report{.batch = hardware.lanes.batch(),
                      .lanes = hardware.lanes.count(),
@@ -52,16 +59,19 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   double waiting = 0;
   for (Index step = 0; step < steps; ++step) {
     const Stopwatch watch;
-    const double waited_before = loader.seconds_waiting();
-    if (dataset) trainer->set_batch(first + step, loader.next());
-    report.loss = trainer->step(rate).loss;
+    const double waited_before = feeder.seconds_waiting();
+    report.loss = take_step(nullptr);
     const double seconds = watch.seconds();
     const bool last = options.go_on && !options.go_on();
     if (step < options.warmup) continue;
     report.milliseconds.push_back(1000 * seconds);
     total += seconds;
-    waiting += loader.seconds_waiting() - waited_before;
+    waiting += feeder.seconds_waiting() - waited_before;
     if (last) break;
+  }
+  for (Index step = first + steps; profiler.pending(); ++step) {
+    take_step(profiler.timeline());
+    profiler.stepped(dataset ? step : first);
   }
   if (!std::isfinite(report.loss))
     throw Failure("The loss is not finite, so the times mean nothing.");

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/data/loader.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/run/scale_spread.hpp"
 
@@ -26,11 +25,6 @@ void require_finite(const StepResult& result, Index step) {
       step, culprits);
 }
 
-const NamedTensors& next_batch(data::Loader& loader, Index step) {
-  const Phase phase(fmt::format("loading the batch of step {}", step));
-  return loader.next();
-}
-
 }  // namespace
 
 Loop::Loop(const Parts& parts, const Position& start, Progress progress)
@@ -46,13 +40,13 @@ Ending Loop::run(std::optional<Index> stop_after) {
   if (ending == Ending::finished) parts_.mlperf->end_run(at_.step, at_.at_target);
   save();
   parts_.timer->report();
+  if (parts_.profiler->pending()) log_->warn("There were too few steps for --profile.");
   return ending;
 }
 
 Ending Loop::advance(std::optional<Index> stop_after) {
   const Schedule& schedule = *parts_.schedule;
-  data::Loader loader(*parts_.feed, parts_.hardware->lanes.local_samples(),
-                      {at_.step, schedule.steps()}, parts_.hardware->loader_threads());
+  Feeder feeder(*parts_.feed, *parts_.trainer, *parts_.hardware, {at_.step, schedule.steps()});
   if (at_.owes_ending) {
     end_training();
     save();
@@ -66,7 +60,7 @@ Ending Loop::advance(std::optional<Index> stop_after) {
     if (evaluates) {
       evaluate();
     } else {
-      train_step(loader);
+      train_step(feeder);
       if (at_.step == schedule.steps()) end_training();
       if (schedule.saves_after(at_.step)) {
         record_sparsity();
@@ -84,18 +78,19 @@ std::optional<Ending> Loop::request_to_stop(bool before_evaluation) {
   return world_->any(stop_signalled()) ? Ending::signalled : Ending::out_of_time;
 }
 
-void Loop::train_step(data::Loader& loader) {
+void Loop::train_step(Feeder& feeder) {
   const Index step = at_.step + 1;
   const double rate = parts_.schedule->learning_rate(step);
   parts_.mlperf->start_step(step);
-  Stopwatch watch;
-  const NamedTensors& batch = next_batch(loader, step);
-  const double waiting = watch.lap();
-  parts_.trainer->set_batch(at_.step, batch);
-  const StepResult result = parts_.trainer->step(rate);
-  const double working = watch.lap();
+  const Stopwatch watch;
+  const double waited_before = feeder.seconds_waiting();
+  feeder.load();
+  const double waiting = feeder.seconds_waiting() - waited_before;
+  const StepResult result = feeder.step(rate, parts_.profiler->timeline());
+  const double working = watch.seconds() - waiting;
   require_finite(result, step);
   parts_.mlperf->end_step(step);
+  parts_.profiler->stepped(at_.step);
 
   at_ = {.step = step};
   saved_ = false;

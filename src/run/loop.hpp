@@ -8,15 +8,13 @@
 #include "lockstep/run/schedule.hpp"
 #include "lockstep/run/time_limit.hpp"
 
+#include "run/feeder.hpp"
 #include "run/folder.hpp"
 #include "run/mlperf.hpp"
+#include "run/profiler.hpp"
 #include "run/progress.hpp"
 #include "run/session.hpp"
 #include "run/step_timer.hpp"
-
-namespace lockstep::data {
-class Loader;
-}
 
 namespace lockstep::run {
 
@@ -53,6 +51,7 @@ class Loop {
     RunFolder* folder;
     StepTimer* timer;
     MlperfLog* mlperf;
+    Profiler* profiler;
   };
 
   Loop(const Parts& parts, const Position& start, Progress progress);
@@ -65,7 +64,7 @@ class Loop {
  private:
   Ending advance(std::optional<Index> stop_after);
   std::optional<Ending> request_to_stop(bool before_evaluation);
-  void train_step(data::Loader& loader);
+  void train_step(Feeder& feeder);
   void end_training();
   void record_sparsity();
   void evaluate();

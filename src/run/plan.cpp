@@ -23,6 +23,7 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
   // Whatever `train` would refuse.
   task->training_feed();
   if (dataset) task->check_evaluation();
+  for (const std::string& note : task->notes()) job.log->info("{}", note);
 
   PlanReport report{layout.batch(), layout.count(), problem.classes, hardware.precision,
                     hardware.device->info().model};

@@ -8,6 +8,7 @@
 
 #include "run/host_data.hpp"
 #include "run/staging.hpp"
+#include "run/stored_plan.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -68,8 +69,10 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
                                .threads = hardware.loader_threads(),
                                .memory_limit = job.memory_limit,
                                .stand_in = job.stand_in};
+  const StoredPlan stored(job, hardware);
   auto trainer = std::make_unique<Trainer>(recipe, task, *job.world, *hardware.device,
                                            hardware.lanes, options);
+  stored.update();
   const ModelSize& size = trainer->size();
   job.log->info("The model has {:.2f} M parameters and takes {:.0f} MiB on rank 0's device.",
                 static_cast<double>(size.parameters) / 1e6, mebibytes(size.total_bytes()));

@@ -108,6 +108,12 @@ Charge charge_exchange(const Ranks& ranks, double step, const std::string& compr
 
 }  // namespace
 
+void StepSplit::hide_gradients() {
+  // The two backward products of a layer, against one forward.
+  constexpr double kBackwardShare = 2.0 / 3;
+  gradients.seconds = std::max(0.0, gradients.seconds - kBackwardShare * compute);
+}
+
 std::optional<Bottleneck> find_bottleneck(const Ranks& ranks, const std::string& compression) {
   double step = 0;
   for (const RankSplit& rank : ranks) step = std::max(step, rank.step.total());

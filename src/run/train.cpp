@@ -70,8 +70,9 @@ class Training {
     try {
       begin(start);
       StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
+      Profiler profiler(*job_, hardware_, *task_, options_->profile ? options_->out : "");
       Loop loop({job_, &recipe_, &dataset_, &hardware_, &schedule_, task_.get(), feed_.get(),
-                 trainer.get(), folder_.get(), &timer, &mlperf_},
+                 trainer.get(), folder_.get(), &timer, &mlperf_, &profiler},
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);

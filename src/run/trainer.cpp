@@ -35,19 +35,29 @@ struct Trainer::Parts {
   std::optional<nn::UnsentGradients> unsent;
   /// That of the batch last set.
   Index step = 0;
+  /// The step whose batch was copied ahead, unless another plan has had the arena since.
+  std::optional<Index> preloaded;
 
   std::unique_ptr<graph::Plan> plan(graph::Graph graph, comm::Transport* through) {
     return std::make_unique<graph::Plan>(std::move(graph), *state, arena, through);
   }
 
-  graph::Plan& training_plan() const {
+  graph::Plan& training_plan(Index at) const {
     if (training.empty()) throw Failure("this model was not set up for training");
-    return *training.at({task->size_at(step), freezing.lasts_at(step)});
+    return *training.at({task->size_at(at), freezing.lasts_at(at)});
+  }
+
+  void preload(const NamedTensors* batch) {
+    // Another plan's inputs could lie where this one's results will.
+    if (batch == nullptr || &training_plan(step + 1) != &training_plan(step)) return;
+    tasks::set_inputs(training_plan(step), *batch);
+    preloaded = step + 1;
   }
 
   /// Calls `work` with the model that the user sees in the place of the one in training.
   template <class Work>
-  void with_shown_model(const Work& work) const {
+  void with_shown_model(const Work& work) {
+    preloaded.reset();
     if (average) average->swap_if_shown();
     work();
     if (average) average->swap_if_shown();
@@ -105,14 +115,20 @@ comm::ChannelUsage Trainer::usage() const {
 
 void Trainer::set_batch(Index step, const NamedTensors& batch) {
   parts_->step = step;
-  tasks::set_inputs(parts_->training_plan(), batch);
-  tasks::set_step(parts_->training_plan(), step);
+  graph::Plan& plan = parts_->training_plan(step);
+  if (std::exchange(parts_->preloaded, std::nullopt) != step) tasks::set_inputs(plan, batch);
+  tasks::set_step(plan, step);
 }
 
-StepResult Trainer::step(double learning_rate) {
-  graph::Plan& plan = parts_->training_plan();
+StepResult Trainer::step(double learning_rate, const StepExtras& extras) {
+  graph::Plan& plan = parts_->training_plan(parts_->step);
   plan.set("learning_rate", Tensor::from_floats({}, std::array{static_cast<float>(learning_rate)}));
-  plan.run();
+  if (extras.timeline != nullptr) {
+    *extras.timeline = plan.run_timed();
+  } else {
+    plan.run();
+  }
+  if (extras.next_batch) parts_->preload(extras.next_batch());
   const auto scalar = [&](const std::string& output) { return plan.get(output).as<float>()[0]; };
   StepResult result{.loss = scalar("loss")};
   for (const std::string& term : parts_->terms) {

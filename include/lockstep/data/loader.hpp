@@ -21,6 +21,8 @@ class Loader {
   /// The next step's fields, each [positions.size(), ...], valid until the next call. If the feed
   /// threw for this step, rethrows what its first such position threw.
   const NamedTensors& next();
+  /// Whether `next` would return at once, and not throw.
+  bool ready() const;
 
   /// The time spent so far inside `next`, waiting.
   double seconds_waiting() const;

@@ -91,6 +91,11 @@ class Device {
   /// Equal problems share a kernel.
   virtual std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) = 0;
   virtual std::unique_ptr<Program> compile(std::vector<Launch> launches) = 0;
+
+  /// What `convolution` has settled on after a search, as text for `recall` in a later job.
+  virtual std::string choices() const { return {}; }
+  /// Spares those searches. Each choice is proved again, so no text can change a result.
+  virtual void recall(const std::string& /*choices*/) {}
 };
 
 struct CpuOptions {

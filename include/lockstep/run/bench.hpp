@@ -16,6 +16,8 @@ struct BenchOptions {
   Index steps = 20;
   /// Is asked after each step whether to go on. One step is timed whatever it says.
   std::function<bool()> go_on;
+  /// A folder for the profile of a further step; empty for none.
+  std::filesystem::path profile;
 };
 
 struct BenchReport {

@@ -20,6 +20,8 @@ struct StepSplit {
 
   double exchange() const { return statistics.seconds + gradients.seconds; }
   double total() const { return data + compute + exchange(); }
+  /// Takes off the gradients' time as much as can pass during the backward pass.
+  void hide_gradients();
 };
 
 struct RankSplit {

@@ -19,6 +19,8 @@ struct TrainOptions {
   std::filesystem::path mlperf_log;
   bool accept_changes = false;
   bool restart = false;
+  /// Whether to time an early step launch by launch.
+  bool profile = false;
 };
 
 /// Starts a run or goes on with it. Collective. Returns `done`, or `run_again` after a signal or

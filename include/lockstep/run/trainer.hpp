@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,6 +39,14 @@ struct StepResult {
   bool skipped = false;
 };
 
+struct StepExtras {
+  /// Is asked, once the step is under way, for the batch that `set_batch` will get for the next.
+  /// If it has it, the copy to the device goes behind this step.
+  std::function<const NamedTensors*()> next_batch;
+  /// Is given the time of each launch.
+  std::vector<graph::TimedLaunch>* timeline = nullptr;
+};
+
 struct Evaluation {
   tasks::Metrics metrics;
   tasks::Details details;
@@ -67,7 +76,7 @@ class Trainer {
   /// device. That counts from 0, and picks the plan.
   void set_batch(Index step, const NamedTensors& batch);
   /// One update on the batch last set. Waits for it to finish.
-  StepResult step(double learning_rate);
+  StepResult step(double learning_rate, const StepExtras& extras = {});
   /// From now on the model is SWA's average, if there is one.
   void end_training();
   /// Sets the batch norms' running statistics to their means over `batches` of the training feed,

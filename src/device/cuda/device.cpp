@@ -138,6 +138,8 @@ class CudaDevice final : public Device {
   std::unique_ptr<Program> compile(std::vector<Launch> launches) override {
     return make_program(streams_, std::move(launches));
   }
+  std::string choices() const override { return to_text(planner_.choices()); }
+  void recall(const std::string& choices) override { add_from_text(choices, planner_.choices()); }
 
  private:
   [[noreturn]] void throw_out_of_memory(std::size_t wanted) const {

@@ -6,6 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "base/trace_range.hpp"
 #include "device/planning/algorithm.hpp"
 
 namespace lockstep::device::cuda {
@@ -53,11 +54,14 @@ class CudaProgram final : public Program {
   }
 
   void launch(const Launch& work) const {
+    begin_trace_range(work.name);
     try {
       work.run(streams_->queue(work.stream));
     } catch (const Failure& error) {
+      end_trace_range();
       throw Failure("{}: {}", work.name, error.what());
     }
+    end_trace_range();
   }
 
   Replay capture() const {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <limits>
+#include <tuple>
 #include <utility>
-
-#include "lockstep/device/equivalence.hpp"
 
 #include "device/kernel_cache.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/kernels/direct_convolution.hpp"
 #include "device/planning/compositions.hpp"
+#include "device/planning/timing.hpp"
 
 namespace lockstep::device {
 namespace {
@@ -30,23 +30,8 @@ constexpr auto kSearchTime = std::chrono::milliseconds(120);
 
 }  // namespace
 
-double time_in_program(Device& device, const ConvKernel& kernel, const ConvOperands& operands) {
-  constexpr int kRepeats = 4;
-  const Launch launch{.name = kernel.describe(),
-                      .run = [&](const Queue& queue) { kernel.run(queue, operands); }};
-  std::vector<Launch> launches(kRepeats, launch);
-  for (std::size_t i = 1; i < launches.size(); ++i) launches[i].after = {i - 1};
-  const auto program = device.compile(std::move(launches));
-
-  // A GPU's first two runs prepare the replay, and lose to the later ones.
-  double best = std::numeric_limits<double>::infinity();
-  for (int run = 0; run < 4; ++run) {
-    const auto start = Clock::now();
-    program->run();
-    device.synchronize();
-    best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
-  }
-  return best / kRepeats;
+double time_kernel(Device& device, const ConvKernel& kernel, const ConvOperands& operands) {
+  return time_in_program(device, [&](const Queue& queue) { kernel.run(queue, operands); });
 }
 
 ConvPlanner::ConvPlanner(Device& device, Library products, Library convolutions,
@@ -118,36 +103,57 @@ ConvPlanner::Reference ConvPlanner::first_that_repeats(const Library& library,
 }
 
 SharedKernel ConvPlanner::fastest_match(const ConvProblem& problem, const Reference& reference) {
-  const auto deadline = Clock::now() + kSearchTime;
   std::vector<Algorithm> candidates = (*reference.library)(problem);
   // The reference's own algorithm is the likeliest to match.
   candidates.insert(candidates.begin(), reference.algorithm);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
+  SharedKernel lane_by_lane = in_turns(problem, 1, [&](Index) { return reference.kernel; });
 
+  const auto stored = choices_.find(problem);
+  if (stored != choices_.end() && stored->second == kLaneByLane) return lane_by_lane;
   Equivalence equivalence(device_, problem);
-  const auto seconds = [&](const ConvKernel& kernel) {
-    return stopwatch_(device_, kernel, equivalence.operands_for(kernel));
-  };
-  const SharedKernel lane_by_lane = in_turns(problem, 1, [&](Index) { return reference.kernel; });
-  SharedKernel best = lane_by_lane;
-  double best_seconds = 0;
-  int matches = 0;
-  for (std::size_t i = 0; i < candidates.size() && matches < kMostMatches; ++i) {
-    // The library's first choice for all lanes always has its turn.
-    if (i > 1 && matches > 0 && Clock::now() > deadline) break;
+  const Proof if_equal = [&](std::size_t i) -> SharedKernel {
     try {
-      const SharedKernel kernel = candidates[i](problem.lanes);
-      if (!equivalence.holds(*lane_by_lane, *kernel)) continue;
-      if (matches++ == 0) best_seconds = seconds(*lane_by_lane);
-      if (const double time = seconds(*kernel); time < best_seconds) {
-        best = kernel;
-        best_seconds = time;
-      }
+      SharedKernel kernel = i < candidates.size() ? candidates[i](problem.lanes) : nullptr;
+      return kernel && equivalence.holds(*lane_by_lane, *kernel) ? kernel : nullptr;
     } catch (const Refusal&) {
-      continue;
+      return nullptr;
     }
+  };
+  SharedKernel best = stored != choices_.end() ? if_equal(stored->second) : nullptr;
+  if (!best) {
+    std::tie(best, choices_[problem]) =
+        search(candidates.size(), if_equal, lane_by_lane, equivalence);
   }
   device_.synchronize();
+  return best;
+}
+
+std::pair<SharedKernel, int> ConvPlanner::search(std::size_t candidates, const Proof& if_equal,
+                                                 const SharedKernel& lane_by_lane,
+                                                 Equivalence& equivalence) {
+  const auto deadline = Clock::now() + kSearchTime;
+  const auto seconds = [&](const ConvKernel& kernel) {
+    try {
+      return stopwatch_(device_, kernel, equivalence.operands_for(kernel));
+    } catch (const Refusal&) {
+      return std::numeric_limits<double>::infinity();
+    }
+  };
+  std::pair best(lane_by_lane, kLaneByLane);
+  double best_seconds = 0;
+  int matches = 0;
+  for (std::size_t i = 0; i < candidates && matches < kMostMatches; ++i) {
+    // The library's first choice for all lanes always has its turn.
+    if (i > 1 && matches > 0 && Clock::now() > deadline) break;
+    const SharedKernel kernel = if_equal(i);
+    if (!kernel) continue;
+    if (matches++ == 0) best_seconds = seconds(*lane_by_lane);
+    if (const double time = seconds(*kernel); time < best_seconds) {
+      best = {kernel, static_cast<int>(i)};
+      best_seconds = time;
+    }
+  }
   return best;
 }
 

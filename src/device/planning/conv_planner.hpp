@@ -2,17 +2,20 @@
 
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "lockstep/device/device.hpp"
+#include "lockstep/device/equivalence.hpp"
 
 #include "device/planning/algorithm.hpp"
+#include "device/planning/choices.hpp"
 
 namespace lockstep::device {
 
 using Stopwatch = std::function<double(Device&, const ConvKernel&, const ConvOperands&)>;
 
 /// The seconds that a kernel takes inside a Program.
-double time_in_program(Device& device, const ConvKernel& kernel, const ConvOperands& operands);
+double time_kernel(Device& device, const ConvKernel& kernel, const ConvOperands& operands);
 
 /// Chooses kernels from libraries whose results may change with the batch size.
 ///
@@ -23,12 +26,19 @@ class ConvPlanner {
  public:
   /// `products` is asked about pointwise shapes only. Either library may offer nothing.
   ConvPlanner(Device& device, Library products, Library convolutions,
-              Stopwatch stopwatch = time_in_program);
+              Stopwatch stopwatch = time_kernel);
 
   /// As Device::convolution.
   SharedKernel plan(const ConvProblem& problem);
 
+  /// One that is here when its problem comes up takes the place of the search, if it still matches.
+  Choices& choices() { return choices_; }
+  const Choices& choices() const { return choices_; }
+
  private:
+  /// The candidate of that number, if it gives the reference's bits.
+  using Proof = std::function<SharedKernel(std::size_t candidate)>;
+
   struct Reference {
     Algorithm algorithm;
     /// For one lane. Null if no library has one.
@@ -41,6 +51,8 @@ class ConvPlanner {
   const Reference& reference_for(const ConvProblem& problem);
   Reference first_that_repeats(const Library& library, const ConvProblem& lane);
   SharedKernel fastest_match(const ConvProblem& problem, const Reference& reference);
+  std::pair<SharedKernel, int> search(std::size_t candidates, const Proof& if_equal,
+                                      const SharedKernel& lane_by_lane, Equivalence& equivalence);
 
   Device& device_;
   Library products_;
@@ -49,6 +61,7 @@ class ConvPlanner {
   std::map<ConvProblem, Reference> references_;
   std::map<ConvProblem, SharedKernel> library_kernels_;
   std::map<ConvProblem, SharedKernel> weight_gradients_;
+  Choices choices_;
 };
 
 }  // namespace lockstep::device

@@ -18,8 +18,6 @@ namespace {
 constexpr Index kWarmUpSteps = 2;
 constexpr Index kMostSteps = 50;
 constexpr double kTimedSeconds = 3;
-/// Of compute: the two backward products of a layer, against one forward.
-constexpr double kBackwardShare = 2.0 / 3;
 
 /// To or from other ranks: those of `host`, then the rest.
 template <class Transfer>
@@ -122,9 +120,7 @@ run::StepSplit with_exchange(run::StepSplit alone, const std::vector<Collective>
     usage.collectives += 1;
     usage.bytes += collective.sent;
   }
-  if (overlaps) {
-    step.gradients.seconds = std::max(0.0, step.gradients.seconds - kBackwardShare * step.compute);
-  }
+  if (overlaps) step.hide_gradients();
   // The loader works on during exchanges.
   step.data = std::max(0.0, step.data - step.exchange());
   return step;

@@ -1,0 +1,49 @@
+#include "lockstep/device/limits.hpp"
+
+#include "lockstep/device/equivalence.hpp"
+#include "lockstep/device/kernels/lane_sum.hpp"
+
+#include "device/planning/timing.hpp"
+
+namespace lockstep::device {
+namespace {
+
+double memory_speed(Device& device) {
+  constexpr Index kFloats = Index{16} << 20;
+  constexpr std::size_t kBytes = 3 * kFloats * sizeof(float);
+  const Memory memory = device.allocate(kBytes);
+  auto* arrays = reinterpret_cast<float*>(memory.get());
+  return kBytes / time_in_program(device, [=](const Queue& queue) {
+           add_lanes(queue, 2, kFloats, arrays, arrays + 2 * kFloats, nullptr);
+         });
+}
+
+double arithmetic_speed(Device& device, DType dtype) {
+  const bool gpu = device.info().backend == Backend::cuda;
+  const Index width = gpu ? 2048 : 256;
+  const ConvProblem problem{.shape = {.samples = 4,
+                                      .height = 16,
+                                      .width = 16,
+                                      .in_channels = width,
+                                      .out_channels = width},
+                            .dtype = dtype,
+                            .lanes = gpu ? 8 : 2 * device.queue().threads};
+  const auto kernel = device.convolution(problem);
+  const LaneBytes bytes = LaneBytes::of(problem);
+  const Memory input = device.allocate(problem.lanes * bytes.first);
+  const Memory weight = device.allocate(bytes.second);
+  const Memory output = device.allocate(problem.lanes * bytes.result);
+  const Memory workspace = device.allocate(kernel->workspace_bytes());
+  const auto flops = static_cast<double>(2 * problem.lanes * problem.shape.input_size() * width);
+  return flops / time_in_program(device, [&](const Queue& queue) {
+           kernel->run(queue, {input.get(), weight.get(), output.get(), workspace.get()});
+         });
+}
+
+}  // namespace
+
+Limits measure_limits(Device& device, DType dtype) {
+  return {memory_speed(device), arithmetic_speed(device, dtype)};
+}
+
+}  // namespace lockstep::device

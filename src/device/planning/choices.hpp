@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "lockstep/device/convolution.hpp"
+
+namespace lockstep::device {
+
+/// For each problem, the place among its candidates of the one that won the search.
+using Choices = std::map<ConvProblem, int>;
+
+/// The choice where no candidate beat a call for each lane.
+inline constexpr int kLaneByLane = -1;
+
+/// A line of integers for each.
+std::string to_text(const Choices& choices);
+/// Adds those that `choices` lacks. Lines that it cannot read are left out, and searched for again.
+void add_from_text(const std::string& text, Choices& choices);
+
+}  // namespace lockstep::device
