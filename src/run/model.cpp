@@ -41,8 +41,8 @@ config::Recipe recipe_of_checkpoint(const Job& job, const std::string& yaml,
   return recipe;
 }
 
-RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
-  RecipeFile opened = open_recipe(job, file, Use::evaluation);
+RecipeFile recipe_with_weights(const Job& job, const fs::path& file, Use use) {
+  RecipeFile opened = open_recipe(job, file, use);
   if (opened.recipe.text("model.weights") == kNoWeights) {
     throw BadInput(
         "{} names no weights to evaluate. Add --set model.weights=FILE, or name a run or a "
@@ -53,15 +53,15 @@ RecipeFile recipe_with_weights(const Job& job, const fs::path& file) {
 }
 
 /// Identities are told apart by their features, without the classifier that training used.
-bool scores_classes(const data::Dataset& dataset) {
-  return dataset.kind() != "reid";
+bool scores_classes(const std::string& task) {
+  return task != "reid";
 }
 
 /// Labels index the class names, so these must be the ones that the model knows.
 Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset) {
   const std::vector<std::string>& known = checkpoint.circumstances.class_names;
   const std::vector<std::string>& given = dataset.class_names();
-  if (scores_classes(dataset) && known != given) {
+  if (scores_classes(dataset.kind()) && known != given) {
     const auto [ours, theirs] = std::ranges::mismatch(known, given);
     throw BadInput(
         "The model was trained on other classes than the data has: {} against {}, and class {} is "
@@ -96,11 +96,50 @@ std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   return NamedModel{{recipe_of_checkpoint(job, recipe, model), job}, true, std::move(checkpoint)};
 }
 
+void broadcast_texts(comm::World& world, std::vector<std::string>& texts) {
+  texts.resize(std::stoull(world.broadcast(std::to_string(texts.size()))));
+  for (std::string& text : texts) text = world.broadcast(std::move(text));
+}
+
+Classes standalone_classes(const NamedModel& model) {
+  const Job& job = model.file.job;
+  if (!model.trained && !job.data.empty()) {
+    const data::Dataset dataset = open_dataset(job, model.file.recipe);
+    return {dataset.class_names(), dataset.class_ids()};
+  }
+  const Circumstances& known = model.checkpoint.circumstances;
+  Classes classes{known.class_names, known.class_ids};
+  if (!model.trained) {
+    do_on_root(*job.world, [&] { classes = classes_of_weights(model.file, model.path); });
+  }
+  broadcast_texts(*job.world, classes.names);
+  broadcast_texts(*job.world, classes.ids);
+  return classes;
+}
+
+std::unique_ptr<Trainer> with_weights(NamedModel& model, const tasks::Task& task,
+                                      const Hardware& hardware) {
+  const config::Recipe& recipe = model.file.recipe;
+  const Job& job = model.file.job;
+  auto trainer = make_trainer(job, recipe, task, hardware, Purpose::evaluation);
+  if (model.trained) {
+    broadcast(*job.world, model.checkpoint.state);
+    trainer->restore(std::exchange(model.checkpoint.state, {}));
+  } else {
+    load_weights(job, recipe.text("model.weights"), *trainer,
+                 /*whole=*/scores_classes(recipe.text("task")));
+  }
+  return trainer;
+}
+
 }  // namespace
 
-NamedModel read_model(const Job& job, const fs::path& model) {
+NamedModel read_model(const Job& job, const fs::path& model, Use use) {
   std::optional<NamedModel> trained = find_trained(job, model);
-  return trained ? std::move(*trained) : NamedModel{recipe_with_weights(job, model)};
+  NamedModel named =
+      trained ? std::move(*trained) : NamedModel{recipe_with_weights(job, model, use)};
+  named.path = model;
+  return named;
 }
 
 LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes)
@@ -108,16 +147,15 @@ LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& la
       dataset(open_dataset(model.file.job, model.file.recipe)),
       classes(classes_of(model, dataset)),
       task(tasks::make_task(model.file.recipe, {classes, &dataset})) {
-  const Job& job = model.file.job;
   task->check_evaluation();
-  trainer = make_trainer(job, model.file.recipe, *task, hardware, Purpose::evaluation);
-  if (model.trained) {
-    broadcast(*job.world, model.checkpoint.state);
-    trainer->restore(std::exchange(model.checkpoint.state, {}));
-  } else {
-    load_weights(job, model.file.recipe.text("model.weights"), *trainer,
-                 /*whole=*/scores_classes(dataset));
-  }
+  trainer = with_weights(model, *task, hardware);
 }
+
+// Each rank works on its own, so the recipe's lanes set no limit.
+StandaloneModel::StandaloneModel(NamedModel& model)
+    : hardware(choose_hardware(model.file.job, model.file.recipe, comm::Lanes(1, 1))),
+      classes(standalone_classes(model)),
+      task(tasks::make_task(model.file.recipe, {std::ssize(classes.names)})),
+      trainer(with_weights(model, *task, hardware)) {}
 
 }  // namespace lockstep::run

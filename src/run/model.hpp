@@ -5,6 +5,7 @@
 
 #include "lockstep/run/recipe_file.hpp"
 
+#include "run/model_classes.hpp"
 #include "run/session.hpp"
 
 namespace lockstep::run {
@@ -16,10 +17,13 @@ struct NamedModel {
   bool trained = false;
   /// Then that, on rank 0, with the tensors of the model alone.
   Checkpoint checkpoint;
+  /// MODEL itself.
+  std::filesystem::path path;
 };
 
-/// Collective.
-NamedModel read_model(const Job& job, const std::filesystem::path& model);
+/// Collective. With Use::inference, a recipe needs no data.
+NamedModel read_model(const Job& job, const std::filesystem::path& model,
+                      Use use = Use::evaluation);
 
 /// A model on this rank's device, ready to be evaluated on the job's data.
 struct LoadedModel {
@@ -29,6 +33,19 @@ struct LoadedModel {
   Hardware hardware;
   data::Dataset dataset;
   Index classes;
+  std::unique_ptr<tasks::Task> task;
+  std::unique_ptr<Trainer> trainer;
+};
+
+/// A model on this rank's device, whose task has no dataset.
+struct StandaloneModel {
+  /// Collective. `model` must outlive it, and gives up its tensors; `trainer->state()` has them.
+  explicit StandaloneModel(NamedModel& model);
+
+  Hardware hardware;
+  /// On every rank. A checkpoint has its own. A recipe's are those of the job's data, if it has
+  /// any, or else `classes_of_weights`.
+  Classes classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;
 };

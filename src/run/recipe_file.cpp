@@ -57,7 +57,7 @@ std::vector<std::string> key_names(const std::string& task) {
 Reading read_peers(const tasks::Importer& importer, const tasks::ConfigFile& file,
                    const std::vector<std::string>& overrides, Use use) {
   tasks::ImportRequest request{.our_keys = key_names(importer.task),
-                               .evaluating = use == Use::evaluation};
+                               .evaluating = use == Use::evaluation || use == Use::inference};
   for (const std::string& text : overrides) {
     config::Assignment assignment = config::parse_assignment(text);
     if (std::ranges::count(request.our_keys, assignment.key) > 0) {
@@ -112,7 +112,7 @@ void choose_data(Reading& reading, const Job& job, Use use) {
     reading.data = job.data;
   } else if (!reading.data.empty() && fs::exists(reading.data, ignored)) {
     reading.notes.push_back(fmt::format("The data is the config's: {}", reading.data));
-  } else if (use != Use::trial) {
+  } else if (use == Use::training || use == Use::evaluation) {
     throw BadInput(
         "--data DIR is missing{}.",
         reading.data.empty() ? "" : ", and the config's " + reading.data + " does not exist");

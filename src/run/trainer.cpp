@@ -159,14 +159,21 @@ void Trainer::calibrate(const data::Feed& feed, Index first_step, Index batches)
 }
 
 Evaluation Trainer::evaluate() {
+  Evaluation evaluation;
+  with_evaluator([&](tasks::Evaluator& evaluator) {
+    evaluation.metrics = parts_->task->evaluate(evaluator);
+    evaluation.details = std::move(evaluator.details());
+  });
+  return evaluation;
+}
+
+void Trainer::with_evaluator(const std::function<void(tasks::Evaluator&)>& work) {
   Parts& parts = *parts_;
   tasks::Evaluator evaluator(*parts.world,
                              {parts.variables.get(), parts.state.get(), &parts.arena,
                               parts.predictions.get(), parts.task->chunk()},
                              parts.options.threads);
-  tasks::Metrics metrics;
-  parts.with_shown_model([&] { metrics = parts.task->evaluate(evaluator); });
-  return {std::move(metrics), std::move(evaluator.details())};
+  parts.with_shown_model([&] { work(evaluator); });
 }
 
 InferenceCost Trainer::inference_cost() {

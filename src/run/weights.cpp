@@ -24,6 +24,8 @@ void broadcast_vector(comm::World& world, std::vector<T>& values) {
   world.broadcast(std::as_writable_bytes(std::span(values)));
 }
 
+}  // namespace
+
 NamedTensors read_weights(const std::string& source, Log& log) {
   io::HubOptions hub = io::HubOptions::from_environment();
   hub.progress = [&](std::uint64_t done, std::uint64_t total) {
@@ -34,8 +36,6 @@ NamedTensors read_weights(const std::string& source, Log& log) {
   const fs::path file = io::find_weights(source, hub);
   return names_checkpoint(file) ? model_of(Checkpoint::read(file).state) : io::read_weights(file);
 }
-
-}  // namespace
 
 std::string locate_weights(const std::string& value, const fs::path& base) {
   if (value == kNoWeights || value == "None" || value.empty()) return std::string(kNoWeights);

@@ -34,6 +34,11 @@ std::vector<float> run_in_passes(graph::Plan& plan, const NamedTensors& chunk, I
   return rows;
 }
 
+Index row_width(const graph::Plan& plan, const std::string& output) {
+  const Shape& shape = plan.shape_of(output);
+  return element_count(shape) / shape[0];
+}
+
 }  // namespace
 
 Range Chunks::items(Range chunks) const {
@@ -73,30 +78,41 @@ std::unique_ptr<graph::Plan> Evaluator::plan(Index batch, const Build& build,
   return std::make_unique<graph::Plan>(std::move(graph), *model_.state, *arena, nullptr);
 }
 
-Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string& output,
-                          Index width, const Digest& digest) {
-  const Shape& shape = model_.predictions->shape_of(output);
-  const Index output_width = element_count(shape) / shape[0];
-  if (width == 0) width = output_width;
-  Tensor kept = Tensor::zeros(DType::f32, {count, width});
-  const Chunks chunks{count, model_.chunk.samples};
-  const Range mine = chunks.of_rank(world_->rank(), world_->size());
-  data::Loader loader(feed, {0, chunks.size}, mine, threads_);
-  for (Index chunk = mine.begin; chunk < mine.end; ++chunk) {
+void Evaluator::run_chunks(const data::Feed& feed, const Chunks& chunks, Range which,
+                           const std::string& output, const Visit& visit) const {
+  const Index width = row_width(*model_.predictions, output);
+  data::Loader loader(feed, {0, chunks.size}, which, threads_);
+  for (Index chunk = which.begin; chunk < which.end; ++chunk) {
     world_->poll();
     const Range samples = chunks.items(chunk);
     const auto rows = run_in_passes(*model_.predictions, loader.next(), samples.size(), output);
     for (Index sample = samples.begin; sample < samples.end; ++sample) {
-      const auto row =
-          std::span(rows).subspan((sample - samples.begin) * output_width, output_width);
+      const auto row = std::span(rows).subspan((sample - samples.begin) * width, width);
       if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
         throw Failure("evaluation: the model's {} for sample {} are not finite", output, sample);
       }
-      digest(sample, row, kept.as<float>().subspan(sample * width, width));
+      visit(sample, row);
     }
   }
+}
+
+Tensor Evaluator::predict(const data::Feed& feed, Index count, const std::string& output,
+                          Index width, const Digest& digest) {
+  if (width == 0) width = row_width(*model_.predictions, output);
+  Tensor kept = Tensor::zeros(DType::f32, {count, width});
+  const Chunks chunks{count, model_.chunk.samples};
+  run_chunks(feed, chunks, chunks.of_rank(world_->rank(), world_->size()), output,
+             [&](Index sample, std::span<const float> row) {
+               digest(sample, row, kept.as<float>().subspan(sample * width, width));
+             });
   share_rows(*world_, chunks, kept);
   return kept;
+}
+
+void Evaluator::predict_here(const data::Feed& feed, Index count, const std::string& output,
+                             const Visit& visit) const {
+  const Chunks chunks{count, model_.chunk.samples};
+  run_chunks(feed, chunks, chunks.of_rank(0, 1), output, visit);
 }
 
 }  // namespace lockstep::tasks

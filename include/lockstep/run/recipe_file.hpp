@@ -9,8 +9,9 @@
 
 namespace lockstep::run {
 
-/// What a command does with its RECIPE. Only a `trial` (plan, bench, doctor) can do without data.
-enum class Use { training, evaluation, trial };
+/// What a command does with its RECIPE. A `trial` (plan, bench, doctor) and `inference` (predict,
+/// export) can do without data.
+enum class Use { training, evaluation, trial, inference };
 
 /// A RECIPE, which is ours or a peer's config.
 struct RecipeFile {

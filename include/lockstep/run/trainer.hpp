@@ -83,6 +83,8 @@ class Trainer {
   /// from `first_step` on. Needs Purpose::calibration, or `precise_bn.batches`.
   void calibrate(const data::Feed& feed, Index first_step, Index batches);
   Evaluation evaluate();
+  /// Lets `work` run the model that `evaluate` would, as a task's Predictor does.
+  void with_evaluator(const std::function<void(tasks::Evaluator&)>& work);
   /// Takes about a second.
   InferenceCost inference_cost();
 

@@ -11,6 +11,7 @@
 #include "lockstep/comm/world.hpp"
 #include "lockstep/data/feed.hpp"
 #include "lockstep/graph/plan.hpp"
+#include "lockstep/tasks/predictor.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
@@ -37,6 +38,8 @@ struct Details {
   /// Text by file name, such as "detections.json", to be written beside the results. Only rank 0's
   /// count.
   std::map<std::string, std::string> files;
+  /// The findings in a few images, by sample, for the task's Illustrator. Only rank 0's count.
+  std::map<Index, std::vector<Finding>> examples;
 };
 
 /// What a task evaluates with.
@@ -79,7 +82,15 @@ class Evaluator {
   Tensor predict(const data::Feed& feed, Index count, const std::string& output, Index width,
                  const Digest& digest);
 
+  using Visit = std::function<void(Index sample, std::span<const float>)>;
+  /// The same on this rank alone, which does all the samples and hands each row to `visit`.
+  void predict_here(const data::Feed& feed, Index count, const std::string& output,
+                    const Visit& visit) const;
+
  private:
+  void run_chunks(const data::Feed& feed, const Chunks& chunks, Range which,
+                  const std::string& output, const Visit& visit) const;
+
   comm::World* world_;
   Model model_;
   int threads_;
