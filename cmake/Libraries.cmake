@@ -19,3 +19,14 @@ endfunction()
 
 lockstep_library(OpenCV libopencv-imgproc-dev opencv2/imgproc.hpp opencv4 opencv_imgproc opencv_core)
 lockstep_library(Clipper libpolyclipping-dev clipper.hpp polyclipping polyclipping)
+
+# From version 22 protobuf needs Abseil, which only its own package file knows. Debian's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+find_package(ONNX REQUIRED)
+if(NOT TARGET ONNX::onnx_proto)  # Its older releases have no namespace.
+  set_target_properties(onnx_proto PROPERTIES IMPORTED_GLOBAL ON)
+  add_library(ONNX::onnx_proto ALIAS onnx_proto)
+endif()

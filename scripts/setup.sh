@@ -14,7 +14,7 @@ packages=(
   openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
   libboost-program-options-dev libfmt-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev
   libjpeg-dev libpng-dev zlib1g-dev libxxhash-dev librandom123-dev
-  libopencv-imgproc-dev libpolyclipping-dev libpugixml-dev
+  libopencv-imgproc-dev libpolyclipping-dev libpugixml-dev libonnx-dev libprotobuf-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libgtest-dev libgmock-dev
 )
 install_packages "${packages[@]}" || echo "Going on, in case CMake finds them elsewhere." >&2
