@@ -7,6 +7,8 @@
 
 #include "lockstep/io/image.hpp"
 
+#include "io/image_part.hpp"
+
 // The decoders throw BadInput with the fault alone; decode_image adds the file's name.
 
 namespace lockstep::io {
@@ -14,6 +16,8 @@ namespace lockstep::io {
 using ImageBytes = std::span<const std::uint8_t>;
 
 Image decode_jpeg(ImageBytes bytes, Index reduction);
+ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose);
+bool is_progressive_jpeg(ImageBytes bytes);
 Image decode_png(ImageBytes bytes);
 Image decode_bmp(ImageBytes bytes);
 Image decode_pnm(ImageBytes bytes);

@@ -30,7 +30,7 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  Image read(ImageBytes bytes, Index reduction) {
+  JpegReader& open(ImageBytes bytes, Index reduction) {
     call([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, bytes.data(), bytes.size());
@@ -40,6 +40,12 @@ class JpegReader {
       info_.scale_denom = static_cast<unsigned>(reduction);
       jpeg_calc_output_dimensions(&info_);
     });
+    return *this;
+  }
+
+  bool is_progressive() const { return info_.progressive_mode != 0; }
+
+  Image read() {
     Image image = blank_image(info_.output_height, info_.output_width);
     const std::vector<std::uint8_t> exif = exif_block();
     const bool inks = info_.num_components == 4;
@@ -56,6 +62,34 @@ class JpegReader {
       jpeg_finish_decompress(&info_);
     });
     return upright(std::move(image), exif);
+  }
+
+  /// Leaves out the rows below the part, and most of the work on the columns beside it.
+  ImagePart read_part(const ChoosePart& choose) {
+    // Chroma is interpolated, so pixels near a cut differ from those of the whole.
+    constexpr Index kMargin = 16;
+    ImagePart part{.height = info_.output_height, .width = info_.output_width};
+    const bool turned = upright(blank_image(1, 1), exif_block()).orientation != 1;
+    if (turned || is_progressive() || info_.num_components == 4) return all_of(read());
+    const Wanted wanted = choose(part.height, part.width);
+    JDIMENSION left = std::max<Index>(wanted.columns.begin - kMargin, 0);
+    JDIMENSION width = std::min(wanted.columns.end + kMargin, part.width) - left;
+    info_.out_color_space = JCS_RGB;
+    call([&] {
+      jpeg_start_decompress(&info_);
+      jpeg_crop_scanline(&info_, &left, &width);
+    });
+    part.held = blank_image(wanted.rows.size(), width);
+    part.top = wanted.rows.begin;
+    part.left = left;
+    call([&] {
+      for (Index y = 0; y < wanted.rows.end; ++y) {
+        const Index place = std::max<Index>(y - part.top, 0);
+        std::uint8_t* row = &part.held.pixels[place * width * Image::kChannels];
+        jpeg_read_scanlines(&info_, &row, 1);
+      }
+    });
+    return part;
   }
 
  private:
@@ -107,7 +141,15 @@ class JpegReader {
 }  // namespace
 
 Image decode_jpeg(ImageBytes bytes, Index reduction) {
-  return JpegReader().read(bytes, reduction);
+  return JpegReader().open(bytes, reduction).read();
+}
+
+ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose) {
+  return JpegReader().open(bytes, reduction).read_part(choose);
+}
+
+bool is_progressive_jpeg(ImageBytes bytes) {
+  return JpegReader().open(bytes, 1).is_progressive();
 }
 
 }  // namespace lockstep::io
