@@ -7,6 +7,7 @@
 #include "lockstep/base/error.hpp"
 
 #include "data/manifest.hpp"
+#include "data/sample_store.hpp"
 #include "data/shard.hpp"
 
 namespace lockstep::data {
@@ -25,14 +26,9 @@ Index shards_kept_open(Index shards) {
 }  // namespace
 
 Split::Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open)
-    : record_(&record) {
-  Index end = 0;
-  for (const ShardRecord& shard : record.shards) {
-    shards_.push_back(std::make_shared<Shard>(folder, shard, std::ssize(shards_) < kept_open));
-    end += shard.samples;
-    shard_ends_.push_back(end);
-  }
-}
+    : record_(&record),
+      store_(std::make_shared<SampleStore>(folder, record, kept_open)),
+      size_(store_->size()) {}
 
 const std::string& Split::name() const {
   return record_->name;
@@ -42,28 +38,17 @@ std::span<const std::int32_t> Split::column(std::string_view name) const {
   const auto found = record_->columns.find(name);
   if (found == record_->columns.end()) {
     throw BadInput("the split '{}' of {} has no '{}' labels; is it a dataset for another task?",
-                   record_->name, shards_.front()->path().parent_path().string(), name);
+                   record_->name, store_->shards().front()->path().parent_path().string(), name);
   }
   return found->second;
 }
 
-std::pair<const Shard*, Index> Split::locate(Index index) const {
-  if (index < 0 || index >= size()) {
-    throw Failure("the split '{}' has {} samples, and no number {}", name(), size(), index);
-  }
-  const Index number = std::ranges::upper_bound(shard_ends_, index) - shard_ends_.begin();
-  const Index first = number == 0 ? 0 : shard_ends_[number - 1];
-  return {shards_[number].get(), index - first};
-}
-
 io::Image Split::image(Index index, Index reduction) const {
-  const auto [shard, sample] = locate(index);
-  return io::decode_image(shard->read(sample), shard->path().native(), reduction);
+  return store_->image(index, reduction).held;
 }
 
 Annotation Split::annotation(Index index) const {
-  const auto [shard, sample] = locate(index);
-  return shard->annotation(sample);
+  return store_->annotation(index);
 }
 
 Index Split::most_objects() const {
@@ -71,8 +56,7 @@ Index Split::most_objects() const {
 }
 
 void Split::read_ahead(Index index) const {
-  const auto [shard, sample] = locate(index);
-  shard->read_ahead(sample);
+  store_->read_ahead(index);
 }
 
 Dataset::Dataset(const std::filesystem::path& folder)
@@ -127,7 +111,7 @@ Index Dataset::bytes() const {
 void Dataset::verify(Index part, Index parts) const {
   Index number = 0;
   for (const Split& split : splits_) {
-    for (const auto& shard : split.shards_) {
+    for (const auto& shard : split.store().shards()) {
       if (number++ % parts == part) shard->verify();
     }
   }

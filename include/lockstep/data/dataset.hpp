@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
@@ -15,7 +14,7 @@
 
 namespace lockstep::data {
 
-class Shard;
+class SampleStore;
 struct Manifest;
 struct SplitRecord;
 
@@ -26,7 +25,7 @@ class Split {
   Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
 
   const std::string& name() const;
-  Index size() const { return shard_ends_.back(); }
+  Index size() const { return size_; }
 
   /// One value a sample. "label" indexes the class names; in "query" and "gallery" it numbers the
   /// identities of those two. "camera" is the number in the file's name. Throws BadInput if absent.
@@ -43,15 +42,13 @@ class Split {
   /// Starts fetching this sample from the disk. Damage is left for `image` to report.
   void read_ahead(Index index) const;
 
+  /// For Lockstep's own feeds and its image cache. Copies of a split share it.
+  SampleStore& store() const { return *store_; }
+
  private:
-  friend class Dataset;
-
-  /// A sample's shard, and its number there.
-  std::pair<const Shard*, Index> locate(Index index) const;
-
   const SplitRecord* record_;
-  std::vector<std::shared_ptr<const Shard>> shards_;
-  std::vector<Index> shard_ends_;
+  std::shared_ptr<SampleStore> store_;
+  Index size_;
 };
 
 /// A folder that `pack` wrote. Opening reads the manifest and compares the shards' sizes with it.

@@ -29,6 +29,8 @@ struct Job {
   std::optional<int> threads;
   /// For the model on each rank's device, in bytes; none for what is free.
   std::optional<std::size_t> memory_limit;
+  /// For the decoded training images of each host, in bytes; none for a share of what is free.
+  std::optional<std::size_t> image_cache;
   /// `KEY=VALUE`.
   std::vector<std::string> overrides;
   /// Takes the place of MPI or NCCL in training steps, so that compute can be timed alone.

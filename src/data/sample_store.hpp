@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/data/annotation.hpp"
+
+#include "io/image_part.hpp"
+
+namespace lockstep::data {
+
+class ImageCache;
+class Shard;
+struct SplitRecord;
+
+/// A sample's image as it was packed.
+struct ImageFile {
+  /// Its path in the raw dataset.
+  std::string origin;
+  /// As io::image_kind.
+  std::string kind;
+  Index bytes = 0;
+  Index height = 0;
+  Index width = 0;
+};
+
+/// A split's shards, and the cache in front of them. Thread-safe, but for `use_cache`.
+class SampleStore {
+ public:
+  /// As Split's. `record` must outlive it.
+  SampleStore(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
+
+  Index size() const { return shard_ends_.back(); }
+  const std::vector<std::shared_ptr<const Shard>>& shards() const { return shards_; }
+
+  /// Null for none.
+  const std::shared_ptr<ImageCache>& cache() const { return cache_; }
+  void use_cache(std::shared_ptr<ImageCache> cache) { cache_ = std::move(cache); }
+
+  /// At least the pixels that `choose` wants, or without it all. They are the same with any cache.
+  io::ImagePart image(Index index, Index reduction, const io::ChoosePart& choose = nullptr) const;
+  Annotation annotation(Index index) const;
+  void read_ahead(Index index) const;
+
+  /// Reads every shard's index now, and not with its first sample.
+  void open_shards() const;
+  /// Slow.
+  ImageFile describe(Index index) const;
+
+ private:
+  /// A sample's shard, and its number there.
+  std::pair<const Shard*, Index> locate(Index index) const;
+
+  const SplitRecord* record_;
+  std::vector<std::shared_ptr<const Shard>> shards_;
+  std::vector<Index> shard_ends_;
+  std::shared_ptr<ImageCache> cache_;
+};
+
+}  // namespace lockstep::data
