@@ -42,10 +42,15 @@ Image parse_seal(const InputFile& file, const std::string& seal) {
 }  // namespace
 
 std::string make_seal(std::span<const std::byte> image, Extent skipped) {
-  Hasher hasher;
-  hasher.add(image.first(skipped.offset)).add(image.subspan(skipped.offset + skipped.size));
-  std::string seal = fmt::format("{}size {}\nskip {} {}\nxxh3 {}\n", kTitle, image.size(),
-                                 skipped.offset, skipped.size, hasher.hex());
+  return make_seal(image.first(skipped.offset), skipped.size,
+                   image.subspan(skipped.offset + skipped.size));
+}
+
+std::string make_seal(std::span<const std::byte> before, std::uint64_t skipped,
+                      std::span<const std::byte> after) {
+  std::string seal = fmt::format("{}size {}\nskip {} {}\nxxh3 {}\n", kTitle,
+                                 before.size() + skipped + after.size(), before.size(), skipped,
+                                 Hasher().add(before).add(after).hex());
   seal.resize(kSealSize);
   return seal;
 }

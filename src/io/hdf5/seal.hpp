@@ -16,6 +16,9 @@ inline constexpr std::size_t kSealSize = 512;
 /// The user block to put before `image`: lines of text that give its size, the part of it that is
 /// skipped, and the checksum of the rest.
 std::string make_seal(std::span<const std::byte> image, Extent skipped);
+/// The same, from what comes before and after the `skipped` bytes.
+std::string make_seal(std::span<const std::byte> before, std::uint64_t skipped,
+                      std::span<const std::byte> after);
 
 /// What follows the seal in a file.
 struct Image {
