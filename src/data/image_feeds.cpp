@@ -79,8 +79,7 @@ void TrainingFeed::read_ahead(Index step, Index position) const {
   split_->read_ahead(sampler_->sample(step, position));
 }
 
-EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const EvaluationOptions& options)
-    : split_(&split), labels_(split.column("label")), batch_(batch), options_(options) {
+void check(const EvaluationOptions& options) {
   check(options.size);
   const double fraction = options.crop_fraction.value_or(1);
   if (std::isnan(fraction) || fraction < 0.01 || fraction > 1) {
@@ -93,6 +92,16 @@ EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const Evaluation
   }
 }
 
+void draw_for_evaluation(const io::Image& image, const EvaluationOptions& options,
+                         std::span<std::uint8_t> pixels) {
+  resample(image, evaluation_resampling(image, options), pixels);
+}
+
+EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const EvaluationOptions& options)
+    : split_(&split), labels_(split.column("label")), batch_(batch), options_(options) {
+  check(options);
+}
+
 Index EvaluationFeed::sample_at(Index step, Index position) const {
   return std::min(step * batch_ + position, split_->size() - 1);
 }
@@ -103,8 +112,7 @@ void EvaluationFeed::read_ahead(Index step, Index position) const {
 
 void EvaluationFeed::fill(Index step, Index position, SampleBytes out) const {
   const Index sample = sample_at(step, position);
-  const io::Image image = split_->image(sample);
-  resample(image, evaluation_resampling(image, options_), pixels_of(out));
+  draw_for_evaluation(split_->image(sample), options_, pixels_of(out));
   set_label_and_view(out, labels_[sample], View{.flip = options_.mirrored ? 1 : 0});
 }
 

@@ -46,6 +46,13 @@ struct EvaluationOptions {
   bool mirrored = false;
 };
 
+/// Throws BadInput for options that do not fit together.
+void check(const EvaluationOptions& options);
+
+/// Fills `pixels`, of the options' size. Mirroring is left to the device.
+void draw_for_evaluation(const io::Image& image, const EvaluationOptions& options,
+                         std::span<std::uint8_t> pixels);
+
 /// Sample step * batch + position, or the last one beyond the end, not augmented.
 class EvaluationFeed final : public Feed {
  public:

@@ -14,6 +14,7 @@
 #include "lockstep/data/loader.hpp"
 #include "lockstep/graph/image_ops.hpp"
 
+#include "tasks/images.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/metric.hpp"
 
@@ -120,7 +121,8 @@ std::vector<graph::Output> build_map(graph::Graph& graph, ImageSize size, const 
 
 Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
   comm::World& world = evaluator.world();
-  const std::vector<Batch> all = form_batches(image_sizes(split), options.sizes);
+  const SplitImages images(split);
+  const std::vector<Batch> all = form_batches(image_sizes(images), options.sizes);
   std::vector<const Batch*> mine;
   std::vector<Index> order;
   for (Index i = world.rank(); i < std::ssize(all); i += world.size()) {
@@ -128,7 +130,7 @@ Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Opti
     order.insert(order.end(), all[i].samples.begin(), all[i].samples.end());
   }
 
-  const auto feed = evaluation_feed(split, order, options);
+  const auto feed = evaluation_feed(images, order, options);
   data::Loader loader(*feed, {0, 1}, {0, std::ssize(order)}, evaluator.threads());
   PlanCache plans(evaluator, options);
   Scorer scorer(split, options);

@@ -111,36 +111,34 @@ class TrainingFeed final : public data::Feed {
 
 class EvaluationFeed final : public data::Feed {
  public:
-  EvaluationFeed(const data::Split& split, const std::vector<Index>& samples,
-                 const Options& options)
-      : split_(&split), sources_(image_sizes(split)), samples_(&samples), options_(&options) {}
+  EvaluationFeed(const Images& images, const std::vector<Index>& samples, const Options& options)
+      : images_(&images), samples_(&samples), options_(&options) {}
 
   std::vector<data::Field> fields() const override {
     return image_fields(options_->sizes.largest());
   }
 
   std::vector<data::Field> fields_at(Index step) const override {
-    return image_fields(options_->sizes.apply(sources_[samples_->at(step)]));
+    return image_fields(options_->sizes.apply(images_->size_of(samples_->at(step))));
   }
 
   void fill(Index step, Index /*position*/, data::SampleBytes out) const override {
     const Index sample = samples_->at(step);
-    const ImageSize source = sources_[sample];
+    const ImageSize source = images_->size_of(sample);
     const ImageSize size = options_->sizes.apply(source);
     const data::Warp how{all_of(source), all_of(size)};
     // Up to the cap, the pixels are those that the peers would see.
     const Index reduction = options_->sizes.caps(source) ? useful_reduction(how) : 1;
-    warp(split_->image(sample, reduction), source, how, {as<std::uint8_t>(out[kPixels]), size});
+    warp(images_->image(sample, reduction), source, how, {as<std::uint8_t>(out[kPixels]), size});
     finish_image(out, *options_);
   }
 
   void read_ahead(Index step, Index /*position*/) const override {
-    split_->read_ahead(samples_->at(step));
+    images_->read_ahead(samples_->at(step));
   }
 
  private:
-  const data::Split* split_;
-  std::vector<ImageSize> sources_;
+  const Images* images_;
   const std::vector<Index>* samples_;
   const Options* options_;
 };
@@ -159,11 +157,9 @@ Maps with_targets(graph::Graph& graph, const Logits& logits, ImageSize size) {
           input_for(graph, fields[kThresholds])};
 }
 
-std::vector<ImageSize> image_sizes(const data::Split& split) {
-  const auto heights = split.column("height");
-  const auto widths = split.column("width");
-  std::vector<ImageSize> sizes(split.size());
-  for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = {heights[i], widths[i]};
+std::vector<ImageSize> image_sizes(const Images& images) {
+  std::vector<ImageSize> sizes(images.size());
+  for (Index i = 0; i < images.size(); ++i) sizes[i] = images.size_of(i);
   return sizes;
 }
 
@@ -171,10 +167,9 @@ std::unique_ptr<data::Feed> training_feed(const data::Split* split, const Option
   return std::make_unique<TrainingFeed>(split, options);
 }
 
-std::unique_ptr<data::Feed> evaluation_feed(const data::Split& split,
-                                            const std::vector<Index>& samples,
+std::unique_ptr<data::Feed> evaluation_feed(const Images& images, const std::vector<Index>& samples,
                                             const Options& options) {
-  return std::make_unique<EvaluationFeed>(split, samples, options);
+  return std::make_unique<EvaluationFeed>(images, samples, options);
 }
 
 }  // namespace lockstep::tasks::text

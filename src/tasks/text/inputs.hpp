@@ -5,6 +5,7 @@
 
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/feed.hpp"
+#include "lockstep/tasks/predictor.hpp"
 
 #include "tasks/text/options.hpp"
 
@@ -17,14 +18,13 @@ graph::Value image_input(graph::Graph& graph, ImageSize size, const Options& opt
 /// Declares the targets, and puts them beside `logits`.
 Maps with_targets(graph::Graph& graph, const Logits& logits, ImageSize size);
 
-std::vector<ImageSize> image_sizes(const data::Split& split);
+std::vector<ImageSize> image_sizes(const Images& images);
 
 /// Without a split, it gives noise with some words in it.
 std::unique_ptr<data::Feed> training_feed(const data::Split* split, const Options& options);
 
 /// At step i and position 0, the image inputs of `samples[i]`, at the size that the rule gives it.
-std::unique_ptr<data::Feed> evaluation_feed(const data::Split& split,
-                                            const std::vector<Index>& samples,
+std::unique_ptr<data::Feed> evaluation_feed(const Images& images, const std::vector<Index>& samples,
                                             const Options& options);
 
 }  // namespace lockstep::tasks::text

@@ -3,6 +3,7 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/images.hpp"
 #include "tasks/input_keys.hpp"
 #include "tasks/registry.hpp"
 #include "tasks/text/evaluation.hpp"
@@ -39,7 +40,7 @@ class TextDetection final : public Task {
   std::unique_ptr<data::Feed> training_feed() const override {
     if (dataset_ == nullptr) return text::training_feed(nullptr, options_);
     const data::Split& train = split_with_text("train", "train on");
-    const std::vector<ImageSize> sizes = image_sizes(train);
+    const std::vector<ImageSize> sizes = image_sizes(SplitImages(train));
     const auto vast = std::ranges::find_if(sizes, [](ImageSize size) {
       return std::max(size.height, size.width) > data::kLargestTurnedSide;
     });
@@ -69,7 +70,7 @@ class TextDetection final : public Task {
     if (dataset_ == nullptr || !dataset_->has(options_.split)) return {};
     const data::Split& split = dataset_->split(options_.split);
     const SizeRule& rule = options_.sizes;
-    const std::vector<ImageSize> sources = image_sizes(split);
+    const std::vector<ImageSize> sources = image_sizes(SplitImages(split));
     const auto capped = [&](ImageSize size) { return rule.caps(size); };
     const auto first = std::ranges::find_if(sources, capped);
     if (first == sources.end()) return {};

@@ -1,0 +1,27 @@
+#include "tasks/images.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace lockstep::tasks {
+
+std::vector<data::Field> ImagesFeed::fields() const {
+  return {{"pixels", DType::u8, {size_.height, size_.width, io::Image::kChannels}},
+          {"views", DType::i32, {data::kViewLength}}};
+}
+
+void ImagesFeed::fill(Index step, Index position, data::SampleBytes out) const {
+  draw_(images_->image(sample_at(step, position), 1),
+        {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()});
+  std::memcpy(out[1].data(), &view_, sizeof(view_));
+}
+
+void ImagesFeed::read_ahead(Index step, Index position) const {
+  images_->read_ahead(sample_at(step, position));
+}
+
+Index ImagesFeed::sample_at(Index step, Index position) const {
+  return std::min(step * chunk_ + position, images_->size() - 1);
+}
+
+}  // namespace lockstep::tasks
