@@ -22,8 +22,8 @@ void Profiler::stepped(Index step) {
   do_on_root(world, [&] {
     io::write_file(folder / kProfileFile, profile_table(timeline_, limits));
     io::write_file(folder / kTraceFile, chrome_trace(events));
-    job_->log->info("Wrote the profile of step {} to {} and {}.", step + 1,
-                    (folder / kProfileFile).string(), (folder / kTraceFile).string());
+    job_->log->info("Wrote the profile of a step to {} and {}.", (folder / kProfileFile).string(),
+                    (folder / kTraceFile).string());
   });
 }
 

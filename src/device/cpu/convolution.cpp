@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include <fmt/core.h>
 #include <omp.h>
@@ -10,6 +11,7 @@
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
 
+#include "device/cpu/method.hpp"
 #include "device/cpu/onednn_call.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/planning/compositions.hpp"
@@ -35,23 +37,28 @@ float* floats_at(void* workspace, std::size_t offset) {
   return reinterpret_cast<float*>(static_cast<std::byte*>(workspace) + offset);
 }
 
+std::unique_ptr<Method> method_for(ConvPass pass, const ConvShape& shape) {
+  if (auto method = winograd_method(pass, shape)) return method;
+  if (auto method = product_method(pass, shape)) return method;
+  return direct_method(pass, shape);
+}
+
 class FloatConvolution final : public ConvKernel {
  public:
   FloatConvolution(const ConvProblem& problem, int threads)
       : problem_(problem),
-        call_(problem.pass, problem.shape),
-        workers_(static_cast<int>(std::min<Index>(threads, problem.lanes))),
-        scratch_stride_(round_up(static_cast<Index>(call_.scratch_bytes()), kAlignment)) {
-    const Index packed_size = call_.packed_weight_size();
-    packed_ = layout_.reserve(packed_size * sizeof(float));
+        method_(method_for(problem.pass, problem.shape)),
+        workers_(static_cast<int>(std::min<Index>(threads, problem.lanes * method_->pieces()))),
+        scratch_stride_(round_up(static_cast<Index>(method_->scratch_bytes()), kAlignment)) {
+    packed_ = layout_.reserve(method_->packed_weight_size() * sizeof(float));
     scratch_ = layout_.reserve(workers_ * scratch_stride_);
     if (problem.pass == ConvPass::weight_gradient) {
-      lane_sums_ = layout_.reserve(sum_lanes_scratch_bytes(problem.lanes, packed_size));
+      lane_sums_ = layout_.reserve(sum_lanes_scratch_bytes(problem.lanes, weight_size()));
     }
   }
 
   std::size_t workspace_bytes() const override { return layout_.size(); }
-  std::string describe() const override { return "oneDNN " + call_.name(); }
+  std::string describe() const override { return method_->name(); }
 
   void run(const Queue& queue, const ConvOperands& operands) const override {
     const ThreadCount threads(queue.threads);
@@ -59,46 +66,54 @@ class FloatConvolution final : public ConvKernel {
     const auto* second = static_cast<const float*>(operands.second);
     auto* result = static_cast<float*>(operands.result);
     float* packed = floats_at(operands.workspace, packed_);
+    const bool packs = method_->packed_weight_size() > 0;
     const Index input = problem_.shape.input_size();
     const Index output = problem_.shape.output_size();
 
     if (problem_.pass == ConvPass::weight_gradient) {
-      const Index size = call_.packed_weight_size();
       const auto form = [&](Range lanes, float* parts) {
-        each_lane(lanes, operands.workspace, [&](Index lane, void* scratch) {
-          call_.run(first + lane * input, second + lane * output,
-                    parts + (lane - lanes.begin) * size, scratch);
+        each_piece(lanes, operands.workspace, [&](Index lane) -> LaneOperands {
+          return {first + lane * input, second + lane * output,
+                  parts + (lane - lanes.begin) * weight_size()};
         });
       };
-      sum_lanes(queue, problem_.lanes, size, form, packed,
+      sum_lanes(queue, problem_.lanes, weight_size(), form, packs ? packed : result,
                 floats_at(operands.workspace, lane_sums_));
-      return call_.repack(packed, result);
+      if (packs) method_->repack(queue, packed, result);
+      return;
     }
     const bool forward = problem_.pass == ConvPass::forward;
-    call_.repack(second, packed);
-    each_lane({0, problem_.lanes}, operands.workspace, [&](Index lane, void* scratch) {
-      call_.run(first + lane * (forward ? input : output), packed,
-                result + lane * (forward ? output : input), scratch);
+    if (packs) method_->repack(queue, second, packed);
+    each_piece({0, problem_.lanes}, operands.workspace, [&](Index lane) -> LaneOperands {
+      return {first + lane * (forward ? input : output), packs ? packed : second,
+              result + lane * (forward ? output : input)};
     });
   }
 
  private:
-  template <class Work>
-  void each_lane(Range lanes, void* workspace, const Work& work) const {
-    // The whole team is woken even for few lanes: OpenMP would otherwise end the spare threads.
+  /// As the method has it.
+  Index weight_size() const {
+    return std::max(method_->packed_weight_size(), problem_.shape.weight_size());
+  }
+
+  template <class OperandsOf>
+  void each_piece(Range lanes, void* workspace, const OperandsOf& operands_of) const {
+    const Index pieces = method_->pieces();
+    const Index end = lanes.end * pieces;
+    std::atomic<Index> next = lanes.begin * pieces;
+    // The whole team is woken even for few pieces: OpenMP would otherwise end the spare threads.
 #pragma omp parallel
-    {
-      const int worker = omp_get_thread_num();
-      const int workers = std::min(workers_, omp_get_num_threads());
-      for (Index lane = lanes.begin + worker; worker < workers && lane < lanes.end;
-           lane += workers) {
-        work(lane, floats_at(workspace, scratch_ + worker * scratch_stride_));
+    if (const int worker = omp_get_thread_num(); worker < workers_) {
+      for (Index i = next++; i < end; i = next++) {
+        LaneOperands operands = operands_of(i / pieces);
+        operands.scratch = floats_at(workspace, scratch_ + worker * scratch_stride_);
+        method_->run(i % pieces, operands);
       }
     }
   }
 
   ConvProblem problem_;
-  OneDnnCall call_;
+  std::unique_ptr<Method> method_;
   int workers_;
   std::size_t scratch_stride_;
   WorkspaceLayout layout_;
