@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
+#include "tools/doctor/prediction.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -50,9 +51,15 @@ ExitCode bench(comm::World& world, const Arguments& arguments) {
   options.warmup = arguments.integer("warmup", 0).value_or(options.warmup);
   options.steps = arguments.integer("steps", 1).value_or(options.steps);
   const bool json = arguments.has("json");
-  const run::BenchReport report =
-      run::bench(CommandJob(world, arguments, json ? stderr : stdout).job(), options);
-  print(world, (json ? as_json(report, world.size()) : as_text(report)) + '\n');
+  options.ranks = std::optional<int>(arguments.integer("ranks", 1, 1 << 15));
+  if (options.ranks && world.size() > 1) {
+    throw BadInput("--ranks times one rank's share of a larger job. Start it without mpirun.");
+  }
+  const CommandJob command(world, arguments, json ? stderr : stdout);
+  const run::BenchReport report = options.ranks ? tools::bench_share(command.job(), options)
+                                                : run::bench(command.job(), options);
+  print(world,
+        (json ? as_json(report, options.ranks.value_or(world.size())) : as_text(report)) + '\n');
   return ExitCode::done;
 }
 
@@ -66,6 +73,8 @@ Command bench_command() {
       .operands = {"RECIPE"},
       .options = with_job_options(
           {{"json", "", "Print one JSON object, and all else to standard error."},
+           {"ranks", "N",
+            "Time the first of N ranks alone, with copies in place of its exchanges."},
            {"profile", "DIR", "Also time each op, into profile.txt and trace.json there."},
            {"steps", "N", fmt::format("Steps to time. Default: {}.", defaults.steps)},
            {"warmup", "N", fmt::format("Steps before those. Default: {}.", defaults.warmup)}},

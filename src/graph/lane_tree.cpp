@@ -39,7 +39,7 @@ Tree tree_of_lanes(Lowering& lower, const Operand& parts) {
     leaves.push_back({lane, lane + 1});
     slots.push_back(lane);
   }
-  return {lower.table(walk_of(leaves, slots)), parts};
+  return {lower.table(walk_of(leaves, slots)), parts, 1};
 }
 
 Tree tree_of_subtrees(Lowering& lower, const Operand& slots) {
@@ -54,7 +54,10 @@ Tree tree_of_subtrees(Lowering& lower, const Operand& slots) {
       places.push_back(place++);
     }
   }
-  return {lower.table(walk_of(leaves, places)), slots};
+  const Index size = leaves[0].size();
+  const bool even = std::ssize(leaves) == slots.shape[0] &&
+                    std::ranges::all_of(leaves, [&](Range leaf) { return leaf.size() == size; });
+  return {lower.table(walk_of(leaves, places)), slots, even ? static_cast<int>(size) : 0};
 }
 
 Index most_subtrees(const comm::Lanes& lanes) {

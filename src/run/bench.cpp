@@ -27,7 +27,9 @@ double BenchReport::median() const {
 BenchReport bench(const Job& job, const BenchOptions& options) {
   const RecipeFile file = open_recipe(job, options.recipe, Use::trial);
   const config::Recipe& recipe = file.recipe;
-  const Hardware hardware = choose_hardware(job, recipe);
+  const Hardware hardware = choose_hardware(
+      job, recipe,
+      options.ranks ? std::optional(lanes_for(recipe, *options.ranks, 0)) : std::nullopt);
   const auto dataset =
       file.job.data.empty() ? std::nullopt : std::optional(open_dataset(file.job, recipe));
   const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));

@@ -34,7 +34,9 @@ TEST_F(Memory, PlanAgreesWithTheArithmeticOfResNet50) {
   const auto share = plan["shares"][0];
   EXPECT_NEAR(share["flops"].get<double>() / 2 / 2e9, 3 * 4.089 - 0.118, 0.002);
   EXPECT_NEAR(share["gradient_bytes"].get<double>() / (25'557'032 * 4.0), 2 * 3 / 4.0, 0.001);
-  EXPECT_EQ(share["statistics_collectives"], 2 * 53 + 1);
+  // Each norm forward and back, but for the shortcuts' four, which travel with others as the loss
+  // does.
+  EXPECT_EQ(share["statistics_collectives"], 2 * (53 - 4));
 }
 
 TEST_F(Memory, PlanShowsUnevenShares) {

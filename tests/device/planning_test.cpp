@@ -221,6 +221,27 @@ TEST_F(Planning, TakesTheFastestCallThatMatches) {
   EXPECT_EQ(choice_among({fake(problem_, "slower", 20)}), "4 calls of reference for 1");
 }
 
+TEST_F(Planning, AStoredChoiceSparesTheSearchButNotTheProof) {
+  int made = 0;
+  const auto with_text = [&](const std::string& stored) {
+    const Algorithm wrong =
+        fake(problem_, "wrong", 1, [](std::byte* out) { *out ^= std::byte{1}; });
+    const Algorithm slow = [&](Index lanes) { return ++made, fake(problem_, "slow", 5)(lanes); };
+    ConvPlanner subject = planner(nothing, [&](const ConvProblem& problem) {
+      return problem.lanes == 1 ? std::vector{one_lane_only(problem, "reference")}
+                                : std::vector{slow, wrong, fake(problem_, "quick", 2)};
+    });
+    add_from_text(stored, subject.choices());
+    EXPECT_EQ(subject.plan(problem_)->describe(), "quick for 4") << stored;
+    return to_text(subject.choices());
+  };
+  const std::string stored = with_text("");
+  EXPECT_EQ(stored, to_text({{problem_, 3}}));
+  EXPECT_EQ(with_text("rubbish\n1 2\n" + stored), stored);
+  EXPECT_EQ(made, 1);
+  for (const int stale : {0, 2, 99, -7}) EXPECT_EQ(with_text(to_text({{problem_, stale}})), stored);
+}
+
 TEST_F(Planning, TriesTheReferenceAlgorithmOnAllLanes) {
   ConvPlanner subject = planner(nothing, [&](const ConvProblem& problem) {
     return problem.lanes == 1 ? std::vector{fake(problem, "own")} : nothing(problem);

@@ -99,7 +99,7 @@ class LocalAtOnce final : public comm::Transport {
                 std::span<const comm::Send> sends,
                 std::span<const comm::Receive> receives) override {
     if (calls_++ != victim_) return real_->exchange(queue, channel, sends, receives);
-    for (const auto& receive : receives) std::memcpy(receive.data, sends[0].data, receive.bytes);
+    for (const auto& receive : receives) std::memmove(receive.data, sends[0].data, receive.bytes);
   }
   void all_reduce(const device::Queue& /*queue*/, comm::Channel /*channel*/, void* /*data*/,
                   Index /*count*/, DType /*dtype*/) override {
@@ -131,9 +131,64 @@ TEST(Promise, ComparisonFailsWhenAnyOneReductionIsMadeLocal) {
     return differences[0] + differences[1];
   };
   EXPECT_EQ(broken_by(-1), "");
-  // Five norms, forward and back; the loss; the two halves of one bucket.
-  EXPECT_EQ(collectives, 5 * 2 + 1 + 2);
+  // Five norms, two of them together, forward and back; the two halves of one bucket. The loss
+  // travels with the first of the backward pass.
+  EXPECT_EQ(collectives, 4 * 2 + 2);
   for (int victim = 0; victim < collectives; ++victim) EXPECT_NE(broken_by(victim), "") << victim;
+}
+
+/// Three chains of norms from one input, with enough parameters for several buckets.
+Value wide_branches(Graph& g) {
+  const Value x = g.input("x", {DType::f32, {g.batch(), 512}});
+  Value sum;
+  for (int branch = 0; branch < 3; ++branch) {
+    Value y = x;
+    for (int layer = 0; layer < 4; ++layer) {
+      const std::string name = fmt::format("{}.{}", branch, layer);
+      y = norm(g, name, linear(g, y, parameter(g, name, {256, g.type(y).shape[1]}, 0.05)));
+    }
+    sum = sum ? add(g, sum, y) : y;
+  }
+  return loss_of(g, sum);
+}
+
+/// Rank 0's collectives, as a letter each: s for statistics and g for gradients.
+std::string collectives_of(const Model& model, Executor executor) {
+  std::string order;
+  on_thread_ranks(2, [&](int rank, comm::Transport& transport) {
+    Bench bench(model, {.batch = 4, .lanes = 2, .ranks = 2, .executor = executor}, rank,
+                &transport);
+    for (const graph::TimedLaunch& launch : bench.plan().run_timed()) {
+      if (rank > 0 || !launch.collective) continue;
+      order += launch.stream == device::Stream::exchange ? 'g' : 's';
+    }
+  });
+  return order;
+}
+
+TEST(Collectives, ParallelBranchesShareTheirExchanges) {
+  EXPECT_EQ(std::ranges::count(collectives_of(wide_branches, Executor::cpu), 's'), 2 * 4);
+  for (const Executor executor : {Executor::cpu, Executor::emulated_gpu}) {
+    EXPECT_EQ(
+        first_difference(
+            run_model(wide_branches, {.batch = 10, .lanes = 5, .ranks = 3, .executor = executor}),
+            run_model(wide_branches, {.batch = 10, .lanes = 5, .executor = executor})),
+        "");
+  }
+}
+
+TEST(Collectives, OnAGpuStatisticsPassBetweenTheHalvesOfABucket) {
+  // The last layer alone fills the first bucket to be complete.
+  const Model model = [](Graph& g) {
+    Value x = g.input("x", {DType::f32, {g.batch(), 256}});
+    for (int layer = 0; layer < 9; ++layer) {
+      const std::string name = std::to_string(layer);
+      x = norm(g, name, linear(g, x, parameter(g, name, {256, 256}, 0.05)));
+    }
+    return loss_of(g, x);
+  };
+  EXPECT_THAT(collectives_of(model, Executor::cpu), ::testing::HasSubstr("sggs"));
+  EXPECT_THAT(collectives_of(model, Executor::emulated_gpu), ::testing::MatchesRegex("s+gs+gs+gg"));
 }
 
 TEST(Promise, LanesAsRanksAgreeToRoundingOnly) {

@@ -38,9 +38,31 @@ struct BoundTree {
   Index leaves;
   const float* slots;
   Index slot_size;
+  /// The lanes of each leaf, if all have equally many and lie in the slots' order; else 0.
+  int even_lanes;
 
+  /// A walk waits for memory twice at each leaf. The usual trees are unrolled, to wait once.
   template <class Merger>
   LOCKSTEP_HD typename Merger::Part fold(const Merger& merger, Index item) const {
+    if (even_lanes > 0 && leaves == 8) return fold_even<8>(merger, slots, item);
+    if (even_lanes > 0 && leaves == 4) return fold_even<4>(merger, slots, item);
+    if (even_lanes > 0 && leaves == 2) return fold_even<2>(merger, slots, item);
+    return fold_by_walk(merger, item);
+  }
+
+  template <int Leaves, class Merger>
+  LOCKSTEP_HD typename Merger::Part fold_even(const Merger& merger, const float* first,
+                                              Index item) const {
+    if constexpr (Leaves == 1) {
+      return merger.load(first, item, even_lanes);
+    } else {
+      return merger.merge(fold_even<Leaves / 2>(merger, first, item),
+                          fold_even<Leaves / 2>(merger, first + Leaves / 2 * slot_size, item));
+    }
+  }
+
+  template <class Merger>
+  LOCKSTEP_HD typename Merger::Part fold_by_walk(const Merger& merger, Index item) const {
     device::Array<typename Merger::Part, kTreeDepth> waiting;
     typename Merger::Part part{};
     int depth = 0;
@@ -58,10 +80,11 @@ struct Tree {
   Operand walk;
   /// [slot, ...].
   Operand slots;
+  int even_lanes = 0;
 
   BoundTree bind(Binder& on) const {
     return {on.read<TreeLeaf>(walk), static_cast<Index>(walk.bytes() / sizeof(TreeLeaf)),
-            on.read<float>(slots), slots.size() / slots.shape[0]};
+            on.read<float>(slots), slots.size() / slots.shape[0], even_lanes};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "lockstep/run/checkpoint.hpp"
@@ -14,6 +15,8 @@ struct BenchOptions {
   std::filesystem::path recipe;
   Index warmup = 5;
   Index steps = 20;
+  /// Makes the job's one rank the first of this many, whom its stand-in must then play.
+  std::optional<int> ranks;
   /// Is asked after each step whether to go on. One step is timed whatever it says.
   std::function<bool()> go_on;
   /// A folder for the profile of a further step; empty for none.

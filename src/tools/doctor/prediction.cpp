@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/device/kernels/copy.hpp"
-#include "lockstep/run/bench.hpp"
 #include "lockstep/run/recipe.hpp"
 
 #include "run/stopwatch.hpp"
@@ -124,6 +124,14 @@ run::StepSplit with_exchange(run::StepSplit alone, const std::vector<Collective>
   // The loader works on during exchanges.
   step.data = std::max(0.0, step.data - step.exchange());
   return step;
+}
+
+run::BenchReport bench_share(run::Job job, const run::BenchOptions& options) {
+  Hosts hosts{{.ranks = std::vector<int>(options.ranks.value_or(1))}};
+  std::iota(hosts[0].ranks.begin(), hosts[0].ranks.end(), 0);
+  Recorder recorder(hosts, 0, /*nccl=*/true);
+  job.stand_in = &recorder;
+  return run::bench(job, options);
 }
 
 Prediction predict(const run::Job& job, const std::filesystem::path& recipe, const Hosts& hosts,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/run/bench.hpp"
 #include "lockstep/run/job.hpp"
 #include "lockstep/run/step_split.hpp"
 
@@ -55,6 +56,9 @@ class Recorder final : public comm::Transport {
 /// hides what it can of the gradient exchange.
 run::StepSplit with_exchange(run::StepSplit alone, const std::vector<Collective>& collectives,
                              const Links& links, bool overlaps);
+
+/// run::bench for a job of one rank, with a Recorder for the others of `options.ranks`.
+run::BenchReport bench_share(run::Job job, const run::BenchOptions& options);
 
 struct Prediction {
   /// Without the time that each waits for slower ones.

@@ -1,0 +1,156 @@
+#!/usr/bin/env python3
+"""Measures the step-time targets of docs/performance.md, beside PyTorch in the same run.
+
+Prints a Markdown table, a row at a time, and exits with 1 if a target is missed. It needs a Python
+with torch and torchvision.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# Our recipe and settings for each model of pytorch_peer.py.
+MODELS = {
+    "bot-r50": ["reid/bot-r50.yaml"],
+    "mgn-r50": [
+        "reid/mgn-r50-ibn.yaml",
+        "model.ibn=false",
+        "model.pool=average",
+        "model.classifier=linear",
+    ],
+    "resnet50": ["classify/resnet50.yaml"],
+}
+REHEARSAL = ["model.backbone=resnet18", "image.size=[32,32]", "batch=32"]
+
+Figures = dict[str, float]
+
+
+@dataclass
+class Row:
+    measure: str
+    ours: float
+    yardstick: float
+    unit: str
+    # The most that ours may be of the yardstick.
+    most: float
+
+    def met(self) -> bool:
+        return self.ours <= self.most * self.yardstick
+
+    def __str__(self) -> str:
+        figures = " | ".join(f"{value:,.1f} {self.unit}" for value in (self.ours, self.yardstick))
+        verdict = "met" if self.met() else "missed"
+        ratio = self.ours / self.yardstick
+        return f"| {self.measure} | {figures} | {ratio:.2f} | {self.most:.2f} | {verdict} |"
+
+
+def figures_of(command: Sequence[str | Path], **variables: str) -> Figures:
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    figures: Figures = json.loads(done.stdout)
+    return figures
+
+
+def on_cores(count: int) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))]
+
+
+@dataclass
+class Bench:
+    program: Path
+    device: str
+    rehearsal: bool
+
+    def ours(
+        self, model: str, *options: str, launcher: Sequence[str] = (), **variables: str
+    ) -> Figures:
+        recipe, *settings = MODELS[model]
+        if self.rehearsal:
+            settings += REHEARSAL
+        command = [*launcher, str(self.program), "bench", str(ROOT / "inputs" / recipe), "--json"]
+        command += ["--device", self.device, *options, *(f"--set={word}" for word in settings)]
+        return figures_of(command, **variables)
+
+    def step(self, model: str, *options: str, launcher: Sequence[str] = ()) -> float:
+        steps = ["--warmup=20", "--steps=200"]
+        if self.device == "cpu":
+            steps = ["--warmup=1", "--steps=5"]
+        return self.ours(model, *steps, *options, launcher=launcher)["ms_per_step"]
+
+    def peer(self, model: str, mode: str, *options: str, launcher: Sequence[str] = ()) -> Figures:
+        if self.rehearsal:
+            model, mode, options = "bot-r50", "tuned", ("--batch=2",)
+        command = [*launcher, sys.executable, str(ROOT / "bench/pytorch_peer.py"), model]
+        return figures_of([*command, "--device", self.device, "--modes", mode, *options])
+
+    def seconds_to_first_step(self, cache: str) -> float:
+        began = time.perf_counter()
+        self.ours("bot-r50", "--warmup=0", "--steps=1", XDG_CACHE_HOME=cache)
+        return time.perf_counter() - began
+
+
+def cpu_rows(bench: Bench) -> Iterator[Row]:
+    two = on_cores(2)
+    os.environ["OMP_NUM_THREADS"] = "2"
+    ours = bench.step("bot-r50", "--threads=2", launcher=two)
+    theirs = bench.peer("bot-r50", "tuned", launcher=two)["ms_per_step"]
+    yield Row("bot-r50 on two cores, against `tuned`", ours, theirs, "ms", 1 / 1.3)
+    mpirun = [*two, "mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", "2"]
+    split = bench.step("bot-r50", "--threads=1", launcher=mpirun)
+    yield Row("2 ranks of 1 thread, against 1 rank of 2", split, ours, "ms", 1.1)
+
+
+def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
+    steps = {model: bench.step(model) for model in MODELS}
+    for model, ours in steps.items():
+        for mode, speed in ("compiled", 1.2), ("stock", 2.5):
+            theirs = bench.peer(model, mode)["ms_per_step"]
+            yield Row(f"{model}, against `{mode}`", ours, theirs, "ms", 1 / speed)
+        memory = bench.ours(model, "--warmup=0", "--steps=1")["memory_mib"]
+        peak = bench.peer(model, "tuned").get("peak_mib", float("nan"))
+        yield Row(f"{model}'s memory, against `tuned`", memory, peak, "MiB", 0.9)
+
+    one_lane = min(bench.step("bot-r50", f"--set=lanes={lanes}") for lanes in ("1", "ranks"))
+    yield Row("8 lanes, against 1", steps["bot-r50"], one_lane, "ms", 1.15)
+    share = bench.step("bot-r50", "--ranks=8")
+    theirs = bench.peer("bot-r50", "graph", "--batch=8")["ms_per_step"]
+    yield Row("One rank of 8, against `graph`", share, theirs, "ms", 1 / 1.3)
+    if market:
+        steps_fed = "--steps=1000" if bench.device == "cuda" else "--steps=2"
+        fed = bench.ours("bot-r50", "--data", market, steps_fed, launcher=on_cores(4))["ms_mean"]
+        yield Row("From shards on 4 cores, against resident", fed, steps["bot-r50"], "ms", 1.05)
+    with tempfile.TemporaryDirectory() as cache:
+        yield Row("Launch to first step", bench.seconds_to_first_step(cache), 15, "s", 1)
+        yield Row("The same with a stored plan", bench.seconds_to_first_step(cache), 5, "s", 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=["cpu", "cuda"])
+    parser.add_argument("--program", type=Path, default=ROOT / "build/lockstep")
+    parser.add_argument("--market", metavar="DIR", help="Market-1501, for the row on loading")
+    parser.add_argument("--rehearse", action="store_true", help="small, on the CPU; judges nothing")
+    args = parser.parse_args()
+    bench = Bench(args.program, "cpu" if args.rehearse else args.device, args.rehearse)
+
+    print("| Measure | Lockstep | Yardstick | Ratio | At most | |\n|---|---|---|---|---|---|")
+    missed = False
+    for row in cpu_rows(bench) if args.device == "cpu" else gpu_rows(bench, args.market):
+        print(row, flush=True)
+        missed |= not row.met()
+    sys.exit(missed and not args.rehearse)
+
+
+if __name__ == "__main__":
+    main()
