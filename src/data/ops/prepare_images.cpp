@@ -5,6 +5,7 @@
 #include "lockstep/data/view.hpp"
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/onnx.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::data {
@@ -69,6 +70,17 @@ class PrepareImages final : public graph::Op {
                                        on.read<View>(views), static_cast<int>(images.shape[1]),
                                        static_cast<int>(images.shape[2]), on.write<T>(images)});
     });
+  }
+
+  /// Without the views, which do nothing in evaluation.
+  void to_onnx(graph::OnnxGraph& onnx, const graph::Node& node) const override {
+    const auto per_colour = [&](const device::Pack<kColours>& values) {
+      const std::array colours{values[0], values[1], values[2]};
+      return onnx.constant(Tensor::from_floats({kColours, 1, 1}, colours));
+    };
+    const std::string centred =
+        onnx.add("Sub", {onnx.to_float(onnx[node.inputs[0]]), per_colour(normalization_.mean)});
+    onnx.define(node.outputs[0], onnx.add("Mul", {centred, per_colour(normalization_.gain)}));
   }
 
  private:

@@ -6,6 +6,8 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
+
 namespace lockstep::graph {
 namespace {
 
@@ -71,6 +73,10 @@ class Activate final : public Op {
     lower.launch(std::string(name()), x.dtype, [=]<class T>(T, Binder& on) {
       device::map(on.queue(), 1, x.size(), Activated<T>{{kind}, on.read<T>(x), on.write<T>(y)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    activation_to_onnx(onnx, node, kind_);
   }
 
   void derive(Backward& backward) const override {

@@ -3,6 +3,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/windows.hpp"
 
 // Summing windows and spreading values over them are each other's derivative. With the windows'
@@ -93,6 +94,11 @@ class Resample final : public Op {
                     SumWindows<T>{windows, on.read<T>(x), on.write<T>(y)});
       }
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    if (windows_.averaged) return pool_to_onnx(onnx, node, "AveragePool", windows_.pool);
+    upsample_to_onnx(onnx, node, windows_.pool.down.size);
   }
 
   void derive(Backward& backward) const override {

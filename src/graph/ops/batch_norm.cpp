@@ -52,6 +52,12 @@ class Normalize final : public Op {
     });
   }
 
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    const bool fused = node.inputs[NormInputs::kResidual] || kind_.activation != Activation::linear;
+    if (kind_.of_batch || fused) return Op::to_onnx(onnx, node);
+    batch_norm_to_onnx(onnx, node);
+  }
+
   void derive(Backward& backward) const override { derive_norm(backward, kind_); }
 
   std::optional<Node> absorb(const Node& self, const Node& next) const override {

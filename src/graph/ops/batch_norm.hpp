@@ -64,5 +64,7 @@ struct NormKind {
 };
 
 void derive_norm(Backward& backward, NormKind kind);
+/// For the normalising op, with running statistics and before it has absorbed anything.
+void batch_norm_to_onnx(OnnxGraph& onnx, const Node& node);
 
 }  // namespace lockstep::graph

@@ -1,5 +1,6 @@
 #include "lockstep/graph/column_sums.hpp"
 #include "lockstep/graph/lane_tree.hpp"
+#include "lockstep/graph/onnx.hpp"
 
 #include "graph/ops/batch_norm.hpp"
 
@@ -157,6 +158,11 @@ class Statistics final : public Op {
     });
   }
 
+  const BatchNormOptions& options() const { return options_; }
+
+  /// ONNX has one operator for both ops; see batch_norm_to_onnx.
+  void to_onnx(OnnxGraph& /*onnx*/, const Node& /*node*/) const override {}
+
  private:
   static Operand lane_moments(Lowering& lower, const Operand& x) {
     const device::ColumnExtent extent = lane_extent(lower, x);
@@ -198,6 +204,15 @@ Value batch_statistics(Graph& graph, Value x, const BatchNormVariables& variable
 Value running_statistics(Graph& graph, const BatchNormVariables& variables,
                          const BatchNormOptions& options) {
   return statistics_of(graph, Value{}, variables, options);
+}
+
+void batch_norm_to_onnx(OnnxGraph& onnx, const Node& node) {
+  const Node source =
+      *onnx.graph().made_by(node.inputs[NormInputs::kStatistics], "batch_norm.statistics");
+  const float epsilon = dynamic_cast<const Statistics&>(*source.op).options().epsilon;
+  const std::vector inputs{node.inputs[NormInputs::kX], node.inputs[NormInputs::kScale],
+                           node.inputs[NormInputs::kShift], source.inputs[1], source.inputs[2]};
+  onnx.same_as({node.op, inputs, node.outputs}, "BatchNormalization", {{"epsilon", epsilon}});
 }
 
 }  // namespace lockstep::graph

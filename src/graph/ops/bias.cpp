@@ -3,6 +3,8 @@
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
+#include "graph/onnx/forms.hpp"
+
 namespace lockstep::graph {
 namespace {
 
@@ -49,6 +51,8 @@ struct AddBias final : Op {
                   AddToRows<T>{on.read<T>(x), on.read<float>(bias), x.columns(), on.write<T>(y)});
     });
   }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override { bias_to_onnx(onnx, node); }
 
   void derive(Backward& backward) const override {
     Graph& graph = backward.graph;

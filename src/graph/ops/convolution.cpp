@@ -4,6 +4,8 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
+
 namespace lockstep::graph {
 namespace {
 
@@ -32,6 +34,10 @@ class Convolution final : public Op {
       const Range samples{lanes.begin * shape_.samples, lanes.end * shape_.samples};
       call(lower, first.slice(samples), lower[node.inputs[1]].slice(samples), sum);
     }
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    convolution_to_onnx(onnx, node, shape_, pass_ == ConvPass::data_gradient);
   }
 
   void derive(Backward& backward) const override {

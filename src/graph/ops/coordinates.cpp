@@ -3,6 +3,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/windows.hpp"
 
 namespace lockstep::graph {
@@ -39,6 +40,18 @@ class CoordinatePlanes final : public Op {
       device::for_each(on.queue(), planes.rows(),
                        PixelCoordinates<T>{Plane(planes.shape), range, on.write<T>(planes)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    const Plane plane(onnx.graph().type(node.outputs[0]).shape);
+    const PixelCoordinates<float> place{plane, range_, nullptr};
+    const Index pixels = Index{plane.height} * plane.width;
+    Tensor image = Tensor::zeros(DType::f32, {1, 2, plane.height, plane.width});
+    for (Index i = 0; i < pixels; ++i) {
+      image.as<float>()[i] = place.along(plane.pixel(i).x, plane.width);
+      image.as<float>()[pixels + i] = place.along(plane.pixel(i).y, plane.height);
+    }
+    repeated_to_onnx(onnx, node, image);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/convolution.hpp"
 
 namespace lockstep::graph {
@@ -82,6 +83,10 @@ class SampleColumns final : public Op {
           on.queue(), taps.rows(), x.columns(),
           Interpolate<T>{sampling, on.read<T>(x), on.write<Tap>(taps), on.write<T>(columns)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    deformable_columns_to_onnx(onnx, node, sampling_.windows);
   }
 
   void derive(Backward& backward) const override { derive_sampling(backward, sampling_); }

@@ -2,6 +2,7 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/onnx.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::graph {
@@ -43,6 +44,8 @@ class Elementwise final : public Op {
     });
   }
 
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override { formula_.to_onnx(onnx, node); }
+
   void derive(Backward& backward) const override { formula_.derive(backward); }
 
  private:
@@ -61,6 +64,7 @@ struct Add {
   static std::string_view name() { return "add"; }
 
   LOCKSTEP_HD float operator()(float a, float b) const { return a + b; }
+  static void to_onnx(OnnxGraph& onnx, const Node& node) { onnx.same_as(node, "Add"); }
   static void derive(Backward& backward) { backward.of_input.assign(2, backward.gradient); }
 };
 
@@ -70,6 +74,9 @@ struct Scale {
   float factor;
 
   LOCKSTEP_HD float operator()(float x, float /*none*/) const { return x * factor; }
+  void to_onnx(OnnxGraph& onnx, const Node& node) const {
+    onnx.define(node.outputs[0], onnx.add("Mul", {onnx[node.inputs[0]], onnx.scalar(factor)}));
+  }
   void derive(Backward& backward) const {
     backward.of_input[0] = scale(backward.graph, backward.gradient, factor);
   }
@@ -80,6 +87,7 @@ struct Multiply {
   static std::string_view name() { return "multiply"; }
 
   LOCKSTEP_HD float operator()(float a, float b) const { return a * b; }
+  static void to_onnx(OnnxGraph& onnx, const Node& node) { onnx.same_as(node, "Mul"); }
   static void derive(Backward& backward) {
     backward.of_input = {multiply(backward.graph, backward.gradient, backward.node.inputs[1]),
                          multiply(backward.graph, backward.gradient, backward.node.inputs[0])};
@@ -95,6 +103,10 @@ struct Cast final : Op {
     lower.launch("cast", [=](Binder& on) {
       device::convert(on.queue(), on.read(x), x.dtype, on.write(y), y.dtype, x.size());
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    onnx.define(node.outputs[0], onnx[node.inputs[0]]);  // There, all is fp32.
   }
 
   void derive(Backward& backward) const override {

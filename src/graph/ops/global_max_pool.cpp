@@ -3,6 +3,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/largest.hpp"
 #include "graph/ops/windows.hpp"
 
@@ -78,6 +79,10 @@ struct GlobalMaxPool final : Op {
                   LargestOfImage<T>{on.read<T>(x), pixels, y.columns(), on.write<float>(y),
                                     on.write<float>(winners)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    global_pool_to_onnx(onnx, node, "GlobalMaxPool");
   }
 
   void derive(Backward& backward) const override {

@@ -7,6 +7,8 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
+
 // Ops that only move elements.
 namespace lockstep::graph {
 namespace {
@@ -117,6 +119,11 @@ class Slice final : public Op {
                  [=, cut = cut_](Binder& on) { copy_cut(on, x, cut, y, Direction::into_part); });
   }
 
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    const Value x = node.inputs[0];
+    onnx.define(node.outputs[0], onnx.slice(onnx[x], onnx_axis(onnx, x, cut_.axis), cut_.range));
+  }
+
   void derive(Backward& backward) const override {
     backward.of_input[0] = emit(backward.graph, SliceGradient(cut_), {backward.gradient},
                                 backward.graph.type(backward.node.inputs[0]));
@@ -143,6 +150,11 @@ struct Concatenate final : Op {
     });
   }
 
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    const std::size_t last = onnx.graph().type(node.outputs[0]).shape.size() - 1;
+    onnx.same_as(node, "Concat", {{"axis", onnx_axis(onnx, node.outputs[0], last)}});
+  }
+
   void derive(Backward& backward) const override {
     Range channels;
     for (std::size_t i = 0; i < backward.of_input.size(); ++i) {
@@ -167,6 +179,8 @@ class Copy final : public Op {
       device::copy_bytes(on.queue(), on.read(x), on.write(y), y.bytes());
     });
   }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override { reshape_to_onnx(onnx, node); }
 
   void derive(Backward& backward) const override {
     backward.of_input[0] = reshape(backward.graph, backward.gradient,

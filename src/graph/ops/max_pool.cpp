@@ -5,6 +5,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/largest.hpp"
 #include "graph/ops/windows.hpp"
 
@@ -107,6 +108,10 @@ class MaxPool final : public Op {
           on.queue(), y.rows(), y.columns(),
           TakeLargest<T>{pool, on.read<T>(x), on.write<T>(y), on.write<std::uint8_t>(winners)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    pool_to_onnx(onnx, node, "MaxPool", pool_);
   }
 
   void derive(Backward& backward) const override {

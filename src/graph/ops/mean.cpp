@@ -3,6 +3,7 @@
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/windows.hpp"
 
 namespace lockstep::graph {
@@ -70,6 +71,11 @@ class Mean final : public Op {
       sum_columns(on, extent,
                   ScaledColumnSums<T>{on.read<T>(x), extent.columns, factor, on.write<float>(y)});
     });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    if (onnx.graph().type(node.outputs[0]).shape.empty()) return Op::to_onnx(onnx, node);
+    global_pool_to_onnx(onnx, node, "GlobalAveragePool");
   }
 
   void derive(Backward& backward) const override {

@@ -3,6 +3,7 @@
 #include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "graph/onnx/forms.hpp"
 #include "graph/ops/windows.hpp"
 
 namespace lockstep::graph {
@@ -78,6 +79,8 @@ struct ScaleChannels final : Op {
           Gated<T>{on.read<T>(x), on.read<float>(gate), pixels, x.columns(), on.write<T>(y)});
     });
   }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override { gate_to_onnx(onnx, node); }
 
   void derive(Backward& backward) const override {
     Graph& graph = backward.graph;

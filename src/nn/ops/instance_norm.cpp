@@ -4,6 +4,7 @@
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/column_sums.hpp"
+#include "lockstep/graph/onnx.hpp"
 #include "lockstep/graph/op.hpp"
 
 namespace lockstep::nn {
@@ -206,6 +207,10 @@ struct InstanceNorm final : graph::Op {
                   ScaleAndShift<T>{input.bind<T>(on), on.read<float>(scales),
                                    on.read<float>(shifts), on.write<T>(y)});
     });
+  }
+
+  void to_onnx(graph::OnnxGraph& onnx, const graph::Node& node) const override {
+    onnx.same_as(node, "InstanceNormalization", {{"epsilon", kEpsilon}});
   }
 
   void derive(graph::Backward& backward) const override {

@@ -8,6 +8,7 @@
 #include "lockstep/graph/op.hpp"
 
 #include "tasks/detect/ops/yolo_grid.hpp"
+#include "tasks/detect/yolo_onnx.hpp"
 
 namespace lockstep::tasks::detect {
 namespace {
@@ -81,6 +82,10 @@ class Candidates final : public graph::Op {
       });
       before += grid.slots();
     }
+  }
+
+  void to_onnx(graph::OnnxGraph& onnx, const graph::Node& node) const override {
+    candidates_to_onnx(onnx, node, grids_, decoding_);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/math.hpp"
 #include "lockstep/graph/column_sums.hpp"
+#include "lockstep/graph/onnx.hpp"
 #include "lockstep/graph/op.hpp"
 
 #include "tasks/reid/ops/heads.hpp"
@@ -143,6 +144,14 @@ struct GemPool final : graph::Op {
                   PowerMeans<T>{on.read<T>(x), on.read<float>(power), extent, on.write<float>(y),
                                 on.write<float>(slopes)});
     });
+  }
+
+  void to_onnx(graph::OnnxGraph& onnx, const graph::Node& node) const override {
+    const std::string power = onnx[node.inputs[1]];
+    const std::string x = onnx.add("Clip", {onnx[node.inputs[0]], onnx.scalar(kFloor)});
+    const std::string mean = onnx.add("GlobalAveragePool", {onnx.add("Pow", {x, power})});
+    const std::string root = onnx.add("Pow", {mean, onnx.add("Reciprocal", {power})});
+    onnx.define(node.outputs[0], onnx.add("Flatten", {root}));
   }
 
   void derive(graph::Backward& backward) const override {
