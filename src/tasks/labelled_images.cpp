@@ -5,9 +5,13 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/prepare_images.hpp"
 #include "lockstep/nn/resnet.hpp"
+#include "lockstep/tasks/evaluator.hpp"
 
 #include "tasks/augmentation_keys.hpp"
+#include "tasks/images.hpp"
 #include "tasks/input_keys.hpp"
+#include "tasks/pictures/drawings.hpp"
+#include "tasks/pictures/samples.hpp"
 
 namespace lockstep::tasks {
 
@@ -100,8 +104,7 @@ data::ImageSize LabelledImages::test_size() const {
   return image_size(*recipe_, "image.test_size").value_or(options_.size);
 }
 
-data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split,
-                                                     bool mirrored) const {
+data::EvaluationOptions LabelledImages::evaluation_options(bool mirrored) const {
   data::EvaluationOptions options{.size = test_size(),
                                   .interpolation = options_.interpolation,
                                   .crop_from = image_size(*recipe_, "image.test_crop_from"),
@@ -109,7 +112,35 @@ data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split,
   if (recipe_->has("image.crop_fraction")) {
     options.crop_fraction = recipe_->number("image.crop_fraction");
   }
-  return {split, ChunkShape{}.samples, options};
+  return options;
+}
+
+data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split,
+                                                     bool mirrored) const {
+  return {split, ChunkShape{}.samples, evaluation_options(mirrored)};
+}
+
+std::vector<Prediction> LabelledImages::predict(const Evaluator& evaluator, const Images& images,
+                                                const std::string& output, bool mirrored) const {
+  const data::EvaluationOptions options = evaluation_options(mirrored);
+  check(options);
+  const auto draw = [&](const io::Image& image, std::span<std::uint8_t> pixels) {
+    draw_for_evaluation(image, options, pixels);
+  };
+  const ImagesFeed feed(images, ChunkShape{}.samples, options.size, draw,
+                        {.flip = mirrored ? 1 : 0});
+  std::vector<Prediction> all(images.size());
+  evaluator.predict_here(feed, images.size(), output, [&](Index image, std::span<const float> row) {
+    all[image].values.assign(row.begin(), row.end());
+  });
+  return all;
+}
+
+Picture LabelledImages::training_picture(const data::Feed& feed, Index step, Index position) const {
+  constexpr Index kSide = 256;
+  auto [fields, image] = pictures::sample_of(feed, step, position, pixel_statistics(*recipe_));
+  return {pictures::plain(pictures::scene_of(std::move(image), kSide)),
+          dataset()->class_names().at(fields.at("labels").as<std::int32_t>()[0])};
 }
 
 }  // namespace lockstep::tasks

@@ -8,6 +8,8 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/image_feeds.hpp"
 #include "lockstep/nn/layers.hpp"
+#include "lockstep/tasks/illustrator.hpp"
+#include "lockstep/tasks/predictor.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
@@ -27,6 +29,8 @@ class LabelledImages {
   LabelledImages(const config::Recipe& recipe, const Problem& problem);
 
   Index classes() const { return problem_.classes; }
+  /// May be null.
+  const data::Dataset* dataset() const { return problem_.dataset; }
   /// Throws BadInput without that split.
   const data::Split& split(const std::string& name) const;
 
@@ -45,8 +49,15 @@ class LabelledImages {
   std::unique_ptr<data::Feed> training_feed(const MakeSampler& sampler, Index per_label) const;
   data::EvaluationFeed evaluation_feed(const data::Split& split, bool mirrored = false) const;
 
+  /// The model's `output` for each of `images`, as their values. Not collective.
+  std::vector<Prediction> predict(const Evaluator& evaluator, const Images& images,
+                                  const std::string& output, bool mirrored = false) const;
+  /// Its caption is the label's name.
+  Picture training_picture(const data::Feed& feed, Index step, Index position) const;
+
  private:
   data::ImageSize test_size() const;
+  data::EvaluationOptions evaluation_options(bool mirrored) const;
 
   const config::Recipe* recipe_;
   Problem problem_;

@@ -3,6 +3,8 @@
 
 #include "lockstep/tasks/evaluator.hpp"
 
+#include "tasks/classify/prediction.hpp"
+#include "tasks/findings.hpp"
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
 
@@ -20,7 +22,7 @@ class Classify final : public Task {
   }
 
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
-    return {{"logits", logits(graph)}};
+    return {{classify::kLogits, logits(graph)}};
   }
 
   std::unique_ptr<data::Feed> training_feed() const override {
@@ -42,10 +44,14 @@ class Classify final : public Task {
     const data::Split& split = images_.split("val");
     const auto labels = split.column("label");
     const Tensor hits = evaluator.predict(
-        images_.evaluation_feed(split), split.size(), "logits", 1,
+        images_.evaluation_feed(split), split.size(), classify::kLogits, 1,
         [&](Index sample, std::span<const float> scores, std::span<float> hit) {
           hit[0] = std::ranges::max_element(scores) - scores.begin() == labels[sample] ? 1 : 0;
+          if (!is_example(sample, split.size())) return;
+          evaluator.details().examples[sample] =
+              top_classes({scores.begin(), scores.end()}, classify::kExampleClasses);
         });
+    share_examples(evaluator);
     const auto values = hits.as<float>();
     return {{"top1", std::accumulate(values.begin(), values.end(), 0.0) /
                          static_cast<double>(split.size())}};
@@ -55,6 +61,14 @@ class Classify final : public Task {
 
   Pretrained adopt(NamedTensors weights) const override {
     return {std::move(weights), [](const std::string& name) { return name.starts_with("fc."); }};
+  }
+
+  std::shared_ptr<const Predictor> predictor() const override {
+    return classify::predictor(images_);
+  }
+
+  std::shared_ptr<const Illustrator> illustrator() const override {
+    return classify::illustrator(images_);
   }
 
  private:

@@ -6,7 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 
-#include "tasks/detect/inputs.hpp"
+#include "tasks/findings.hpp"
 
 namespace lockstep::tasks::detect {
 namespace {
@@ -32,42 +32,18 @@ NmsOptions nms_options(const config::Recipe& recipe) {
           .keep = recipe.integer("nms.keep")};
 }
 
-/// Sample step * chunk + position, or the last one beyond the end.
-class EvaluationFeed final : public data::Feed {
- public:
-  EvaluationFeed(const data::Split& split, const Viewer& viewer)
-      : split_(&split), viewer_(&viewer) {}
-
-  std::vector<data::Field> fields() const override { return sample_fields(viewer_->size(), 1); }
-
-  void fill(Index step, Index position, data::SampleBytes out) const override {
-    viewer_->draw(split_->image(sample_at(step, position)), pixels_of(out));
-    write_truths({}, out);
-  }
-
-  void read_ahead(Index step, Index position) const override {
-    split_->read_ahead(sample_at(step, position));
-  }
-
- private:
-  Index sample_at(Index step, Index position) const {
-    return std::min(step * kChunk.samples + position, split_->size() - 1);
-  }
-
-  const data::Split* split_;
-  const Viewer* viewer_;
-};
-
 /// A row of Detections for each image. A score of 0 marks the padding.
-Tensor detect_all(Evaluator& evaluator, const data::Split& split, const Viewer& viewer) {
-  const auto heights = split.column("height");
-  const auto widths = split.column("width");
+Tensor detect_all(Evaluator& evaluator, const Images& images, const Viewer& viewer) {
   const auto digest = [&](Index sample, std::span<const float> candidates, std::span<float> kept) {
-    const auto found = viewer.detections(candidates, {heights[sample], widths[sample]});
+    const auto found = viewer.detections(candidates, images.size_of(sample));
     std::ranges::copy(std::as_bytes(std::span(found)), std::as_writable_bytes(kept).begin());
+    if (is_example(sample, images.size()))
+      evaluator.details().examples[sample] = findings_of(found);
   };
-  return evaluator.predict(EvaluationFeed(split, viewer), split.size(), kCandidates,
-                           viewer.most_detections() * kFloatsPerDetection, digest);
+  Tensor rows = evaluator.predict(viewer.feed(images), images.size(), kCandidates,
+                                  viewer.most_detections() * kFloatsPerDetection, digest);
+  share_examples(evaluator);
+  return rows;
 }
 
 std::vector<ScoredImage> with_truths(const Tensor& detections, const data::Split& split,
@@ -134,9 +110,21 @@ void Viewer::draw(const io::Image& image, std::span<std::uint8_t> pixels) const 
              {pixels, size_});
 }
 
+ImagesFeed Viewer::feed(const Images& images) const {
+  return {images, kChunk.samples, size_, std::bind_front(&Viewer::draw, this)};
+}
+
 std::vector<Detection> Viewer::detections(std::span<const float> candidates,
                                           data::ImageSize image) const {
   return suppress(candidates, classes_, framing(image), nms_);
+}
+
+std::vector<Finding> findings_of(std::span<const Detection> detections) {
+  std::vector<Finding> findings;
+  for (const auto& [box, score, label] : detections) {
+    if (score > 0) findings.push_back({label, score, {box.left, box.top, box.right, box.bottom}});
+  }
+  return findings;
 }
 
 Found rounded(const Detection& detection) {
@@ -151,7 +139,7 @@ Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
                           const data::Dataset& dataset) {
   const data::Split& split = dataset.split(recipe.text("eval.split"));
   const Index classes = std::ssize(dataset.class_names());
-  const Tensor detections = detect_all(evaluator, split, Viewer(recipe, classes));
+  const Tensor detections = detect_all(evaluator, SplitImages(split), Viewer(recipe, classes));
   std::istringstream means(evaluator.world().on_root([&] {
     const std::vector<ScoredImage> images = with_truths(detections, split, evaluator.world());
     const ClassFigures figures = score(images, classes, recipe);

@@ -11,6 +11,7 @@
 
 #include "tasks/detect/nms.hpp"
 #include "tasks/detect/scoring.hpp"
+#include "tasks/images.hpp"
 
 namespace lockstep::tasks::detect {
 
@@ -29,6 +30,8 @@ class Viewer {
 
   /// `pixels` is [height, width, 3] of `size`.
   void draw(const io::Image& image, std::span<std::uint8_t> pixels) const;
+  /// For chunks of kChunk. This and `images` must outlive it.
+  ImagesFeed feed(const Images& images) const;
   /// From the model's output for an image of that size.
   std::vector<Detection> detections(std::span<const float> candidates, data::ImageSize image) const;
 
@@ -41,6 +44,9 @@ class Viewer {
   data::Filter filter_;
   NmsOptions nms_;
 };
+
+/// Those with a score, which are the ones that evaluation counts.
+std::vector<Finding> findings_of(std::span<const Detection> detections);
 
 /// To a thousandth of a pixel, so that the results file is short and holds just what was scored.
 Found rounded(const Detection& detection);

@@ -8,6 +8,7 @@
 #include "tasks/detect/detector.hpp"
 #include "tasks/detect/evaluation.hpp"
 #include "tasks/detect/keys.hpp"
+#include "tasks/detect/prediction.hpp"
 #include "tasks/registry.hpp"
 
 namespace lockstep::tasks {
@@ -112,6 +113,12 @@ class Detect final : public Task {
                       capacity, crowded));
     }
     return all;
+  }
+
+  std::shared_ptr<const Predictor> predictor() const override { return detect::predictor(setup_); }
+
+  std::shared_ptr<const Illustrator> illustrator() const override {
+    return dataset_ == nullptr ? nullptr : detect::illustrator(setup_, *dataset_);
   }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tasks/findings.hpp"
+
 namespace lockstep::tasks::reid {
 namespace {
 
@@ -42,15 +44,13 @@ Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
   const auto keep = [](Index /*sample*/, std::span<const float> feature, std::span<float> kept) {
     std::ranges::copy(feature, kept.begin());
   };
-  Tensor features =
-      evaluator.predict(QueriesThenGallery(images, false), count, "features", 0, keep);
+  Tensor features = evaluator.predict(QueriesThenGallery(images, false), count, kFeatures, 0, keep);
   if (!flip) return features;
   // In place, since a second copy of MSMT17's would take 730 MiB.
   const auto average = [&](Index sample, std::span<const float> mirrored, std::span<float>) {
-    float* own = &features.as<float>()[sample * mirrored.size()];
-    for (std::size_t k = 0; k < mirrored.size(); ++k) own[k] = (own[k] + mirrored[k]) / 2;
+    average_into(features.as<float>().subspan(sample * mirrored.size(), mirrored.size()), mirrored);
   };
-  evaluator.predict(QueriesThenGallery(images, true), count, "features", 1, average);
+  evaluator.predict(QueriesThenGallery(images, true), count, kFeatures, 1, average);
   share_rows(evaluator.world(), {count, ChunkShape{}.samples}, features);
   return features;
 }
@@ -95,16 +95,22 @@ RankingOptions ranking_options(const config::Recipe& recipe) {
   return options;
 }
 
+void average_into(std::span<float> own, std::span<const float> mirrored) {
+  for (std::size_t k = 0; k < own.size(); ++k) own[k] = (own[k] + mirrored[k]) / 2;
+}
+
 void check_evaluation(const LabelledImages& images) {
   images.evaluation_feed(images.split("query"));
   check_matchable(identities_of(images.split("query")), identities_of(images.split("gallery")));
 }
 
 Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Evaluator& evaluator) {
-  return rank_gallery(evaluator.world(), evaluator.device(),
-                      embed(images, evaluator, recipe.flag("eval.flip")),
-                      identities_of(images.split("query")), identities_of(images.split("gallery")),
-                      ranking_options(recipe));
+  Metrics metrics = rank_gallery(
+      evaluator.world(), evaluator.device(), embed(images, evaluator, recipe.flag("eval.flip")),
+      identities_of(images.split("query")), identities_of(images.split("gallery")),
+      ranking_options(recipe), &evaluator.details());
+  share_examples(evaluator);
+  return metrics;
 }
 
 }  // namespace lockstep::tasks::reid

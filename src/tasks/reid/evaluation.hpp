@@ -10,15 +10,21 @@
 
 namespace lockstep::tasks::reid {
 
+/// The output of the prediction graph.
+inline constexpr const char* kFeatures = "features";
+
 /// The `eval` keys.
 std::vector<config::Key> evaluation_keys();
 
 RankingOptions ranking_options(const config::Recipe& recipe);
 
+/// What `eval.flip` does with the features of an image and of its mirror image.
+void average_into(std::span<float> own, std::span<const float> mirrored);
+
 /// Throws BadInput if no query has a match.
 void check_evaluation(const LabelledImages& images);
 
-/// Collective. Ranks the gallery for each query by the model's output "features".
+/// Collective. Ranks the gallery for each query by the model's features.
 Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Evaluator& evaluator);
 
 }  // namespace lockstep::tasks::reid

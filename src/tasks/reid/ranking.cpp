@@ -6,10 +6,13 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/findings.hpp"
+
 namespace lockstep::tasks::reid {
 namespace {
 
 constexpr Index kQueryBlock = 256;
+constexpr Index kExampleMatches = 8;
 
 /// Over the queries that have a match, in their order.
 Metrics average(std::span<const QueryScore> scores) {
@@ -25,6 +28,54 @@ Metrics average(std::span<const QueryScore> scores) {
   }
   for (auto& [name, sum] : metrics) sum /= counted;
   return metrics;
+}
+
+using Ranked = std::function<void(Index query, std::span<const float> similarities)>;
+
+/// Collective. Gives `ranked` each query of this rank's `blocks`, with its final similarities.
+void rank_queries(comm::World& world, device::Device& device, Tensor features, const Chunks& blocks,
+                  const RankingOptions& options, const Ranked& ranked) {
+  if (options.expansion) expand(world, device, features, *options.expansion);
+  const FeatureSpace space(features, options.distance);
+  std::optional<Reranker> reranker;
+  if (options.reranking) reranker.emplace(world, device, space, blocks.count, *options.reranking);
+
+  const Range others{blocks.count, space.size()};
+  std::vector<float> block(std::min(blocks.size, blocks.count) * others.size());
+  const auto row_of = [&](Index query) {
+    return std::span(block).subspan(query % blocks.size * others.size(), others.size());
+  };
+  const auto keep = [&](Index query, Range part, std::span<const float> similarities) {
+    std::ranges::copy(similarities, &row_of(query)[part.begin - others.begin]);
+  };
+  const auto finish = [&](Range done) {
+    for (Index query = done.begin; query < done.end; ++query) {
+      if (reranker) reranker->rerank(query, row_of(query));
+      ranked(query, row_of(query));
+    }
+  };
+  compare(world, device, space, {blocks, others, keep, finish});
+}
+
+/// Of the gallery images that `counts`. Of equally similar ones the earlier is the better.
+std::vector<Neighbour> best_matches(std::span<const float> similarities, Index most,
+                                    const std::function<bool(Index)>& counts) {
+  std::vector<Neighbour> all;
+  for (std::int32_t i = 0; i < std::ssize(similarities); ++i) {
+    if (counts(i)) all.push_back({i, similarities[i]});
+  }
+  most = std::min(most, std::ssize(all));
+  std::ranges::partial_sort(all, all.begin() + most, std::less(), [](const Neighbour& match) {
+    return std::pair(-match.similarity, match.image);
+  });
+  all.resize(most);
+  return all;
+}
+
+std::vector<Finding> findings_of(std::span<const Neighbour> matches) {
+  std::vector<Finding> findings;
+  for (const auto& [image, similarity] : matches) findings.push_back({image, similarity});
+  return findings;
 }
 
 }  // namespace
@@ -74,34 +125,44 @@ void check_matchable(const Identities& queries, const Identities& gallery) {
 
 Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features,
                      const Identities& queries, const Identities& gallery,
-                     const RankingOptions& options) {
+                     const RankingOptions& options, Details* details) {
   check_matchable(queries, gallery);
   const Chunks blocks{std::ssize(queries.labels), kQueryBlock};
-  if (options.expansion) expand(world, device, features, *options.expansion);
-  const FeatureSpace space(features, options.distance);
-  std::optional<Reranker> reranker;
-  if (options.reranking) reranker.emplace(world, device, space, blocks.count, *options.reranking);
-
-  const Range others{blocks.count, space.size()};
-  std::vector<float> block(std::min(blocks.size, blocks.count) * others.size());
-  const auto row_of = [&](Index query) {
-    return std::span(block).subspan(query % kQueryBlock * others.size(), others.size());
-  };
-  const auto keep = [&](Index query, Range part, std::span<const float> similarities) {
-    std::ranges::copy(similarities, &row_of(query)[part.begin - others.begin]);
-  };
   Tensor scores = Tensor::zeros(DType::u8, {blocks.count, sizeof(QueryScore)});
-  const auto score = [&](Range done) {
-    for (Index query = done.begin; query < done.end; ++query) {
-      if (reranker) reranker->rerank(query, row_of(query));
-      scores.as<QueryScore>()[query] =
-          score_query(row_of(query), queries.labels[query], queries.cameras[query], gallery)
-              .value_or(QueryScore{});
-    }
+  const auto score = [&](Index query, std::span<const float> similarities) {
+    const std::int32_t label = queries.labels[query];
+    const std::int32_t camera = queries.cameras[query];
+    scores.as<QueryScore>()[query] =
+        score_query(similarities, label, camera, gallery).value_or(QueryScore{});
+    if (details == nullptr || !is_example(query, blocks.count)) return;
+    details->examples[query] =
+        findings_of(best_matches(similarities, kExampleMatches, [&](Index image) {
+          return gallery.labels[image] != label || gallery.cameras[image] != camera;
+        }));
   };
-  compare(world, device, space, {blocks, others, keep, score});
+  rank_queries(world, device, std::move(features), blocks, options, score);
   share_rows(world, blocks, scores);
   return average(scores.as<QueryScore>());
+}
+
+std::vector<std::vector<Finding>> match_gallery(comm::World& world, device::Device& device,
+                                                Tensor features, Index queries, Index most,
+                                                const RankingOptions& options) {
+  const Index kept = std::min(most, features.shape[0] - queries);
+  const Chunks blocks{queries, kQueryBlock};
+  Tensor table = Tensor::zeros(DType::u8, {queries, kept, sizeof(Neighbour)});
+  const auto row_of = [&](Index query) {
+    return table.as<Neighbour>().subspan(query * kept, kept);
+  };
+  const auto keep = [&](Index query, std::span<const float> similarities) {
+    std::ranges::copy(best_matches(similarities, kept, [](Index) { return true; }),
+                      row_of(query).begin());
+  };
+  rank_queries(world, device, std::move(features), blocks, options, keep);
+  share_rows(world, blocks, table);
+  std::vector<std::vector<Finding>> matches(queries);
+  for (Index query = 0; query < queries; ++query) matches[query] = findings_of(row_of(query));
+  return matches;
 }
 
 }  // namespace lockstep::tasks::reid

@@ -41,8 +41,14 @@ void check_matchable(const Identities& queries, const Identities& gallery);
 
 /// Collective: rank1, rank5, rank10, mAP and mINP. `features` has a row for each query and then for
 /// each gallery image. Ranks share out blocks of queries, and hold one block's distances at a time.
+/// Each leaves the examples among its own queries in `details`.
 Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features,
                      const Identities& queries, const Identities& gallery,
-                     const RankingOptions& options);
+                     const RankingOptions& options, Details* details = nullptr);
+
+/// Collective. The same ranking without identities: each query's `most` best matches.
+std::vector<std::vector<Finding>> match_gallery(comm::World& world, device::Device& device,
+                                                Tensor features, Index queries, Index most,
+                                                const RankingOptions& options);
 
 }  // namespace lockstep::tasks::reid

@@ -9,6 +9,7 @@
 #include "tasks/reid/input.hpp"
 #include "tasks/reid/keys.hpp"
 #include "tasks/reid/objective.hpp"
+#include "tasks/reid/prediction.hpp"
 #include "tasks/reid/weights.hpp"
 
 namespace lockstep::tasks {
@@ -38,7 +39,7 @@ class Reid final : public Task {
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
     std::vector<graph::Value> parts;
     for (const reid::Embeddings::Head& head : build(graph).heads) parts.push_back(head.features);
-    return {{"features", parts.size() == 1 ? parts[0] : concatenate(graph, parts)}};
+    return {{reid::kFeatures, parts.size() == 1 ? parts[0] : concatenate(graph, parts)}};
   }
 
   std::unique_ptr<data::Feed> training_feed() const override {
@@ -66,6 +67,14 @@ class Reid final : public Task {
     std::vector<std::string> notes = network_.notes();
     std::ranges::move(reid::input_notes(*recipe_), std::back_inserter(notes));
     return notes;
+  }
+
+  std::shared_ptr<const Predictor> predictor() const override {
+    return reid::predictor(*recipe_, images_);
+  }
+
+  std::shared_ptr<const Illustrator> illustrator() const override {
+    return reid::illustrator(images_);
   }
 
  private:

@@ -14,6 +14,7 @@
 #include "lockstep/data/loader.hpp"
 #include "lockstep/graph/image_ops.hpp"
 
+#include "tasks/findings.hpp"
 #include "tasks/images.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/metric.hpp"
@@ -76,14 +77,10 @@ std::string to_json(const data::Annotation& image, const std::vector<Detection>&
 /// One rank's part of an evaluation.
 class Scorer {
  public:
-  Scorer(const data::Split& split, const Options& options) : split_(&split), options_(&options) {}
+  explicit Scorer(const data::Split& split) : split_(&split) {}
 
-  void add(Index sample, std::span<const float> map, ImageSize size) {
+  void add(Index sample, const std::vector<Detection>& found) {
     const data::Annotation image = split_->annotation(sample);
-    if (!std::ranges::all_of(map, [](float p) { return std::isfinite(p); })) {
-      throw Failure("evaluation: the model's probabilities for {} are not finite", image.file);
-    }
-    const auto found = find_text(map, size, {image.height, image.width}, options_->detection);
     tally_ += match(regions_of(image), found);
     lines_ += fmt::format("{} {}\n", sample, to_json(image, found));
   }
@@ -106,7 +103,6 @@ class Scorer {
 
  private:
   const data::Split* split_;
-  const Options* options_;
   Tally tally_;
   std::string lines_;
 };
@@ -119,36 +115,60 @@ std::vector<graph::Output> build_map(graph::Graph& graph, ImageSize size, const 
   return {{kMap, activate(graph, wide, graph::Activation::sigmoid)}};
 }
 
-Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
-  comm::World& world = evaluator.world();
-  const SplitImages images(split);
-  const std::vector<Batch> all = form_batches(image_sizes(images), options.sizes);
-  std::vector<const Batch*> mine;
+void detect_text(const Evaluator& evaluator, const Images& images,
+                 const std::vector<Batch>& batches, const Options& options,
+                 const Detected& detected) {
   std::vector<Index> order;
-  for (Index i = world.rank(); i < std::ssize(all); i += world.size()) {
-    mine.push_back(&all[i]);
-    order.insert(order.end(), all[i].samples.begin(), all[i].samples.end());
+  for (const Batch& batch : batches) {
+    order.insert(order.end(), batch.samples.begin(), batch.samples.end());
   }
-
   const auto feed = evaluation_feed(images, order, options);
   data::Loader loader(*feed, {0, 1}, {0, std::ssize(order)}, evaluator.threads());
   PlanCache plans(evaluator, options);
-  Scorer scorer(split, options);
-  for (const Batch* batch : mine) {
-    const auto& [size, samples] = *batch;
+  for (const auto& [size, samples] : batches) {
     const Index pixels = size.height * size.width;
     graph::Plan& plan = plans.plan_for(size, std::ssize(samples));
     const Index together = plan.shape_of(kMap)[0];
     for (Index first = 0; first < std::ssize(samples); first += together) {
-      world.poll();
+      evaluator.world().poll();
       set_inputs(plan, next_images(loader, together));
       plan.run();
       const Tensor maps = plan.get(kMap);
       for (Index i = 0; i < together; ++i) {
-        scorer.add(samples[first + i], maps.as<float>().subspan(i * pixels, pixels), size);
+        const Index sample = samples[first + i];
+        const auto map = maps.as<float>().subspan(i * pixels, pixels);
+        if (!std::ranges::all_of(map, [](float p) { return std::isfinite(p); })) {
+          throw Failure("evaluation: the model's probabilities for sample {} are not finite",
+                        sample);
+        }
+        detected(sample, find_text(map, size, images.size_of(sample), options.detection));
       }
     }
   }
+}
+
+std::vector<Finding> findings_of(const std::vector<Detection>& detections) {
+  std::vector<Finding> findings;
+  findings.reserve(detections.size());
+  for (const auto& [polygon, score] : detections) {
+    findings.push_back({.score = static_cast<float>(score), .polygon = polygon});
+  }
+  return findings;
+}
+
+Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
+  comm::World& world = evaluator.world();
+  const SplitImages images(split);
+  const std::vector<Batch> all = form_batches(image_sizes(images), options.sizes);
+  std::vector<Batch> mine;
+  for (Index i = world.rank(); i < std::ssize(all); i += world.size()) mine.push_back(all[i]);
+
+  Scorer scorer(split);
+  detect_text(evaluator, images, mine, options, [&](Index sample, const auto& found) {
+    scorer.add(sample, found);
+    if (is_example(sample, split.size())) evaluator.details().examples[sample] = findings_of(found);
+  });
+  share_examples(evaluator);
   evaluator.details().files["detections.json"] = scorer.detections(world);
   return scorer.metrics(world);
 }

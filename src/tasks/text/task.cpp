@@ -8,6 +8,7 @@
 #include "tasks/registry.hpp"
 #include "tasks/text/evaluation.hpp"
 #include "tasks/text/inputs.hpp"
+#include "tasks/text/prediction.hpp"
 
 namespace lockstep::tasks {
 namespace text {
@@ -82,6 +83,12 @@ class TextDetection final : public Task {
                     rule.max_pixels, std::ranges::count_if(sources, capped), sources.size(),
                     split.annotation(first - sources.begin()).file, first->width, first->height,
                     shrunk.width, shrunk.height)};
+  }
+
+  std::shared_ptr<const Predictor> predictor() const override { return text::predictor(options_); }
+
+  std::shared_ptr<const Illustrator> illustrator() const override {
+    return dataset_ == nullptr ? nullptr : text::illustrator(options_, *dataset_);
   }
 
  private:

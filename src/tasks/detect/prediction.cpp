@@ -1,0 +1,96 @@
+#include "tasks/detect/prediction.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "lockstep/tasks/illustrator.hpp"
+
+#include "tasks/detect/evaluation.hpp"
+#include "tasks/pictures/drawings.hpp"
+#include "tasks/pictures/samples.hpp"
+
+namespace lockstep::tasks::detect {
+namespace {
+
+class BoxPredictor final : public Predictor {
+ public:
+  explicit BoxPredictor(const Setup& setup) : viewer_(*setup.recipe, setup.classes) {}
+
+  Finds finds() const override { return Finds::boxes; }
+  Index chunk() const override { return kChunk.samples; }
+
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+    std::vector<Prediction> all(images.size());
+    evaluator.predict_here(viewer_.feed(images), images.size(), kCandidates,
+                           [&](Index image, std::span<const float> candidates) {
+                             all[image].findings =
+                                 findings_of(viewer_.detections(candidates, images.size_of(image)));
+                           });
+    return all;
+  }
+
+ private:
+  Viewer viewer_;
+};
+
+std::vector<Finding> truths_in(const pictures::Sample& sample) {
+  const auto labels = sample.fields.at("labels").as<std::int32_t>();
+  const auto boxes = sample.fields.at("boxes").as<std::array<float, 4>>();
+  const auto across = static_cast<float>(sample.image.width);
+  const auto down = static_cast<float>(sample.image.height);
+  std::vector<Finding> truths;
+  for (std::size_t i = 0; i < labels.size() && labels[i] >= 0; ++i) {
+    const auto& [x, y, width, height] = boxes[i];
+    truths.push_back({.label = labels[i],
+                      .box = {(x - width / 2) * across, (y - height / 2) * down,
+                              (x + width / 2) * across, (y + height / 2) * down}});
+  }
+  return truths;
+}
+
+class BoxIllustrator final : public Illustrator {
+ public:
+  BoxIllustrator(const Setup& setup, const data::Dataset& dataset)
+      : setup_(&setup), dataset_(&dataset) {}
+
+  Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
+    const pictures::Sample sample = pictures::sample_of(feed, step, position, setup_->statistics);
+    const std::vector<Finding> truths = truths_in(sample);
+    return {
+        pictures::with_boxes(pictures::scene_of(sample.image, pictures::kReportSide), truths,
+                             dataset_->class_names()),
+        fmt::format("{}x{}, boxes: {}", sample.image.width, sample.image.height, truths.size())};
+  }
+
+  std::vector<Picture> examples(const Details& details) const override {
+    const data::Split& split = dataset_->split(setup_->recipe->text("eval.split"));
+    std::vector<Picture> all;
+    for (auto [sample, found] : details.examples) {
+      std::erase_if(
+          found, [](const Finding& finding) { return finding.score < pictures::kLeastBoxScore; });
+      const data::Annotation image = split.annotation(sample);
+      const auto scene = pictures::scene_of(SplitImages(split), sample, pictures::kReportSide);
+      all.push_back({pictures::with_boxes(scene, found, dataset_->class_names()),
+                     fmt::format("{}: {} labelled, {} found with a score from {}", image.file,
+                                 image.objects.size(), found.size(), pictures::kLeastBoxScore)});
+    }
+    return all;
+  }
+
+ private:
+  const Setup* setup_;
+  const data::Dataset* dataset_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Predictor> predictor(const Setup& setup) {
+  return std::make_shared<BoxPredictor>(setup);
+}
+
+std::shared_ptr<const Illustrator> illustrator(const Setup& setup, const data::Dataset& dataset) {
+  return std::make_shared<BoxIllustrator>(setup, dataset);
+}
+
+}  // namespace lockstep::tasks::detect

@@ -1,0 +1,87 @@
+#include "tasks/reid/prediction.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "tasks/pictures/drawings.hpp"
+#include "tasks/reid/evaluation.hpp"
+
+namespace lockstep::tasks::reid {
+namespace {
+
+class FeaturePredictor final : public Predictor {
+ public:
+  FeaturePredictor(const config::Recipe& recipe, const LabelledImages& input)
+      : recipe_(&recipe), input_(&input) {}
+
+  Finds finds() const override { return Finds::features; }
+  Index chunk() const override { return ChunkShape{}.samples; }
+
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+    std::vector<Prediction> all = input_->predict(evaluator, images, kFeatures);
+    if (!recipe_->flag("eval.flip")) return all;
+    const std::vector<Prediction> mirrored = input_->predict(evaluator, images, kFeatures, true);
+    for (std::size_t i = 0; i < all.size(); ++i) average_into(all[i].values, mirrored[i].values);
+    return all;
+  }
+
+  std::vector<std::vector<Finding>> match(Evaluator& evaluator, Tensor&& features, Index queries,
+                                          Index most) const override {
+    return match_gallery(evaluator.world(), evaluator.device(), std::move(features), queries, most,
+                         ranking_options(*recipe_));
+  }
+
+ private:
+  const config::Recipe* recipe_;
+  const LabelledImages* input_;
+};
+
+class MatchIllustrator final : public Illustrator {
+ public:
+  explicit MatchIllustrator(const LabelledImages& input) : input_(&input) {}
+
+  Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
+    Picture picture = input_->training_picture(feed, step, position);
+    picture.caption.insert(0, "Identity ");
+    return picture;
+  }
+
+  std::vector<Picture> examples(const Details& details) const override {
+    std::vector<Picture> all;
+    all.reserve(details.examples.size());
+    for (const auto& [query, matches] : details.examples) all.push_back(example(query, matches));
+    return all;
+  }
+
+ private:
+  Picture example(Index query, const std::vector<Finding>& matches) const {
+    const data::Split& queries = input_->split("query");
+    const data::Split& gallery = input_->split("gallery");
+    std::vector<pictures::Tile> tiles{{queries.image(query), "query", pictures::kBlue}};
+    Index hits = 0;
+    for (const Finding& match : matches) {
+      const bool right = gallery.column("label")[match.label] == queries.column("label")[query];
+      hits += right ? 1 : 0;
+      tiles.push_back({gallery.image(match.label), right ? "right" : "wrong",
+                       right ? pictures::kGreen : pictures::kRed});
+    }
+    return {pictures::side_by_side(tiles),
+            fmt::format("Query {}: {} right of the best {}", query, hits, matches.size())};
+  }
+
+  const LabelledImages* input_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Predictor> predictor(const config::Recipe& recipe,
+                                           const LabelledImages& images) {
+  return std::make_shared<FeaturePredictor>(recipe, images);
+}
+
+std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images) {
+  return images.dataset() == nullptr ? nullptr : std::make_shared<MatchIllustrator>(images);
+}
+
+}  // namespace lockstep::tasks::reid

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "tasks/labelled_images.hpp"
+
+// The arguments must outlive what these give.
+
+namespace lockstep::tasks::reid {
+
+std::shared_ptr<const Predictor> predictor(const config::Recipe& recipe,
+                                           const LabelledImages& images);
+std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images);
+
+}  // namespace lockstep::tasks::reid
