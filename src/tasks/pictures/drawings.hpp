@@ -40,7 +40,7 @@ struct Tile {
   io::Image image;
   /// ASCII, below the image.
   std::string text;
-  Colour frame = kGrey;
+  Colour frame = kSlate;
 };
 
 /// A query, a gap, and its matches.

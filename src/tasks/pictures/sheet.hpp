@@ -12,9 +12,9 @@ using data::Colour;
 
 inline constexpr Colour kPaper{32, 35, 40};
 inline constexpr Colour kWhite{255, 255, 255};
-inline constexpr Colour kGrey{128, 132, 138};
-inline constexpr Colour kGreen{40, 190, 90};
-inline constexpr Colour kRed{230, 60, 50};
+inline constexpr Colour kSlate{75, 80, 90};
+inline constexpr Colour kGreen{25, 160, 75};
+inline constexpr Colour kRed{215, 45, 40};
 inline constexpr Colour kBlue{35, 100, 190};
 
 /// Classes with neighbouring numbers get colours that are far apart.

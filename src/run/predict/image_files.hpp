@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/run/job.hpp"
+#include "lockstep/tasks/predictor.hpp"
+
+namespace lockstep::run {
+
+struct ImageFile {
+  /// As the user named it or its folder.
+  std::string path;
+  data::ImageSize size;
+};
+
+/// Collective; rank 0 lists. The images among and below `operands`, in their order and then by
+/// name. Those in a folder are left out if `spurned`. Throws BadInput if there are none.
+std::vector<ImageFile> list_images(const Job& job, const std::vector<std::filesystem::path>& operands,
+                                   const std::function<bool(const std::filesystem::path&)>& spurned);
+
+/// Collective. Decodes each image and notes its size. Throws BadInput if any is unreadable; or, if
+/// the job skips those, removes them and says "file: fault" of each.
+std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& files, int threads);
+
+class FileImages final : public tasks::Images {
+ public:
+  explicit FileImages(std::span<const ImageFile> files) : files_(files) {}
+
+  Index size() const override { return std::ssize(files_); }
+  io::Image image(Index index, Index reduction) const override;
+  data::ImageSize size_of(Index index) const override { return files_[index].size; }
+
+ private:
+  std::span<const ImageFile> files_;
+};
+
+}  // namespace lockstep::run

@@ -1,0 +1,253 @@
+#include "lockstep/run/predict.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "lockstep/base/activity.hpp"
+
+#include "run/model.hpp"
+#include "run/predict/result_files.hpp"
+#include "run/predict/rounds.hpp"
+#include "run/stopwatch.hpp"
+#include "tasks/findings.hpp"
+#include "tasks/pictures/drawings.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+namespace pictures = tasks::pictures;
+using tasks::Finding;
+using tasks::Finds;
+using tasks::Prediction;
+
+/// Which of an image's findings are reported.
+struct Selection {
+  Selection(const PredictOptions& options, Finds finds) {
+    if (finds == Finds::boxes) min_score = pictures::kLeastBoxScore;
+    if (finds == Finds::classes) top = 5;
+    if (finds == Finds::features) top = 10;
+    min_score = static_cast<float>(options.min_score.value_or(min_score));
+    top = options.top.value_or(top);
+  }
+
+  void apply(std::vector<Finding>& findings) const {
+    std::ranges::stable_sort(findings, std::greater(), &Finding::score);
+    std::erase_if(findings, [&](const Finding& finding) { return finding.score < min_score; });
+    findings.resize(std::min(top, std::ssize(findings)));
+  }
+
+  float min_score = std::numeric_limits<float>::lowest();
+  Index top = std::numeric_limits<std::int32_t>::max();
+};
+
+io::Image picture_of(const Subject& subject, Index row, const std::vector<Finding>& findings) {
+  constexpr Index kMostSide = 2048;
+  constexpr Index kMostClassifiedSide = 640;
+  constexpr Index kTileSide = 256;
+  constexpr Index kMostTiles = 20;
+  const auto scene = [](std::span<const ImageFile> files, Index index, Index most_side) {
+    return pictures::scene_of(FileImages(files), index, most_side);
+  };
+  const std::vector<std::string>& names = subject.classes.names;
+  switch (subject.finds) {
+    case Finds::classes:
+      return with_classes(scene(subject.images, row, kMostClassifiedSide), findings, names);
+    case Finds::boxes:
+      return with_boxes(scene(subject.images, row, kMostSide), findings, names);
+    case Finds::polygons:
+      return with_polygons(scene(subject.images, row, kMostSide), findings);
+    case Finds::features:
+      break;
+  }
+  std::vector<pictures::Tile> tiles{
+      {scene(subject.images, row, kTileSide).image, "query", pictures::kBlue}};
+  for (Index i = 0; i < std::min(kMostTiles, std::ssize(findings)); ++i) {
+    tiles.push_back({scene(subject.gallery, findings[i].label, kTileSide).image,
+                     fmt::format("{}: {:.3g}", i + 1, findings[i].score), pictures::kSlate});
+  }
+  return side_by_side(tiles);
+}
+
+/// One job's way from checked images to files. All of it is collective.
+class Predicting {
+ public:
+  Predicting(const Job& job, const Subject& subject, const OutFolder& out,
+             const tasks::Predictor& predictor, const Selection& selection, int threads)
+      : job_(&job),
+        subject_(&subject),
+        out_(&out),
+        predictor_(&predictor),
+        selection_(selection),
+        threads_(threads) {}
+
+  /// Gives the number of findings, on rank 0.
+  Index run(tasks::Evaluator& evaluator) {
+    do_on_root(*job_->world, [&] {
+      out_->check(subject_->pictures ? std::span(subject_->images) : std::span<const ImageFile>());
+      out_->clear();
+      files_.emplace(*out_, *subject_);
+    });
+    subject_->gallery.empty() ? predict_each(evaluator) : match(evaluator);
+    const Phase phase("writing the results");
+    do_on_root(*job_->world, [&] { files_->finish(); });
+    return files_ ? files_->findings() : 0;
+  }
+
+ private:
+  using Work = std::function<std::vector<Prediction>(Range)>;
+  using Take = std::function<void(Range, std::string_view)>;
+
+  void in_rounds(const std::string& activity, Index count, const Work& work, const Take& take) {
+    const auto message_for = [&](Range part) {
+      std::string message;
+      for (const Prediction& prediction : work(part)) put(message, prediction);
+      return message;
+    };
+    run_rounds(*job_, {activity, count, predictor_->chunk(), message_for, take});
+  }
+
+  std::vector<Prediction> predict(tasks::Evaluator& evaluator, std::span<const ImageFile> files,
+                                  Range part) const {
+    return predictor_->predict(evaluator, FileImages(files.subspan(part.begin, part.size())));
+  }
+
+  /// Selects, draws and writes what `work` finds in each of the images.
+  void report(const std::string& activity, const Work& work) {
+    const auto select_and_draw = [&](Range part) {
+      std::vector<Prediction> predictions = work(part);
+      for_each_on_threads(part, threads_, [&](Index row) {
+        std::vector<Finding>& findings = predictions[row - part.begin].findings;
+        selection_.apply(findings);
+        if (!subject_->pictures) return;
+        out_->write_picture(OutFolder::picture_name(row, subject_->images[row]),
+                            picture_of(*subject_, row, findings));
+      });
+      return predictions;
+    };
+    const auto write = [&](Range part, std::string_view message) {
+      if (!files_) return;
+      std::vector<Prediction> predictions(part.size());
+      for (Prediction& prediction : predictions) prediction = tasks::take_prediction(message);
+      files_->add(predictions);
+    };
+    in_rounds(activity, std::ssize(subject_->images), select_and_draw, write);
+  }
+
+  void predict_each(tasks::Evaluator& evaluator) {
+    report("predicting", [&](Range part) {
+      std::vector<Prediction> predictions = predict(evaluator, subject_->images, part);
+      if (subject_->finds != Finds::classes) return predictions;
+      for (auto& [logits, findings] : predictions) {
+        findings = tasks::top_classes(logits, selection_.top);
+      }
+      return predictions;
+    });
+  }
+
+  /// The queries' and then the gallery's, on every rank. They are chunked as one list, as in
+  /// evaluation.
+  Tensor all_features(tasks::Evaluator& evaluator) {
+    std::vector<ImageFile> all = subject_->images;
+    all.insert(all.end(), subject_->gallery.begin(), subject_->gallery.end());
+    Tensor features;
+    const auto keep = [&](Range part, std::string_view message) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        const std::vector<float> values = tasks::take_prediction(message).values;
+        if (row == 0) features = Tensor::zeros(DType::f32, {std::ssize(all), std::ssize(values)});
+        std::ranges::copy(values, &features.as<float>()[row * values.size()]);
+      }
+    };
+    in_rounds(
+        "predicting", std::ssize(all), [&](Range part) { return predict(evaluator, all, part); },
+        keep);
+    return features;
+  }
+
+  void match(tasks::Evaluator& evaluator) {
+    Tensor features = all_features(evaluator);
+    const Index queries = std::ssize(subject_->images);
+    const Index width = features.shape[1];
+    // Matching may change the features.
+    const std::span<const float> all = features.as<float>();
+    const std::vector<float> own(all.begin(), all.begin() + queries * width);
+    if (files_) files_->add_gallery(all.subspan(own.size()));
+    // One more, since a query that is in the gallery is no match for itself.
+    auto matches = predictor_->match(evaluator, std::move(features), queries, selection_.top + 1);
+    report("drawing", [&](Range part) {
+      std::vector<Prediction> predictions;
+      for (Index row = part.begin; row < part.end; ++row) {
+        std::erase_if(matches[row], [&](const Finding& match) {
+          return fs::equivalent(subject_->images[row].path, subject_->gallery[match.label].path);
+        });
+        const auto first = own.begin() + row * width;
+        predictions.push_back({{first, first + width}, std::move(matches[row])});
+      }
+      return predictions;
+    });
+  }
+
+  const Job* job_;
+  const Subject* subject_;
+  const OutFolder* out_;
+  const tasks::Predictor* predictor_;
+  Selection selection_;
+  int threads_;
+  /// On rank 0.
+  std::optional<ResultFiles> files_;
+};
+
+void conclude(Log& log, const Subject& subject, const OutFolder& out, Index findings,
+              double seconds) {
+  std::string found;
+  if (subject.finds == Finds::boxes) found = fmt::format(", and found {} boxes", findings);
+  if (subject.finds == Finds::polygons) found = fmt::format(", and found {} polygons", findings);
+  if (!subject.gallery.empty()) found = fmt::format(", against {}", subject.gallery.size());
+  log.info("Predicted {} in {}{}.", counted(std::ssize(subject.images), "image"),
+           clock_time(seconds), found);
+  if (subject.finds == Finds::boxes && findings == 0) {
+    log.info("To see boxes that the model is less sure of, add --min-score 0.05.");
+  }
+  if (subject.finds == Finds::features && subject.gallery.empty()) {
+    log.info("These are features. To find each image's best matches, add --gallery DIR.");
+  }
+  log.info("Wrote {}, {}{}.", out.json().string(), out.hdf5().filename().string(),
+           subject.pictures ? " and pictures/" : "");
+}
+
+}  // namespace
+
+void predict(const Job& job, const PredictOptions& options) {
+  const OutFolder out(options.out);
+  do_on_root(*job.world, [&] { out.check({}); });
+  NamedModel named = read_model(job, options.model, Use::inference);
+  const auto is_old = [&](const fs::path& file) { return out.is_old_picture(file); };
+  Subject subject{.task = named.file.recipe.text("task"),
+                  .images = list_images(job, options.images, is_old)};
+  if (!options.gallery.empty()) subject.gallery = list_images(job, options.gallery, is_old);
+
+  const StandaloneModel model(named);
+  const auto predictor = model.task->predictor();
+  if (!predictor) throw BadInput("A {} model cannot predict.", subject.task);
+  subject.finds = predictor->finds();
+  if (subject.finds != Finds::features && !subject.gallery.empty()) {
+    throw BadInput("--gallery is for re-identification, and this is a {} model.", subject.task);
+  }
+  subject.classes = model.classes;
+  subject.fingerprint = fingerprint(model.trainer->state());
+  subject.pictures =
+      options.pictures && (subject.finds != Finds::features || !subject.gallery.empty());
+
+  const Stopwatch watch;
+  const int threads = model.hardware.threads;
+  for (std::vector<ImageFile>* files : {&subject.images, &subject.gallery}) {
+    std::ranges::move(check_images(job, *files, threads), std::back_inserter(subject.skipped));
+  }
+  Predicting predicting(job, subject, out, *predictor, {options, subject.finds}, threads);
+  model.trainer->with_evaluator([&](tasks::Evaluator& evaluator) {
+    const Index findings = predicting.run(evaluator);
+    conclude(*job.log, subject, out, findings, watch.seconds());
+  });
+}
+
+}  // namespace lockstep::run
