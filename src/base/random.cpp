@@ -1,13 +1,13 @@
 #include "lockstep/base/random.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
-
-#include <Random123/philox.h>
+#include <utility>
 
 #include "lockstep/base/hash.hpp"
+
+#include "base/philox.hpp"
 
 namespace lockstep {
 
@@ -17,9 +17,7 @@ Random::Random(std::uint64_t seed, Index step, Index position, std::string_view 
 
 std::uint64_t Random::bits() {
   if (used_ == block_.size()) {
-    const auto block = r123::Philox4x64()({{counter_[0], counter_[1], counter_[2], counter_[3]}},
-                                          {{key_[0], key_[1]}});
-    std::ranges::copy(block, block_.begin());
+    block_ = philox(counter_, key_);
     ++counter_[0];
     used_ = 0;
   }

@@ -8,6 +8,8 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/random.hpp"
 
+#include "base/philox.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -44,6 +46,29 @@ TEST(Half, Float16RoundsToNearestEven) {
   EXPECT_EQ(to_float(Float16{1}), 0x1p-24F);
   EXPECT_EQ(round_to<Float16>(65520.0F), INFINITY);
   expect_nearest_even_rounding<Float16>(0x7c00);
+}
+
+// Random123 1.14's answers for zeros, for ones and for the digits of pi.
+TEST(Philox, GivesTheKnownAnswersIn32Bits) {
+  using Words = std::array<std::uint32_t, 4>;
+  EXPECT_EQ(philox(Words{}, {}), (Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
+  EXPECT_EQ(philox(Words{~0U, ~0U, ~0U, ~0U}, {~0U, ~0U}),
+            (Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
+  EXPECT_EQ(philox(Words{0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, {0xa4093822, 0x299f31d0}),
+            (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+}
+
+TEST(Philox, GivesTheKnownAnswersIn64Bits) {
+  using Words = std::array<std::uint64_t, 4>;
+  EXPECT_EQ(philox(Words{}, {}), (Words{0x16554d9eca36314c, 0xdb20fe9d672d0fdc, 0xd7e772cee186176b,
+                                        0x7e68b68aec7ba23b}));
+  EXPECT_EQ(
+      philox(Words{~0UL, ~0UL, ~0UL, ~0UL}, {~0UL, ~0UL}),
+      (Words{0x87b092c3013fe90b, 0x438c3c67be8d0224, 0x9cc7d7c69cd777b6, 0xa09caebf594f0ba0}));
+  EXPECT_EQ(
+      philox(Words{0x243f6a8885a308d3, 0x13198a2e03707344, 0xa4093822299f31d0, 0x082efa98ec4e6c89},
+             {0x452821e638d01377, 0xbe5466cf34e90c6c}),
+      (Words{0xa528f45403e61d95, 0x38c72dbd566e9788, 0xa5a1610e72fd18b5, 0x57bd43b5e52b7fe6}));
 }
 
 TEST(Random, DependsOnEachOfItsFourCoordinatesAndNothingElse) {

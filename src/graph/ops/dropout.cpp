@@ -2,8 +2,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include <Random123/philox.h>
-
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/reduce_rows.hpp"
@@ -11,6 +9,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "base/philox.hpp"
 #include "graph/ops/windows.hpp"
 
 // Both ops make a mask of bytes from the step alone, and then apply it, forward and backward.
@@ -43,16 +42,14 @@ struct DrawMask {
 
   template <int W>
   LOCKSTEP_HD void at(Index sample, Index element) const {
-    const philox4x32_ctr_t counter{{static_cast<std::uint32_t>(element / kDrawsPerCall),
-                                    static_cast<std::uint32_t>(*step),
-                                    static_cast<std::uint32_t>(first_sample + sample), 0}};
-    const philox4x32_key_t key{
-        {static_cast<std::uint32_t>(chance.key), static_cast<std::uint32_t>(chance.key >> 32U)}};
-    const philox4x32_ctr_t bits = philox4x32_R(10, counter, key);
+    const auto bits = philox<std::uint32_t>(
+        {static_cast<std::uint32_t>(element / kDrawsPerCall), static_cast<std::uint32_t>(*step),
+         static_cast<std::uint32_t>(first_sample + sample), 0},
+        {static_cast<std::uint32_t>(chance.key), static_cast<std::uint32_t>(chance.key >> 32U)});
     const auto first = static_cast<unsigned>(W == 1 ? element % kDrawsPerCall : 0);
     device::store(mask + sample * elements + element, device::generate<W>([&](int k) {
                     const unsigned slot = first + k;
-                    const unsigned draw = (bits.v[slot / 2] >> (slot % 2 * 16)) & 0xffffU;
+                    const unsigned draw = (bits[slot / 2] >> (slot % 2 * 16)) & 0xffffU;
                     return draw < chance.threshold ? 0.0F : 1.0F;
                   }));
   }
