@@ -51,7 +51,7 @@ Json parse(std::string_view text, const std::string& where) {
 }
 
 const Json& member(const Json& object, const char* key, Json::value_t type,
-                   const std::string& where) {
+                   std::string_view where) {
   const auto found = object.find(key);
   if (found != object.end() && found->type() == type) return *found;
   throw BadInput("{}: \"{}\" is {}, but must be a JSON {}", where, key,
