@@ -1,22 +1,27 @@
 cmake_minimum_required(VERSION 3.22)
-project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
+project(Lockstep VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Trains vision models to the same bits on any number of ranks")
 
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(GNUInstallDirs)
 include(Compilers)
 include(Cuda)
+include(Clipper)
+macro(lockstep_find)
+  find_package(${ARGN} REQUIRED)
+endmacro()
 include(Libraries)
 include(Parts)
 
-# Bottom up: a part may link only the parts before it. Each finds its own libraries.
+# Bottom up: a part may link only the parts before it.
 set(LOCKSTEP_PARTS base io config device comm graph data nn tasks run tools cli)
 foreach(part IN LISTS LOCKSTEP_PARTS)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt")
-    add_subdirectory(src/${part})
-  endif()
+  add_subdirectory(src/${part})
 endforeach()
+include(Install)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

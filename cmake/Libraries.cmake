@@ -1,9 +1,12 @@
+# The libraries that the parts link. The installed package runs this file too, since the parts are
+# static; whoever includes it defines lockstep_find, which takes the arguments of find_package.
+
 # lockstep_library(<target> <package> <header> <folder> <library>...)
 #
 # For libraries whose packages bring no CMake files, as Debian's single modules of OpenCV do not.
 # <header> is looked for in the usual places and in their <folder>.
 function(lockstep_library target package header folder)
-  add_library(${target} INTERFACE IMPORTED GLOBAL)
+  add_library(${target} INTERFACE IMPORTED)
   find_path(${target}_INCLUDE_DIR ${header} PATH_SUFFIXES ${folder})
   set(found "${${target}_INCLUDE_DIR}")
   target_include_directories(${target} INTERFACE "${found}")
@@ -17,16 +20,35 @@ function(lockstep_library target package header folder)
   endif()
 endfunction()
 
-lockstep_library(OpenCV libopencv-imgproc-dev opencv2/imgproc.hpp opencv4 opencv_imgproc opencv_core)
-lockstep_library(Clipper libpolyclipping-dev clipper.hpp polyclipping polyclipping)
+lockstep_find(Threads)
+lockstep_find(OpenMP COMPONENTS CXX)
+lockstep_find(MPI COMPONENTS C)
+set(HDF5_PREFER_PARALLEL OFF)
+lockstep_find(HDF5 COMPONENTS C)
+foreach(package IN ITEMS fmt spdlog nlohmann_json pugixml JPEG PNG ZLIB CURL)
+  lockstep_find(${package})
+endforeach()
+
+lockstep_find(yaml-cpp)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 
 # From version 22 protobuf needs Abseil, which only its own package file knows. Debian's has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
+  lockstep_find(Protobuf)
 endif()
-find_package(ONNX REQUIRED)
+lockstep_find(ONNX)
 if(NOT TARGET ONNX::onnx_proto)  # Its older releases have no namespace.
-  set_target_properties(onnx_proto PROPERTIES IMPORTED_GLOBAL ON)
   add_library(ONNX::onnx_proto ALIAS onnx_proto)
+endif()
+
+# Not by its CMake package: Debian's asks for OpenCL, which the CPU engine does not need.
+lockstep_library(oneDNN libdnnl-dev oneapi/dnnl/dnnl.hpp "" dnnl)
+lockstep_library(xxHash libxxhash-dev xxhash.h "" xxhash)
+lockstep_library(OpenCV libopencv-imgproc-dev opencv2/imgproc.hpp opencv4 opencv_imgproc opencv_core)
+if(NOT LOCKSTEP_CLIPPER_SOURCE)
+  lockstep_library(Clipper "libpolyclipping-dev, set LOCKSTEP_CLIPPER_SOURCE" clipper.hpp
+                   polyclipping polyclipping)
 endif()

@@ -3,6 +3,7 @@
 # Makes lockstep::<name> from every source below the current folder. Files under a `cuda` folder
 # are built only with CUDA, and files named `no_cuda.cpp` only without it. Files under an `ops` or
 # `kernels` folder instantiate kernels, so with CUDA they are compiled by nvcc, for both back ends.
+# A part with public headers is installed.
 function(lockstep_part name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
@@ -18,7 +19,13 @@ function(lockstep_part name)
 
   add_library(lockstep_${name} STATIC ${sources})
   add_library(lockstep::${name} ALIAS lockstep_${name})
-  target_include_directories(lockstep_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include"
+  target_include_directories(lockstep_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                               PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(lockstep_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+
+  if(EXISTS "${PROJECT_SOURCE_DIR}/include/lockstep/${name}")
+    set_target_properties(lockstep_${name} PROPERTIES EXPORT_NAME ${name})
+    install(TARGETS lockstep_${name} EXPORT Lockstep COMPONENT dev
+            INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  endif()
 endfunction()

@@ -4,7 +4,7 @@
 # OUT gets each run, its MLPerf log, system.json and summary.txt. Run it again to go on.
 #   SEEDS     default "1 2 3 4 5"
 #   LAUNCHER  such as "mpirun --bind-to none -np 8" or "srun --mpi=pmix"; default none
-#   LOCKSTEP  the program; default build/lockstep of this checkout
+#   LOCKSTEP  the program; default the checkout's, or the one installed with this
 #   MLPERF_*  the submission's details: see docs/benchmarks.md
 set -euo pipefail
 
@@ -16,7 +16,8 @@ recipe=$1 data=$2 out=$3 target=$4
 shift 4
 read -ra seeds <<<"${SEEDS:-1 2 3 4 5}"
 read -ra launcher <<<"${LAUNCHER:-}"
-lockstep=${LOCKSTEP:-$(dirname "$0")/../build/lockstep}
+# shellcheck source=jobs/program.sh
+source "$(dirname "$0")/program.sh"
 
 # field LOG KEY NAME: the field NAME of the last event KEY, as JSON spells it, without quotes.
 field() {
@@ -102,7 +103,7 @@ describe_system() {
 }
 
 for seed in "${seeds[@]}"; do
-  "${launcher[@]}" "$lockstep" train "$recipe" --data "$data" --out "$out/seed-$seed" \
+  "${launcher[@]}" "$LOCKSTEP" train "$recipe" --data "$data" --out "$out/seed-$seed" \
     --set "seed=$seed" --set "target=$target" --mlperf-log "$out/result_$seed.txt" "$@"
   if [[ -z $(field "$out/result_$seed.txt" run_stop status) ]]; then
     echo "The run of seed $seed has not ended, so it has no time." >&2

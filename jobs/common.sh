@@ -5,12 +5,13 @@
 #   OPTIONS             more options for `lockstep train`, separated by spaces
 #   LAUNCHER_OPTIONS    more options for srun or mpirun, likewise
 #   NETWORK             the network for all traffic, as 10.0.0.0/24
-#   LOCKSTEP            the program; by default build/lockstep of the checkout
+#   LOCKSTEP            the program; by default the checkout's, or the one installed with this
 #   MAX_RETRIES         jobs in a row that may end without a new checkpoint (3)
 #   MAX_JOBS            jobs in all (100)
 
 : "${RECIPE:?name a recipe}" "${DATA:?name a dataset}" "${RUN:?name the folder of the run}"
-LOCKSTEP=$(realpath "${LOCKSTEP:-$(dirname "${BASH_SOURCE[0]}")/../build/lockstep}")
+# shellcheck source=jobs/program.sh
+source "$(dirname "${BASH_SOURCE[0]}")/program.sh"
 
 read -ra launcher_options <<<"${LAUNCHER_OPTIONS:-}"
 read -ra train <<<"${OPTIONS:-}"

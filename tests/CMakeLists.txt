@@ -2,7 +2,6 @@
 # second program, which CTest starts under mpirun. A part adds to its programs' set-up in
 # tests/<part>/extra.cmake.
 find_package(GTest REQUIRED)
-find_package(MPI REQUIRED COMPONENTS C)
 include(GoogleTest)
 
 function(lockstep_test_program name part)

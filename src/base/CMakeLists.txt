@@ -1,10 +1,9 @@
-find_package(fmt REQUIRED)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-
-lockstep_part(base PUBLIC fmt::fmt PRIVATE ${XXHASH_LIBRARY})
-target_include_directories(lockstep_base SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+lockstep_part(base PUBLIC fmt::fmt PRIVATE xxHash)
+# The headers hold kernels, whose bits rest on these flags wherever they are compiled.
+target_compile_features(lockstep_base INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
+target_compile_options(lockstep_base INTERFACE
+  "$<INSTALL_INTERFACE:$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>>"
+  "$<INSTALL_INTERFACE:$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>>")
 
 if(LOCKSTEP_WITH_CUDA)
   find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})

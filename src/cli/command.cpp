@@ -57,17 +57,6 @@ std::string unknown_option(const Command& command, const std::string& word) {
                      guess.empty() ? "" : " Did you mean " + guess + "?");
 }
 
-std::string shell_word(const std::string& word) {
-  const auto safe = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-./=:,+@%").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, safe)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + '\'';
-}
-
 /// Keeps a negative number from being taken for an option.
 std::vector<po::option> negative_operand(std::vector<std::string>& words) {
   const std::string word = words.front();
@@ -94,7 +83,8 @@ void take_pairs(const Command& command, Arguments& arguments) {
 
 void check(const Command& command, const Arguments& arguments) {
   const std::size_t given = arguments.operands.size();
-  if (given > command.operands.size()) {
+  const bool open_ended = !command.operands.empty() && command.operands.back().ends_with("...");
+  if (given > command.operands.size() && !open_ended) {
     refuse(command, fmt::format("'{}' is one argument too many.",
                                 arguments.operands[command.operands.size()]));
   }
@@ -175,12 +165,12 @@ std::string help() {
       "Lockstep trains vision models to the same bits on any number of ranks.\n\n"
       "Usage: [mpirun -np N] lockstep COMMAND ...\n\nCommands:\n";
   for (const Command& command : commands())
-    text += fmt::format("  {:<8}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   text += "\nExamples:\n";
   for (const Command& command : commands()) text += fmt::format("  {}\n", command.example);
   return text +
          "\n`lockstep COMMAND --help` lists a command's options; `lockstep --version` names the "
-         "build.\n"
+         "build and its libraries.\n"
          "Exit codes: 0 done, 1 failure, 2 bad input, 75 saved on a signal or time limit (run "
          "again).\n";
 }
@@ -190,6 +180,17 @@ std::string help(const Command& command) {
   options << describe(command);
   return fmt::format("{}\n\nUsage: {}\n\n{}\nExample:\n  {}\n", command.summary, usage(command),
                      options.str(), command.example);
+}
+
+std::string shell_word(const std::string& word) {
+  const auto safe = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./=:,+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, safe)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + '\'';
 }
 
 void print(const comm::World& world, const std::string& text) {

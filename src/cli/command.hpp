@@ -43,7 +43,8 @@ struct Arguments {
 struct Command {
   std::string name;
   std::string summary;
-  /// What the help calls each. One in brackets may be left out.
+  /// What the help calls each. One in brackets may be left out, and a last one that ends in `...`
+  /// may be repeated.
   std::vector<std::string> operands;
   std::vector<Option> options;
   std::string example;
@@ -62,8 +63,13 @@ const std::vector<Command>& commands();
 /// `--help` fits every command.
 Arguments parse(const Command& command, const std::vector<std::string>& words);
 
+/// The build, and then a line for each library.
+std::string version();
 std::string help();
 std::string help(const Command& command);
+
+/// Quoted for a shell, if need be.
+std::string shell_word(const std::string& word);
 
 /// To standard output, from one rank.
 void print(const comm::World& world, const std::string& text);

@@ -17,5 +17,7 @@ Command status_command();
 Command bench_command();
 Command doctor_command();
 Command keys_command();
+Command download_command();
+Command completion_command();
 
 }  // namespace lockstep::cli

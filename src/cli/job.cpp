@@ -29,6 +29,11 @@ std::optional<std::size_t> memory_limit(const Arguments& arguments) {
 
 }  // namespace
 
+Option set_option() {
+  return {"set", "KEY=VALUE", "Override a key of the recipe, ours or the peer's. May be repeated.",
+          Occurs::repeatedly};
+}
+
 Option threads_option() {
   return {"threads", "N", "Threads for each rank. Default: its share of the cores."};
 }
@@ -47,8 +52,7 @@ std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
   own.insert(
       own.end(),
       {
-          {"set", "KEY=VALUE", "Override a key of the recipe, ours or the peer's. May be repeated.",
-           Occurs::repeatedly},
+          set_option(),
           {"device", "auto|cpu|cuda", "Default: auto, which is cuda if every rank has a GPU."},
           {"mixed-devices", "", "Let ranks have different device models. The run is not exact."},
           threads_option(),

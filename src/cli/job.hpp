@@ -9,6 +9,7 @@
 
 namespace lockstep::cli {
 
+Option set_option();
 Option threads_option();
 Option skip_bad_option();
 

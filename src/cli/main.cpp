@@ -5,7 +5,6 @@
 
 #include "lockstep/comm/launcher.hpp"
 #include "lockstep/config/recipe.hpp"
-#include "lockstep/run/build.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/run/words.hpp"
 
@@ -29,12 +28,6 @@ const Command& require_command(const std::string& name) {
   const std::string guess = config::nearest(name, names);
   throw BadInput("'{}' is no command. {}", name,
                  guess.empty() ? "`lockstep --help` lists them." : "Did you mean " + guess + "?");
-}
-
-std::string version() {
-  const run::Build& build = run::this_build();
-  return fmt::format("lockstep {} (commit {}, build {}, {})\n", build.version, build.commit,
-                     build.identity, build.compiler);
 }
 
 ExitCode execute(comm::World& world, const Command& command, const Arguments& arguments) {

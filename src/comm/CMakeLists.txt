@@ -1,6 +1,3 @@
-find_package(MPI REQUIRED COMPONENTS C)
-find_package(Threads REQUIRED)
-
 lockstep_part(comm PUBLIC lockstep::device PRIVATE MPI::MPI_C Threads::Threads)
 # Only the C interface is used; the C++ bindings would need a library of their own.
 target_compile_definitions(lockstep_comm PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

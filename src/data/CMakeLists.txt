@@ -1,8 +1,3 @@
-find_package(ZLIB REQUIRED)
-find_package(Threads REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(pugixml REQUIRED)
-
 lockstep_part(data
   PUBLIC lockstep::graph lockstep::io
   PRIVATE lockstep::comm lockstep::config ZLIB::ZLIB Threads::Threads nlohmann_json::nlohmann_json

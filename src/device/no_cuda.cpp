@@ -1,10 +1,16 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/device/device.hpp"
 
+#include "device/cuda_libraries.hpp"
+
 namespace lockstep::device {
 
 CudaStatus probe_cuda() {
   return {.devices = 0, .why_none = "this build has no CUDA back end"};
+}
+
+std::map<std::string, std::string> cuda_libraries() {
+  return {};
 }
 
 std::unique_ptr<Device> open_cuda(int /*local_rank*/) {

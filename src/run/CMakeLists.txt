@@ -1,9 +1,15 @@
-find_package(spdlog REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(Threads REQUIRED)
-
 lockstep_part(run PUBLIC lockstep::tasks lockstep::data lockstep::comm lockstep::config lockstep::io
                   PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
+
+# The program finds its recipes from its own place: by the first path if it is installed, and
+# beside it in the build tree.
+file(RELATIVE_PATH installed_recipes "${CMAKE_INSTALL_FULL_BINDIR}"
+     "${CMAKE_INSTALL_FULL_DATADIR}/lockstep/inputs")
+set_source_files_properties(shipped_recipes.cpp PROPERTIES
+  COMPILE_DEFINITIONS LOCKSTEP_INSTALLED_RECIPES="${installed_recipes}")
+if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/inputs" "${PROJECT_BINARY_DIR}/inputs" SYMBOLIC)
+endif()
 
 set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 if(LOCKSTEP_WITH_CUDA)

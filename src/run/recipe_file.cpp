@@ -8,6 +8,7 @@
 #include "lockstep/tasks/importer.hpp"
 #include "lockstep/tasks/task.hpp"
 
+#include "run/shipped_recipes.hpp"
 #include "run/weights.hpp"
 
 namespace lockstep::run {
@@ -122,11 +123,13 @@ void choose_data(Reading& reading, const Job& job, Use use) {
   }
 }
 
-Reading read_files(const Job& job, const fs::path& path, Use use) {
+Reading read_files(const Job& job, const fs::path& name, Use use) {
+  const fs::path path = find_recipe(name);
   tasks::ConfigFile file{.path = path};
   const tasks::Importer* importer = tasks::identify(file);
   Reading reading = importer != nullptr ? read_peers(*importer, file, job.overrides, use)
                                         : read_ours(file, job.overrides);
+  if (path != name) reading.notes.push_back(fmt::format("The recipe is {}.", path.string()));
   // An importer has found its files already.
   const fs::path folder = importer != nullptr ? fs::path() : path.parent_path();
   for (const tasks::Inclusion& inclusion : tasks::inclusions()) {

@@ -24,17 +24,33 @@ void broadcast_vector(comm::World& world, std::vector<T>& values) {
   world.broadcast(std::as_writable_bytes(std::span(values)));
 }
 
-}  // namespace
-
-NamedTensors read_weights(const std::string& source, Log& log) {
+fs::path fetch(const std::string& source, Log& log) {
   io::HubOptions hub = io::HubOptions::from_environment();
   hub.progress = [&](std::uint64_t done, std::uint64_t total) {
     throw_if_stop_requested();
     const double fraction = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
     log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
   };
-  const fs::path file = io::find_weights(source, hub);
+  return io::find_weights(source, hub);
+}
+
+NamedTensors read_file(const fs::path& file) {
   return names_checkpoint(file) ? model_of(Checkpoint::read(file).state) : io::read_weights(file);
+}
+
+bool has_teacher(const config::Recipe& recipe) {
+  return recipe.has("distill.teacher") && recipe.number("distill.weight") != 0;
+}
+
+fs::path fetch_teacher(const config::Recipe& recipe, Log& log) {
+  const std::string& source = recipe.text("distill.teacher");
+  return fetch(fs::is_directory(source) ? checkpoint_in(source).string() : source, log);
+}
+
+}  // namespace
+
+NamedTensors read_weights(const std::string& source, Log& log) {
+  return read_file(fetch(source, log));
 }
 
 std::string locate_weights(const std::string& value, const fs::path& base) {
@@ -78,13 +94,10 @@ void load_weights(const Job& job, const std::string& source, Trainer& trainer, b
 
 void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer) {
   constexpr std::string_view kTeacher = "optimizer/teacher.";
-  if (!recipe.has("distill.teacher") || recipe.number("distill.weight") == 0) return;
+  if (!has_teacher(recipe)) return;
   const std::string& source = recipe.text("distill.teacher");
   NamedTensors teacher;
-  do_on_root(*job.world, [&] {
-    teacher =
-        read_weights(fs::is_directory(source) ? checkpoint_in(source).string() : source, *job.log);
-  });
+  do_on_root(*job.world, [&] { teacher = read_file(fetch_teacher(recipe, *job.log)); });
   broadcast(*job.world, teacher);
   NamedTensors state = trainer.state();
   for (auto& [path, tensor] : state) {
@@ -98,6 +111,21 @@ void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer
   }
   trainer.restore(std::move(state));
   job.log->info("Distilling from {}.", source);
+}
+
+void cache_weights(const config::Recipe& recipe, Log& log) {
+  // A file that cannot be read is better found now than in a job.
+  const auto check = [&](const std::string& key, const fs::path& file) {
+    log.info("{} {}: {} in {}", key, recipe.text(key),
+             counted(std::ssize(read_file(file)), "tensor"), file.string());
+  };
+  const std::string& source = recipe.text("model.weights");
+  if (source == kNoWeights) {
+    log.info("model.weights is none: the model needs no download.");
+  } else {
+    check("model.weights", fetch(source, log));
+  }
+  if (has_teacher(recipe)) check("distill.teacher", fetch_teacher(recipe, log));
 }
 
 }  // namespace lockstep::run

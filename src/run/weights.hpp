@@ -29,4 +29,7 @@ void load_weights(const Job& job, const std::string& source, Trainer& trainer, b
 /// has such a teacher.
 void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer);
 
+/// Downloads what those two would, and says where it lies. Call it on one rank.
+void cache_weights(const config::Recipe& recipe, Log& log);
+
 }  // namespace lockstep::run

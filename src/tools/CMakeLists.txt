@@ -1,1 +1,1 @@
-lockstep_part(tools PUBLIC lockstep::run PRIVATE ONNX::onnx_proto)
+lockstep_part(tools PUBLIC lockstep::run PRIVATE ONNX::onnx_proto protobuf::libprotobuf)

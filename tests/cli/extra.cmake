@@ -10,3 +10,13 @@ add_test(NAME cli.file_systems
          COMMAND "${CMAKE_CURRENT_LIST_DIR}/file_systems.sh" $<TARGET_FILE:lockstep> ${MPIEXEC_EXECUTABLE}
                  $<TARGET_FILE:no_flock>)
 set_tests_properties(cli.file_systems PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+
+get_directory_property(link_options LINK_OPTIONS)
+list(JOIN link_options " " link_options)
+list(JOIN CMAKE_PREFIX_PATH "\;" prefixes)
+add_test(NAME cli.package
+         COMMAND "${CMAKE_CURRENT_LIST_DIR}/package.sh" ${CMAKE_COMMAND} "${PROJECT_BINARY_DIR}"
+                 -G "${CMAKE_GENERATOR}" "-DCMAKE_PREFIX_PATH=${prefixes}"
+                 "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+                 "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS} ${link_options}")
+set_tests_properties(cli.package PROPERTIES TIMEOUT 600)

@@ -14,19 +14,12 @@ if [[ ${4:-} != --inside ]]; then
   exit
 fi
 
+# shellcheck source=tests/cli/common.sh
+source "$(dirname "$0")/common.sh"
 lockstep=$1
 on_two=("$2" --allow-run-as-root --oversubscribe --bind-to none -np 2 "$lockstep")
 cd "$5"
 export LD_PRELOAD=$3 OMP_WAIT_POLICY=passive
-
-# expect CODE TEXT COMMAND...
-expect() {
-  local code=0 output
-  output=$("${@:3}" 2>&1) || code=$?
-  if ((code == $1)) && [[ $output == *"$2"* ]]; then return; fi
-  printf 'Expected exit code %s and "%s" from: %s\nGot %s and:\n%s\n' "$1" "$2" "${*:3}" "$code" "$output"
-  exit 1
-}
 
 make_read_only() {
   mount --bind "$1" "$1"
@@ -34,12 +27,8 @@ make_read_only() {
   expect 1 "" touch "$1/new"
 }
 
-mkdir -p images/{a,b} tiny
-for i in {10..29}; do
-  printf 'P5 2 2 255\naa%s' "$i" >"images/a/$i.pgm"
-  printf 'P5 2 2 255\n%szz' "$i" >"images/b/$i.pgm"
-done
-echo '{task: classify, batch: 8, steps: 4, image: {size: [8, 8]}, model: {backbone: resnet8}}' >recipe.yaml
+write_tiny_task
+mkdir tiny
 options=(--device cpu --threads 1)
 train=(train recipe.yaml "${options[@]}")
 

@@ -25,6 +25,7 @@ struct RecipeFile {
   std::vector<std::string> notes;
 };
 
+/// `file` may name a recipe that comes with the program, such as `reid/small`.
 /// Collective; only rank 0 reads files. Throws BadInput if the command needs data and has none.
 RecipeFile read_recipe(const Job& job, const std::filesystem::path& file, Use use);
 /// The same, and logs the notes.

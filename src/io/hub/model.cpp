@@ -59,17 +59,14 @@ std::string Model::listing_url(const HubOptions& options) const {
 
 std::string how_to_bring(const std::string& url) {
   return fmt::format(
-      "On a host with internet, such as a login node, download {}, copy it here, and pass "
-      "--set model.weights=FILE",
+      "On a host with internet, such as a login node, run `lockstep download RECIPE`; or download "
+      "{}, copy it here, and pass --set model.weights=FILE",
       url);
 }
 
 std::string how_to_bring(const Model& model, const HubOptions& options) {
-  return fmt::format(
-      "{}. Or fill the cache from such a host with `hf download {} {} "
-      "--revision {}`; this host looks in {}",
-      how_to_bring(model.url(options)), model.repository, model.file, model.revision,
-      options.cache.string());
+  return fmt::format("{}. This host looks in {}", how_to_bring(model.url(options)),
+                     options.cache.string());
 }
 
 }  // namespace lockstep::io::hub

@@ -1,0 +1,34 @@
+#include <curl/curl.h>
+#include <opencv2/core/utility.hpp>
+
+#include "lockstep/comm/versions.hpp"
+#include "lockstep/io/versions.hpp"
+#include "lockstep/run/build.hpp"
+
+#include "cli/command.hpp"
+#include "device/cuda_libraries.hpp"
+#include "run/shipped_recipes.hpp"
+
+namespace lockstep::cli {
+
+std::string version() {
+  auto libraries = device::cuda_libraries();
+  const bool cuda = !libraries.empty();
+  if (!cuda) libraries["CUDA"] = "not in this build";
+  libraries.merge(comm::library_versions(cuda ? device::Backend::cuda : device::Backend::cpu));
+  libraries.merge(io::library_versions());
+  const auto cpu = device::open_cpu({});
+  libraries.insert(cpu->info().libraries.begin(), cpu->info().libraries.end());
+  libraries["libcurl"] = curl_version_info(CURLVERSION_NOW)->version;
+  libraries["ONNX"] = LOCKSTEP_ONNX_VERSION;
+  libraries["OpenCV"] = cv::getVersionString();
+
+  const run::Build& build = run::this_build();
+  std::string text = fmt::format("lockstep {} (commit {}, build {}, {})\n", build.version,
+                                 build.commit, build.identity, build.compiler);
+  for (const auto& [name, number] : libraries) text += fmt::format("  {:<9}{}\n", name, number);
+  const std::string recipes = run::recipe_folder();
+  return text + fmt::format("Recipes: {}\n", recipes.empty() ? "not installed" : recipes);
+}
+
+}  // namespace lockstep::cli
