@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: jobs/quickstart.sh
 # Sets up the host, builds Lockstep, and trains on Fashion-MNIST on 1 rank and then on 2, on a GPU
-# if there is one. It fails unless both runs end with the same bits.
+# if there is one. It fails unless both runs end with the same bits. Without root or apt, it takes
+# its libraries from conda-forge: see scripts/setup.sh.
 set -euo pipefail
 source "$(dirname "$0")/../scripts/common.sh"
 
@@ -10,7 +11,11 @@ if (($# > 0)); then usage jobs/quickstart.sh; fi
 data=/usr/share/datasets/fashion-mnist
 runs=outputs/quickstart
 
-if [[ ! -d $data ]]; then install_packages dataset-fashion-mnist; fi
+set_up_host
+if [[ ! -d $data ]] && { [[ -n ${LOCKSTEP_NO_INSTALL:-} ]] || ! install_packages dataset-fashion-mnist; }; then
+  data=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep/fashion-mnist
+  scripts/fetch.sh fashion-mnist "$data"
+fi
 scripts/build.sh lockstep
 
 for ranks in 1 2; do

@@ -15,7 +15,7 @@ for argument in "$@"; do
   esac
 done
 
-scripts/setup.sh
+set_up_host
 
 say "Building in build/"
 if [[ ! -f build/CMakeCache.txt ]] && command -v ninja >/dev/null; then options+=(-G Ninja); fi

@@ -21,6 +21,12 @@ is_installed() {
   grep -qx installed <<<"$states"
 }
 
+# It avoids asking for a password in vain, which sudo would report to the administrators.
+can_use_apt() {
+  command -v apt-get >/dev/null || return
+  ((EUID == 0)) || [[ " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]] || sudo -n true 2>/dev/null
+}
+
 apt_get() {
   local sudo=()
   if ((EUID != 0)); then sudo=(sudo); fi
@@ -35,8 +41,8 @@ install_packages() {
   done
   if ((${#missing[@]} == 0)); then return; fi
 
-  say "Installing ${missing[*]}"
-  if command -v apt-get >/dev/null; then
+  if can_use_apt; then
+    say "Installing ${missing[*]}"
     # One unreachable source makes the update fail, though the others may have all that is needed.
     apt_get update || true
     if apt_get install --yes --no-install-recommends --no-remove "${missing[@]}"; then return; fi
@@ -45,7 +51,7 @@ install_packages() {
   return 1
 }
 
-# Prints the folder of the Python environment with this name.
+# Prints the folder of the Python or conda environment with this name.
 venv_path() {
   echo "${XDG_CACHE_HOME:-$HOME/.cache}/lockstep/$1"
 }
@@ -69,4 +75,20 @@ job_count() {
   cores=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
   by_memory=$(awk '/^MemAvailable:/ { print int($2 / 2097152) }' /proc/meminfo)
   echo $((by_memory < 1 ? 1 : by_memory < cores ? by_memory : cores))
+}
+
+# Puts first the conda environment that scripts/setup.sh has chosen, if it has.
+use_conda_environment() {
+  local prefix
+  prefix=$(realpath --quiet -e build/conda) || return 0
+  if [[ $PATH == "$prefix/bin:"* && ${CXX:-} == "$prefix/bin/c++" ]]; then return; fi
+  export PATH=$prefix/bin:$PATH CC=$prefix/bin/cc CXX=$prefix/bin/c++ \
+    CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH} \
+    LOCKSTEP_CLIPPER_SOURCE=$prefix/src/clipper
+}
+use_conda_environment
+
+set_up_host() {
+  scripts/setup.sh
+  use_conda_environment
 }

@@ -13,7 +13,7 @@ trees=build/lint
 failed=()
 
 install_tools() {
-  scripts/setup.sh
+  set_up_host
   command -v shellcheck >/dev/null || install_packages shellcheck
   make_venv lint ruff==0.17.8 mypy==2.5.0
   clang_format=clang-format-$llvm

@@ -11,6 +11,7 @@ case "$*" in
   *) usage tests/run.sh ;;
 esac
 
+set_up_host
 scripts/build.sh -DLOCKSTEP_TESTS=ON -DLOCKSTEP_WERROR=ON
 
 say "Testing"

@@ -1,0 +1,30 @@
+# The compiler and libraries for a host without root or apt. See docs/install.md.
+name: lockstep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc 14.*  # The newest that CUDA 12 accepts.
+  - gxx 14.*
+  - binutils
+  - cmake
+  - ninja
+  - openmpi 5.*
+  - hdf5 * nompi*
+  - onednn 3.* omp*
+  - libopencv 4.* headless*
+  - onnx 1.21.*  # It holds the C++ library too.
+  - libprotobuf
+  - libboost-devel
+  - fmt
+  - spdlog >=1.12  # Older builds carry a second copy of fmt.
+  - yaml-cpp
+  - nlohmann_json
+  - pugixml
+  - libjpeg-turbo
+  - libpng
+  - zlib
+  - xxhash
+  - curl
+  - gtest
+  - gmock
