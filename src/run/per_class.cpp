@@ -22,7 +22,8 @@ void log_per_class(Log& log, const std::map<std::string, std::vector<double>>& p
     std::ranges::replace(name, '\n', ' ');
     table += "  " + name;
   }
-  log.info("{}", table);
+  constexpr std::size_t kMostOnScreen = 100;
+  class_names.size() <= kMostOnScreen ? log.info("{}", table) : log.record(table);
 }
 
 }  // namespace lockstep::run

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "lockstep/tasks/evaluator.hpp"
@@ -10,6 +11,19 @@
 
 namespace lockstep::tasks {
 namespace {
+
+/// NaN for a class without samples.
+std::vector<double> hit_rates(std::span<const float> hits, std::span<const std::int32_t> labels,
+                              Index classes) {
+  std::vector<double> rates(classes);
+  std::vector<double> samples(classes);
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    rates[labels[i]] += hits[i];
+    ++samples[labels[i]];
+  }
+  for (Index i = 0; i < classes; ++i) rates[i] = samples[i] > 0 ? rates[i] / samples[i] : NAN;
+  return rates;
+}
 
 /// A backbone and a linear classifier, with torchvision's names.
 class Classify final : public Task {
@@ -53,6 +67,7 @@ class Classify final : public Task {
         });
     share_examples(evaluator);
     const auto values = hits.as<float>();
+    evaluator.details().per_class["top1"] = hit_rates(values, labels, images_.classes());
     return {{"top1", std::accumulate(values.begin(), values.end(), 0.0) /
                          static_cast<double>(split.size())}};
   }
