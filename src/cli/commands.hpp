@@ -13,6 +13,7 @@ Command prune_command();
 Command export_command();
 Command plan_command();
 Command diff_command();
+Command report_command();
 Command status_command();
 Command bench_command();
 Command doctor_command();

@@ -1,5 +1,6 @@
 lockstep_part(run PUBLIC lockstep::tasks lockstep::data lockstep::comm lockstep::config lockstep::io
-                  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
+                  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads
+                          protobuf::libprotobuf)
 
 # The program finds its recipes from its own place: by the first path if it is installed, and
 # beside it in the build tree.

@@ -1,11 +1,12 @@
 #include "run/folder.hpp"
 
-#include <array>
-
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
 
+#include "run/profiler.hpp"
+#include "run/report/page.hpp"
+#include "run/report/reporter.hpp"
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
@@ -49,6 +50,7 @@ RunFolder::~RunFolder() {
   }
   wake_.notify_one();
   heartbeat_.join();
+  reporter_.reset();
   log_->stop_copying();
   claim_.reset();
   std::error_code not_empty;
@@ -97,10 +99,10 @@ std::optional<Checkpoint> RunFolder::read_checkpoint() {
   }
   if (faults.empty() && fs::exists(path_ / kBestFile)) {
     faults = fmt::format("{} holds {} but no {}.\n", path_.string(), kBestFile, kCheckpointFile);
-  } else if (faults.empty() && fs::exists(path_ / kRecipeFile) &&
-             !fs::exists(path_ / kResultsFile)) {
-    faults = fmt::format("{} is no run, and a run would overwrite its {}.\n", path_.string(),
-                         kRecipeFile);
+  }
+  for (const char* name : {kRecipeFile, report::kReportFile, report::kPicturesFile}) {
+    if (!faults.empty() || fs::exists(path_ / kResultsFile) || !fs::exists(path_ / name)) continue;
+    faults = fmt::format("{} is no run, and a run would overwrite its {}.\n", path_.string(), name);
   }
   if (faults.empty()) return std::nullopt;
   throw BadInput(
@@ -114,16 +116,13 @@ void RunFolder::set_aside_earlier_run() {
   while (fs::exists(aside())) ++number;
 
   // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
-  const std::array<fs::path, 10> names = {kLogFile,
-                                          kRecipeFile,
-                                          "report.html",
-                                          "detections.json",
-                                          kResultsFile,
-                                          variant(kBestFile, "previous"),
-                                          kBestFile,
-                                          variant(kCheckpointFile, "damaged"),
-                                          variant(kCheckpointFile, "previous"),
-                                          kCheckpointFile};
+  std::vector<fs::path> names;
+  for (const fs::path& file : report::event_files(path_)) names.push_back(file.filename());
+  names.insert(
+      names.end(),
+      {kLogFile, kRecipeFile, report::kReportFile, report::kPicturesFile, kProfileFile, kTraceFile,
+       "detections.json", kResultsFile, variant(kBestFile, "previous"), kBestFile,
+       variant(kCheckpointFile, "damaged"), variant(kCheckpointFile, "previous"), kCheckpointFile});
   for (const fs::path& name : names) {
     if (!fs::exists(path_ / name)) continue;
     fs::create_directory(aside());
@@ -132,7 +131,8 @@ void RunFolder::set_aside_earlier_run() {
   if (fs::exists(aside())) log_->info("Moved the earlier run's files to {}.", aside().string());
 }
 
-void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
+void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task,
+                      const data::Feed* feed) {
   require_claim();
   io::remove_unfinished_files(path_);
   if (restart) set_aside_earlier_run();
@@ -140,6 +140,9 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart) {
   if (checkpoint_damaged_) {
     fs::rename(path_ / kCheckpointFile, path_ / variant(kCheckpointFile, "damaged"));
   }
+  reporter_ = std::make_unique<report::Reporter>(path_, start.history.step,
+                                                 [this] { return claim_->renew(); });
+  if (task != nullptr) reporter_->illustrate(task->illustrator(), feed);
   {
     const std::scoped_lock lock(mutex_);
     job.saved_step = start.history.step;
@@ -155,6 +158,8 @@ void RunFolder::record_step(Index step, const Table::Row& figures) {
   if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     finish_saving();
   }
+  warn_of_report();
+  reporter_->stepped();
   const std::scoped_lock lock(mutex_);
   if (lost_) require_claim();
   run_.history.step = step;
@@ -167,6 +172,7 @@ bool RunFolder::record_evaluation(const Table::Row& metrics, double score,
     require_claim();
     io::write_file(path_ / name, text);
   }
+  reporter_->evaluated(step(), details);
   const std::scoped_lock lock(mutex_);
   run_.history.per_class = details.per_class;
   run_.history.eval.append(run_.history.step, metrics);
@@ -206,6 +212,7 @@ void RunFolder::write_checkpoint(const char* name, Checkpoint checkpoint) {
   require_claim();
   file.save(path_ / name, path_ / variant(name, "previous"));
   if (std::string_view(name) == kCheckpointFile) {
+    reporter_->saved(checkpoint.state);
     const std::scoped_lock lock(mutex_);
     run_.history.fingerprint = checkpoint.history.fingerprint;
     job_.value().saved_step = checkpoint.history.step;
@@ -217,22 +224,43 @@ void RunFolder::write_checkpoint(const char* name, Checkpoint checkpoint) {
 void RunFolder::write_results() {
   const std::scoped_lock writing(results_mutex_);
   std::unique_lock lock(mutex_);
-  const History history = run_.history;
-  const JobRecord job = job_.value();
+  History history = run_.history;
+  JobRecord job = job_.value();
   lock.unlock();
   io::Hdf5Writer file = encode_results("training", history, job);
   require_claim();
   file.save(path_ / kResultsFile);
+  reporter_->offer(std::move(history), std::move(job));
+}
+
+void RunFolder::write_last_report(Status status) {
+  const Phase phase("writing the report");
+  std::unique_lock lock(mutex_);
+  History history = run_.history;
+  JobRecord job = job_.value();
+  lock.unlock();
+  job.status = status;
+  reporter_->finish(std::move(history), std::move(job));
+  warn_of_report();
+}
+
+void RunFolder::warn_of_report() {
+  if (const std::string complaint = reporter_->take_complaint(); !complaint.empty()) {
+    log_->warn("The report may be out of date, which does the run no harm: {}", complaint);
+  }
 }
 
 void RunFolder::end(Status status, const std::string& stopped_by) {
   finish_saving();
+  // No later job will touch a run that is done. Any other ending may have little time left.
+  if (status == Status::done) write_last_report(status);
   {
     const std::scoped_lock lock(mutex_);
     job_.value().status = status;
     job_.value().stopped_by = stopped_by;
   }
   write_results();
+  if (status != Status::done) write_last_report(status);
 }
 
 void RunFolder::end_in_failure(const std::string& message) noexcept {

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <filesystem>
 #include <future>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -16,10 +17,13 @@
 #include "run/claim.hpp"
 
 namespace lockstep::run {
+namespace report {
+class Reporter;
+}  // namespace report
 
 /// The folder RUN, in the hands of one job's rank 0. It changes no file there before `begin`, and
-/// none once its claim is lost. One thread keeps the claim and results.h5 fresh, and another
-/// writes checkpoints.
+/// none once its claim is lost. One thread keeps the claim and results.h5 fresh, another
+/// writes checkpoints, and a third the report.
 class RunFolder {
  public:
   /// Creates and claims the folder.
@@ -36,8 +40,10 @@ class RunFolder {
   std::optional<Checkpoint> read_checkpoint();
 
   /// Starts writing, from `start` without its state. `restart` first moves the files of the earlier
-  /// run into a folder of their own.
-  void begin(Checkpoint start, JobRecord job, bool restart);
+  /// run into a folder of their own. The report has pictures by `task` and of `feed`, if they are
+  /// given; both must outlive the folder.
+  void begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task = nullptr,
+             const data::Feed* feed = nullptr);
 
   /// The last that was recorded.
   Index step() const { return run_.history.step; }
@@ -68,12 +74,16 @@ class RunFolder {
   void set_aside_earlier_run();
   void write_checkpoint(const char* name, Checkpoint checkpoint);
   void write_results();
+  void write_last_report(Status status);
+  void warn_of_report();
 
   std::filesystem::path path_;
   Log* log_;
   bool created_;
   std::optional<Claim> claim_;
   bool checkpoint_damaged_ = false;
+  /// From `begin` on.
+  std::unique_ptr<report::Reporter> reporter_;
   std::future<void> saving_;
   std::atomic<double> save_seconds_ = 0;
 

@@ -25,6 +25,13 @@ void require_finite(const StepResult& result, Index step) {
       step, culprits);
 }
 
+Table::Row figures_of(const StepResult& result, double rate) {
+  Table::Row figures{{"loss", result.loss}, {"lr", rate}};
+  if (result.terms.size() == 1) return figures;
+  for (const auto& [name, value] : result.terms) figures[kLossTermPrefix + name] = value;
+  return figures;
+}
+
 }  // namespace
 
 Loop::Loop(const Parts& parts, const Position& start, Progress progress)
@@ -99,7 +106,7 @@ void Loop::train_step(Feeder& feeder) {
   parts_.timer->stepped(waiting, working);
   longest_.step = std::max(longest_.step, waiting + working);
   if (parts_.folder == nullptr) return;
-  parts_.folder->record_step(step, {{"loss", result.loss}, {"lr", rate}});
+  parts_.folder->record_step(step, figures_of(result, rate));
   if (result.skipped)
     log_->record(fmt::format("Step {} overflowed in fp16 and changed no weight.", step));
   progress_.stepped(step, result, waiting + working, waiting);

@@ -9,6 +9,16 @@
 namespace lockstep::run {
 namespace {
 
+/// The scheduler's, or else the pid of rank 0.
+std::string job_id() {
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    if (const auto id = io::environment(name)) return *id;
+  }
+  return fmt::format("pid {}", getpid());
+}
+
+}  // namespace
+
 std::string name_of(Status status) {
   switch (status) {
     case Status::running:
@@ -22,16 +32,6 @@ std::string name_of(Status status) {
   }
   return "failed";
 }
-
-/// The scheduler's, or else the pid of rank 0.
-std::string job_id() {
-  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
-    if (const auto id = io::environment(name)) return *id;
-  }
-  return fmt::format("pid {}", getpid());
-}
-
-}  // namespace
 
 double unix_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();

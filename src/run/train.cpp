@@ -58,6 +58,8 @@ class Training {
         schedule_(recipe_, dataset_.split("train").size()) {
     task_->check_evaluation();
   }
+  /// The folder is claimed first, but its report draws on the task and the feed.
+  ~Training() { folder_.reset(); }
 
   ExitCode run() {
     Start start;
@@ -151,7 +153,8 @@ class Training {
     record.steps = schedule_.steps();
     do_on_root(*job_->world, [&] {
       mlperf_.start_run({&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step});
-      folder_->begin(std::move(origin_), std::move(record), options_->restart);
+      folder_->begin(std::move(origin_), std::move(record), options_->restart, task_.get(),
+                     feed_.get());
     });
     log().info("Training {} on {} images of {} class{}: {}, {} to an epoch.", name(),
                dataset_.split("train").size(), dataset_.class_names().size(),

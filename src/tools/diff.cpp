@@ -48,6 +48,14 @@ Difference compare(const std::string& group, const run::Table& a, const run::Tab
                      (first_goes_on ? a : b).steps[rows], first_goes_on ? "first" : "second");
 }
 
+/// The sum of the terms is compared in any case, so one that `other` did not record says nothing.
+run::Table without_lone_terms(run::Table train, const run::Table& other) {
+  std::erase_if(train.columns, [&](const auto& column) {
+    return column.first.starts_with(run::kLossTermPrefix) && !other.columns.contains(column.first);
+  });
+  return train;
+}
+
 std::string describe_gap(const Tensor& a, const Tensor& b) {
   if (a.shape != b.shape)
     return fmt::format("shape {} against {}", to_string(a.shape), to_string(b.shape));
@@ -97,7 +105,8 @@ Outcome read_outcome(const fs::path& path) {
 std::vector<std::string> differences(const Outcome& a, const Outcome& b) {
   std::vector<std::string> lines;
   for (const Difference& found :
-       {compare("/train", a.history.train, b.history.train),
+       {compare("/train", without_lone_terms(a.history.train, b.history.train),
+                without_lone_terms(b.history.train, a.history.train)),
         compare("/eval", a.history.eval, b.history.eval), compare_models(a, b)}) {
     if (found) lines.push_back(*found);
   }

@@ -108,7 +108,7 @@ TEST_F(Commands, TrainWritesTheFilesOfTheContract) {
   EXPECT_THAT(results.attribute_names("provenance"),
               IsSupersetOf({"build", "commit", "command", "dataset_hash", "device", "hosts", "HDF5",
                             "libjpeg", "MPI", "oneDNN"}));
-  EXPECT_THAT(results.datasets("train"), ElementsAre("loss", "lr", "step"));
+  EXPECT_THAT(results.datasets("train"), IsSupersetOf({"loss", "lr", "step"}));
   EXPECT_THAT(results.datasets("eval"), IsSupersetOf({"mAP", "mINP", "rank1", "step"}));
   EXPECT_THAT(results.read_array<Index>("train/step"), ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(results.read_array<Index>("eval/step"), ElementsAre(5, 6));

@@ -10,8 +10,13 @@
 namespace lockstep::run {
 
 inline constexpr const char* kResultsFile = "results.h5";
+/// Of the columns of /train that hold the terms of a loss that has several.
+inline constexpr const char* kLossTermPrefix = "loss_";
 
 enum class Status { running, stopped, done, failed };
+
+/// As results.h5 spells it.
+std::string name_of(Status status);
 
 /// Seconds that this job has spent in each activity, a value for each rank.
 using Timing = std::map<std::string, std::vector<double>>;

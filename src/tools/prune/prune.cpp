@@ -54,6 +54,8 @@ class Pruning {
                   run::model_of(loaded_.trainer->state())},
         method_(options.method.value_or(method_for(recipe()))),
         ranking_(original_, method_) {}
+  /// The folder is claimed first, but its report draws on the task.
+  ~Pruning() { folder_.reset(); }
 
   void run() {
     const Phase phase("pruning");
@@ -164,7 +166,7 @@ class Pruning {
     record.provenance["prune_ratio"] = fmt::format("{}", trial.ratio);
     record.provenance["prune_method"] = name_of(method_);
 
-    folder_->begin(std::move(start), std::move(record), false);
+    folder_->begin(std::move(start), std::move(record), false, loaded_.task.get());
     unpruned.encode().save(options_->out / kUnprunedFile);
     const run::Evaluation& evaluation = trial.standing.evaluation;
     folder_->record_evaluation(evaluation.metrics, loaded_.task->score(evaluation.metrics),

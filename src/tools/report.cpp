@@ -1,0 +1,44 @@
+#include "lockstep/tools/report.hpp"
+
+#include <algorithm>
+
+#include "run/report/page.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+namespace fs = std::filesystem;
+namespace report = run::report;
+
+fs::path default_file(const std::vector<fs::path>& runs) {
+  if (runs.size() > 1) return report::kReportFile;
+  if (fs::is_directory(runs[0])) return runs[0] / report::kReportFile;
+  return fs::path(runs[0]).replace_extension(".html");
+}
+
+/// A short name that two runs share gives way to their paths.
+void tell_apart(std::vector<report::Subject>& subjects, const std::vector<fs::path>& runs) {
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    if (std::ranges::count(runs, subjects[i].name, report::short_name) > 1) {
+      subjects[i].name = runs[i];
+    }
+  }
+}
+
+}  // namespace
+
+fs::path write_report(const std::vector<fs::path>& runs, fs::path out) {
+  if (runs.empty()) throw BadInput("RUN is missing.");
+  std::vector<report::Subject> subjects(runs.size());
+  std::ranges::transform(runs, subjects.begin(), report::read_subject);
+  tell_apart(subjects, runs);
+  if (out.empty()) out = default_file(runs);
+  if (fs::exists(out) && !report::may_replace(out)) {
+    throw BadInput("{} exists, and is not a report of Lockstep's. Name another file with --out.",
+                   out.string());
+  }
+  io::write_file(out, report::page(subjects));
+  return out;
+}
+
+}  // namespace lockstep::tools
