@@ -18,6 +18,9 @@ say "Testing"
 ctest --test-dir build --parallel "$(job_count)" --output-on-failure --no-tests=error
 
 if $peers; then
+  if [[ -z ${LOCKSTEP_NO_INSTALL:-} ]]; then
+    install_packages chromium chromium-driver || echo "The reports' tests may have no browser." >&2
+  fi
   make_venv peers --requirement tests/peers/requirements.txt
   say "Comparing with peers"
   LOCKSTEP_BUILD=$PWD/build "$(venv_path peers)/bin/python" -m pytest -ra tests/peers

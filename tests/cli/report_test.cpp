@@ -1,0 +1,156 @@
+// The report of a run in any state, and the files of format version 1.
+
+#include <csignal>
+
+#include "cli/workspace.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::DoubleNear;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::Pointwise;
+
+auto has_status(const std::string& status) {
+  return HasSubstr("badge " + status);
+}
+
+auto has_section(const std::string& id) {
+  return HasSubstr("<section id=\"" + id + '"');
+}
+
+class Report : public Workspace {
+ protected:
+  /// What the command writes to `file`.
+  std::string report(const Words& arguments, const std::string& file, int ranks = 0) const {
+    EXPECT_THAT(lockstep(Words{"report"} + arguments, {.ranks = ranks}),
+                succeeds({"Wrote " + file}));
+    return contents_of(dir_ / file);
+  }
+};
+
+TEST_F(Report, TheCommandGivesTrainingsPageAgainWithoutTheDataset) {
+  ASSERT_THAT(train("run", {"--stop-after", "7"}, 2), succeeds());
+  const std::string stopped = contents_of(dir_ / "run/report.html");
+  EXPECT_THAT(stopped, AllOf(has_status("stopped"), has_section("time"), has_section("scales"),
+                             has_section("samples"), has_section("predictions")));
+  // This job evaluates nothing, so its predictions are those of the first.
+  ASSERT_THAT(train("run", {"--stop-after", "9"}), succeeds());
+  const std::string written = contents_of(dir_ / "run/report.html");
+  EXPECT_THAT(written, HasSubstr("The model of step 5"));
+
+  fs::remove_all(dir_ / "data");
+  const std::string again = report({"run"}, "run/report.html", 2);
+  EXPECT_TRUE(again.substr(0, again.find("<footer")) == written.substr(0, written.find("<footer")));
+}
+
+TEST_F(Report, OfALiveRunAndOfADeadOne) {
+  const FolderWatch watch(dir_ / "run");
+  Process job(dir_.path(), training("run") + set({"steps=1000000"}));
+  ASSERT_TRUE(watch.wait_for(job, "report.html"));
+  kill(job.pid(), SIGSTOP);
+  EXPECT_THAT(contents_of(dir_ / "run/report.html"), has_status("running"));
+  EXPECT_THAT(report({"run", "--out", "live.html"}, "live.html"), has_status("running"));
+  kill(job.pid(), SIGKILL);
+  job.wait();
+  EXPECT_THAT(report({"run"}, "run/report.html"), has_status("dead"));
+}
+
+TEST_F(Report, OfAFailedRunSaysWhy) {
+  ASSERT_THAT(train("run", set({"optimizer.kind=sgd", "optimizer.lr=1e38"})), ends_with(1));
+  EXPECT_THAT(contents_of(dir_ / "run/report.html"),
+              AllOf(has_status("failed"), HasSubstr("not finite"), has_section("training")));
+}
+
+TEST_F(Report, OfSingleFilesOfDamagedRunsAndOfSeveral) {
+  ASSERT_THAT(train("a/run", {"--stop-after", "6"}), succeeds());
+  ASSERT_THAT(train("b/run", set({"steps=2"})), succeeds());
+  ASSERT_THAT(lockstep(evaluating("a/run", "eval.h5")), succeeds());
+  EXPECT_THAT(report({"eval.h5"}, "eval.html"),
+              AllOf(has_status("evaluation"), HasSubstr("mAP"), Not(has_section("training"))));
+  EXPECT_THAT(report({"a/run/best.h5"}, "a/run/best.html"), has_section("scales"));
+  EXPECT_THAT(report({"a/run", "b/run", "eval.h5"}, "report.html"),
+              AllOf(HasSubstr("<bdi>a/run"), HasSubstr("<bdi>b/run"), HasSubstr("<code>steps")));
+
+  dir_.write("a/run/checkpoint.h5", "half");
+  fs::remove(dir_ / "a/run/pictures.h5");
+  EXPECT_THAT(report({"a/run"}, "a/run/report.html"),
+              AllOf(HasSubstr("checkpoint.h5 is damaged"), has_section("training"),
+                    Not(has_section("samples"))));
+
+  EXPECT_THAT(lockstep({"report"}), fails_with(2, {"RUN... is missing"}));
+  EXPECT_THAT(lockstep({"report", "a/run", "data"}), fails_with(2, {"data", "no run"}));
+  EXPECT_THAT(lockstep({"report", "absent"}), fails_with(2, {"absent"}));
+  for (const std::string out : {"recipe.yaml", "eval.h5", "data"}) {
+    EXPECT_THAT(lockstep({"report", "a/run", "--out", out}), fails_with(2, {"is not a report"}));
+  }
+}
+
+TEST_F(Report, ThatCannotBeWrittenCostsOneWarning) {
+  ASSERT_THAT(train("undisturbed"), succeeds());
+  ASSERT_THAT(train("run", {"--stop-after", "2"}), succeeds());
+  fs::remove(dir_ / "run/report.html");
+  dir_.write("run/report.html/in the way", "");
+  const Outcome outcome = train("run");
+  EXPECT_THAT(outcome, succeeds({"warning: The report", "report.html"}));
+  EXPECT_EQ(outcome.out.find("The report"), outcome.out.rfind("The report"));
+  EXPECT_TRUE(identical("undisturbed", "run"));
+}
+
+TEST_F(Report, AUsersOwnPageIsNotOverwrittenAndRestartMovesEveryFile) {
+  dir_.write("run/report.html", "mine");
+  EXPECT_THAT(train("run"), fails_with(2, {"would overwrite its report.html"}));
+  ASSERT_THAT(train("run", set({"steps=4"}) + Words{"--restart", "--profile"}), succeeds());
+  EXPECT_EQ(contents_of(dir_ / "run/earlier-1/report.html"), "mine");
+  const auto before = snapshot("run");
+  ASSERT_TRUE(before.contains("trace.json"));
+  ASSERT_THAT(train("run", {"--restart", "--stop-after", "1"}), succeeds());
+  EXPECT_EQ(snapshot("run/earlier-2"), before);
+}
+
+/// The files were written once, by the first release. See their README.
+class FormatVersion1 : public Workspace {
+ protected:
+  FormatVersion1() {
+    fs::copy(LOCKSTEP_SOURCE_DIR "/tests/samples/format-1", dir_ / "old",
+             fs::copy_options::recursive);
+  }
+
+  Outcome on_the_shards(const Words& arguments) const {
+    return lockstep(arguments + Words{"--data", "old/shards", "--threads", "1", "--device", "cpu"});
+  }
+  std::vector<double> column(const std::string& file, const std::string& name) const {
+    return open(file).read_array<double>(name);
+  }
+};
+
+TEST_F(FormatVersion1, IsOpened) {
+  EXPECT_THAT(lockstep({"status", "old/run"}), succeeds({"stopped, step 40 of 44"}));
+  EXPECT_THAT(lockstep({"diff", "old/run", "old/run/results.h5"}), succeeds({"identical"}));
+  ASSERT_THAT(lockstep({"report", "old/run", "old/eval.h5"}), succeeds());
+  EXPECT_THAT(contents_of(dir_ / "report.html"),
+              AllOf(has_section("classes"), has_section("predictions"), has_section("scales"),
+                    has_section("time"), Not(HasSubstr("class=\"notice"))));
+}
+
+TEST_F(FormatVersion1, IsEvaluatedAsItWas) {
+  ASSERT_THAT(on_the_shards({"eval", "old/run", "--out", "eval.h5"}),
+              succeeds({result<std::string>("old/run", "fingerprint")}));
+  ASSERT_GT(column("old/eval.h5", "eval/AP50").at(0), 0.1);
+  EXPECT_THAT(column("eval.h5", "per_class/AP50"),
+              Pointwise(DoubleNear(0.01), column("old/eval.h5", "per_class/AP50")));
+}
+
+// The losses after the first depend on the optimiser's state too.
+TEST_F(FormatVersion1, IsResumedAsItWas) {
+  ASSERT_THAT(on_the_shards({"train", "old/run/recipe.yaml", "--out", "old/run"}),
+              succeeds({"Resuming after step 40", "Done"}));
+  EXPECT_THAT(column("old/run/results.h5", "train/loss"),
+              Pointwise(DoubleNear(1e-3), column("old/finished.h5", "train/loss")));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
