@@ -22,7 +22,10 @@ endmacro()
 # library's versioned file name.
 function(lockstep_find_nvidia name version_header major)
   string(TOUPPER ${name} upper)
-  set(roots ${${upper}_ROOT} $ENV{${upper}_ROOT} $ENV{${upper}_HOME} ${CUDAToolkit_BIN_DIR}/..)
+  # In a conda environment, nvcc is not in the toolkit's own bin folder.
+  cmake_path(GET CUDAToolkit_NVCC_EXECUTABLE PARENT_PATH nvcc_folder)
+  set(roots ${${upper}_ROOT} $ENV{${upper}_ROOT} $ENV{${upper}_HOME} ${CUDAToolkit_BIN_DIR}/..
+            ${nvcc_folder}/..)
   find_path(${upper}_INCLUDE_DIR ${version_header} HINTS ${roots} PATH_SUFFIXES include)
   find_library(${upper}_LIBRARY NAMES ${name} lib${name}.so.${major} NAMES_PER_DIR
                HINTS ${roots} PATH_SUFFIXES lib64 lib)
@@ -135,6 +138,10 @@ if(CMAKE_CUDA_FLAGS MATCHES "use_fast_math|fmad[= ]true|ftz[= ]true|prec-(div|sq
 endif()
 
 set(cuda_flags ${LOCKSTEP_HOST_FLAGS} -fopenmp)
+# nvcc gives anonymous namespaces names, and GCC then doubts the visibility of their lambdas.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  list(APPEND cuda_flags -Wno-attributes)
+endif()
 list(TRANSFORM cuda_flags PREPEND -Xcompiler=)
 list(APPEND cuda_flags --fmad=false --expt-relaxed-constexpr -Wno-deprecated-gpu-targets)
 if(LOCKSTEP_WERROR)
