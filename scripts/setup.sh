@@ -20,7 +20,7 @@ set_up_apt() {
 
 # Conda's own `conda` is a shell function, which a script does not inherit.
 conda_program() {
-  type -P micromamba "${MAMBA_EXE:-mamba}" "${CONDA_EXE:-conda}" | grep -m 1 .
+  type -P micromamba || type -P "${MAMBA_EXE:-mamba}" || type -P "${CONDA_EXE:-conda}"
 }
 
 set_up_conda() {
