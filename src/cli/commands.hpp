@@ -9,6 +9,7 @@ namespace lockstep::cli {
 Command pack_command();
 Command train_command();
 Command eval_command();
+Command predict_command();
 Command prune_command();
 Command export_command();
 Command plan_command();

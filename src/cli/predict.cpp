@@ -1,0 +1,58 @@
+#include "lockstep/run/predict.hpp"
+
+#include "cli/commands.hpp"
+#include "cli/job.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+ExitCode predict(comm::World& world, const Arguments& arguments) {
+  constexpr double kLargestScore = 1e9;
+  const std::vector<std::string> gallery = arguments.texts("gallery");
+  run::predict(CommandJob(world, arguments).job(),
+               {.model = arguments.operands[0],
+                .images = {arguments.operands.begin() + 1, arguments.operands.end()},
+                .gallery = {gallery.begin(), gallery.end()},
+                .out = arguments.text("out"),
+                .min_score = arguments.number("min-score", -kLargestScore, kLargestScore),
+                .top = arguments.integer("top", 1),
+                .pictures = !arguments.has("no-pictures")});
+  return ExitCode::done;
+}
+
+std::vector<Option> options() {
+  std::vector<Option> all = with_job_options(
+      {{"out", "DIR", "The folder for predictions.json, predictions.h5 and pictures/.",
+        Occurs::once},
+       {"gallery", "IMAGE_OR_FOLDER",
+        "For re-identification: where to seek each image's best matches. May be repeated.",
+        Occurs::repeatedly},
+       {"min-score", "S",
+        "Leave out what scores less. Default: 0.25 for boxes, and else no limit."},
+       {"top", "N",
+        "The most for an image. Default: 5 classes, 10 matches, all boxes and polygons."},
+       {"no-pictures", "", "Write only the two files."}},
+      Occurs::optional);
+  std::erase_if(all, [](const Option& option) { return option.name == "stage"; });
+  for (Option& option : all) {
+    if (option.name == "data")
+      option.help = "A dataset that names the classes of a recipe's weights.";
+    if (option.name == "skip-bad") option.help = "List and skip unreadable images.";
+  }
+  return all;
+}
+
+}  // namespace
+
+Command predict_command() {
+  return {
+      .name = "predict",
+      .summary = "Run a model on images, and write its results and pictures of them.",
+      .operands = {"MODEL", "IMAGE_OR_FOLDER..."},
+      .options = options(),
+      .example = "lockstep predict outputs/cells/best.h5 photos/ --out outputs/found",
+      .run = predict,
+  };
+}
+
+}  // namespace lockstep::cli
