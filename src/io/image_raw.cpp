@@ -40,6 +40,14 @@ std::uint8_t masked_channel(std::uint32_t pixel, std::uint32_t mask) {
   return mask == 0 ? 0 : static_cast<std::uint8_t>(std::uint64_t{pixel & mask} * 255 / mask);
 }
 
+/// Refuses a file that lacks the rows before asking for their memory.
+Image image_for(ImageBytes bytes, Index raster, Index stride, Index height, Index width) {
+  // blank_image has a better message for these, and their products could overflow.
+  const bool sound = height > 0 && width > 0 && height <= kMaxImagePixels / width;
+  if (sound) require_bytes(bytes, raster + height * stride);
+  return blank_image(height, width);
+}
+
 /// The next number of a PNM header. Leaves `at` after the one blank that ends it.
 Index pnm_number(ImageBytes bytes, Index& at) {
   const auto next = [&] { return static_cast<int>(number_at(bytes, at++, 1, ByteOrder::big)); };
@@ -56,9 +64,9 @@ Index pnm_number(ImageBytes bytes, Index& at) {
   return number;
 }
 
-Image decode_bitmap(ImageBytes raster, Image image) {
-  const Index stride = ceil_div(image.width, 8);
-  require_bytes(raster, image.height * stride);
+Image decode_bitmap(ImageBytes raster, Index height, Index width) {
+  const Index stride = ceil_div(width, 8);
+  Image image = image_for(raster, 0, stride, height, width);
   auto out = image.pixels.begin();
   for (Index y = 0; y < image.height; ++y) {
     for (Index x = 0; x < image.width; ++x) {
@@ -83,9 +91,8 @@ Image decode_bmp(ImageBytes bytes) {
   const std::array<std::uint32_t, 3> masks = bmp_masks(bytes, bits);
   const Index palette = 14 + header_size;
 
-  Image image = blank_image(std::abs(signed_height), width);
   const Index stride = round_up(width * bits, 32) / 8;
-  require_bytes(bytes, raster + image.height * stride);
+  Image image = image_for(bytes, raster, stride, std::abs(signed_height), width);
   auto out = image.pixels.begin();
   for (Index y = 0; y < image.height; ++y) {
     const Index stored_row = signed_height < 0 ? y : image.height - 1 - y;
@@ -104,15 +111,14 @@ Image decode_pnm(ImageBytes bytes) {
   Index at = 2;
   const Index width = pnm_number(bytes, at);
   const Index height = pnm_number(bytes, at);
-  if (bytes[1] == '4') return decode_bitmap(bytes.subspan(at), blank_image(height, width));
+  if (bytes[1] == '4') return decode_bitmap(bytes.subspan(at), height, width);
 
   const Index white = pnm_number(bytes, at);
   if (white < 1 || white > 0xFFFF) throw BadInput("its header is corrupt");
-  Image image = blank_image(height, width);
   const Index copies = bytes[1] == '5' ? Image::kChannels : 1;
-  const Index values = std::ssize(image.pixels) / copies;
   const Index depth = white > 255 ? 2 : 1;
-  require_bytes(bytes, at + values * depth);
+  Image image = image_for(bytes, at, width * Image::kChannels / copies * depth, height, width);
+  const Index values = std::ssize(image.pixels) / copies;
   auto out = image.pixels.begin();
   for (Index i = 0; i < values; ++i, at += depth) {
     Index value = depth == 1 ? bytes[at] : bytes[at] * 256 + bytes[at + 1];
