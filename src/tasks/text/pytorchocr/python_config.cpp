@@ -13,6 +13,9 @@ namespace {
 using config::Node;
 
 constexpr std::string_view kConfig = "config";
+constexpr std::ptrdiff_t kMaxLines = 10'000;
+/// Each use of a variable copies it, so a few lines could ask for any amount of memory.
+constexpr std::size_t kMaxCopiedBytes = 16 * config::kMaxConfigBytes;
 
 /// Without spaces: what every config has, to make `config` and to let dots reach into it.
 constexpr std::array<std::string_view, 5> kBoilerplate{
@@ -39,11 +42,21 @@ std::optional<std::string> target_of(std::string_view line) {
   return std::ranges::all_of(name, in_name) ? std::optional(name) : std::nullopt;
 }
 
+std::size_t bytes_of(const Node& node) {
+  std::size_t bytes = sizeof(Node) + node.text.size() + node.key.size() + node.origin.size();
+  for (const Node& part : node.children) bytes += bytes_of(part);
+  return bytes;
+}
+
 class Reader {
  public:
   Reader(std::string_view code, std::string source) : code_(code), source_(std::move(source)) {}
 
   PythonConfig read() {
+    if (std::ranges::count(code_, '\n') > kMaxLines) {
+      throw BadInput("{}: a config has at most {} lines. Is it the right file?", source_,
+                     kMaxLines);
+    }
     for (; at_ < code_.size(); at_ += rest_of_line().size() + 1) statement();
     const Node* config = names_.find(kConfig);
     if (config == nullptr || !config->is_map()) {
@@ -74,7 +87,7 @@ class Reader {
       try {
         return assign(*target, start + line.find('=') + 1);
       } catch (const BadInput&) {
-        if (of_config) throw;
+        if (of_config || copied_ > kMaxCopiedBytes) throw;
         at_ = start;
       }
     }
@@ -90,8 +103,18 @@ class Reader {
     std::erase_if(names_.children, [&](const Node& known) { return known.key == name; });
   }
 
+  const Node* variable(const std::string& name) {
+    const Node* known = names_.find(name);
+    if (known != nullptr) copied_ += bytes_of(*known);
+    if (copied_ > kMaxCopiedBytes) {
+      throw BadInput("{}:{}: a config's variables expand to at most {} MiB.", source_,
+                     line_number(), kMaxCopiedBytes >> 20U);
+    }
+    return known;
+  }
+
   void assign(const std::string& target, std::size_t value_at) {
-    const config::Names known = [&](const std::string& name) { return names_.find(name); };
+    const config::Names known = [&](const std::string& name) { return variable(name); };
     at_ = value_at;
     Node value = config::read_literal(code_, at_, source_, known);
     if (!without_spaces(rest_of_line()).empty()) {
@@ -112,6 +135,7 @@ class Reader {
   std::size_t at_ = 0;
   Node names_{.kind = Node::Kind::map};
   std::size_t parts_ = 0;
+  std::size_t copied_ = 0;
   std::vector<int> skipped_;
 };
 
