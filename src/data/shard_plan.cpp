@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include <sys/stat.h>
@@ -18,6 +19,17 @@ constexpr Index kSamplesStampedAtOnce = 1024;
 // What a shard holds besides images and their names.
 constexpr Index kBytesPerShard = 16384;
 constexpr Index kBytesPerSample = 80;
+constexpr std::uint64_t kSmallestShardBytes = std::uint64_t{64} << 20U;
+constexpr std::uint64_t kShardsWanted = 1024;
+
+/// Small shards need little memory to write and keep many ranks busy, but each is a file to hold
+/// open. A power of two, so that a few more images do not move every boundary.
+Index shard_bytes_for(const std::vector<FileStamp>& stamps, Index most) {
+  std::uint64_t total = 0;
+  for (const FileStamp& stamp : stamps) total += stamp.size;
+  const std::uint64_t wanted = std::bit_ceil(std::max(total / kShardsWanted, kSmallestShardBytes));
+  return std::min(static_cast<Index>(wanted), most);
+}
 
 /// Each sample's size and version.
 Findings stamp_samples(const Source& source, const SourceSplit& split, Range samples) {
@@ -94,8 +106,9 @@ std::vector<PlannedShard> plan_shards(const Source& source, Index shard_bytes) {
   std::vector<PlannedShard> plan;
   for (const SourceSplit& split : source.splits) {
     const std::vector<FileStamp> stamps = stamp_split(source, split);
+    const Index bytes = shard_bytes_for(stamps, shard_bytes);
     for (Index first = 0, number = 0; first < std::ssize(stamps); first = plan.back().samples.end) {
-      plan.emplace_back(plan_shard(split, stamps, first, shard_bytes)).number = number++;
+      plan.emplace_back(plan_shard(split, stamps, first, bytes)).number = number++;
     }
   }
   Hasher all;

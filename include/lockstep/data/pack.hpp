@@ -73,7 +73,7 @@ struct PackOptions {
   /// The ranks that pack together, and all make the call; null for this process alone.
   comm::World* world = nullptr;
   int threads = 1;
-  /// A shard is closed on reaching this size. Each rank holds one shard in memory.
+  /// A shard is closed on reaching this size, or sooner in a small split. A rank holds one shard.
   Index shard_bytes = Index{256} << 20U;
   /// Called on the caller's thread, with counts of images. An exception from it ends the pack.
   std::function<void(Index done, Index total)> progress;

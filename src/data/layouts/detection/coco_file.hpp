@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -32,7 +33,8 @@ struct CocoFile {
 
   std::vector<Category> categories;
   std::vector<Image> images;
-  std::vector<Entry> entries;
+  /// Not a vector, so that it can give its memory to the images as they take its objects.
+  std::deque<Entry> entries;
   Index entries_without_box = 0;
 };
 

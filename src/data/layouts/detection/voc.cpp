@@ -15,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t kFilesHeldPerRank = 256;
+
 struct Member {
   fs::path xml;
   /// The image itself if `listed`, or else its folder.
@@ -182,11 +184,22 @@ class Lister {
     return namesake ? namesake : finder_.file(member.image / tidy_path(file.image).filename());
   }
 
-  std::vector<AnnotatedImage> read_members(const std::vector<Member>& members) {
+  /// Some at a time, since the XML is many times the size of what is kept of it.
+  std::vector<AnnotatedImage> read_members(std::span<const Member> members) {
+    const std::size_t at_once = kFilesHeldPerRank * source_->crew->size();
+    std::vector<AnnotatedImage> images;
+    while (!members.empty()) {
+      const auto some = members.first(std::min(at_once, members.size()));
+      add_members(some, images);
+      members = members.subspan(some.size());
+    }
+    return images;
+  }
+
+  void add_members(std::span<const Member> members, std::vector<AnnotatedImage>& images) {
     std::vector<fs::path> files(members.size());
     std::ranges::transform(members, files.begin(), &Member::xml);
     const std::vector<std::string> texts = read_each(*source_, files, read_xml_text);
-    std::vector<AnnotatedImage> images;
     for (std::size_t i = 0; i < members.size(); ++i) {
       const fs::path xml = source_->root / files[i];
       const VocFile file = parse_voc_file(texts[i], xml);
@@ -198,7 +211,6 @@ class Lister {
       }
       source_->crew->advance();
     }
-    return images;
   }
 
   Annotation annotation_of(const VocFile& file, const fs::path& image, const fs::path& xml) {
