@@ -32,6 +32,16 @@ std::string listed(const std::vector<std::string>& faults) {
   return faults.size() > kFaultsShown ? text + "\n  and more" : text;
 }
 
+/// Such names look alike on screen, so nobody would guess why one is not found.
+std::string_view hint_on_accents(const std::vector<std::string>& faults) {
+  const auto beyond_ascii = [](const std::string& fault) {
+    return std::ranges::any_of(fault, [](unsigned char byte) { return byte > 127; });
+  };
+  if (std::ranges::none_of(faults, beyond_ascii)) return {};
+  return "\nIf such a file seems to be there, its accents may be stored as on a Mac, apart from "
+         "their letters. Use one Unicode form in both places: `convmv --nfc` renames files.";
+}
+
 class Packer {
  public:
   Packer(const Source& source, fs::path folder, const PackOptions& options)
@@ -61,8 +71,8 @@ class Packer {
     }
     if (doomed()) {
       throw BadInput(
-          "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}",
-          listed(all_faults()));
+          "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}{}",
+          listed(all_faults()), hint_on_accents(source_->faults));
     }
     WrittenPack pack;
     crew_->on_root([&] {

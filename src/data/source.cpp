@@ -11,6 +11,7 @@
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"
+#include "data/named_files.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -82,14 +83,8 @@ std::string describe_layouts(const std::string& format) {
   return text;
 }
 
-/// For a source that has none of them; empty if none are named.
-std::string absent_annotations(const AnnotationFiles& named) {
-  if (named.splits.empty()) return {};
-  return fmt::format("The recipe's annotations, such as {}, are not there",
-                     named.splits.begin()->second.annotations.string());
-}
-
 Source with_counts(Source source) {
+  note_lookalikes(source, source.kind == "reid" ? "identities" : "classes", source.class_names);
   for (const auto& [what, count] : source.mended) {
     if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
   }
@@ -130,17 +125,13 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
         "archive first, unless it is one of ImageNet's tar files",
         folder.string());
   }
-  const std::string absent = absent_annotations(options.annotation_files);
+  const std::string absent = absent_annotations(folder, options.annotation_files);
   for (const Layout& layout : kLayouts) {
     if (!format.empty() && format != layout.format) continue;
     const std::optional<fs::path> root = find_root(folder, layout);
     if (!root) continue;
     Source source{std::string(layout.format), *root, &crew, options.val_labels, options.datasets};
-    if (absent.empty()) {
-      source.named.class_list = options.annotation_files.class_list;
-    } else {
-      source.notes.push_back(absent + ", so the layout was detected.");
-    }
+    if (absent.empty()) source.named.class_list = options.annotation_files.class_list;
     layout.list(source);
     if (source.splits.empty() && source.faults.empty()) break;
     if (!source.val_labels.empty()) {

@@ -6,6 +6,7 @@
 #include "lockstep/data/identities.hpp"
 #include "lockstep/tasks/packing.hpp"
 
+#include "data/named_files.hpp"
 #include "run/host_data.hpp"
 #include "run/staging.hpp"
 #include "run/stored_plan.hpp"
@@ -25,6 +26,11 @@ void report_unused_names(const Job& job, const data::DatasetChoice& choice) {
       fmt::join(names, " and "), job.data.string());
 }
 
+void report_absent_annotations(const Job& job, const data::AnnotationFiles& named) {
+  const std::string absent = data::absent_annotations(job.data, named);
+  if (!absent.empty()) job.log->info("{}, so the layout was detected.", absent);
+}
+
 }  // namespace
 
 data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
@@ -35,6 +41,7 @@ data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
     const Phase packing("finding or packing the dataset");
     const std::filesystem::path shards = data::find_or_pack(job.data, job.cache_dir, options);
     report_unused_names(job, options.datasets);
+    if (shards != job.data) report_absent_annotations(job, options.annotation_files);
     return std::filesystem::absolute(shards).string();
   }));
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);

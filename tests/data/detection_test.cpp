@@ -186,6 +186,35 @@ TEST_F(Detection, AMissingImageIsRefusedOrSkipped) {
   EXPECT_EQ(splits(), "train 5;val 3;");
 }
 
+TEST_F(Detection, AnImageWhoseAccentsAreStoredApartGetsAHint) {
+  add_images({"e\u0301.jpg"});
+  write("val.json", R"({"images": [{"id": 1, "file_name": "é.jpg"}],
+                        "categories": [{"id": 1, "name": "cat"}]})");
+  PackOptions options;
+  options.annotation_files.splits = {{"val", {".", "val.json"}}};
+  EXPECT_THAT(packing("data", options), throws_with<BadInput>("é.jpg is not in", "convmv --nfc"));
+}
+
+TEST_F(Detection, AnEmptyCocoFileIsRefusedAndNotPassedOver) {
+  testing::write_coco(data, kShapes);
+  write("annotations/instances_val.json", "");
+  EXPECT_THAT(packing(), throws_with<BadInput>("instances_val.json:1: not valid JSON"));
+}
+
+TEST_F(Detection, ClassesThatLookAlikeAreNoted) {
+  add_images({"a.jpg"});
+  write("a.xml", voc_file(voc_object("hot dog") + voc_object("Hot\u00A0dog")));
+  EXPECT_THAT(packed(), HasSubstr("'Hot\u00A0dog' and 'hot dog' count as two classes"));
+}
+
+TEST_F(Detection, VocFilesAreReadSomeAtATimeAndInOrder) {
+  testing::write_voc(data, {.train = 300, .val = 1, .height = 32, .width = 32});
+  packed();
+  EXPECT_EQ(splits(), "train 300;val 1;");
+  for (Index i = 1; i < 300; i += 51)
+    EXPECT_LT(annotation("train", i - 1).file, annotation("train", i).file);
+}
+
 TEST_F(Detection, CocoSplitsInFoldersAreMatchedByClassName) {
   add_images({"train/a.jpg", "valid/a.jpg"});
   const auto file = [](const char* categories) {
@@ -217,7 +246,7 @@ TEST_F(Detection, FilesCanBeNamedWhereTheyCannotBeTold) {
   options.annotation_files.splits["val"].images = "nowhere";
   EXPECT_THAT(packing("data", options), throws_with<BadInput>("nowhere", "data.val_images"));
   testing::write_voc(folder / "other", kShapes);
-  EXPECT_THAT(packed("other", options), HasSubstr("are not there, so the layout was detected"));
+  packed("other", options);
   EXPECT_EQ(splits(), "train 6;val 3;");
 }
 

@@ -199,6 +199,15 @@ TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
   EXPECT_THAT(packed({{"own"}, {"Market1501"}, true}).class_names(), ElementsAre("a", "b"));
 }
 
+TEST_F(Identities, NamesThatMayBeSlipsAreNoted) {
+  add_images({"a.png", "b.png", "c.png"});
+  write("t.csv", "path,identity,camera\na.png,Ann,door\nb.png,ann.,Door\nc.png,Bo,3\n");
+  EXPECT_THAT(pack(root, folder / "out").notes,
+              ::testing::IsSupersetOf({HasSubstr("'Door' and 'door' count as two cameras"),
+                                       HasSubstr("'Ann' and 'ann.' count as two identities"),
+                                       HasSubstr("Some cameras are numbers, but 'Door' is none")}));
+}
+
 TEST_F(Identities, AFaultyTableIsRefusedWithItsLine) {
   add_images({"a.png"});
   const std::string start = "path,identity,camera,split\na.png,1,1,train\n";

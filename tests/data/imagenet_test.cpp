@@ -123,11 +123,18 @@ TEST_F(ImageNet, EveryFormOfLabelsGivesTheSameDataset) {
     }
     return text;
   };
+  const auto class_first = [](const std::string& between) {
+    std::string text;
+    for (int i = 4; i >= 1; --i) {
+      text += fmt::format("n0{}{}ILSVRC2012_val_{:08}\n", i * 2 % 3, between, i);
+    }
+    return text;
+  };
   write_bytes(folder / "map_clsloc.txt", "n01 1 fox\nn02 2 setter\nn00 3 husky\n");
   for (const std::string& text :
        {lines("", ".JPEG "), lines("val\\", ".jpeg\tn0"), "Title\n\n" + lines("\"", "\";n0"),
         lines("my images/", ".JPEG  n0"), std::string("synset\nn02\nn01\n\nn00\nn02"),
-        std::string("2\n1\n3\n2\n")}) {
+        std::string("2\n1\n3\n2\n"), class_first(","), class_first(" ")}) {
     EXPECT_EQ(hash_with_labels(text), sorted) << text;
   }
 }

@@ -7,6 +7,7 @@
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/classes.hpp"
+#include "data/layouts/detection/finder.hpp"
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"
 
@@ -59,8 +60,9 @@ std::optional<fs::path> find_labels(const fs::path& root) {
   const fs::path full = fs::weakly_canonical(root, ignored);
   const bool in_kaggle = full.native().ends_with(kKaggleImages);
   for (const fs::path& folder : {root, in_kaggle ? (full / "../../..").lexically_normal() : root}) {
+    Finder finder(folder);
     for (const std::string_view name : kLabelFiles) {
-      if (fs::is_regular_file(folder / name, ignored)) return folder / name;
+      if (const auto file = finder.file(name)) return folder / *file;
     }
   }
   return std::nullopt;

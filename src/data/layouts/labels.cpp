@@ -49,6 +49,15 @@ std::vector<Line> read_lines(const fs::path& file) {
   return lines;
 }
 
+/// For a file that gives the class before the image.
+std::vector<Line> with_last_first(std::vector<Line> lines) {
+  for (auto& [where, fields] : lines) {
+    if (fields.size() == 1) fields = split(fields.front(), " ");
+    std::ranges::rotate(fields, fields.end() - 1);
+  }
+  return lines;
+}
+
 std::string base_name(const std::string& path) {
   return lower_case(path.substr(path.find_last_of("/\\") + 1));
 }
@@ -69,9 +78,13 @@ class Labeller {
   /// The class of each image.
   std::vector<std::string> run() {
     const std::vector<Line> lines = read_lines(file_);
-    const bool named =
-        std::ranges::any_of(lines, [&](const Line& line) { return entry_of(line).has_value(); });
-    named ? label_by_name(lines) : label_in_order(lines);
+    if (names_images(lines)) {
+      label_by_name(lines);
+    } else if (const std::vector<Line> turned = with_last_first(lines); names_images(turned)) {
+      label_by_name(turned);
+    } else {
+      label_in_order(lines);
+    }
     return labels_;
   }
 
@@ -105,6 +118,10 @@ class Labeller {
       return Entry{image->second, label_in(split(first.substr(end), "").front())};
     }
     return std::nullopt;
+  }
+
+  bool names_images(const std::vector<Line>& lines) const {
+    return std::ranges::any_of(lines, [&](const Line& line) { return entry_of(line).has_value(); });
   }
 
   [[noreturn]] void refuse_label(const Line& line, const std::string& label) const {
@@ -193,6 +210,7 @@ class Labeller {
           "each of them either. Is it the right file?",
           file_.string(), labels_.size(), images_->front().origin);
     }
+    source_->notes.emplace_back("It names no image, so its lines follow the images' sorted names.");
     std::map<Index, std::string> devkit;
     const bool numbered = !is_class(label_of(lines.front())) && is_label(lines.front());
     if (numbered) devkit = read_devkit_map();

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <system_error>
+#include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/image.hpp"
@@ -14,6 +15,15 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxDepth = 16;
+constexpr std::array<std::string_view, 3> kBlanks{" ", "\t", "\u00A0"};
+
+/// In lower case, and without blanks or a full stop at the end.
+std::string gist_of(std::string_view name) {
+  std::string gist;
+  for (; !(name = trimmed(name)).empty(); name.remove_prefix(1)) gist += name.front();
+  if (gist.ends_with('.')) gist.pop_back();
+  return lower_case(gist);
+}
 
 /// Adds the images to the texts of `found`, and counts the other files in its one number.
 void collect(const Source& source, const fs::path& folder, int depth, Findings& found) {
@@ -54,6 +64,18 @@ std::string note_of_no_class(const std::string& origin) {
   return fmt::format("{} holds no images, so it is not a class.", origin);
 }
 
+void note_lookalikes(Source& source, std::string_view what, const std::vector<std::string>& names) {
+  std::map<std::string, std::string_view> seen;
+  for (const std::string& name : names) {
+    const std::string_view earlier = seen.emplace(gist_of(name), name).first->second;
+    if (earlier == name) continue;
+    source.notes.push_back(fmt::format(
+        "'{}' and '{}' count as two {}, but differ only in letter case, spaces or a full stop.",
+        earlier, name, what));
+    return;
+  }
+}
+
 std::string lower_case(std::string text) {
   for (char& letter : text) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
@@ -62,8 +84,13 @@ std::string lower_case(std::string text) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
+  for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+    for (const std::string_view blank : kBlanks) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
+  return text;
 }
 
 std::optional<Index> whole_number(std::string_view text) {

@@ -12,7 +12,7 @@ namespace lockstep::data {
 
 std::string lower_case(std::string text);
 
-/// Without the spaces and tabs around it.
+/// Without the spaces, tabs and no-break spaces around it.
 std::string_view trimmed(std::string_view text);
 
 /// Also "7.0", as spreadsheets write it.
@@ -25,6 +25,9 @@ std::string portable_path(std::string_view text);
 bool is_litter(std::string_view name);
 
 std::string note_of_no_class(const std::string& origin);
+
+/// Notes the first two of `names` that were probably meant as one. `what` is their plural noun.
+void note_lookalikes(Source& source, std::string_view what, const std::vector<std::string>& names);
 
 /// Sorted names, without litter.
 struct Listing {

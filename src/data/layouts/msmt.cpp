@@ -73,6 +73,7 @@ Shots read_list(Source& source, const fs::path& dataset, std::string_view split,
     }
     source.files.push_back(shots.emplace_back(*shot).file);
   }
+  if (shots.empty()) source.notes.push_back(fmt::format("{} lists no image.", file.string()));
   drop_junk(source, shots);
   return shots;
 }

@@ -213,10 +213,17 @@ class TableReader {
   std::map<std::string, std::int32_t> number_cameras() const {
     std::map<std::string, std::int32_t> cameras;
     for (const auto& [key, entry] : entries_) cameras[entry.camera] = 0;
-    const bool numbered = std::ranges::all_of(cameras, [](const auto& camera) {
-      const std::optional<Index> number = whole_number(camera.first);
-      return number && std::in_range<std::int32_t>(*number);
-    });
+    std::vector<std::string> words;
+    for (const auto& [name, ignored] : cameras) {
+      const std::optional<Index> number = whole_number(name);
+      if (!number || !std::in_range<std::int32_t>(*number)) words.push_back(name);
+    }
+    const bool numbered = words.empty();
+    note_lookalikes(*source_, "cameras", words);
+    if (!numbered && words.size() < cameras.size()) {
+      source_->notes.push_back(fmt::format(
+          "Some cameras are numbers, but '{}' is none, and counts as another camera.", words[0]));
+    }
     std::int32_t place = 0;
     for (auto& [name, number] : cameras) {
       number = numbered ? static_cast<std::int32_t>(*whole_number(name)) : ++place;

@@ -20,6 +20,11 @@ constexpr std::size_t kMostFoldersTried = 64;
 
 bool looks_like_coco(const fs::path& file) {
   const std::string text = glimpse(file);
+  // What a failed export leaves must be refused, or its split would go missing.
+  if (text.empty()) {
+    return lower_case(file.parent_path().filename() / file.filename()).find("annotations") !=
+           std::string::npos;
+  }
   const auto has = [&](const char* key) { return text.find(key) != std::string::npos; };
   return text.find('{') < text.find('[') &&
          (has("\"file_name\"") || has("\"categories\"") || has("\"category_id\""));
@@ -159,7 +164,8 @@ void distribute(Source& source, CocoFile& file, const fs::path& json, const std:
     throw BadInput("{}:{}: a second image, {}, has the id {}; give each its own", json.string(),
                    line, annotation.file, annotation.id);
   }
-  for (CocoFile::Entry& entry : file.entries) {
+  for (; !file.entries.empty(); file.entries.pop_front()) {
+    CocoFile::Entry& entry = file.entries.front();
     const auto image = images.find(unquoted(entry.image));
     if (image == images.end()) {
       ++source.mended["Annotations of images that are not listed, left out"];

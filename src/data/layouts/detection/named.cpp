@@ -7,6 +7,7 @@
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/yolo_files.hpp"
 #include "data/layouts/layouts.hpp"
+#include "data/named_files.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -15,6 +16,16 @@ namespace fs = std::filesystem;
 
 bool is_json(const fs::path& file) {
   return lower_case(file.extension()) == ".json";
+}
+
+bool holds(const fs::path& root, const fs::path& path) {
+  std::error_code ignored;
+  return !path.empty() && fs::exists(root / path, ignored);
+}
+
+bool holds_any(const fs::path& root, const NamedSplits& splits) {
+  return std::ranges::any_of(
+      splits, [&](const auto& split) { return holds(root, split.second.annotations); });
 }
 
 /// The format of a source that is a file, or "".
@@ -36,19 +47,12 @@ std::string take_description(Source& source) {
 /// The format of the files that a recipe names, or "". A recipe travels with its checkpoints to
 /// other datasets, so it is no fault if none of them is there.
 std::string take_named_files(Source& source, const AnnotationFiles& named) {
-  const auto exists = [&](const fs::path& path) {
-    std::error_code ignored;
-    return !path.empty() && fs::exists(source.root / path, ignored);
-  };
-  if (std::ranges::none_of(named.splits,
-                           [&](const auto& split) { return exists(split.second.annotations); })) {
-    return {};
-  }
+  if (!holds_any(source.root, named.splits)) return {};
   source.named = named;
   const bool coco = is_json(named.splits.begin()->second.annotations);
   for (const auto& [split, paths] : named.splits) {
     for (const fs::path& path : {paths.annotations, paths.images}) {
-      if (path.empty() || exists(path)) continue;
+      if (path.empty() || holds(source.root, path)) continue;
       throw BadInput("there is no {}, which the recipe names for the split '{}'. Mend data.{}_{}",
                      (source.root / path).string(), split, split,
                      path == paths.images ? "images" : "annotations");
@@ -62,6 +66,15 @@ std::string take_named_files(Source& source, const AnnotationFiles& named) {
 }
 
 }  // namespace
+
+std::string absent_annotations(const fs::path& root, const AnnotationFiles& named) {
+  std::error_code ignored;
+  if (named.splits.empty() || fs::is_regular_file(root, ignored) || holds_any(root, named.splits)) {
+    return {};
+  }
+  return fmt::format("The recipe's annotations, such as {}, are not there",
+                     named.splits.begin()->second.annotations.string());
+}
 
 bool list_named_detection(Source& source, const AnnotationFiles& named) {
   std::error_code ignored;
