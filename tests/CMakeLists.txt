@@ -34,3 +34,5 @@ foreach(part IN LISTS LOCKSTEP_PARTS)
   endif()
   include(${part}/extra.cmake OPTIONAL)
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Usage: tests/fuzz/run.sh SECONDS [TARGET]...
+# Fuzzes the targets, or all, for that long each, after `cmake --preset fuzz` and
+# `cmake --build --preset fuzz`. LOCKSTEP_BUILD names another tree than build-fuzz. Each target's
+# corpus, log and failing inputs are kept in the tree's fuzzing/, and the next run goes on from them.
+set -euo pipefail
+source "$(dirname "$0")/../../scripts/common.sh"
+
+[[ ${1:-} =~ ^[1-9][0-9]*$ ]] || usage tests/fuzz/run.sh
+seconds=$1
+shift
+build=${LOCKSTEP_BUILD:-build-fuzz}
+fuzzer=$build/tests/fuzz/fuzzer
+work=$build/fuzzing
+export UBSAN_OPTIONS=print_stacktrace=1
+export TMPDIR=${TMPDIR:-/dev/shm}
+
+# dictionary PATTERN: the short string literals of those files in src/.
+dictionary() {
+  cat tests/fuzz/common.dict
+  (cd src && eval "cat $1") | { grep -oE '"[[:alnum:]_.#=:-]{2,32}"' || true; } | sort -u
+}
+
+# figure NAME LOG: the last value that libFuzzer printed for it.
+figure() {
+  grep -oE "$1: +[0-9]+" "$2" | tail -n 1 | grep -oE '[0-9]+$' || true
+}
+
+declare -A sources
+while read -r name pattern; do sources[$name]=$pattern; done < <("$fuzzer" --list)
+if (($# == 0)); then mapfile -t names < <(printf '%s\n' "${!sources[@]}" | sort); else names=("$@"); fi
+"$fuzzer" --seeds="$work/corpus"
+
+status=0
+printf '%-18s %10s %7s  %s\n' target inputs edges result
+for name in "${names[@]}"; do
+  log=$work/$name.log
+  result=ok
+  dictionary "${sources[$name]:?is no target}" >"$work/$name.dict"
+  if ! "$fuzzer" --target="$name" -dict="$work/$name.dict" -artifact_prefix="$work/$name-" \
+    -max_total_time="$seconds" -max_len=8192 -timeout=20 -malloc_limit_mb=256 \
+    -print_funcs=0 -print_final_stats=1 "$work/corpus/$name" &>"$log"; then
+    result="FAILED: see $log"
+    status=1
+  fi
+  printf '%-18s %10s %7s  %s\n' "$name" "$(figure executed_units "$log")" "$(figure cov "$log")" \
+    "$result"
+done
+exit $status
