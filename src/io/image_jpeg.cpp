@@ -69,8 +69,7 @@ class JpegReader {
     // Chroma is interpolated, so pixels near a cut differ from those of the whole.
     constexpr Index kMargin = 16;
     ImagePart part{.height = info_.output_height, .width = info_.output_width};
-    const bool turned = upright(blank_image(1, 1), exif_block()).orientation != 1;
-    if (turned || is_progressive() || info_.num_components == 4) return all_of(read());
+    if (!can_be_cut()) return all_of(read());
     const Wanted wanted = choose(part.height, part.width);
     JDIMENSION left = std::max<Index>(wanted.columns.begin - kMargin, 0);
     JDIMENSION width = std::min(wanted.columns.end + kMargin, part.width) - left;
@@ -120,6 +119,16 @@ class JpegReader {
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
     throw BadInput("{}", message.data());
+  }
+
+  /// Only the usual forms: with rarer chroma, libjpeg's cropped rows differ from the whole ones.
+  bool can_be_cut() const {
+    if (is_progressive() || info_.num_components > 3) return false;
+    for (int i = 0; i < info_.num_components; ++i) {
+      const jpeg_component_info& plane = info_.comp_info[i];
+      if (std::max(plane.h_samp_factor, plane.v_samp_factor) > (i == 0 ? 2 : 1)) return false;
+    }
+    return upright(blank_image(1, 1), exif_block()).orientation == 1;
   }
 
   std::vector<std::uint8_t> exif_block() const {
