@@ -84,6 +84,7 @@ Shard::Shard(const fs::path& folder, const ShardRecord& record, bool keep_open)
 }
 
 const Shard::Contents& Shard::contents() const {
+  if (has_contents_) return *contents_;
   const std::scoped_lock lock(mutex_);
   if (contents_) return *contents_;
   const io::Hdf5Reader file(path_);
@@ -95,6 +96,7 @@ const Shard::Contents& Shard::contents() const {
   }
   contents.pieces_per_sample = std::ssize(contents.checksums) / record_.samples;
   contents_ = std::make_unique<const Contents>(std::move(contents));
+  has_contents_ = true;
   return *contents_;
 }
 

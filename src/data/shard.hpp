@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -86,6 +87,8 @@ class Shard {
   bool keep_open_;
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const Contents> contents_;
+  /// Once set, reads need no lock.
+  mutable std::atomic<bool> has_contents_ = false;
 };
 
 }  // namespace lockstep::data

@@ -68,10 +68,10 @@ TEST(Loader, RangesMayBeEmpty) {
 }
 
 TEST(Loader, RunsAheadButNotFar) {
-  std::latch prefetched(12);
+  std::latch prefetched(24);
   std::atomic<int> fills = 0;
   const CountingFeed feed([&](Index, Index) {
-    if (++fills <= 12) prefetched.count_down();
+    if (++fills <= 24) prefetched.count_down();
   });
   {
     Loader loader(feed, {0, 4}, {0, Index{1} << 40U}, 3);
@@ -79,7 +79,7 @@ TEST(Loader, RunsAheadButNotFar) {
     prefetched.wait();
     EXPECT_THAT(first.at("number").to_floats(), ElementsAre(0, 1, 2, 3));
   }
-  EXPECT_EQ(fills, 12);
+  EXPECT_EQ(fills, 24);
 }
 
 TEST(Loader, AnErrorArrivesAtItsStepAndIsTheFirstPositions) {
