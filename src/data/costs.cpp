@@ -81,11 +81,11 @@ void Costs::note_file(Index sample, double cpu_seconds) {
   least = std::min(least, cpu_seconds);
 }
 
-Stage::Stage(std::string_view name, Index sample) : sample_(sample) {
+Timed::Timed(std::string_view name, Index sample) : sample_(sample) {
   if (Meter* meter = Meter::running()) outer_ = meter->turn_to(name);
 }
 
-Stage::~Stage() {
+Timed::~Timed() {
   if (Meter* meter = Meter::running()) meter->turn_to(outer_, sample_);
 }
 

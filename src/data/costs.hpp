@@ -13,7 +13,7 @@ namespace lockstep::data {
 
 inline constexpr std::string_view kReading = "read";
 inline constexpr std::string_view kDecoding = "decode";
-/// What no Stage covers.
+/// What no Timed covers.
 inline constexpr std::string_view kOtherWork = "other";
 
 struct StageCost {
@@ -34,13 +34,13 @@ struct Costs {
 };
 
 /// Charges a scope's time, less that of inner stages, to `name`, which must be a literal.
-class Stage {
+class Timed {
  public:
   /// `sample` is the one whose file the scope decodes, if it does.
-  explicit Stage(std::string_view name, Index sample = -1);
-  ~Stage();
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
+  explicit Timed(std::string_view name, Index sample = -1);
+  ~Timed();
+  Timed(const Timed&) = delete;
+  Timed& operator=(const Timed&) = delete;
 
  private:
   std::string_view outer_;

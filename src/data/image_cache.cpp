@@ -1,6 +1,7 @@
 #include "data/image_cache.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <filesystem>
@@ -26,6 +27,10 @@ constexpr std::size_t kClaimed = 1;
 
 static_assert(std::atomic<std::size_t>::is_always_lock_free, "processes share these");
 
+Index place_of(Index reduction) {
+  return std::countr_zero(static_cast<unsigned>(reduction));
+}
+
 }  // namespace
 
 // The file is a Header, the Slots, and then pixels. All start as zeros.
@@ -33,7 +38,9 @@ static_assert(std::atomic<std::size_t>::is_always_lock_free, "processes share th
 struct ImageCache::Header {
   std::size_t capacity;
   std::atomic<std::size_t> end;
-  std::atomic<Index> images;
+  /// By reduction.
+  std::array<std::atomic<std::size_t>, kReductions> images;
+  std::array<std::atomic<std::size_t>, kReductions> bytes;
   std::atomic<bool> full;
 };
 
@@ -102,7 +109,7 @@ ImageCache::Header& ImageCache::header() const {
 
 ImageCache::Slot& ImageCache::slot(Index sample, Index reduction) const {
   auto* slots = reinterpret_cast<Slot*>(index_.data() + sizeof(Header));
-  return slots[sample * kReductions + std::countr_zero(static_cast<unsigned>(reduction))];
+  return slots[sample * kReductions + place_of(reduction)];
 }
 
 const ImageCache::Slot* ImageCache::filled_slot(Index sample, Index reduction) const {
@@ -169,12 +176,20 @@ void ImageCache::keep(Index sample, Index reduction, const io::Image& image, boo
   entry.orientation = image.orientation;
   entry.irreducible = irreducible;
   entry.offset = *offset;
-  ++header().images;
+  ++header().images[place_of(reduction)];
+  header().bytes[place_of(reduction)] += image.pixels.size();
 }
 
 ImageCache::Usage ImageCache::usage() const {
   const Header& shared = header();
-  return {shared.capacity, shared.end, shared.images, shared.full, hits_, misses_};
+  const std::size_t samples = (index_.size() - sizeof(Header)) / sizeof(Slot) / kReductions;
+  Usage usage{shared.capacity, shared.end, 0, shared.full, index_.size(), hits_, misses_};
+  for (Index place = 0; place < kReductions; ++place) {
+    const std::size_t images = shared.images[place];
+    usage.images += static_cast<Index>(images);
+    if (images > 0) usage.bytes_for_all += shared.bytes[place] / images * samples;
+  }
+  return usage;
 }
 
 }  // namespace lockstep::data

@@ -32,6 +32,8 @@ class ImageCache {
     /// An image counts once for each size at which it is held.
     Index images = 0;
     bool full = false;
+    /// An estimate: every sample, at each of the sizes that have come up.
+    std::size_t bytes_for_all = 0;
     /// Of this process.
     Index hits = 0;
     Index misses = 0;

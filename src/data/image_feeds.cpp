@@ -69,7 +69,7 @@ TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,
 
 void TrainingFeed::fill(Index step, Index position, SampleBytes out) const {
   const Index sample = sampler_->sample(step, position);
-  auto [image, view] = augment(split_->image(sample), options_, seed_, step, position);
+  auto [image, view] = augment(*split_, sample, options_, seed_, step, position);
   paste_patch(image, *split_, options_, seed_, step, position);
   std::ranges::copy(image.pixels, pixels_of(out).begin());
   set_label_and_view(out, labels_[sample], view);

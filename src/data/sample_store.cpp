@@ -38,10 +38,10 @@ std::pair<const Shard*, Index> SampleStore::locate(Index index) const {
 io::ImagePart SampleStore::image(Index index, Index reduction, const io::ChoosePart& choose) const {
   const auto [shard, sample] = locate(index);
   if (cache_) {
-    const Stage finding(kCaching);
+    const Timed finding(kCaching);
     if (auto part = cache_->find(index, reduction, choose)) return std::move(*part);
   }
-  const Stage reading(kReading);
+  const Timed reading(kReading);
   const std::vector<std::byte> file = shard->read(sample);
   const std::string& name = shard->path().native();
   const bool irreducible = !io::is_jpeg(file);
@@ -50,19 +50,19 @@ io::ImagePart SampleStore::image(Index index, Index reduction, const io::ChooseP
 
   io::ImagePart part;
   {
-    const Stage decoding(kDecoding, index);
+    const Timed decoding(kDecoding, index);
     part = choose && !to_keep ? io::decode_part(file, name, reduction, choose)
                               : io::all_of(io::decode_image(file, name, reduction));
   }
   if (to_keep) {
-    const Stage keeping(kCaching);
+    const Timed keeping(kCaching);
     cache_->keep(index, reduction, part.held, irreducible);
   }
   return part;
 }
 
 Annotation SampleStore::annotation(Index index) const {
-  const Stage reading(kReading);
+  const Timed reading(kReading);
   const auto [shard, sample] = locate(index);
   return shard->annotation(sample);
 }

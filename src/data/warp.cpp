@@ -1,13 +1,20 @@
 #include "lockstep/data/warp.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include <opencv2/core.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/data/affine.hpp"
+
+#include "data/costs.hpp"
+#include "data/draw.hpp"
+#include "data/filters.hpp"
+#include "data/sample_store.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -40,10 +47,26 @@ Range decoded(Range source, Index whole, Index reduced) {
   return part;
 }
 
-cv::Mat view_of(std::uint8_t* pixels, Index width, const Rectangle& part) {
-  return {static_cast<int>(part.rows.size()), static_cast<int>(part.columns.size()), CV_8UC3,
-          pixels + (part.rows.begin * width + part.columns.begin) * kChannels,
-          static_cast<std::size_t>(width * kChannels)};
+Rectangle decoded(const Rectangle& source, ImageSize whole, ImageSize reduced) {
+  return {decoded(source.rows, whole.height, reduced.height),
+          decoded(source.columns, whole.width, reduced.width)};
+}
+
+Rectangle all_of(ImageSize size) {
+  return {{0, size.height}, {0, size.width}};
+}
+
+OutputRows rows_of(const Canvas& canvas, const Rectangle& part) {
+  const Index stride = canvas.size.width * kChannels;
+  return {&canvas.pixels[part.rows.begin * stride + part.columns.begin * kChannels],
+          part.rows.size(), part.columns.size() * kChannels, stride};
+}
+
+/// OpenCV has no read-only view.
+template <class Byte>
+cv::Mat view_of(const RowsOf<Byte>& rows) {
+  return {static_cast<int>(rows.count), static_cast<int>(rows.length / kChannels), CV_8UC3,
+          const_cast<std::uint8_t*>(rows.first), static_cast<std::size_t>(rows.stride)};
 }
 
 int flag_of(Filter filter) {
@@ -54,12 +77,9 @@ int flag_of(Filter filter) {
 
 void paint(const Canvas& canvas, const Rectangle& part, Colour colour) {
   if (is_empty(part)) return;
-  const Index stride = canvas.size.width * kChannels;
-  std::uint8_t* first = &canvas.pixels[part.rows.begin * stride + part.columns.begin * kChannels];
-  for (Index x = 0; x < part.columns.size(); ++x) std::ranges::copy(colour, first + x * kChannels);
-  for (Index y = 1; y < part.rows.size(); ++y) {
-    std::memcpy(first + y * stride, first, part.columns.size() * kChannels);
-  }
+  const auto [first, count, length, stride] = rows_of(canvas, part);
+  for (Index x = 0; x < length; x += kChannels) std::ranges::copy(colour, first + x);
+  for (Index y = 1; y < count; ++y) std::memcpy(first + y * stride, first, length);
 }
 
 void check_fit(const Rectangle& target, const Canvas& canvas) {
@@ -76,6 +96,82 @@ void check_fit(const Rectangle& target, const Canvas& canvas) {
 /// The loader's threads already use the cores.
 void keep_opencv_on_this_thread() {
   [[maybe_unused]] static const bool done = (cv::setNumThreads(0), true);
+}
+
+/// Paints what the image will not cover, and returns what it will.
+Rectangle frame(ImageSize whole, const Warp& how, const Canvas& canvas) {
+  check_fit(how.target, canvas);
+  if (is_empty(how.target)) return how.target;
+  const Rectangle covered = covered_by(whole, how);
+  if (how.fill) paint_around(canvas, how.target, covered, *how.fill);
+  return covered;
+}
+
+void resize_by_opencv(const Rows& from, const Warp& how, const OutputRows& to) {
+  keep_opencv_on_this_thread();
+  cv::Mat result = view_of(to);
+  cv::resize(view_of(from), result, result.size(), 0, 0, flag_of(how.filter));
+  if (how.flip) cv::flip(result, result, 1);
+}
+
+void resize_quickly(const Rows& from, const Warp& how, const OutputRows& to) {
+  const bool shrinks = from.count >= to.count && from.length >= to.length;
+  const bool wide = how.filter == Filter::cubic || how.filter == Filter::lanczos ||
+                    (how.filter == Filter::area && shrinks);
+  if (!wide) return resize_by_opencv(from, how, to);
+  // Filtering across costs more, so it gets the fewer rows.
+  const Separable filter{
+      .down = filter_taps(how.filter, from.count, to.count),
+      .across = filter_taps(how.filter, from.length / kChannels, to.length / kChannels),
+      .down_first = to.count < from.count,
+      .mirrored = how.flip};
+  const auto [rows, columns] = filter.inputs();
+  filter.apply({from.first + rows.begin * from.stride + columns.begin * kChannels, rows.size(),
+                columns.size() * kChannels, from.stride},
+               to);
+}
+
+/// `map` in OpenCV's terms, which count from the centre of the first pixel, for the image as it was
+/// decoded.
+cv::Matx23d matrix_of(const Affine& map, ImageSize whole, ImageSize reduced) {
+  const double wider = real(whole.width) / real(reduced.width);
+  const double higher = real(whole.height) / real(reduced.height);
+  const Point first = map({wider / 2, higher / 2});
+  return {map.x[0] * wider, map.x[1] * higher, first.x - 0.5,
+          map.y[0] * wider, map.y[1] * higher, first.y - 0.5};
+}
+
+/// The pixels of an image of size `reduced` that `matrix` brings to `drawn`: at least one.
+Rectangle seen_through(const cv::Matx23d& matrix, ImageSize reduced, ImageSize drawn) {
+  cv::Matx23d back;
+  cv::invertAffineTransform(matrix, back);
+  const auto along = [&](int axis, Index extent) {
+    constexpr double kMargin = 2;
+    const double across = back(axis, 0) * real(drawn.width);
+    const double down = back(axis, 1) * real(drawn.height);
+    const double least = back(axis, 2) + std::min(across, 0.0) + std::min(down, 0.0) - kMargin;
+    const double most = back(axis, 2) + std::max(across, 0.0) + std::max(down, 0.0) + kMargin;
+    const auto inside = [&](double place) {
+      return static_cast<Index>(std::clamp(place, 0.0, real(extent - 1)));
+    };
+    return Range{inside(least), inside(most) + 1};
+  };
+  return {along(1, reduced.height), along(0, reduced.width)};
+}
+
+void turn(const io::ImagePart& image, ImageSize whole, const Affine& map, ImageSize drawn,
+          const Canvas& canvas) {
+  check_fit(all_of(drawn), canvas);
+  paint_around(canvas, all_of(canvas.size), all_of(drawn), {});
+  cv::Matx23d matrix = matrix_of(map, whole, {image.height, image.width});
+  const Rectangle seen = seen_through(matrix, {image.height, image.width}, drawn);
+  for (const int axis : {0, 1}) {
+    matrix(axis, 2) +=
+        matrix(axis, 0) * real(seen.columns.begin) + matrix(axis, 1) * real(seen.rows.begin);
+  }
+  keep_opencv_on_this_thread();
+  cv::Mat to = view_of(rows_of(canvas, all_of(drawn)));
+  cv::warpAffine(view_of(rows_of(image, seen)), to, matrix, to.size());
 }
 
 }  // namespace
@@ -123,39 +219,41 @@ Rectangle warp(const io::Image& image, const Warp& how, const Canvas& canvas) {
 }
 
 Rectangle warp(const io::Image& image, ImageSize whole, const Warp& how, const Canvas& canvas) {
-  check_fit(how.target, canvas);
-  if (is_empty(how.target)) return how.target;
-  const Rectangle covered = covered_by(whole, how);
-  if (how.fill) paint_around(canvas, how.target, covered, *how.fill);
+  const Rectangle covered = frame(whole, how, canvas);
   if (is_empty(covered)) return covered;
-
-  keep_opencv_on_this_thread();
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): OpenCV has no read-only view.
-  const cv::Mat from = view_of(const_cast<std::uint8_t*>(image.pixels.data()), image.width,
-                               {decoded(how.source.rows, whole.height, image.height),
-                                decoded(how.source.columns, whole.width, image.width)});
-  cv::Mat to = view_of(canvas.pixels.data(), canvas.size.width, covered);
-  cv::resize(from, to, to.size(), 0, 0, flag_of(how.filter));
-  if (how.flip) cv::flip(to, to, 1);
+  resize_by_opencv(rows_of(image, decoded(how.source, whole, {image.height, image.width})), how,
+                   rows_of(canvas, covered));
   return covered;
 }
 
-void warp(const io::Image& image, ImageSize whole, const Affine& map, ImageSize drawn,
+Rectangle draw(const Split& split, Index sample, ImageSize whole, const Warp& how,
+               const Canvas& canvas) {
+  const Timed timed("resize");
+  const Rectangle covered = frame(whole, how, canvas);
+  if (is_empty(covered)) return covered;
+  const io::ImagePart image =
+      split.store().image(sample, useful_reduction(how), [&](Index height, Index width) {
+        const Rectangle part = decoded(how.source, whole, {height, width});
+        return io::Wanted{part.rows, part.columns};
+      });
+  resize_quickly(rows_of(image, decoded(how.source, whole, {image.height, image.width})), how,
+                 rows_of(canvas, covered));
+  return covered;
+}
+
+void draw(const Split& split, Index sample, ImageSize whole, const Affine& map, ImageSize drawn,
           const Canvas& canvas) {
-  const Rectangle part{{0, drawn.height}, {0, drawn.width}};
-  check_fit(part, canvas);
-  paint_around(canvas, {{0, canvas.size.height}, {0, canvas.size.width}}, part, {});
-  const double wider = static_cast<double>(whole.width) / static_cast<double>(image.width);
-  const double higher = static_cast<double>(whole.height) / static_cast<double>(image.height);
-  // OpenCV counts from the centre of the first pixel.
-  const Point first = map({wider / 2, higher / 2});
-  const cv::Matx23d matrix(map.x[0] * wider, map.x[1] * higher, first.x - 0.5, map.y[0] * wider,
-                           map.y[1] * higher, first.y - 0.5);
-  keep_opencv_on_this_thread();
-  const cv::Mat from = view_of(const_cast<std::uint8_t*>(image.pixels.data()), image.width,
-                               {{0, image.height}, {0, image.width}});
-  cv::Mat to = view_of(canvas.pixels.data(), canvas.size.width, part);
-  cv::warpAffine(from, to, matrix, to.size());
+  const Timed timed("warp");
+  const double zoom = std::hypot(map.x[0], map.y[0]);
+  const ImageSize zoomed{std::llrint(zoom * real(whole.height)),
+                         std::llrint(zoom * real(whole.width))};
+  const io::ImagePart image = split.store().image(
+      sample, useful_reduction({all_of(whole), all_of(zoomed)}), [&](Index height, Index width) {
+        const Rectangle part =
+            seen_through(matrix_of(map, whole, {height, width}), {height, width}, drawn);
+        return io::Wanted{part.rows, part.columns};
+      });
+  turn(image, whole, map, drawn, canvas);
 }
 
 }  // namespace lockstep::data

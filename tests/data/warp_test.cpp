@@ -6,17 +6,13 @@
 
 #include "lockstep/base/random.hpp"
 
+#include "support/jpeg.hpp"
+
 namespace lockstep::data {
 namespace {
 
 constexpr Colour kFill{1, 2, 3};
 constexpr std::uint8_t kUntouched = 7;
-
-io::Image noise(Index height, Index width, Random& random) {
-  io::Image image{height, width, std::vector<std::uint8_t>(3 * height * width)};
-  for (std::uint8_t& value : image.pixels) value = static_cast<std::uint8_t>(random.bits());
-  return image;
-}
 
 bool holds(Range range, Index at) {
   return at >= range.begin && at < range.end;
@@ -47,7 +43,7 @@ TEST(Warp, EqualsPaddingCroppingFlippingAndResizingInTurn) {
   constexpr Index kSide = 32;
   for (Index trial = 0; trial < 200; ++trial) {
     Random random(0, trial, 0, "warp");
-    const io::Image image = noise(1 + random.below(9), 1 + random.below(9), random);
+    const io::Image image = testing::noise_image(1 + random.below(9), 1 + random.below(9), random);
     const Index zoom = 1 + random.below(2);
     Warp how{.flip = random.chance(0.5), .filter = Filter::nearest};
     if (random.chance(0.5)) how.fill = kFill;

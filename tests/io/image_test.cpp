@@ -6,12 +6,12 @@
 #include <cstdlib>
 
 #include <gmock/gmock.h>
-#include <jpeglib.h>
 #include <png.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 
+#include "support/jpeg.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
 
@@ -19,6 +19,7 @@ namespace lockstep::io {
 namespace {
 
 using namespace std::string_literals;
+using testing::as_jpeg;
 using ::testing::ElementsAre;
 using testing::throws_with;
 
@@ -34,32 +35,6 @@ Image gradient() {
     }
   }
   return image;
-}
-
-std::string as_jpeg(Image image, bool progressive) {
-  jpeg_compress_struct info{};
-  jpeg_error_mgr errors{};
-  info.err = jpeg_std_error(&errors);
-  jpeg_create_compress(&info);
-  std::string bytes(4096, 0);
-  auto* buffer = reinterpret_cast<unsigned char*>(bytes.data());
-  std::size_t size = bytes.size();
-  jpeg_mem_dest(&info, &buffer, &size);
-  info.image_height = image.height;
-  info.image_width = image.width;
-  info.input_components = Image::kChannels;
-  info.in_color_space = JCS_RGB;
-  jpeg_set_defaults(&info);
-  jpeg_set_quality(&info, 100, TRUE);
-  if (progressive) jpeg_simple_progression(&info);
-  jpeg_start_compress(&info, TRUE);
-  for (Index y = 0; y < image.height; ++y) {
-    unsigned char* row = &image.pixels[y * image.width * Image::kChannels];
-    jpeg_write_scanlines(&info, &row, 1);
-  }
-  jpeg_finish_compress(&info);
-  jpeg_destroy_compress(&info);
-  return bytes.substr(0, size);
 }
 
 std::string as_png(const Image& image) {
@@ -85,8 +60,8 @@ std::string with_orientation(std::string jpeg, char orientation) {
 }
 
 std::vector<std::string> one_of_each() {
-  return {with_orientation(as_jpeg(gradient(), false), 6),
-          as_jpeg(gradient(), true),
+  return {with_orientation(as_jpeg(gradient()), 6),
+          as_jpeg(gradient(), {.progressive = true}),
           as_png(gradient()),
           tiny_bmp(),
           "P6 1 2 255 abcdef",
@@ -104,17 +79,17 @@ TEST(Image, LosslessFormatsGiveTheirPixels) {
 
 TEST(Image, JpegIsCloseAndProgressiveIsTheSame) {
   const Image original = gradient();
-  const Image image = decode(as_jpeg(original, false));
+  const Image image = decode(as_jpeg(original));
   ASSERT_EQ(image.pixels.size(), original.pixels.size());
   for (std::size_t i = 0; i < image.pixels.size(); ++i) {
     ASSERT_NEAR(image.pixels[i], original.pixels[i], 6);
   }
-  EXPECT_EQ(decode(as_jpeg(original, true)), image);
-  EXPECT_EQ(decode(as_jpeg(original, false) + "trailing bytes"), image);
+  EXPECT_EQ(decode(as_jpeg(original, {.progressive = true})), image);
+  EXPECT_EQ(decode(as_jpeg(original) + "trailing bytes"), image);
 }
 
 TEST(Image, ExifTurnsItUpright) {
-  const std::string jpeg = as_jpeg(gradient(), false);
+  const std::string jpeg = as_jpeg(gradient());
   const Image stored = decode(jpeg);
   const Image turned = decode(with_orientation(jpeg, 6));
   ASSERT_EQ(turned.height, stored.width);
@@ -136,7 +111,7 @@ TEST(Image, EveryTruncationIsRefused) {
 }
 
 TEST(Image, AJpegWithAHoleIsRefused) {
-  std::string jpeg = as_jpeg(gradient(), false);
+  std::string jpeg = as_jpeg(gradient());
   jpeg.erase(jpeg.size() - 60, 58);
   EXPECT_THAT([&] { decode(jpeg); }, throws_with<BadInput>("unreadable JPEG"));
 }

@@ -21,9 +21,4 @@ struct Affine {
 /// OpenCV turns no larger image.
 inline constexpr Index kLargestTurnedSide = 32766;
 
-/// Draws an image, bilinearly, on the top left part of `canvas`, of size `drawn`. All else becomes
-/// black. `map` starts from the places of `whole`, which `image` may show at a reduced size.
-void warp(const io::Image& image, ImageSize whole, const Affine& map, ImageSize drawn,
-          const Canvas& canvas);
-
 }  // namespace lockstep::data

@@ -6,6 +6,9 @@
 #include <vector>
 
 #include "data/augment/policies.hpp"
+#include "data/costs.hpp"
+#include "data/resample_part.hpp"
+#include "data/sample_store.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -29,6 +32,7 @@ Index padded(Index place, Index extent, PadMode mode) {
 }
 
 io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode mode) {
+  const Timed timed("pad and flip");
   std::vector<Index> columns(image.width);
   for (Index x = 0; x < image.width; ++x) {
     columns[x] =
@@ -46,6 +50,7 @@ io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode 
 }
 
 void erase(io::Image& image, const View& view, const Colour& colour) {
+  const Timed timed("erase");
   for (Index y = view.erase_top; y < view.erase_top + view.erase_height; ++y) {
     for (Index x = view.erase_left; x < view.erase_left + view.erase_width; ++x) {
       std::ranges::copy(colour, pixel_at(image, y, x));
@@ -60,31 +65,52 @@ bool must_shift_on_host(const TrainingOptions& options) {
          options.patch_probability > 0;
 }
 
-}  // namespace
-
-io::Image resized(const io::Image& image, const Resampling& how) {
+io::Image resized(const io::ImagePart& image, const Resampling& how) {
+  const Timed timed("resize");
   io::Image out{how.size.height, how.size.width};
   out.pixels.resize(out.height * out.width * kChannels);
   resample(image, how, out.pixels);
   return out;
 }
 
-Augmented augment(io::Image image, const TrainingOptions& options, std::uint64_t seed, Index step,
-                  Index position) {
+/// AutoAugment, the crop and the resizing. A crop that comes first needs only its part decoded.
+io::Image at_input_size(const SampleStore& store, Index sample, const TrainingOptions& options,
+                        std::uint64_t seed, Index step, Index position) {
+  const auto resampling = [&](ImageSize image) {
+    Resampling how{options.size, options.interpolation};
+    if (options.resized_crop) how.source = draw_crop(options, image, seed, step, position);
+    return how;
+  };
+  const io::ChoosePart crop = [&](Index height, Index width) {
+    return resampled_from({height, width}, resampling({height, width}));
+  };
+  Random random(seed, step, position, "auto augment");
+  const double decay = std::exp(-static_cast<double>(step) / options.auto_decay_steps);
+  const bool automatic = random.chance(options.auto_probability * decay);
+  const bool crops_first = options.resized_crop && !options.crop_from && !automatic;
+
+  io::ImagePart image = store.image(sample, 1, crops_first ? crop : nullptr);
+  if (automatic) {
+    const Timed timed("auto augment");
+    auto_augment(image.held, options.auto_form, random);
+  }
+  if (options.resized_crop && options.crop_from) {
+    image = io::all_of(resized(image, {*options.crop_from, options.interpolation}));
+  }
+  return resized(image, resampling({image.height, image.width}));
+}
+
+}  // namespace
+
+Augmented augment(const Split& split, Index sample, const TrainingOptions& options,
+                  std::uint64_t seed, Index step, Index position) {
   const auto maybe = [&](std::string_view purpose, double probability, const auto& change) {
     Random random(seed, step, position, purpose);
-    if (random.chance(probability)) change(random);
+    if (!random.chance(probability)) return;
+    const Timed timed(purpose);
+    change(random);
   };
-  const double decay = std::exp(-static_cast<double>(step) / options.auto_decay_steps);
-  maybe("auto augment", options.auto_probability * decay,
-        [&](Random& random) { auto_augment(image, options.auto_form, random); });
-
-  Resampling how{options.size, options.interpolation};
-  if (options.resized_crop) {
-    if (options.crop_from) image = resized(image, {*options.crop_from, options.interpolation});
-    how.source = draw_crop(options, {image.height, image.width}, seed, step, position);
-  }
-  image = resized(image, how);
+  io::Image image = at_input_size(split.store(), sample, options, seed, step, position);
 
   View view = draw_view(options, seed, step, position);
   if (!must_shift_on_host(options)) return {std::move(image), view};
@@ -106,6 +132,7 @@ void paste_patch(io::Image& image, const Split& split, const TrainingOptions& op
                  std::uint64_t seed, Index step, Index position) {
   Random random(seed, step, position, "random patch");
   if (!random.chance(options.patch_probability)) return;
+  const Timed timed("random patch");
   const std::optional<Rectangle> patch = draw_patch(options.size, random);
   if (!patch) return;
   const auto [rows, columns] = *patch;
@@ -113,7 +140,7 @@ void paste_patch(io::Image& image, const Split& split, const TrainingOptions& op
   const Index left = random.below(image.width - columns.size() + 1);
   const bool mirrored = random.chance(0.5);
   const Index other = random.below(split.size());
-  const io::Image donor = augment(split.image(other), options, random.bits(), step, position).image;
+  const io::Image donor = augment(split, other, options, random.bits(), step, position).image;
   for (Index y = 0; y < rows.size(); ++y) {
     for (Index x = 0; x < columns.size(); ++x) {
       const Index column = mirrored ? columns.end - 1 - x : columns.begin + x;

@@ -15,14 +15,12 @@ struct Augmented {
 };
 
 /// All that `options` asks for, but the patch.
-Augmented augment(io::Image image, const TrainingOptions& options, std::uint64_t seed, Index step,
-                  Index position);
+Augmented augment(const Split& split, Index sample, const TrainingOptions& options,
+                  std::uint64_t seed, Index step, Index position);
 
 /// Pastes, with the probability of `options`, a part of any image of `split`, itself augmented.
 /// That is what a large pool of earlier patches would hold.
 void paste_patch(io::Image& image, const Split& split, const TrainingOptions& options,
                  std::uint64_t seed, Index step, Index position);
-
-io::Image resized(const io::Image& image, const Resampling& how);
 
 }  // namespace lockstep::data

@@ -1,12 +1,13 @@
 #include "tasks/text/inputs.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lockstep/data/noise.hpp"
 #include "lockstep/data/sampler.hpp"
 #include "lockstep/data/view.hpp"
 
+#include "data/costs.hpp"
+#include "data/draw.hpp"
 #include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks::text {
@@ -47,14 +48,6 @@ void finish_image(data::SampleBytes out, const Options& options) {
   }
 }
 
-/// For an image that `map` shrinks much.
-Index reduction_for(const data::Affine& map, ImageSize source) {
-  const double zoom = std::hypot(map.x[0], map.y[0]);
-  const auto side = [&](Index length) { return std::llrint(zoom * static_cast<double>(length)); };
-  return data::useful_reduction(
-      {all_of(source), all_of({side(source.height), side(source.width)})});
-}
-
 std::vector<Region> draw_noise(const data::Canvas& canvas, Random& random) {
   constexpr std::size_t kWords = 8;
   data::fill_with_noise(canvas.pixels, random);
@@ -86,6 +79,7 @@ class TrainingFeed final : public data::Feed {
                                       ? draw_noise(canvas, random)
                                       : draw(sampler_->sample(step, position), canvas, random);
     finish_image(out, *options_);
+    const data::Timed timed("targets");
     draw_targets(std::move(regions), options_->targets,
                  {canvas.size, as<std::uint8_t>(out[kMarks]), as<float>(out[kThresholds])});
   }
@@ -96,11 +90,12 @@ class TrainingFeed final : public data::Feed {
 
  private:
   std::vector<Region> draw(Index sample, const data::Canvas& canvas, Random& random) const {
+    const data::Timed timed("framing");
     const data::Annotation annotation = split_->annotation(sample);
     const ImageSize source{annotation.height, annotation.width};
     auto [map, drawn, regions] =
         draw_framing(source, regions_of(annotation), options_->augment, random);
-    warp(split_->image(sample, reduction_for(map, source)), source, map, drawn, canvas);
+    data::draw(*split_, sample, source, map, drawn, canvas);
     return std::move(regions);
   }
 

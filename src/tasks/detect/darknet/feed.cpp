@@ -9,6 +9,8 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/sampler.hpp"
 
+#include "data/costs.hpp"
+#include "data/draw.hpp"
 #include "tasks/detect/darknet/colour.hpp"
 
 namespace lockstep::tasks::darknet {
@@ -172,11 +174,12 @@ class AugmentedFeed final : public data::Feed {
         .target = tile.place,
         .flip = flip,
         .fill = kGrey};
-    const io::Image image = split_->image(tile.sample, data::useful_reduction(how));
-    change_colours(canvas, data::warp(image, whole, how, canvas),
+    add_truths(annotation, how, canvas.size, truths);
+    const Rectangle covered = data::draw(*split_, tile.sample, whole, how, canvas);
+    const data::Timed timed("colours");
+    change_colours(canvas, covered,
                    {random.uniform(-colours_.hue, colours_.hue),
                     either_way(random, colours_.saturation), either_way(random, colours_.value)});
-    add_truths(annotation, how, canvas.size, truths);
   }
 
   const data::Split* split_;

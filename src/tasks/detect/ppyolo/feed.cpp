@@ -7,6 +7,9 @@
 
 #include "lockstep/data/sampler.hpp"
 
+#include "data/costs.hpp"
+#include "data/draw.hpp"
+
 namespace lockstep::tasks::detect::ppyolo {
 namespace {
 
@@ -120,6 +123,7 @@ class MixingFeed final : public data::Feed {
 
   /// Expanding and cropping know no left or right, so a flip may as well come last.
   Composition compose(Index step, Index position) const {
+    const data::Timed timed("expand and crop");
     std::vector<Layer> layers = draw_layers(step, position);
     Framing framing = overlay(layers);
     Composition sample{std::move(layers), std::move(framing)};
@@ -144,8 +148,7 @@ class MixingFeed final : public data::Feed {
   }
 
   void draw(const Layer& layer, const data::Warp& how, const data::Canvas& canvas) const {
-    const io::Image image = train_->image(layer.sample, data::useful_reduction(how));
-    data::warp(image, layer.size, how, canvas);
+    data::draw(*train_, layer.sample, layer.size, how, canvas);
   }
 
   void paint(const Composition& sample, data::Filter filter, const data::Canvas& canvas) const {
@@ -155,10 +158,12 @@ class MixingFeed final : public data::Feed {
     data::paint_around(canvas, whole, how.target, how_.fill);
     draw(sample.layers.front(), how, canvas);
     if (sample.layers.size() > 1) {
+      const data::Timed timed("mixup");
       std::vector<std::uint8_t> other(canvas.pixels.begin(), canvas.pixels.end());
       draw(sample.layers.back(), how, {other, canvas.size});
       blend(canvas.pixels, other, sample.layers.front().share);
     }
+    const data::Timed timed("distort");
     adjust(sample.adjustments, how_.distortion.model, canvas,
            sample.adjusts_fill ? whole : how.target);
   }
