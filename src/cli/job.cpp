@@ -19,6 +19,16 @@ std::optional<device::Backend> backend(const std::string& word) {
       word);
 }
 
+std::optional<std::size_t> image_cache(const Arguments& arguments) {
+  if (!arguments.has("image-cache")) return std::nullopt;
+  const std::string word = arguments.text("image-cache");
+  if (word == "auto") return std::nullopt;
+  if (word == "off" || word == "0") return 0;
+  if (const auto bytes = run::parse_size(word)) return bytes;
+  throw BadInput(
+      "--image-cache is '{}', but must be auto, off or a size with its unit, such as 8GiB.", word);
+}
+
 std::optional<std::size_t> memory_limit(const Arguments& arguments) {
   if (!arguments.has("memory-limit")) return std::nullopt;
   const auto bytes = run::parse_size(arguments.text("memory-limit"));
@@ -41,6 +51,12 @@ Option threads_option() {
 Option skip_bad_option() {
   return {"skip-bad", "",
           "When packing, list and skip unreadable images instead of refusing them."};
+}
+
+Option image_cache_option() {
+  return {"image-cache", "SIZE",
+          "Memory for decoded images on each host, such as 8GiB, or off. Default: auto, which is "
+          "half of what the job leaves free."};
 }
 
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
@@ -76,6 +92,7 @@ CommandJob::CommandJob(comm::World& world, const Arguments& arguments, std::FILE
            .mixed_devices = arguments.has("mixed-devices"),
            .threads = std::optional<int>(arguments.integer("threads", 1, kMaxThreads)),
            .memory_limit = memory_limit(arguments),
+           .image_cache = image_cache(arguments),
            .overrides = arguments.texts("set"),
            .data = arguments.text("data"),
            .cache_dir = arguments.text("cache-dir"),

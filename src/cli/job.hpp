@@ -12,6 +12,8 @@ namespace lockstep::cli {
 Option set_option();
 Option threads_option();
 Option skip_bad_option();
+/// For the commands that read a training image more than once.
+Option image_cache_option();
 
 /// `own`, and then the options of every command that runs a model.
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data = Occurs::once);

@@ -42,6 +42,7 @@ Command train_command() {
               {"profile", "", "Time each op of an early step, into profile.txt and trace.json."},
               {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
               {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
+              image_cache_option(),
           },
           Occurs::optional),
       .example =

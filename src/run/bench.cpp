@@ -7,6 +7,8 @@
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/feeder.hpp"
+#include "run/image_caching.hpp"
+#include "run/loader_bench.hpp"
 #include "run/profiler.hpp"
 #include "run/session.hpp"
 #include "run/stopwatch.hpp"
@@ -35,6 +37,7 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));
   const auto feed = task->training_feed();
   const auto trainer = make_trainer(job, recipe, *task, hardware);
+  if (dataset) start_image_cache(job, *dataset, hardware, trainer->size());
   const double rate = kRateShare * recipe.number("optimizer.lr");
 
   const Index steps = options.warmup + options.steps;
@@ -44,11 +47,12 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   Profiler profiler(job, hardware, *task, options.profile);
   // Some size comes up for the third time within so many steps.
   const Index profiled = profiler.pending() ? 2 * task->sizes() + 1 : 0;
-  Feeder feeder(*feed, *trainer, hardware, {first, first + (dataset ? steps + profiled : 1)});
-  if (!dataset) feeder.load();
+  const Index end = first + (dataset ? steps + profiled : 1);
+  auto feeder = std::make_unique<Feeder>(*feed, *trainer, hardware, Range{first, end});
+  if (!dataset) feeder->load();
   const auto take_step = [&](Timeline* timeline) {
-    if (dataset) feeder.load();
-    return feeder.step(rate, timeline).loss;
+    if (dataset) feeder->load();
+    return feeder->step(rate, timeline).loss;
   };
 
   BenchReport report{.batch = hardware.lanes.batch(),
@@ -61,14 +65,14 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   double waiting = 0;
   for (Index step = 0; step < steps; ++step) {
     const Stopwatch watch;
-    const double waited_before = feeder.seconds_waiting();
+    const double waited_before = feeder->seconds_waiting();
     report.loss = take_step(nullptr);
     const double seconds = watch.seconds();
     const bool last = options.go_on && !options.go_on();
     if (step < options.warmup) continue;
     report.milliseconds.push_back(1000 * seconds);
     total += seconds;
-    waiting += feeder.seconds_waiting() - waited_before;
+    waiting += feeder->seconds_waiting() - waited_before;
     if (last) break;
   }
   for (Index step = first + steps; profiler.pending(); ++step) {
@@ -79,7 +83,31 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
     throw Failure("The loss is not finite, so the times mean nothing.");
   std::ranges::sort(report.milliseconds);
   report.waiting_share = waiting / total;
+  feeder.reset();
+  if (dataset && options.times_loader) {
+    // The timed steps hold the files that caused any wait; new ones show the disk as it is.
+    const Range again{first + options.warmup, end + options.steps};
+    report.loader = time_loader(*job.world, {feed.get(), &dataset->split("train"), hardware.lanes,
+                                             again, hardware.loader_threads()});
+  }
   return report;
+}
+
+LoaderReport bench_loader(const Job& job, const BenchOptions& options) {
+  const RecipeFile file = open_recipe(job, options.recipe, Use::trial);
+  if (file.job.data.empty()) throw BadInput("--loader-only needs a dataset. Give --data DIR.");
+  const config::Recipe& recipe = file.recipe;
+  comm::World& world = *job.world;
+  const comm::Lanes lanes = lanes_for(recipe, options.ranks.value_or(world.size()), world.rank());
+  const std::optional dataset = open_dataset(file.job, recipe);
+  const auto task = tasks::make_task(recipe, problem_for(recipe, dataset));
+  const auto feed = task->training_feed();
+  start_image_cache(job, *dataset);
+  return time_loader(world, {feed.get(),
+                             &dataset->split("train"),
+                             lanes,
+                             {0, options.steps},
+                             job.threads.value_or(world.cores())});
 }
 
 }  // namespace lockstep::run

@@ -16,7 +16,8 @@ bool holds(const fs::path& folder, const std::string& hash) {
   }
 }
 
-/// What the first rank of this host passes.
+}  // namespace
+
 std::string from_first_of_host(comm::World& world, const std::string& own) {
   const auto hosts = world.all_gather(world.host());
   const auto firsts = world.all_gather(world.local_rank() == 0 ? own : "");
@@ -26,8 +27,6 @@ std::string from_first_of_host(comm::World& world, const std::string& own) {
   }
   return own;
 }
-
-}  // namespace
 
 data::Dataset open_on_each_host(const Job& job, const data::PackOptions& options,
                                 const fs::path& root_folder) {

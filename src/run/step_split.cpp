@@ -49,7 +49,8 @@ Charge charge_loader(const Ranks& ranks, double step) {
           {Kind::loader,
            fmt::format("The loader is the limit: rank {} on {} waits for data for {:.0f}% of a "
                        "step. Give each rank more cores (mpirun --bind-to none, srun "
-                       "--cpus-per-task), or copy the shards to local disk with --stage DIR.",
+                       "--cpus-per-task), or copy the shards to local disk with --stage DIR. "
+                       "`lockstep bench --data` shows where its time goes.",
                        rank, ranks[rank].host, 100 * share)}};
 }
 

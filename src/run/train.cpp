@@ -5,6 +5,7 @@
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/advice.hpp"
+#include "run/image_caching.hpp"
 #include "run/loop.hpp"
 #include "run/resume.hpp"
 #include "run/weights.hpp"
@@ -69,6 +70,7 @@ class Training {
 
     const auto trainer = make_trainer(*job_, recipe_, *task_, hardware_);
     initialise(*trainer, start);
+    start_image_cache(*job_, dataset_, hardware_, trainer->size());
     try {
       begin(start);
       StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
@@ -78,6 +80,7 @@ class Training {
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
       const Ending ending = loop.run(options_->stop_after);
+      report_image_cache(*job_, dataset_);
       do_on_root(*job_->world, [&] { end(ending); });
       const bool as_asked = ending == Ending::finished || ending == Ending::stopped;
       return as_asked ? ExitCode::done : ExitCode::run_again;

@@ -7,6 +7,7 @@
 
 #include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/job.hpp"
+#include "lockstep/run/loader_report.hpp"
 #include "lockstep/run/trainer.hpp"
 
 namespace lockstep::run {
@@ -21,6 +22,8 @@ struct BenchOptions {
   std::function<bool()> go_on;
   /// A folder for the profile of a further step; empty for none.
   std::filesystem::path profile;
+  /// Whether, with data, the loader is then timed alone.
+  bool times_loader = false;
 };
 
 struct BenchReport {
@@ -37,6 +40,7 @@ struct BenchReport {
   DType precision = DType::f32;
   device::DeviceInfo device;
   ModelSize model;
+  std::optional<LoaderReport> loader;
 
   double median() const;
 };
@@ -44,5 +48,9 @@ struct BenchReport {
 /// Times training steps from seeded weights. Without data, one batch of noise stays on the device.
 /// Collective.
 BenchReport bench(const Job& job, const BenchOptions& options);
+
+/// Times `options.steps` of the loader, on all of each rank's threads, and builds no model. Throws
+/// BadInput without data. Collective.
+LoaderReport bench_loader(const Job& job, const BenchOptions& options);
 
 }  // namespace lockstep::run

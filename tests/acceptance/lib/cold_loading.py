@@ -17,7 +17,6 @@ from PIL import Image
 CLASSES = 10
 BATCH = 64
 ROUNDS = 3
-# So small a model that loading is what limits the step.
 RECIPE = f"""
 task: classify
 batch: {BATCH}
@@ -90,7 +89,7 @@ def measure(command: list[str], files: list[Path], cache: int | None) -> Measure
         report = json.load(process.stdout)
     usage = ended[2]
     return Measurement(
-        report["images_per_second"],
+        report["loader"]["uncached"]["images_per_second"],
         usage.ru_maxrss << 10,
         peak_cached,
         usage.ru_inblock * 512,
@@ -122,8 +121,8 @@ def main(program: str, folder: Path, images: int, threads: int) -> None:
     files = sorted(shards.glob("*.shard.h5"))
     size = sum(file.stat().st_size for file in files)
     steps = images // BATCH // 4
-    command = [program, "bench", str(recipe), "--data", str(shards), "--json", "--device", "cpu"]
-    command += ["--threads", str(threads), "--steps", str(steps)]
+    command = [program, "bench", str(recipe), "--data", str(shards), "--json", "--loader-only"]
+    command += ["--image-cache", "off", "--threads", str(threads), "--steps", str(steps)]
 
     # In turns, so that other work on the machine disturbs both alike.
     pairs = [
