@@ -338,7 +338,7 @@ stage_loading() {
   bench=("$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" --json)
   [[ -d $out/scenes ]] || check "pack scenes" pack_scenes
   check "ppyolo: from JPEGs" record "$out/loading-fed.json" \
-    "${bench[@]}" --data "$out/scenes" "${loading_options[@]}"
+    "${bench[@]}" --data "$out/scenes" --image-cache off "${loading_options[@]}"
   check "ppyolo: resident" record "$out/loading-resident.json" "${bench[@]}" "${bench_options[@]}"
   check "ppyolo: PyTorch" record "$out/loading-peer.json" \
     "$python" "$root/bench/ppyolo_peer.py" step --device "$device" "${detector_peer_options[@]}"

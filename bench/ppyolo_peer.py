@@ -1,22 +1,20 @@
 #!/usr/bin/env python3
-"""Yardsticks for PP-YOLO. `step` and `loader` print one JSON line.
+"""Yardsticks for PP-YOLO.
 
 step    a training step in PyTorch with bf16 and channels-last, the mean over the sizes 320 to 608.
         Images and targets stay on the device, and there is no moving average, both in its favour.
+        It prints one JSON line.
 scenes  writes a COCO folder of large JPEGs to train on
-loader  CPU time for a training sample of such a folder, made step by step with OpenCV and Pillow
 """
 
 import argparse
 import json
 import random
 import statistics
-import time
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageEnhance
+from PIL import Image
 
 SIZES = range(320, 609, 32)
 SIDE, CLASSES, BOXES, MOST_BOXES = 1440, 80, 7, 50
@@ -95,49 +93,6 @@ def write_scenes(folder: Path, count: int) -> None:
         file.write_text(json.dumps(document | {"categories": categories}))
 
 
-def distorted(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    image = Image.fromarray(pixels)
-    steps = [ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color, None]
-    for enhancer in random.sample(steps, 4):
-        if random.random() < 0.5:
-            continue
-        if enhancer is None:
-            hsv = np.array(image.convert("HSV"))
-            hsv[..., 0] += np.uint8(random.randint(-18, 18) % 256)
-            image = Image.frombytes("HSV", image.size, hsv.tobytes()).convert("RGB")
-        else:
-            image = enhancer(image).enhance(random.uniform(0.5, 1.5))
-    return np.asarray(image)
-
-
-def time_loader(folder: Path, count: int) -> dict[str, object]:
-    """Only the pixels, kept in bytes throughout: no search for a crop, normalising or targets."""
-    import cv2
-
-    cv2.setNumThreads(0)
-    files = sorted(folder.glob("images/*.jpg"))
-    began = time.process_time()
-    for _ in range(count):
-        first, second = (np.asarray(Image.open(file)) for file in random.choices(files, k=2))
-        share = random.betavariate(1.5, 1.5)
-        pixels = distorted(cv2.addWeighted(first, share, second, 1 - share, 0))
-        if random.random() < 0.5:
-            extra = int(len(pixels) * random.uniform(0, 3))
-            top, left = random.randint(0, extra), random.randint(0, extra)
-            margins = (top, extra - top, left, extra - left)
-            pixels = cv2.copyMakeBorder(
-                pixels, *margins, cv2.BORDER_CONSTANT, value=(124, 116, 104)
-            )
-        if random.random() < 0.5:
-            side = int(len(pixels) * random.uniform(0.3, 1))
-            top, left = (random.randint(0, len(pixels) - side) for _ in "yx")
-            pixels = pixels[top : top + side, left : left + side]
-        if random.random() < 0.5:
-            pixels = cv2.flip(pixels, 1)
-        cv2.resize(pixels, (SIZES[-1], SIZES[-1]), interpolation=random.randrange(5))
-    return {"cpu_ms_per_sample": round(1000 * (time.process_time() - began) / count, 1)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -147,16 +102,13 @@ def main() -> None:
     step.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     step.add_argument("--batch", type=int, default=24)
     step.add_argument("--sizes", type=int, nargs="+", default=list(SIZES))
-    for name in ("scenes", "loader"):
-        job = jobs.add_parser(name)
-        job.add_argument("folder", type=Path)
-        job.add_argument("--count", type=int, default=100)
+    scenes = jobs.add_parser("scenes")
+    scenes.add_argument("folder", type=Path)
+    scenes.add_argument("--count", type=int, default=100)
     args = parser.parse_args()
     random.seed(0)
     if args.job == "scenes":
         write_scenes(args.folder, args.count)
-    elif args.job == "loader":
-        print(json.dumps(time_loader(args.folder, args.count)))
     else:
         print(json.dumps(time_steps(args.device, args.batch, args.sizes)))
 
