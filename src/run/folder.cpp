@@ -140,9 +140,8 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks
   if (checkpoint_damaged_) {
     fs::rename(path_ / kCheckpointFile, path_ / variant(kCheckpointFile, "damaged"));
   }
-  reporter_ = std::make_unique<report::Reporter>(path_, start.history.step,
+  reporter_ = std::make_unique<report::Reporter>(path_, start.history.step, task, feed,
                                                  [this] { return claim_->renew(); });
-  if (task != nullptr) reporter_->illustrate(task->illustrator(), feed);
   {
     const std::scoped_lock lock(mutex_);
     job.saved_step = start.history.step;

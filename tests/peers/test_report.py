@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from selenium import webdriver
-from small_runs import CLASSES, RUNS, lockstep, small_runs
+from small_runs import CLASSES, FILE, RUNS, lockstep, small_runs
 
 BROWSER, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 pytestmark = pytest.mark.skipif(
@@ -38,7 +38,8 @@ SURVEY = """
 const all = selector => [...document.querySelectorAll(selector)];
 all('details').forEach(details => details.open = true);
 const cut = element => {
-  const own = element.getBoundingClientRect(), card = element.closest('.card').getBoundingClientRect();
+  const own = element.getBoundingClientRect();
+  const card = element.closest('.card').getBoundingClientRect();
   return own.left < card.left || own.right > card.right;
 };
 return {
@@ -101,6 +102,7 @@ def test_a_report_is_whole_and_quiet_and_names_stay_text(browser, pages, name):
         assert survey["cut_labels"] == []
     names = [run for task, run in RUNS.items() if name in (task, "overlay")]
     names += CLASSES if "classes" in PAGES[name] else []
+    names += [FILE] if name in ("detect", "text", "pruned", "overlay") else []
     assert [text for text in names if text not in survey["text"]] == []
 
 

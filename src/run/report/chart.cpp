@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "lockstep/base/numbers.hpp"
 
@@ -89,9 +90,7 @@ Html line(const Frame& frame, const Series& series) {
     if (std::ranges::all_of(stretch, [](const Point& at) { return at.low == at.high; })) continue;
     band += 'M';
     for (const Point& point : stretch) band += frame.at(point.x, point.high);
-    for (auto point = stretch.rbegin(); point != stretch.rend(); ++point) {
-      band += frame.at(point->x, point->low);
-    }
+    for (const Point& point : std::views::reverse(stretch)) band += frame.at(point.x, point.low);
   }
   return html(R"(<g class="{}"><path class="band" d="{}"/><path class="line" d="{}"/></g>)",
               colour_class(series.colour), band, mean);

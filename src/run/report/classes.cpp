@@ -78,7 +78,7 @@ Html show(const Figures& figures) {
   for (Index row = 0; row < classes; ++row) {
     if (!std::isfinite(figures.columns.front().at(row))) order.push_back(row);
   }
-  const Html whole = class_table(figures, "Class", order);
+  Html whole = class_table(figures, "Class", order);
   if (classes <= kMostRowsUnfolded) return whole;
 
   const std::size_t ends = std::min(kExtremesShown, std::ssize(ranked) / 2);

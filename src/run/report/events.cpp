@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <fstream>
+#include <ranges>
 
 #include <boost/crc.hpp>
 #include <google/protobuf/unknown_field_set.h>
@@ -145,7 +146,7 @@ void EventLog::start_file(const History& history) {
   times_.resize(std::max<std::size_t>(times_.size(), history.step + 1));
   const std::vector<fs::path> earlier = event_files(folder_);
   // A checkpoint holds no times, so the steps of earlier jobs keep those that they had.
-  for (auto file = earlier.rbegin(); file != earlier.rend(); ++file) recall_times(*file);
+  for (const fs::path& old : std::views::reverse(earlier)) recall_times(old);
 
   const double now = unix_time();
   const fs::path path = folder_ / fmt::format("{}{:.6f}{}", kPrefix, now, kSuffix);
@@ -156,7 +157,9 @@ void EventLog::start_file(const History& history) {
   encode_new_rows(history, [&](const std::string& records) { file.append(records); });
   file.commit();
   // TensorBoard's Python reader never gets past a file that has vanished.
-  for (const fs::path& old : earlier) fs::resize_file(old, 0);
+  for (const fs::path& old : earlier) {
+    if (!fs::is_empty(old)) io::write_file(old, "");
+  }
   file_ = path;
 }
 

@@ -75,9 +75,10 @@ std::string grouped(long long count) {
 
 std::string image_url(std::string_view file) {
   namespace iterators = boost::archive::iterators;
-  using Base64 = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
+  using Base64 = iterators::base64_from_binary<
+      iterators::transform_width<std::string_view::const_iterator, 6, 8>>;
   return fmt::format("data:image/jpeg;base64,{}{}",
-                     std::string(Base64(file.data()), Base64(file.data() + file.size())),
+                     std::string(Base64(file.begin()), Base64(file.end())),
                      std::string((3 - file.size() % 3) % 3, '='));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/tasks/illustrator.hpp"
 
 #include "run/report/page.hpp"
 #include "run/stopwatch.hpp"
@@ -23,11 +24,14 @@ std::chrono::duration<double> rest_after(double seconds) {
 
 }  // namespace
 
-Reporter::Reporter(std::filesystem::path folder, Index step, std::function<bool()> allowed)
+Reporter::Reporter(std::filesystem::path folder, Index step, const tasks::Task* task,
+                   const data::Feed* feed, std::function<bool()> allowed)
     : folder_(std::move(folder)),
       allowed_(std::move(allowed)),
       subject_{.name = short_name(folder_)},
       events_(folder_),
+      task_(task),
+      feed_(feed),
       last_dated_step_(step),
       inherits_(step > 0),
       thread_([this] { work(); }) {}
@@ -39,13 +43,6 @@ Reporter::~Reporter() {
 void Reporter::stepped() {
   const std::scoped_lock lock(mutex_);
   news_.step_times.push_back(unix_time());
-}
-
-void Reporter::illustrate(std::shared_ptr<const tasks::Illustrator> illustrator,
-                          const data::Feed* feed) {
-  const std::scoped_lock lock(mutex_);
-  news_.illustrator = std::move(illustrator);
-  news_.feed = feed;
 }
 
 void Reporter::evaluated(Index step, const tasks::Details& details) {
@@ -131,21 +128,23 @@ void Reporter::take_figures(News& news) {
 }
 
 void Reporter::draw_pictures(const News& news) {
-  if (news.illustrator) illustrator_ = news.illustrator;
-  if (!illustrator_) return;
+  const data::Feed* feed = std::exchange(feed_, nullptr);
+  if (task_ == nullptr || (feed == nullptr && !news.evaluation)) return;
+  const auto illustrator = task_->illustrator();
+  if (!illustrator) return;
   Pictures& pictures = subject_.pictures;
   if (news.evaluation) {
-    const std::vector<tasks::Picture> examples = illustrator_->examples(news.evaluation->second);
+    const std::vector<tasks::Picture> examples = illustrator->examples(news.evaluation->second);
     pictures.predictions.clear();
     std::ranges::transform(examples, std::back_inserter(pictures.predictions), encoded);
     pictures.step = news.evaluation->first;
     pictures_saved_ = false;
   }
-  if (news.feed == nullptr) return;
+  if (feed == nullptr) return;
   pictures.samples.clear();
   // One from each of several steps, since a batch may hold few identities.
   for (Index step = 0; step < kSamples; ++step) {
-    pictures.samples.push_back(encoded(illustrator_->training_sample(*news.feed, step, 0)));
+    pictures.samples.push_back(encoded(illustrator->training_sample(*feed, step, 0)));
   }
   pictures_saved_ = false;
 }

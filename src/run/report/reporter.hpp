@@ -3,13 +3,11 @@
 #include <condition_variable>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 
 #include "lockstep/tasks/evaluator.hpp"
-#include "lockstep/tasks/illustrator.hpp"
 
 #include "run/report/events.hpp"
 #include "run/report/subject.hpp"
@@ -20,17 +18,16 @@ namespace lockstep::run::report {
 /// and only `finish` waits for the disk. Thread-safe.
 class Reporter {
  public:
-  /// The job starts after `step`. Files are written only while `allowed` holds.
-  Reporter(std::filesystem::path folder, Index step, std::function<bool()> allowed);
+  /// The job starts after `step`. Files are written only while `allowed` holds. `task` draws the
+  /// pictures, and the samples are `feed`'s. Either may be null, or must outlive the reporter.
+  Reporter(std::filesystem::path folder, Index step, const tasks::Task* task,
+           const data::Feed* feed, std::function<bool()> allowed);
   ~Reporter();
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
 
   /// The next step has just been taken.
   void stepped();
-  /// Has pictures drawn: of `feed`'s samples, and of the evaluations to come. Either may be null.
-  /// The feed and the illustrator's task must outlive the reporter.
-  void illustrate(std::shared_ptr<const tasks::Illustrator> illustrator, const data::Feed* feed);
   void evaluated(Index step, const tasks::Details& details);
   /// `state` is that of a new checkpoint.
   void saved(const NamedTensors& state);
@@ -49,8 +46,6 @@ class Reporter {
     std::optional<std::pair<History, JobRecord>> figures;
     std::vector<double> step_times;
     std::optional<std::vector<float>> scales;
-    std::shared_ptr<const tasks::Illustrator> illustrator;
-    const data::Feed* feed = nullptr;
     std::optional<std::pair<Index, tasks::Details>> evaluation;
   };
 
@@ -67,7 +62,9 @@ class Reporter {
   // For the one thread that refreshes.
   Subject subject_;
   EventLog events_;
-  std::shared_ptr<const tasks::Illustrator> illustrator_;
+  const tasks::Task* task_;
+  /// Null once its samples are drawn.
+  const data::Feed* feed_;
   Index last_dated_step_;
   bool inherits_;
   bool pictures_saved_ = true;
