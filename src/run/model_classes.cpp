@@ -7,6 +7,7 @@
 #include "lockstep/tasks/darknet.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
+#include "data/folders.hpp"
 #include "data/layouts/listing.hpp"
 #include "run/weights.hpp"
 
@@ -61,7 +62,28 @@ Index count_classes(const config::Recipe& recipe, const Classifier& classifier,
   return rows < classifier.first ? 0 : 1 + (rows - classifier.first) / classifier.step;
 }
 
-std::optional<fs::path> names_file(const config::Recipe& recipe, const fs::path& path, Log& log) {
+std::vector<std::string> read_names(const fs::path& file) {
+  std::vector<std::string> names;
+  std::istringstream lines(io::read_text(file));
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::string_view name = data::trimmed(line); !name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+/// As Darknet's models are handed out: with one list for all the weights in a folder.
+std::optional<fs::path> sole_list_beside(const fs::path& weights, Index count) {
+  std::vector<std::string> lists = data::names_in(weights.parent_path());
+  std::erase_if(lists, [](const std::string& name) {
+    return !name.ends_with(".names") || data::is_litter(name);
+  });
+  if (lists.size() != 1) return std::nullopt;
+  const fs::path list = weights.parent_path() / lists.front();
+  return std::ssize(read_names(list)) == count ? std::optional(list) : std::nullopt;
+}
+
+std::optional<fs::path> names_file(const config::Recipe& recipe, const fs::path& path, Index count,
+                                   Log& log) {
   std::error_code ignored;
   if (recipe.has("data.class_list")) {
     const std::string& list = recipe.text("data.class_list");
@@ -69,23 +91,11 @@ std::optional<fs::path> names_file(const config::Recipe& recipe, const fs::path&
     log.warn("{}: data.class_list is {}, which does not exist.", recipe.origin("data.class_list"),
              list);
   }
-  for (fs::path beside : {fs::path(recipe.text("model.weights")), path}) {
+  const fs::path weights = recipe.text("model.weights");
+  for (fs::path beside : {weights, path}) {
     if (fs::exists(beside.replace_extension(".names"), ignored)) return beside;
   }
-  return std::nullopt;
-}
-
-std::vector<std::string> read_names(const fs::path& file, Index count) {
-  std::vector<std::string> names;
-  std::istringstream lines(io::read_text(file));
-  for (std::string line; std::getline(lines, line);) {
-    if (const std::string_view name = data::trimmed(line); !name.empty()) names.emplace_back(name);
-  }
-  if (std::ssize(names) != count) {
-    throw BadInput("{} names {} classes, and the weights have {}. List each class on a line.",
-                   file.string(), names.size(), count);
-  }
-  return names;
+  return sole_list_beside(weights, count);
 }
 
 Classes numbered(Index count) {
@@ -119,9 +129,14 @@ Classes classes_of_weights(const RecipeFile& file, const fs::path& path) {
         "first, and name the run.",
         source, classifier->name);
   }
-  if (const std::optional<fs::path> names = names_file(recipe, path, log)) {
-    log.info("Class names from {}.", names->string());
-    return {read_names(*names, count)};
+  if (const std::optional<fs::path> list = names_file(recipe, path, count, log)) {
+    Classes classes{read_names(*list)};
+    if (std::ssize(classes.names) != count) {
+      throw BadInput("{} names {} classes, and the weights have {}. List each class on a line.",
+                     list->string(), classes.names.size(), count);
+    }
+    log.info("Class names from {}.", list->string());
+    return classes;
   }
   log.info("Nothing names the {} classes, so they are numbered. Give --data, or list them in {}.",
            count, fs::path(path).replace_extension(".names").string());

@@ -27,8 +27,8 @@ bool is_finite(const Tensor& tensor) {
 std::string summary(std::size_t loaded, std::vector<std::string> fresh) {
   constexpr std::size_t kMostNamed = 12;
   if (fresh.empty()) return fmt::format("loaded all {} tensors", loaded);
-  const std::size_t unnamed = fresh.size() - std::min(fresh.size(), kMostNamed);
-  fresh.resize(fresh.size() - unnamed);
+  const std::size_t unnamed = fresh.size() > kMostNamed ? fresh.size() - 2 : 0;
+  if (unnamed > 0) fresh = {fresh.front(), fresh.back()};
   return fmt::format("loaded {} tensors; new, as the file has none of their shape: {}{}", loaded,
                      fmt::join(fresh, ", "),
                      unnamed > 0 ? fmt::format(" and {} more", unnamed) : "");

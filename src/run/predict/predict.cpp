@@ -64,7 +64,7 @@ io::Image picture_of(const Subject& subject, Index row, const std::vector<Findin
       {scene(subject.images, row, kTileSide).image, "query", pictures::kBlue}};
   for (Index i = 0; i < std::min(kMostTiles, std::ssize(findings)); ++i) {
     tiles.push_back({scene(subject.gallery, findings[i].label, kTileSide).image,
-                     fmt::format("{}: {:.3g}", i + 1, findings[i].score), pictures::kSlate});
+                     fmt::format("{}: {:#.3g}", i + 1, findings[i].score), pictures::kSlate});
   }
   return side_by_side(tiles);
 }

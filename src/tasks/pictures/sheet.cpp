@@ -16,7 +16,7 @@ constexpr double kLineHeight = 16;
 constexpr double kBaseline = 12;
 constexpr double kMargin = 3;
 constexpr double kFontScale = 0.42;
-constexpr double kStroke = 2;
+constexpr int kStroke = 2;
 
 cv::Mat view_of(io::Image& image) {
   return {static_cast<int>(image.height), static_cast<int>(image.width), CV_8UC3,
@@ -109,7 +109,7 @@ void Sheet::outline(const std::vector<data::Point>& polygon, Colour colour) {
   cv::Mat view = view_of(image_);
   const bool upright =
       points.size() == 4 && points[0].y == points[1].y && points[1].x == points[2].x;
-  cv::polylines(view, points, true, scalar(colour), whole(kStroke * zoom_),
+  cv::polylines(view, points, true, scalar(colour), kStroke * whole(zoom_),
                 upright ? cv::LINE_8 : cv::LINE_AA);
 }
 

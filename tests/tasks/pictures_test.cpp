@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/base/random.hpp"
+#include "lockstep/data/noise.hpp"
+#include "lockstep/io/image_encoding.hpp"
+
+#include "tasks/findings.hpp"
+#include "tasks/images.hpp"
+#include "tasks/pictures/drawings.hpp"
+#include "tasks/pictures/samples.hpp"
+
+namespace lockstep::tasks::pictures {
+namespace {
+
+io::Image noise(Index height, Index width) {
+  io::Image image{height, width, std::vector<std::uint8_t>(height * width * io::Image::kChannels)};
+  Random random(0, height, width, "picture");
+  data::fill_with_noise(image.pixels, random);
+  return image;
+}
+
+struct OneImage final : Images {
+  Index size() const override { return 1; }
+  io::Image image(Index /*index*/, Index /*reduction*/) const override { return noise(9, 7); }
+  data::ImageSize size_of(Index /*index*/) const override { return {9, 7}; }
+};
+
+std::vector<float> prepared_on_device(const NamedTensors& fields,
+                                      const data::PixelStatistics& statistics) {
+  const auto device = device::open_cpu({});
+  graph::Variables variables;
+  graph::Graph graph(variables, {1, 1}, graph::Phase::evaluation);
+  NamedTensors batch = fields;
+  std::map<std::string, graph::Value> inputs;
+  for (auto& [name, tensor] : batch) {
+    tensor.shape.insert(tensor.shape.begin(), 1);
+    inputs[name] = graph.input(name, {tensor.dtype, tensor.shape});
+  }
+  graph.output("images", prepare_images(graph, inputs["pixels"], inputs["views"], statistics));
+  graph::Arena arena(*device);
+  graph::State state(*device, variables, 0);
+  graph::Plan plan(std::move(graph), state, arena, nullptr);
+  set_inputs(plan, batch);
+  plan.run();
+  return plan.get("images").to_floats();
+}
+
+TEST(Pictures, ShowASampleAsTheDeviceLeavesIt) {
+  const data::PixelStatistics statistics{{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}};
+  const OneImage images;
+  const auto copy = [](const io::Image& image, std::span<std::uint8_t> pixels) {
+    std::ranges::copy(image.pixels, pixels.begin());
+  };
+  for (const data::View& view :
+       {data::View{}, data::View{1, -2, 1, 1, 2, 3, 4}, data::View{0, 3, -2, 7, 5, 9, 9}}) {
+    const Sample sample = sample_of(ImagesFeed(images, 1, {9, 7}, copy, view), 0, 0, statistics);
+    const std::vector<float> expected = prepared_on_device(sample.fields, statistics);
+    ASSERT_EQ(sample.image.pixels.size(), expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const float plain = expected[i] * statistics.deviation.at(i % 3) + statistics.mean.at(i % 3);
+      ASSERT_NEAR(sample.image.pixels[i], 255 * plain, 0.51) << i;
+    }
+  }
+}
+
+TEST(Pictures, AreDrawnOfAnyShapeWithAnyNames) {
+  const std::vector<std::string> names{std::string(5000, 'x'), "", "猫"};
+  const std::vector<Finding> findings{{0, 1, {-1e9F, -5, 1e9F, 5}, {{0, 0}, {1e9, 2}, {1, 1}}},
+                                      {1, 0.5F, {1, 1, 1, 1}, {{0, 0}}},
+                                      {2, 1e-9F, {0, 0, 1, 1}, {{0, 0}, {1, 1}}}};
+  for (const io::Image& image : {noise(1, 1), noise(1, 3000), noise(3000, 2)}) {
+    const Scene scene = scene_of(image, 600);
+    for (const io::Image& picture :
+         {with_boxes(scene, findings, names), with_polygons(scene, findings)}) {
+      EXPECT_EQ(std::max(picture.height, picture.width),
+                image.height * image.width == 1 ? 512 : 600);
+      EXPECT_NE(picture, with_polygons(scene, {}));
+    }
+    EXPECT_GT(with_classes(scene, findings, names).height, plain(scene).height);
+    EXPECT_GT(side_by_side({{image}, {noise(5, 4)}}).width, side_by_side({{image}}).width);
+  }
+}
+
+TEST(Pictures, SpellNamesThatTheFontCan) {
+  EXPECT_EQ(writable("Käfer <b>", "3"), "K?fer <b>");
+  EXPECT_EQ(writable("猫", "3"), "3");
+  EXPECT_EQ(writable("", "3"), "3");
+}
+
+TEST(Pictures, ReadBackFromTheirFiles) {
+  const io::Image image = noise(17, 23);
+  const auto decoded = [](const std::string& file) {
+    return io::decode_image(std::as_bytes(std::span(file)), "picture");
+  };
+  EXPECT_EQ(decoded(io::encode_png(image)), image);
+  const auto floats = [](const io::Image& of) {
+    return std::vector<float>(of.pixels.begin(), of.pixels.end());
+  };
+  EXPECT_THAT(floats(decoded(io::encode_jpeg(image, 100))),
+              ::testing::Pointwise(::testing::FloatNear(4), floats(image)));
+  EXPECT_THROW(io::encode_jpeg(noise(1, 70000)), Failure);
+}
+
+TEST(Examples, AreAFewOfAnyNumberOfImages) {
+  for (const Index count : {1, 7, 8, 15, 1000}) {
+    Index kept = 0;
+    for (Index sample = 0; sample < count; ++sample) kept += is_example(sample, count) ? 1 : 0;
+    EXPECT_EQ(kept, std::min<Index>(count, 8));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::tasks::pictures
