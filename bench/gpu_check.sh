@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Checks Lockstep on a GPU host: every op against the CPU, the same bits on 1 to 8 ranks, and the
-# time of a step beside PyTorch's. One GPU is enough; ranks then share it.
+# time of a step. One GPU is enough; ranks then share it.
 #
 #   bench/gpu_check.sh [OPTION]... [tests] [promise] [bench] [loading]     default: all four
+#   bench/gpu_check.sh [--market DIR] speed                      the targets, beside PyTorch
 #   bench/gpu_check.sh --market DIR --weights FILE accuracy      whole runs, which take hours
 #   bench/gpu_check.sh --icdar DIR [--epochs N] text             dbnet-r18 to a test hmean of 0.75,
 #                   in 1200 epochs by default. It resumes the folder $RUN, if that is set
@@ -12,7 +13,6 @@
 #   --models LIST   only these of the models below, for promise and bench
 #   --icdar DIR     train on this ICDAR 2015 folder. Default: DBNet is only timed
 #   --ranks LIST    compare these rank counts with one rank. Default: "2 3 4 8"
-#   --modes LIST    PyTorch's modes, as in pytorch_peer.py. Default: graph
 #   --out DIR       keep runs and logs in this new folder. Default: one under outputs/
 #   --device cpu    rehearse at a small size, without a GPU
 #
@@ -22,22 +22,20 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# A name, a recipe, the model in pytorch_peer.py (or -), the data to check the promise on (or -),
-# and any settings.
+# A name, a recipe, the data to check the promise on (or -), and any settings.
 models=(
-  "bot-r50  inputs/reid/bot-r50.yaml      bot-r50  market"
-  "agw-r50  inputs/reid/agw-r50.yaml      -        market"
-  "sbs-r50  inputs/reid/sbs-r50.yaml      -        market freeze.steps=3 loss.memory.weight=0.1"
-  "mgn-ibn  inputs/reid/mgn-r50-ibn.yaml  -        market freeze.steps=3"
-  "mgn-r50  inputs/reid/mgn-r50-ibn.yaml  mgn-r50  -      model.ibn=false model.pool=average model.classifier=linear"
-  "resnet50 inputs/classify/resnet50.yaml resnet50 -"
-  "ppyolo      inputs/detect/ppyolo.yaml      -        scenes"
-  "ppyolo-r18  inputs/detect/ppyolo-r18.yaml  -        -"
-  "ppyolov2    inputs/detect/ppyolov2.yaml    -        scenes"
-  "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml -        scenes"
-  "yolov4-tiny inputs/detect/yolov4-tiny.yaml -        scenes"
-  "yolov4      inputs/detect/yolov4.yaml      -        -      augment.multiscale=1"
-  "dbnet-r18   inputs/text/dbnet-r18.yaml     -        icdar"
+  "bot-r50     inputs/reid/bot-r50.yaml       market"
+  "agw-r50     inputs/reid/agw-r50.yaml       market"
+  "sbs-r50     inputs/reid/sbs-r50.yaml       market freeze.steps=3 loss.memory.weight=0.1"
+  "mgn-ibn     inputs/reid/mgn-r50-ibn.yaml   market freeze.steps=3"
+  "resnet50    inputs/classify/resnet50.yaml  -"
+  "ppyolo      inputs/detect/ppyolo.yaml      scenes"
+  "ppyolo-r18  inputs/detect/ppyolo-r18.yaml  -"
+  "ppyolov2    inputs/detect/ppyolov2.yaml    scenes"
+  "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml scenes"
+  "yolov4-tiny inputs/detect/yolov4-tiny.yaml scenes"
+  "yolov4      inputs/detect/yolov4.yaml      -      augment.multiscale=1"
+  "dbnet-r18   inputs/text/dbnet-r18.yaml     icdar"
 )
 test_programs=(device_test graph_test nn_test tasks_test run_test)
 steps=20
@@ -53,10 +51,10 @@ refuse() {
   exit 2
 }
 
-device=cuda market="" icdar="" epochs=1200 weights="" chosen="" rank_counts="2 3 4 8" modes="" out="" stages=()
+device=cuda market="" icdar="" epochs=1200 weights="" chosen="" rank_counts="2 3 4 8" out="" stages=()
 while (($#)); do
   case $1 in
-    tests | promise | bench | loading | accuracy | text) stages+=("$1") && shift && continue ;;
+    tests | promise | bench | loading | speed | accuracy | text) stages+=("$1") && shift && continue ;;
     -h | --help) usage && exit ;;
     --market) market=${2:-} ;;
     --weights) weights=${2:-} ;;
@@ -64,7 +62,6 @@ while (($#)); do
     --icdar) icdar=${2:-} ;;
     --epochs) epochs=${2:-} ;;
     --ranks) rank_counts=${2:-} ;;
-    --modes) modes=${2:-} ;;
     --out) out=${2:-} ;;
     --device) device=${2:-} ;;
     *) refuse "'$1' is not an option or a stage; see --help" ;;
@@ -93,7 +90,7 @@ fi
 
 python=${PYTHON:-python3}
 common=(--device "$device" --set model.weights=none)
-bench_options=() peer_options=(--modes "${modes:-graph}")
+bench_options=() speed_options=(${market:+--market "$market"})
 # For a rehearsal.
 small=(model.backbone=resnet18 "image.size=[32,32]" batch=32)
 small_detector=(batch=8 "image.size=[64,64]")
@@ -106,7 +103,7 @@ else
   scenes=4 loading_options=(--steps 2 --warmup 1) detector_peer_options=(--batch 2 --sizes 96)
   steps=4 stop_step=2
   bench_options=(--steps 2 --warmup 1)
-  peer_options=(--modes "${modes:-tuned}" --batch 2)
+  speed_options+=(--rehearse)
 fi
 
 find_program() {
@@ -166,19 +163,19 @@ stage_tests() {
   done
 }
 
-# read_model LINE: sets name, recipe, peer, data and settings from a line of `models`. Detectors
+# read_model LINE: sets name, recipe, data and settings from a line of `models`. Detectors
 # get the batch of one GPU.
 read_model() {
   local words word
   read -ra words <<<"$1"
-  name=${words[0]} recipe=${words[1]} peer=${words[2]} data=${words[3]} settings=()
+  name=${words[0]} recipe=${words[1]} data=${words[2]} settings=()
   case $device:$recipe in
     cuda:*/detect/*) words+=(batch=24) ;;
     cpu:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
     cpu:*/detect/*) words+=("${small_detector[@]}") ;;
     cpu:*) words+=("${small[@]}") ;;
   esac
-  for word in "${words[@]:4}"; do settings+=(--set "$word"); done
+  for word in "${words[@]:3}"; do settings+=(--set "$word"); done
 }
 
 # train RUN RANKS [OPTION]..., for the model that stage_promise has come to.
@@ -232,40 +229,28 @@ record() {
   limited "${@:2}" >"$1"
 }
 
-# rows MODEL PROGRAM FILE
-rows() {
-  sed -E 's/[{}"]//g; s/: /:/g; s/, /,/g' "$3" | awk -F, -v model="$1" -v program="$2" '{
-    for (i = 1; i <= NF; i++) { split($i, pair, ":"); field[pair[1]] = pair[2] }
-    label = ("mode" in field) ? program ", " field["mode"] : program
-    printf "| %s | %d | %s | %.2f |\n", model, field["batch"], label, field["ms_per_step"]
-  }'
+# figure NAME FILE: the number that a JSON file gives that name.
+figure() {
+  grep -oP "\"$1\": ?\K[-+.e0-9]+" "$2"
 }
 
 stage_bench() {
-  local model table="" with_peer=true
-  if ! "$python" -c 'import torch, torchvision' 2>/dev/null; then
-    with_peer=false
-    echo "skipped       PyTorch: $python cannot import torch and torchvision"
-  fi
+  local model file table=$'| Model | Batch | ms a step |\n|---|---|---|'
   for model in "${models[@]}"; do
     read_model "$model"
-    check "$name: benchmark" record "$out/$name.json" \
+    file=$out/$name.json
+    check "$name: benchmark" record "$file" \
       "$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" "${bench_options[@]}" --json
-    table+=$(rows "$name" Lockstep "$out/$name.json")$'\n'
-    [[ $with_peer == true && $peer != - ]] || continue
-    check "$name: PyTorch" record "$out/$name-peer.json" \
-      "$python" "$root/bench/pytorch_peer.py" "$peer" --device "$device" "${peer_options[@]}"
-    table+=$(rows "$name" PyTorch "$out/$name-peer.json")$'\n'
+    [[ -s $file ]] || continue
+    table+=$(printf '\n| %s | %d | %.2f |' "$name" "$(figure batch "$file")" "$(figure ms_per_step "$file")")
   done
-  echo
-  printf '| Model | Batch | Program | ms a step |\n|---|---|---|---|\n%s' "$table" |
-    grep . | tee "$out/table.md"
-  echo
+  echo && tee "$out/table.md" <<<"$table" && echo
 }
 
-# figure NAME FILE: the number that a JSON file gives that name.
-figure() {
-  grep -oP "\"$1\": \K[-+.e0-9]+" "$2"
+# torch.compile takes minutes, so it has no time limit.
+stage_speed() {
+  "$python" "$root/bench/speed.py" cuda --program "$lockstep" "${speed_options[@]}" |
+    tee "$out/speed.md" || failures=$((failures + 1))
 }
 
 # whole_run RUN RECIPE [OPTION]...: trains without a time limit, and keeps the figures in RUN.json.
@@ -334,7 +319,7 @@ PYTHON
 
 stage_loading() {
   local before=$failures bench
-  read_model "ppyolo inputs/detect/ppyolo.yaml - scenes"
+  read_model "ppyolo inputs/detect/ppyolo.yaml scenes"
   bench=("$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" --json)
   [[ -d $out/scenes ]] || check "pack scenes" pack_scenes
   check "ppyolo: from JPEGs" record "$out/loading-fed.json" \
