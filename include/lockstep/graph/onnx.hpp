@@ -37,7 +37,7 @@ class OnnxGraph {
 
   const Graph& graph() const { return *graph_; }
 
-  /// Declares that `value`, a sample value, comes from outside under `name`.
+  /// Declares that `value`, a sample value, comes from outside under `name`. Bytes become fp32.
   void input(Value value, const std::string& name);
   /// Translates every node. Batch norms and biases fold into the layers before them, and the
   /// outputs get the graph's names.

@@ -79,7 +79,7 @@ class PrepareImages final : public graph::Op {
       return onnx.constant(Tensor::from_floats({kColours, 1, 1}, colours));
     };
     const std::string centred =
-        onnx.add("Sub", {onnx.to_float(onnx[node.inputs[0]]), per_colour(normalization_.mean)});
+        onnx.add("Sub", {onnx[node.inputs[0]], per_colour(normalization_.mean)});
     onnx.define(node.outputs[0], onnx.add("Mul", {centred, per_colour(normalization_.gain)}));
   }
 

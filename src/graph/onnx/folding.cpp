@@ -125,6 +125,7 @@ void fold(OnnxProgram& program, const std::vector<std::string>& outputs) {
   remove_unused(program, outputs);
   Folder folder(program, outputs);
   for (OnnxNode& node : program.nodes) folder.absorb(node);
+  std::erase_if(program.nodes, [](const OnnxNode& node) { return node.output.empty(); });
   remove_unused(program, outputs);
 }
 

@@ -24,7 +24,8 @@ OnnxGraph::OnnxGraph(const Graph& graph, NamedTensors weights)
 
 void OnnxGraph::input(Value value, const std::string& name) {
   input_ = name;
-  define(value, name);
+  // Not every runtime does more with bytes than widen them.
+  define(value, graph_->type(value).dtype == DType::u8 ? to_float(name) : name);
 }
 
 OnnxProgram OnnxGraph::translate() && {
