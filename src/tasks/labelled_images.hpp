@@ -47,6 +47,7 @@ class LabelledImages {
   /// `sampler` gets the split, the batch and the seed. Without a dataset the feed is noise, with
   /// `per_label` neighbours sharing a label.
   std::unique_ptr<data::Feed> training_feed(const MakeSampler& sampler, Index per_label) const;
+  data::EvaluationOptions evaluation_options(bool mirrored) const;
   data::EvaluationFeed evaluation_feed(const data::Split& split, bool mirrored = false) const;
 
   /// The model's `output` for each of `images`, as their values. Not collective.
@@ -57,7 +58,6 @@ class LabelledImages {
 
  private:
   data::ImageSize test_size() const;
-  data::EvaluationOptions evaluation_options(bool mirrored) const;
 
   const config::Recipe* recipe_;
   Problem problem_;

@@ -5,6 +5,7 @@
 #include "lockstep/tasks/evaluator.hpp"
 
 #include "tasks/classify/prediction.hpp"
+#include "tasks/exporters.hpp"
 #include "tasks/findings.hpp"
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
@@ -81,6 +82,8 @@ class Classify final : public Task {
   std::shared_ptr<const Predictor> predictor() const override {
     return classify::predictor(images_);
   }
+
+  std::shared_ptr<const Exporter> exporter() const override { return classify::exporter(images_); }
 
   std::shared_ptr<const Illustrator> illustrator() const override {
     return classify::illustrator(images_);

@@ -11,8 +11,6 @@
 namespace lockstep::tasks::detect {
 namespace {
 
-/// Darknet's letterbox.
-constexpr std::uint8_t kGrey = 128;
 constexpr Index kFloatsPerDetection = sizeof(Detection) / sizeof(float);
 
 NmsOptions nms_options(const config::Recipe& recipe) {
@@ -102,7 +100,7 @@ Framing Viewer::framing(data::ImageSize image) const {
 }
 
 void Viewer::draw(const io::Image& image, std::span<std::uint8_t> pixels) const {
-  if (letterbox_) std::ranges::fill(pixels, kGrey);
+  if (letterbox_) std::ranges::fill(pixels, kLetterboxGrey);
   data::warp(image,
              {.source = {{0, image.height}, {0, image.width}},
               .target = framing({image.height, image.width}).place,

@@ -19,6 +19,8 @@ namespace lockstep::tasks::detect {
 inline constexpr const char* kCandidates = "candidates";
 /// Small, since one image's candidates can take 8 MB.
 inline constexpr ChunkShape kChunk{.samples = 16, .lanes = 8};
+/// As in Darknet.
+inline constexpr std::uint8_t kLetterboxGrey = 128;
 
 /// All that lies between an image and the model, and between the model and detections.
 class Viewer {

@@ -9,6 +9,7 @@
 #include "tasks/detect/evaluation.hpp"
 #include "tasks/detect/keys.hpp"
 #include "tasks/detect/prediction.hpp"
+#include "tasks/exporters.hpp"
 #include "tasks/registry.hpp"
 
 namespace lockstep::tasks {
@@ -116,6 +117,10 @@ class Detect final : public Task {
   }
 
   std::shared_ptr<const Predictor> predictor() const override { return detect::predictor(setup_); }
+
+  std::shared_ptr<const Exporter> exporter() const override {
+    return detect::exporter(*setup_.recipe);
+  }
 
   std::shared_ptr<const Illustrator> illustrator() const override {
     return dataset_ == nullptr ? nullptr : detect::illustrator(setup_, *dataset_);

@@ -3,6 +3,7 @@
 #include "lockstep/graph/image_ops.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
+#include "tasks/exporters.hpp"
 #include "tasks/labelled_images.hpp"
 #include "tasks/registry.hpp"
 #include "tasks/reid/evaluation.hpp"
@@ -71,6 +72,10 @@ class Reid final : public Task {
 
   std::shared_ptr<const Predictor> predictor() const override {
     return reid::predictor(*recipe_, images_);
+  }
+
+  std::shared_ptr<const Exporter> exporter() const override {
+    return reid::exporter(*recipe_, images_);
   }
 
   std::shared_ptr<const Illustrator> illustrator() const override {

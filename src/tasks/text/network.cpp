@@ -96,14 +96,6 @@ std::string vd_name(std::string name, const nn::ResNetVdOptions& options) {
   return name;
 }
 
-/// Empty for a classifier's tensor.
-std::string backbone_name(const std::string& name, const NetworkOptions& options) {
-  if (is_vd(options)) return vd_name(name, vd_options(options));
-  if (!options.is_mobilenet()) return name.starts_with("fc.") ? "" : name;
-  return mobilenet_v3_name(name.starts_with("conv.") ? "conv1" + name.substr(4) : name,
-                           mobilenet_options(options));
-}
-
 /// In PytorchOCR's later branch the gate of squeeze-excite has a slope of 1/6, and ours has 1/5.
 void fit_gates(NamedTensors& weights) {
   for (auto& [name, tensor] : weights) {
@@ -124,6 +116,13 @@ std::vector<std::string> backbone_names() {
   return {"resnet18",     "resnet34",           "resnet50",          "resnet101",
           "resnet18_vd",  "resnet34_vd",        "resnet50_vd",       "resnet101_vd",
           "resnet152_vd", "mobilenet_v3_large", "mobilenet_v3_small"};
+}
+
+std::string backbone_name(const std::string& name, const NetworkOptions& options) {
+  if (is_vd(options)) return vd_name(name, vd_options(options));
+  if (!options.is_mobilenet()) return name.starts_with("fc.") ? "" : name;
+  return mobilenet_v3_name(name.starts_with("conv.") ? "conv1" + name.substr(4) : name,
+                           mobilenet_options(options));
 }
 
 Logits dbnet(graph::Graph& graph, Value images, const NetworkOptions& options) {

@@ -27,6 +27,9 @@ struct NetworkOptions {
 
 std::vector<std::string> backbone_names();
 
+/// Our name for a tensor of a file's backbone, both without "backbone.". Empty for a classifier's.
+std::string backbone_name(const std::string& name, const NetworkOptions& options);
+
 /// Of P and T, each [N, height, width, 1].
 struct Logits {
   graph::Value probability;

@@ -3,6 +3,7 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/exporters.hpp"
 #include "tasks/images.hpp"
 #include "tasks/input_keys.hpp"
 #include "tasks/registry.hpp"
@@ -86,6 +87,8 @@ class TextDetection final : public Task {
   }
 
   std::shared_ptr<const Predictor> predictor() const override { return text::predictor(options_); }
+
+  std::shared_ptr<const Exporter> exporter() const override { return text::exporter(options_); }
 
   std::shared_ptr<const Illustrator> illustrator() const override {
     return dataset_ == nullptr ? nullptr : text::illustrator(options_, *dataset_);

@@ -1,0 +1,54 @@
+#include "lockstep/tasks/darknet.hpp"
+#include "lockstep/tasks/pretrained.hpp"
+
+#include "tasks/detect/evaluation.hpp"
+#include "tasks/exporters.hpp"
+
+namespace lockstep::tasks::detect {
+namespace {
+
+using namespace std::string_literals;
+
+Exporter::Settings framing(const config::Recipe& recipe) {
+  const bool letterbox = recipe.flag("image.letterbox");
+  Exporter::Settings settings{{"resize", letterbox ? "letterbox"s : "stretch"s},
+                              {"size", recipe.integers("image.size")},
+                              {"library", "opencv"s},
+                              {"filter", recipe.text("image.interpolation")}};
+  if (letterbox) settings["fill"] = Index{kLetterboxGrey};
+  return settings;
+}
+
+/// The recipe's keys, as far as they matter to its kind of NMS.
+Exporter::Settings suppression(const config::Recipe& recipe) {
+  const std::string& kind = recipe.text("nms.kind");
+  Exporter::Settings settings{{"nms", kind}};
+  std::vector numbers{"min_score"s, kind == "matrix" ? "post_score"s : "iou"s};
+  if (kind == "diou") numbers.emplace_back("beta");
+  if (kind == "matrix" && recipe.has("nms.sigma")) numbers.emplace_back("sigma");
+  for (const std::string& key : numbers) settings[key] = recipe.number("nms." + key);
+  for (const std::string& key : {"top"s, "keep"s}) settings[key] = recipe.integer("nms." + key);
+  for (const std::string& key : {"add_pixel"s, "clip"s}) settings[key] = recipe.flag("nms." + key);
+  return settings;
+}
+
+std::string paddle_name(const std::string& name) {
+  const std::string module = name.substr(0, name.rfind('.') + 1);
+  if (name.ends_with(".running_mean")) return module + "_mean";
+  return name.ends_with(".running_var") ? module + "_variance" : name;
+}
+
+}  // namespace
+
+std::shared_ptr<const Exporter> exporter(const config::Recipe& recipe) {
+  Exporter result{.preprocess = framing(recipe),
+                  .postprocess = suppression(recipe),
+                  .peer = "YOLOv3v4-ModelCompression"};
+  if (!darknet::describes_network(recipe)) {
+    result.peer = "PaddleDetection";
+    result.for_peer = [](NamedTensors ours) { return renamed(std::move(ours), paddle_name); };
+  }
+  return std::make_shared<Exporter>(std::move(result));
+}
+
+}  // namespace lockstep::tasks::detect
