@@ -110,7 +110,8 @@ TEST_F(Pruning, ASparseModelShrinksFineTunesAndExports) {
   EXPECT_EQ(open("tuned/checkpoint.h5").read("optimizer/teacher.module_list.6.Conv2d.weight"),
             open("sparse/checkpoint.h5").read("model/module_list.6.Conv2d.weight"));
 
-  ASSERT_THAT(lockstep({"export", "tuned", "--out", "out/m.weights"}), succeeds({"m.names"}));
+  ASSERT_THAT(lockstep({"export", "tuned", "--out", "out/m.weights"}),
+              succeeds({"m.names", "leaves out", "distill.weight=1"}));
   ASSERT_THAT(lockstep(evaluating("out/m.cfg", "m.h5") + set({"model.weights=out/m.weights"})),
               succeeds());
   EXPECT_EQ(open("m.h5").attribute<std::string>("/", "fingerprint"),

@@ -6,11 +6,18 @@
 
 namespace lockstep::tools {
 
-/// Collective. Writes a model in the format that `out`'s extension names:
-/// `.weights` for Darknet, with a `.cfg` and a `.names` beside it. Unless `overwrite`, throws
-/// BadInput if one of them exists with other contents. A recipe takes its classes from the job's
-/// data.
+struct ExportOptions {
+  /// Its extension names the format: `.onnx`, `.safetensors`, or `.weights` for Darknet, with a
+  /// `.cfg` and a `.names` beside it.
+  std::filesystem::path out;
+  /// With `.onnx`: also a model folder for the Triton server, unless this is empty.
+  std::filesystem::path triton;
+  /// Or else a file that exists with other contents is BadInput, and nothing is written.
+  bool overwrite = false;
+};
+
+/// Collective. `model` is a run, a checkpoint or a recipe that names weights.
 void export_model(const run::Job& job, const std::filesystem::path& model,
-                  const std::filesystem::path& out, bool overwrite);
+                  const ExportOptions& options);
 
 }  // namespace lockstep::tools

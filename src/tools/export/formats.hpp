@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lockstep/graph/onnx.hpp"
+#include "lockstep/run/log.hpp"
+#include "lockstep/tasks/exporter.hpp"
+
+#include "run/model_classes.hpp"
+
+namespace lockstep::tools::exporting {
+
+/// Contents by path.
+using Files = std::map<std::filesystem::path, std::string>;
+using Metadata = std::map<std::string, std::string>;
+
+struct Model {
+  const config::Recipe* recipe = nullptr;
+  run::Classes classes;
+  /// As a checkpoint holds them.
+  NamedTensors tensors;
+  std::string fingerprint;
+  Index step = 0;
+};
+
+/// An input or an output of an ONNX file.
+struct Port {
+  std::string name;
+  DType dtype = DType::f32;
+  /// Without the batch.
+  Shape shape;
+  /// Whether the last two dimensions are free.
+  bool free_size = false;
+};
+
+struct Network {
+  Port input;
+  std::vector<Port> outputs;
+  graph::OnnxProgram program;
+};
+
+/// `graph` holds a task's predictions.
+Network translate(const graph::Graph& graph, const tasks::Exporter& exporter, NamedTensors weights);
+
+Metadata describe(const Model& model, const tasks::Exporter& exporter);
+/// One on each line.
+std::string class_list(const run::Classes& classes);
+
+std::string onnx_bytes(const Network& network, const Metadata& metadata);
+/// `tensors` are fp32.
+std::string safetensors_bytes(const NamedTensors& tensors, const Metadata& metadata);
+Files darknet_files(const Model& model, const std::filesystem::path& out, run::Log& log);
+/// Of a Triton model folder. The first output is given `labels_file` if it scores classes.
+std::string triton_config(const Network& network, const Metadata& metadata,
+                          const std::string& labels_file);
+
+}  // namespace lockstep::tools::exporting

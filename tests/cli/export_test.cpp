@@ -1,0 +1,56 @@
+// What other packages make of the exports is checked in tests/peers/test_export.py.
+
+#include <filesystem>
+
+#include "lockstep/io/files.hpp"
+#include "lockstep/io/safetensors.hpp"
+
+#include "cli/workspace.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+
+class Export : public Workspace {
+ protected:
+  Export() : Workspace("classify") {}
+
+  Outcome write(const std::string& out, const Words& more = {}, int ranks = 0) const {
+    return lockstep(Words{"export", "run", "--out", out} + more, {.ranks = ranks});
+  }
+  std::string contents(const std::string& file) const { return io::read_file(dir_ / file); }
+};
+
+TEST_F(Export, GivesTheAverageAndTheSameBytesWithoutTheData) {
+  ASSERT_THAT(train("run", set({"ema.decay=0.9"})), succeeds());
+  fs::remove_all(dir_ / "data");
+  ASSERT_THAT(write("a.onnx"), succeeds({"Wrote a.onnx"}));
+  ASSERT_THAT(write("new/b.onnx", {"--triton", "models/b"}, 2), succeeds({"config.pbtxt"}));
+  EXPECT_TRUE(contents("a.onnx") == contents("new/b.onnx"));
+  EXPECT_THAT(contents("models/b/config.pbtxt"), HasSubstr(R"(label_filename: "labels.txt")"));
+
+  ASSERT_THAT(write("a.safetensors"), succeeds());
+  const Tensor exported = io::read_safetensors(dir_ / "a.safetensors").at("fc.weight");
+  EXPECT_EQ(exported, open("run/checkpoint.h5").read("model/fc.weight"));
+  EXPECT_NE(exported, open("run/checkpoint.h5").read("optimizer/trained/fc.weight"));
+}
+
+TEST_F(Export, RefusesWhatItCannotDoAndLosesNoFile) {
+  ASSERT_THAT(train("run", {"--stop-after", "1"}), succeeds());
+  EXPECT_THAT(write("m.pt"), fails_with(2, {".onnx", ".safetensors"}));
+  EXPECT_THAT(write("m.safetensors", {"--triton", "m"}), fails_with(2, {"--triton"}));
+  EXPECT_THAT(write("m.onnx", set({"model.backbone=resnet18"})), fails_with(2, {"differ in"}));
+  EXPECT_THAT(write("recipe.yaml/m.onnx"), fails_with(2, {"recipe.yaml is a file"}));
+
+  dir_.write("served/config.pbtxt", "tuned by its owner");
+  EXPECT_THAT(write("m.onnx", {"--triton", "served"}), fails_with(2, {"config.pbtxt", "--force"}));
+  EXPECT_EQ(contents("served/config.pbtxt"), "tuned by its owner");
+  EXPECT_FALSE(fs::exists(dir_ / "m.onnx"));
+  EXPECT_THAT(write("m.onnx", {"--triton", "served", "--force"}), succeeds());
+  EXPECT_THAT(write("m.onnx", {"--triton", "served"}), succeeds());
+}
+
+}  // namespace
+}  // namespace lockstep::testing
