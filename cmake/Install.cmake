@@ -4,7 +4,8 @@ set(share "${CMAKE_INSTALL_DATADIR}/lockstep")
 install(TARGETS lockstep COMPONENT program)
 install(DIRECTORY inputs jobs DESTINATION "${share}" USE_SOURCE_PERMISSIONS COMPONENT program
         PATTERN quickstart.sh EXCLUDE)  # It builds the checkout.
-install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/lockstep" COMPONENT program)
+install(DIRECTORY docs examples DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/lockstep"
+        COMPONENT program PATTERN __pycache__ EXCLUDE)
 install(FILES README.md DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/lockstep" COMPONENT program)
 install(FILES packaging/completion.bash RENAME lockstep COMPONENT program
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
