@@ -13,10 +13,11 @@ from small_runs import CLASSES, RUNS, lockstep, small_runs
 
 PAGE = Path(__file__).parents[2] / "docs" / "predict.md"
 EVERYTHING = ["--min-score", "-1"]
+ALL_BOXES = [*EVERYTHING, "--set", "nms.min_score=0"]
 # For each case, its task, the tags of the page's table that apply, and its options.
 CASES = {
     "classify": ("classify", {"classify"}, []),
-    "detect": ("detect", {"detect", "if any"}, EVERYTHING),
+    "detect": ("detect", {"detect", "if any"}, ALL_BOXES),
     "no boxes": ("detect", {"detect", "if any"}, ["--min-score", "1"]),
     "text": ("text", {"text"}, ["--set", "output.min_score=0", "--set", "output.threshold=0"]),
     "features": ("reid", {"reid"}, []),
@@ -50,7 +51,9 @@ def run_case(runs, case, out):
     task, _, options = CASES[case]
     raw = runs / task / "raw"
     gallery = ["--gallery", raw / "bounding_box_test"] if case == "matches" else []
-    return predict(runs, task, out, raw / ("query" if task == "reid" else "val"), *gallery, *options)
+    return predict(
+        runs, task, out, raw / ("query" if task == "reid" else "val"), *gallery, *options
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -60,13 +63,17 @@ def test_the_files_are_as_documented_and_agree(runs, case, tmp_path):
     found = [item for image in images for item in image.get("found", [])]
     assert bool(found) == (case not in ("no boxes", "features"))
     lengths = {"N": len(images), "M": len(found), "N + 1": len(images) + 1, "M + 1": len(found) + 1}
-    rows = re.findall(r"^\| `(/\S+)` \| (\w+) \[(.*?)\] \| (.*?) \|", PAGE.read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(/\S+)` \| (\w+) \[(.*?)\] \| (.*?) \|", PAGE.read_text(), re.MULTILINE
+    )
     rows = [row for row in rows if set(row[3].split(", ")) & (CASES[case][1] | {"all"})]
     assert set(data) == {row[0] for row in rows}
     for name, kind, shape, _ in rows:
         assert data[name].dtype == (object if kind == "string" else kind)
         for letter, length in zip(shape.split(", "), data[name].shape, strict=True):
-            assert length == (int(letter) if letter.isdigit() else lengths.setdefault(letter, length))
+            assert length == (
+                int(letter) if letter.isdigit() else lengths.setdefault(letter, length)
+            )
 
     for key in ("file", "height", "width"):
         assert list(data[f"/images/{key}"]) == [image[key] for image in images]
@@ -112,7 +119,7 @@ def test_an_image_is_turned_as_its_exif_says(runs, tmp_path):
     turned, upright = tmp_path / "turned.jpg", tmp_path / "upright.png"
     Image.open(next((runs / "detect/raw/val").glob("*.png"))).save(turned, exif=exif)
     ImageOps.exif_transpose(Image.open(turned)).save(upright)
-    results, _ = predict(runs, "detect", tmp_path / "out", turned, upright, *EVERYTHING)
+    results, _ = predict(runs, "detect", tmp_path / "out", turned, upright, *ALL_BOXES)
     first, second = results["images"]
     assert (first["width"], first["height"]) == (48, 64)
     assert first["found"] == second["found"] != []
@@ -121,7 +128,7 @@ def test_an_image_is_turned_as_its_exif_says(runs, tmp_path):
 def test_a_box_is_drawn_where_it_was_found(runs, tmp_path):
     image = next((runs / "detect/raw/val").glob("*.png"))
     Image.open(image).convert("L").save(tmp_path / "grey.png")
-    results, _ = predict(runs, "detect", tmp_path, tmp_path / "grey.png", *EVERYTHING, "--top", "1")
+    results, _ = predict(runs, "detect", tmp_path, tmp_path / "grey.png", *ALL_BOXES, "--top", "1")
     picture = np.asarray(Image.open(tmp_path / results["images"][0]["picture"]))
     rows, columns = np.nonzero(np.ptp(picture, axis=2) > 100)
     left, _, right, bottom = np.array(results["images"][0]["found"][0]["box"]) * 512 / 64
@@ -135,7 +142,7 @@ def test_rows_keep_their_order_over_several_rounds(runs, tmp_path):
     (tmp_path / "many").mkdir()
     for i in range(1100):
         shutil.copy(originals[i % 5], tmp_path / "many" / f"{i:04}.png")
-    arguments = [tmp_path / "many", *EVERYTHING, "--top", "2", "--no-pictures"]
+    arguments = [tmp_path / "many", *ALL_BOXES, "--top", "2", "--no-pictures"]
     _, data = predict(runs, "detect", tmp_path / "out", *arguments)
     boxes = data["/found/box"].reshape(220, 5, 2, 4)
     assert len(np.unique(boxes[0], axis=0)) == 5
