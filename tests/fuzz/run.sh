@@ -15,10 +15,16 @@ work=$build/fuzzing
 export UBSAN_OPTIONS=print_stacktrace=1
 export TMPDIR=${TMPDIR:-/dev/shm}
 
-# dictionary PATTERN: the short string literals of those files in src/.
+# dictionary FILE...: their short string literals.
 dictionary() {
   cat tests/fuzz/common.dict
-  (cd src && eval "cat $1") | { grep -oE '"[[:alnum:]_.#=:-]{2,32}"' || true; } | sort -u
+  { grep -ohE '"[[:alnum:]_.#=:-]{2,32}"' "$@" || true; } | sort -u
+}
+
+# functions LOG FILE...: how many of their functions were reached, and how many there are.
+functions() {
+  printf '/%s:\n' "${@:2}" | { grep -Ff - "$1" || true; } |
+    awk '/^COVERED_FUNC/ { reached++ } /COVERED_FUNC/ { all++ } END { print reached + 0 "/" all + 0 }'
 }
 
 # figure NAME LOG: the last value that libFuzzer printed for it.
@@ -32,18 +38,19 @@ if (($# == 0)); then mapfile -t names < <(printf '%s\n' "${!sources[@]}" | sort)
 "$fuzzer" --seeds="$work/corpus"
 
 status=0
-printf '%-18s %10s %7s  %s\n' target inputs edges result
+printf '%-18s %10s %7s %10s  %s\n' target inputs edges functions result
 for name in "${names[@]}"; do
   log=$work/$name.log
   result=ok
-  dictionary "${sources[$name]:?is no target}" >"$work/$name.dict"
+  mapfile -t files < <(eval "ls src/${sources[$name]:?is no target}")
+  dictionary "${files[@]}" >"$work/$name.dict"
   if ! "$fuzzer" --target="$name" -dict="$work/$name.dict" -artifact_prefix="$work/$name-" \
     -max_total_time="$seconds" -max_len=8192 -timeout=20 -malloc_limit_mb=256 \
-    -print_funcs=0 -print_final_stats=1 "$work/corpus/$name" &>"$log"; then
+    -print_funcs=0 -print_coverage=1 -print_final_stats=1 "$work/corpus/$name" &>"$log"; then
     result="FAILED: see $log"
     status=1
   fi
-  printf '%-18s %10s %7s  %s\n' "$name" "$(figure executed_units "$log")" "$(figure cov "$log")" \
-    "$result"
+  printf '%-18s %10s %7s %10s  %s\n' "$name" "$(figure executed_units "$log")" \
+    "$(figure cov "$log")" "$(functions "$log" "${files[@]}")" "$result"
 done
 exit $status
