@@ -6,7 +6,6 @@ grows by more than two copies of a shard, 1 KiB an image and 256 bytes a box.
 """
 
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -47,7 +46,7 @@ def write_coco(root, files, copies):
     """With a mask for each box, as COCO's own files have."""
     mask = json.dumps([[12.34] * 48])
     root.mkdir()
-    with open(root / "train.json", "w") as out:
+    with (root / "train.json").open("w") as out:
         out.write('{"categories": [{"id": 1, "name": "thing"}], "annotations": [')
         comma = ""
         for number, boxes in scenes(root / "train", files, copies):
@@ -76,7 +75,7 @@ def write_voc(root, files, copies):
 
 
 def pack(program, folder):
-    """Gives seconds and MiB. A child's peak starts from its parent's, so GNU time stands between."""
+    """Seconds and MiB. A child's peak starts from its parent's, so GNU time stands between."""
     command = [program, "pack", folder / "raw", "--out", folder / "shards", "--threads", "1"]
     timer = ["/usr/bin/time", "--format=%U %S %M", f"--output={folder / 'usage'}"]
     subprocess.run(timer + command, check=True, stdout=subprocess.DEVNULL)
@@ -91,13 +90,13 @@ def main(market, program, scratch):
         rows = []
         for copies in (1, 10):
             folder = scratch / name
-            os.mkdir(folder)
+            folder.mkdir()
             images, boxes = write(folder / "raw", files, copies)
             seconds, peak = pack(program, folder)
             shard = max(file.stat().st_size for file in (folder / "shards").iterdir()) / 2**20
             shutil.rmtree(folder)
-            print(f"{name}: {images} images, {boxes} boxes, largest shard {shard:.0f} MiB: ", end="")
-            print(f"{seconds:.1f} s, {peak:.0f} MiB", flush=True)
+            print(f"{name}: {images} images, {boxes} boxes, largest shard {shard:.0f} MiB")
+            print(f"  {seconds:.1f} s, {peak:.0f} MiB", flush=True)
             index = (1024 * images + 256 * boxes) / 2**20
             rows.append((seconds, peak - index - 2 * min(shard, SHARD_MIB)))
         (seconds, rest), (more_seconds, more_rest) = rows

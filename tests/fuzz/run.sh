@@ -4,6 +4,7 @@
 # `cmake --build --preset fuzz`. LOCKSTEP_BUILD names another tree than build-fuzz. Each target's
 # corpus, log and failing inputs are kept in the tree's fuzzing/, and the next run goes on from them.
 set -euo pipefail
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 
 [[ ${1:-} =~ ^[1-9][0-9]*$ ]] || usage tests/fuzz/run.sh
