@@ -18,6 +18,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -32,7 +33,7 @@ FILTERS = (cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_AREA, cv2.INTER_CUBIC,
 LUMA, LEVELS = np.array([0.114, 0.587, 0.299]), np.arange(256)
 TARGETS = {"uncached": 2, "cached": 5}
 
-Boxes = NDArray[np.float64]
+Boxes: TypeAlias = NDArray[np.float64]
 """Rows of left, top, right and bottom."""
 
 draws = np.random.default_rng(0)
@@ -48,7 +49,9 @@ def read_scenes(folder: Path) -> list[Scene]:
     document = json.loads((folder / "annotations/instances_train.json").read_text())
     scenes = []
     for image in document["images"]:
-        boxes = np.array([a["bbox"] for a in document["annotations"] if a["image_id"] == image["id"]])
+        boxes = np.array(
+            [a["bbox"] for a in document["annotations"] if a["image_id"] == image["id"]]
+        )
         boxes[:, 2:] += boxes[:, :2]
         scenes.append(Scene(np.fromfile(folder / "images" / image["file_name"], np.uint8), boxes))
     return scenes
@@ -135,7 +138,13 @@ def time_opencv(scenes: list[Scene], samples: int) -> float:
 
 def time_lockstep(program: Path, shards: Path, samples: int, seed: int) -> dict[str, float]:
     """A batch has one filter, so small batches give an even mix of them."""
-    command = [str(program), "bench", str(ROOT / "inputs/detect/ppyolo.yaml"), "--data", str(shards)]
+    command = [
+        str(program),
+        "bench",
+        str(ROOT / "inputs/detect/ppyolo.yaml"),
+        "--data",
+        str(shards),
+    ]
     command += ["--loader-only", "--json", "--threads", "1", "--steps", str(samples // 2)]
     for setting in ("batch=2", f"seed={seed}", f"augment.sizes=[{SIZE}]", "model.weights=none"):
         command += ["--set", setting]
@@ -169,9 +178,13 @@ def main() -> None:
 
     size = statistics.mean(len(scene.jpeg) for scene in scenes)
     print(f"JPEGs of {size / 1000:.0f} kB; OpenCV {cv2.__version__}; CPU ms for a sample")
-    gains = {name: statistics.mean(times["OpenCV"]) / statistics.mean(times[name]) for name in times}
+    gains = {
+        name: statistics.mean(times["OpenCV"]) / statistics.mean(times[name]) for name in times
+    }
     for name, own in times.items():
-        gain = f"  {gains[name]:.1f} times as fast (aim: {TARGETS[name]})" if name in TARGETS else ""
+        gain = (
+            f"  {gains[name]:.1f} times as fast (aim: {TARGETS[name]})" if name in TARGETS else ""
+        )
         print(f"{name:<9} {statistics.mean(own):5.1f}  ({min(own):.1f} to {max(own):.1f}){gain}")
     sys.exit(any(gains[name] < target for name, target in TARGETS.items()))
 

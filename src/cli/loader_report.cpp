@@ -25,6 +25,7 @@ double seconds_in(const LoaderPass& pass, const std::string& stage) {
 /// Those of either pass; the last of the first stays last.
 std::vector<std::string> stage_names(const LoaderReport& report) {
   std::vector<std::string> names;
+  names.reserve(report.uncached.stages.size());
   for (const auto& [name, seconds] : report.uncached.stages) names.push_back(name);
   for (const auto& [name, seconds] : report.cached.value_or(LoaderPass()).stages) {
     if (std::ranges::count(names, name) == 0) names.insert(names.end() - 1, name);

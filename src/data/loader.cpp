@@ -129,7 +129,8 @@ class Loader::Pipeline {
         fill(step, row, out);
       }
       lock.lock();
-      if ((batch_of(step).finished_rows += own.size()) == rows()) finished_.notify_one();
+      batch_of(step).finished_rows += own.size();
+      if (batch_of(step).finished_rows == rows()) finished_.notify_one();
     }
   }
 

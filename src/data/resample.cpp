@@ -42,8 +42,10 @@ class Axis {
   /// Of the outputs in `window`.
   Range inputs(Range window) const {
     const double radius = (is_cubic_ ? 2 : 1) * stretch_;
-    return {std::max<Index>(static_cast<Index>(centre(window.begin) - radius + 0.5), 0),
-            std::min<Index>(static_cast<Index>(centre(window.end - 1) + radius + 0.5), extent_)};
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is how Pillow rounds.
+    const auto rounded = [](double place) { return static_cast<Index>(place + 0.5); };
+    return {std::max<Index>(rounded(centre(window.begin) - radius), 0),
+            std::min(rounded(centre(window.end - 1) + radius), extent_)};
   }
 
   Taps taps(Range window) const {

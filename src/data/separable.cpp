@@ -70,8 +70,8 @@ constexpr Lanes kHalf = Lanes{} + kUnit / 2;
     fourth += byte_of<3>(words) * weight;
     source += stride;
   }
-  const Words words =
-      as_byte<0>(sums.first) | as_byte<1>(sums.second) | as_byte<2>(sums.third) | as_byte<3>(fourth);
+  const Words words = as_byte<0>(sums.first) | as_byte<1>(sums.second) | as_byte<2>(sums.third) |
+                      as_byte<3>(fourth);
   std::memcpy(out, &words, size);
 }
 

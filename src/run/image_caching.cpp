@@ -96,7 +96,8 @@ std::size_t spare_host_memory(const std::filesystem::path& root) {
   for (const std::filesystem::path& group : cgroup_folders("memory", root)) {
     for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
       std::size_t limit = 0;
-      if (std::ifstream(group / file) >> limit) spare = std::min(spare, less(limit, held_by(group)));
+      if (std::ifstream(group / file) >> limit)
+        spare = std::min(spare, less(limit, held_by(group)));
     }
   }
   return spare;

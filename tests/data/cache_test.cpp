@@ -172,6 +172,7 @@ class Images : public ::testing::Test {
 
 TEST_F(Images, APartHasThePixelsOfTheWholeWithAnyCache) {
   std::vector<io::ImagePart> wholes;
+  wholes.reserve(4 * split_.size());
   for (Index i = 0; i < 4 * split_.size(); ++i) {
     wholes.push_back(io::all_of(split_.image(i / 4, std::array{1, 2, 4, 8}[i % 4])));
   }

@@ -41,7 +41,7 @@ void change_run(Run& run, const HsvChange& change) {
       const float around = once < 6 ? once : once - 6;
       const float level = value - chroma * most(least(least(around, 4 - around), 1), 0);
       // Darknet clips only here, not the saturation or the value.
-      return static_cast<std::int32_t>(least(most(level, 0), kWhite) + 0.5F);
+      return static_cast<std::int32_t>(least(most(level + 0.5F, 0), kWhite));
     };
     run[i] = channel(5) + 0x100 * channel(3) + 0x10000 * channel(1);
   }
