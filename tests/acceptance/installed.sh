@@ -7,6 +7,7 @@
 set -euo pipefail
 data=$(realpath -m "${1:-.}")
 work=$(realpath -m "${2:-.}")
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 
 if (($# < 2 || $# > 3)); then usage tests/acceptance/installed.sh; fi
