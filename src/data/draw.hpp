@@ -4,6 +4,8 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/warp.hpp"
 
+#include "io/image_part.hpp"
+
 // Warps for training, straight from a split: of a sample of size `whole`, only what will show is
 // decoded, at the smallest size that is enough.
 
@@ -15,6 +17,9 @@ Rectangle draw(const Split& split, Index sample, ImageSize whole, const Warp& ho
 
 /// Bilinearly, on the top left part of `canvas`, of size `drawn`. All else becomes black.
 void draw(const Split& split, Index sample, ImageSize whole, const Affine& map, ImageSize drawn,
+          const Canvas& canvas);
+/// The same from decoded pixels, which may show `whole` at a reduced size.
+void warp(const io::ImagePart& image, ImageSize whole, const Affine& map, ImageSize drawn,
           const Canvas& canvas);
 
 }  // namespace lockstep::data

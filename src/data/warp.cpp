@@ -159,21 +159,6 @@ Rectangle seen_through(const cv::Matx23d& matrix, ImageSize reduced, ImageSize d
   return {along(1, reduced.height), along(0, reduced.width)};
 }
 
-void turn(const io::ImagePart& image, ImageSize whole, const Affine& map, ImageSize drawn,
-          const Canvas& canvas) {
-  check_fit(all_of(drawn), canvas);
-  paint_around(canvas, all_of(canvas.size), all_of(drawn), {});
-  cv::Matx23d matrix = matrix_of(map, whole, {image.height, image.width});
-  const Rectangle seen = seen_through(matrix, {image.height, image.width}, drawn);
-  for (const int axis : {0, 1}) {
-    matrix(axis, 2) +=
-        matrix(axis, 0) * real(seen.columns.begin) + matrix(axis, 1) * real(seen.rows.begin);
-  }
-  keep_opencv_on_this_thread();
-  cv::Mat to = view_of(rows_of(canvas, all_of(drawn)));
-  cv::warpAffine(view_of(rows_of(image, seen)), to, matrix, to.size());
-}
-
 }  // namespace
 
 std::vector<std::string> filter_names() {
@@ -226,6 +211,21 @@ Rectangle warp(const io::Image& image, ImageSize whole, const Warp& how, const C
   return covered;
 }
 
+void warp(const io::ImagePart& image, ImageSize whole, const Affine& map, ImageSize drawn,
+          const Canvas& canvas) {
+  check_fit(all_of(drawn), canvas);
+  paint_around(canvas, all_of(canvas.size), all_of(drawn), {});
+  cv::Matx23d matrix = matrix_of(map, whole, {image.height, image.width});
+  const Rectangle seen = seen_through(matrix, {image.height, image.width}, drawn);
+  for (const int axis : {0, 1}) {
+    matrix(axis, 2) +=
+        matrix(axis, 0) * real(seen.columns.begin) + matrix(axis, 1) * real(seen.rows.begin);
+  }
+  keep_opencv_on_this_thread();
+  cv::Mat to = view_of(rows_of(canvas, all_of(drawn)));
+  cv::warpAffine(view_of(rows_of(image, seen)), to, matrix, to.size());
+}
+
 Rectangle draw(const Split& split, Index sample, ImageSize whole, const Warp& how,
                const Canvas& canvas) {
   const Timed timed("resize");
@@ -253,7 +253,7 @@ void draw(const Split& split, Index sample, ImageSize whole, const Affine& map, 
             seen_through(matrix_of(map, whole, {height, width}), {height, width}, drawn);
         return io::Wanted{part.rows, part.columns};
       });
-  turn(image, whole, map, drawn, canvas);
+  warp(image, whole, map, drawn, canvas);
 }
 
 }  // namespace lockstep::data

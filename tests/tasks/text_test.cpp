@@ -6,6 +6,7 @@
 
 #include "lockstep/graph/image_ops.hpp"
 
+#include "data/draw.hpp"
 #include "support/cuda.hpp"
 #include "support/harness.hpp"
 #include "support/thread_ranks.hpp"
@@ -249,7 +250,7 @@ TEST(TextAugmentation, MovesPixelsAndPolygonsAlikeAndCutsNoWord) {
     const auto [map, drawn, regions] =
         draw_framing({90, 120}, {{box(30, 40, 50, 50)}}, options, random);
     io::Image input{96, 128, std::vector<std::uint8_t>(96 * 128 * 3, 77)};
-    warp(source, {90, 120}, map, drawn, {input.pixels, options.size});
+    warp(io::all_of(source), {90, 120}, map, drawn, {input.pixels, options.size});
     EXPECT_TRUE(drawn.height == 96 || drawn.width == 128);
     ASSERT_EQ(regions.size(), 1);
     const data::Box word = bounds(regions[0].polygon);
