@@ -19,8 +19,9 @@ struct ImageFile {
 
 /// Collective; rank 0 lists. The images among and below `operands`, in their order and then by
 /// name. Those in a folder are left out if `spurned`. Throws BadInput if there are none.
-std::vector<ImageFile> list_images(const Job& job, const std::vector<std::filesystem::path>& operands,
-                                   const std::function<bool(const std::filesystem::path&)>& spurned);
+std::vector<ImageFile> list_images(
+    const Job& job, const std::vector<std::filesystem::path>& operands,
+    const std::function<bool(const std::filesystem::path&)>& spurned);
 
 /// Collective. Decodes each image and notes its size. Throws BadInput if any is unreadable; or, if
 /// the job skips those, removes them and says "file: fault" of each.

@@ -44,8 +44,9 @@ std::string to_json(const Finding& finding, const Subject& subject) {
   const std::string named = names_classes(subject)
                                 ? R"("class":)" + json_text(subject.classes.names.at(finding.label))
                                 : R"("file":)" + json_text(subject.gallery.at(finding.label).path);
-  const std::string box =
-      subject.finds == Finds::boxes ? fmt::format(R"(,"box":[{}])", fmt::join(finding.box, ",")) : "";
+  const std::string box = subject.finds == Finds::boxes
+                              ? fmt::format(R"(,"box":[{}])", fmt::join(finding.box, ","))
+                              : "";
   return fmt::format(R"({{"label":{},{},"score":{}{}}})", finding.label, named, finding.score, box);
 }
 
@@ -71,7 +72,8 @@ std::string opening(const Subject& subject) {
     text += fmt::format("\n\"class_names\":{},", json_list(names, json_text));
     if (!ids.empty()) text += fmt::format("\n\"class_ids\":[{}],", fmt::join(ids, ","));
   }
-  return text + fmt::format("\n\"skipped\":{},\n\"images\":[", json_list(subject.skipped, json_text));
+  return text +
+         fmt::format("\n\"skipped\":{},\n\"images\":[", json_list(subject.skipped, json_text));
 }
 
 void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const ImageFile> images) {
