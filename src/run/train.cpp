@@ -99,8 +99,9 @@ class Training {
                             dataset_.class_ids()};
     auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
     if (!found) {
-      origin_ = {.history = {.exact = hardware_.exact, .recipe = recipe_.yaml()},
-                 .circumstances = now};
+      origin_.history.exact = hardware_.exact;
+      origin_.history.recipe = recipe_.yaml();
+      origin_.circumstances = now;
       return {};
     }
     origin_ = std::move(*found);

@@ -21,7 +21,7 @@ using ::testing::MatchesRegex;
 std::string output_of(const std::string& scenario, int ranks, const char* program = FAILING_JOB,
                       int code = 2) {
   const std::string command = fmt::format(
-      "timeout -k 5 120 '{}' --allow-run-as-root --oversubscribe --bind-to none --quiet -np {} "
+      "timeout -k 5 120 '{}' --allow-run-as-root --oversubscribe --bind-to none -np {} "
       "'{}' {}",
       MPIRUN, ranks, program, scenario);
   // NOLINTNEXTLINE(bugprone-command-processor): the command is all our own.
