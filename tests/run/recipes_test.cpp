@@ -1,9 +1,12 @@
 // Each family of models, whole but thin, in what a GPU would run: its kernels and 16-bit types.
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
 #include "lockstep/data/loader.hpp"
+#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/passes.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/tasks/evaluator.hpp"
@@ -37,14 +40,17 @@ std::vector<Shrunk> families() {
   };
 }
 
-/// Before any update, and after one.
-std::array<float, 2> losses(const Shrunk& shrunk, device::Device& device, DType precision) {
+config::Recipe recipe_of(const Shrunk& shrunk, std::vector<std::string> changes) {
   // On a GPU host, the program may have been built in another checkout.
   std::string path = "inputs/" + shrunk.file + ".yaml";
   if (!std::filesystem::exists(path)) path.insert(0, LOCKSTEP_SOURCE_DIR "/");
-  std::vector<std::string> changes = shrunk.changes;
-  changes.insert(changes.end(), {"batch=4", "optimizer.kind=adam"});
-  const config::Recipe recipe = parse_recipe(io::read_text(path, 1U << 20U), path, changes);
+  changes.insert(changes.begin(), shrunk.changes.begin(), shrunk.changes.end());
+  return parse_recipe(io::read_text(path, 1U << 20U), path, changes);
+}
+
+/// Before any update, and after one.
+std::array<float, 2> losses(const Shrunk& shrunk, device::Device& device, DType precision) {
+  const config::Recipe recipe = recipe_of(shrunk, {"batch=4", "optimizer.kind=adam"});
   const auto task = tasks::make_task(recipe, {.classes = 3});
   graph::Variables variables(precision);
   const tasks::TrainingGraph step =
@@ -81,11 +87,66 @@ void expect_agreement_with_the_cpu(const Shrunk& shrunk, device::Device& device)
   }
 }
 
+/// A line for each, with its channel and the bytes that arrive.
+std::string collectives_of(graph::Graph graph, device::Device& device) {
+  remove_unused(graph);
+  graph::Lowering lower(graph, device, nullptr);
+  lower.whole_graph();
+  std::string lines;
+  for (const graph::LoweredLaunch& launch : lower.launches()) {
+    if (!launch.channel) continue;
+    Index arriving = 0;
+    for (const graph::Access& access : launch.accesses) {
+      arriving += access.writes ? access.bytes.size() : 0;
+    }
+    lines += fmt::format("{} {} {}\n", launch.name, static_cast<int>(*launch.channel), arriving);
+  }
+  return lines;
+}
+
+/// Ranks arrange their collectives without a word to each other, though they hold other lanes and
+/// each recomputes what its own memory demands. One that came to another order would hang the job.
+void expect_one_order_of_collectives(const config::Recipe& recipe, DType precision, bool frozen) {
+  const auto device = device::open_cpu({.emulate_gpu = true});
+  const auto task = tasks::make_task(recipe, {.classes = 3});
+  std::string expected;
+  // They hold 3, 3 and 2 lanes, as 2, 2 and 1 subtrees.
+  for (int rank = 0; rank < 3; ++rank) {
+    graph::Variables variables(precision);
+    graph::Graph step = tasks::training_graph(*task, variables, {8, 8, 3, rank},
+                                              nn::optimizer_options(recipe), {.frozen = frozen})
+                            .graph;
+    if (rank > 0) recompute(step, step.outputs().at("loss"), {0.5 * rank, 0.25 / rank});
+    const std::string found = collectives_of(std::move(step), *device);
+    if (rank == 0) expected = found;
+    EXPECT_EQ(found, expected) << "on rank " << rank;
+  }
+  EXPECT_GT(std::ranges::count(expected, '\n'), 4);
+}
+
 class WholeModel : public ::testing::TestWithParam<Shrunk> {};
 class WholeModelOnCuda : public testing::CudaTest, public ::testing::WithParamInterface<Shrunk> {};
 
 TEST_P(WholeModel, TrainsOnAnEmulatedGpuAsOnTheCpu) {
   expect_agreement_with_the_cpu(GetParam(), *device::open_cpu({.emulate_gpu = true}));
+}
+
+TEST_P(WholeModel, HasItsCollectivesInOneOrderOnEveryRank) {
+  expect_one_order_of_collectives(recipe_of(GetParam(), {"batch=8"}), DType::f16, false);
+}
+
+TEST(WholeModelInBuckets, HasItsCollectivesInOneOrderOnEveryRank) {
+  const Shrunk wide{"Sbs",
+                    "reid/sbs-r50",
+                    {"model.width=24", "model.blocks=[1, 1, 2, 2]", "image.size=[48, 32]",
+                     "sampler.per_identity=2", "batch=8", "loss.memory.weight=1"}};
+  for (const std::string kind : {"none", "bf16", "powersgd"}) {
+    const config::Recipe recipe = recipe_of(wide, {"gradients.compression=" + kind});
+    for (const bool frozen : {false, true}) {
+      SCOPED_TRACE(kind + (frozen ? ", frozen" : ""));
+      expect_one_order_of_collectives(recipe, DType::bf16, frozen);
+    }
+  }
 }
 
 TEST_P(WholeModelOnCuda, TrainsAsOnTheCpu) {
