@@ -39,7 +39,10 @@ OPENCV_FILTERS = {
 def read_image(path: str | Path) -> Array:
     """Upright RGB bytes, [height, width, 3]."""
     with Image.open(path) as image:
-        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I"):  # 16-bit grey, which Pillow would clip.
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return np.asarray(upright.convert("RGB"))
 
 
 def size_by_sides(height: int, width: int, how: Json) -> Size:

@@ -140,6 +140,18 @@ def test_onnx_runtime_gives_what_predict_gives(work, tmp_path, name):
     assert transposed.total() <= (6 if MODELS[name]["task"] == "detect" else 0)
 
 
+def test_deep_grey_and_large_images_agree_too(work, tmp_path):
+    random = np.random.default_rng(1)
+    photos = [tmp_path / f"{i}.png" for i in range(3)] + [tmp_path / f"{i}.jpg" for i in range(3)]
+    for photo in photos[:3]:
+        Image.fromarray(random.integers(0, 65536, (50, 40), np.uint16)).save(photo)
+    for photo in photos[3:]:
+        Image.fromarray(random.integers(0, 256, (600, 800, 3), np.uint8)).save(photo)
+    for name in ("classify", "darknet"):
+        (tmp_path / name).mkdir()
+        assert_agreement(work.trained(name), photos, tmp_path / name)
+
+
 def test_a_pruned_network_agrees_too(work, tmp_path):
     block = [conv(12), conv(12, 3, groups=12), conv(10, 1, "linear"), ("shortcut", {"from": -4})]
     layers = [conv(10, 3, "mish", stride=2), *block, *block, conv(14, 3, stride=4)]
