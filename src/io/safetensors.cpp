@@ -11,6 +11,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
 
+#include "io/safetensors_metadata.hpp"
+
 // The file is a little-endian 64-bit length, a JSON header of that length, and the tensors' bytes.
 
 namespace lockstep::io {
@@ -156,6 +158,16 @@ NamedTensors read_safetensors(const std::filesystem::path& path) {
     file.read(data_start + entry.begin, tensor.bytes);
   }
   return tensors;
+}
+
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& path) {
+  const InputFile file(path);
+  const Json metadata = parse_header(file, read_header(file))["__metadata__"];
+  std::map<std::string, std::string> texts;
+  for (const auto& entry : metadata.items()) {
+    if (entry.value().is_string()) texts[entry.key()] = entry.value().get<std::string>();
+  }
+  return texts;
 }
 
 }  // namespace lockstep::io

@@ -72,8 +72,20 @@ Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset
   return std::ssize(known);
 }
 
+/// For a recipe's weights. Collective.
+void require_class_order(const RecipeFile& file, const data::Dataset& dataset) {
+  if (!scores_classes(dataset.kind())) return;
+  do_on_root(*file.job.world, [&] {
+    const std::string fault = misordered_classes(file.recipe, dataset.class_names(), *file.job.log);
+    if (!fault.empty()) throw BadInput("{} List the data's classes in the weights' order.", fault);
+  });
+}
+
 Index classes_of(const NamedModel& model, const data::Dataset& dataset) {
-  if (!model.trained) return std::ssize(dataset.class_names());
+  if (!model.trained) {
+    require_class_order(model.file, dataset);
+    return std::ssize(dataset.class_names());
+  }
   return std::stoll(model.file.job.world->on_root(
       [&] { return std::to_string(trained_classes(model.checkpoint, dataset)); }));
 }
@@ -105,6 +117,7 @@ Classes standalone_classes(const NamedModel& model) {
   const Job& job = model.file.job;
   if (!model.trained && !job.data.empty()) {
     const data::Dataset dataset = open_dataset(job, model.file.recipe);
+    require_class_order(model.file, dataset);
     return {dataset.class_names(), dataset.class_ids()};
   }
   const Circumstances& known = model.checkpoint.circumstances;

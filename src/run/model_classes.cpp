@@ -1,14 +1,20 @@
 #include "run/model_classes.hpp"
 
+#include <algorithm>
 #include <optional>
+#include <set>
 #include <sstream>
 
+#include <nlohmann/json.hpp>
+
 #include "lockstep/io/text.hpp"
+#include "lockstep/run/checkpoint.hpp"
 #include "lockstep/tasks/darknet.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 #include "data/folders.hpp"
 #include "data/layouts/listing.hpp"
+#include "io/safetensors_metadata.hpp"
 #include "run/weights.hpp"
 
 namespace lockstep::run {
@@ -82,16 +88,17 @@ std::optional<fs::path> sole_list_beside(const fs::path& weights, Index count) {
   return std::ssize(read_names(list)) == count ? std::optional(list) : std::nullopt;
 }
 
-std::optional<fs::path> names_file(const config::Recipe& recipe, const fs::path& path, Index count,
-                                   Log& log) {
+std::optional<fs::path> list_named(const config::Recipe& recipe, Log& log) {
+  if (!recipe.has("data.class_list")) return std::nullopt;
+  const std::string& list = recipe.text("data.class_list");
+  if (std::error_code ignored; fs::exists(list, ignored)) return list;
+  log.warn("{}: data.class_list is {}, which does not exist.", recipe.origin("data.class_list"),
+           list);
+  return std::nullopt;
+}
+
+std::optional<fs::path> list_beside(const fs::path& weights, const fs::path& path, Index count) {
   std::error_code ignored;
-  if (recipe.has("data.class_list")) {
-    const std::string& list = recipe.text("data.class_list");
-    if (fs::exists(list, ignored)) return list;
-    log.warn("{}: data.class_list is {}, which does not exist.", recipe.origin("data.class_list"),
-             list);
-  }
-  const fs::path weights = recipe.text("model.weights");
   for (fs::path beside : {weights, path}) {
     if (fs::exists(beside.replace_extension(".names"), ignored)) return beside;
   }
@@ -102,6 +109,45 @@ Classes numbered(Index count) {
   Classes classes;
   for (Index label = 0; label < count; ++label) classes.names.push_back(std::to_string(label));
   return classes;
+}
+
+/// As `export` writes them. Another program may use the same keys in its own way.
+Classes classes_in_metadata(std::map<std::string, std::string> metadata) {
+  using Json = nlohmann::json;
+  const auto items = [&](const char* key) {
+    const Json list = Json::parse(metadata[key], nullptr, /*allow_exceptions=*/false);
+    const bool flat = list.is_array() && std::ranges::all_of(list, &Json::is_primitive);
+    return flat ? list : Json::array();
+  };
+  Classes classes;
+  for (const Json& name : items("class_names")) {
+    if (!name.is_string()) return {};
+    classes.names.push_back(name.get<std::string>());
+  }
+  for (const Json& id : items("class_ids")) classes.ids.push_back(id.dump());
+  if (classes.ids.size() != classes.names.size()) classes.ids.clear();
+  return classes;
+}
+
+Classes classes_in(const fs::path& weights) {
+  try {
+    if (!names_checkpoint(weights)) {
+      return classes_in_metadata(io::read_safetensors_metadata(weights));
+    }
+    const io::Hdf5Reader file = open_run_file(weights);
+    Classes classes{file.read_strings("class_names")};
+    if (file.contains("class_ids")) classes.ids = file.read_strings("class_ids");
+    return classes;
+  } catch (const BadInput&) {
+    // It is in another format, or has a fault that reading its tensors will name.
+    return {};
+  }
+}
+
+/// Empty if the weights record none, or only the numbers that stand in for names.
+Classes recorded_classes(const std::string& source, Log& log) {
+  const Classes classes = classes_in(weights_file(source, log));
+  return classes.names == numbered(std::ssize(classes.names)).names ? Classes() : classes;
 }
 
 }  // namespace
@@ -129,7 +175,12 @@ Classes classes_of_weights(const RecipeFile& file, const fs::path& path) {
         "first, and name the run.",
         source, classifier->name);
   }
-  if (const std::optional<fs::path> list = names_file(recipe, path, count, log)) {
+  std::optional<fs::path> list = list_named(recipe, log);
+  if (Classes known = recorded_classes(source, log); !list && std::ssize(known.names) == count) {
+    return known;
+  }
+  if (!list) list = list_beside(source, path, count);
+  if (list) {
     Classes classes{read_names(*list)};
     if (std::ssize(classes.names) != count) {
       throw BadInput("{} names {} classes, and the weights have {}. List each class on a line.",
@@ -141,6 +192,20 @@ Classes classes_of_weights(const RecipeFile& file, const fs::path& path) {
   log.info("Nothing names the {} classes, so they are numbered. Give --data, or list them in {}.",
            count, fs::path(path).replace_extension(".names").string());
   return numbered(count);
+}
+
+std::string misordered_classes(const config::Recipe& recipe, const std::vector<std::string>& names,
+                               Log& log) {
+  const std::string& source = recipe.text("model.weights");
+  const std::vector<std::string> known = recorded_classes(source, log).names;
+  if (known == names ||
+      std::multiset(known.begin(), known.end()) != std::multiset(names.begin(), names.end())) {
+    return "";
+  }
+  const auto [ours, theirs] = std::ranges::mismatch(known, names);
+  return fmt::format(
+      "model.weights {} has the data's classes in another order: class {} is '{}' against '{}'.",
+      source, ours - known.begin(), *ours, *theirs);
 }
 
 }  // namespace lockstep::run

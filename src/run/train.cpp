@@ -7,6 +7,7 @@
 #include "run/advice.hpp"
 #include "run/image_caching.hpp"
 #include "run/loop.hpp"
+#include "run/model_classes.hpp"
 #include "run/resume.hpp"
 #include "run/weights.hpp"
 
@@ -147,6 +148,10 @@ class Training {
       }
     } else if (recipe_.text("model.weights") != kNoWeights) {
       load_weights(*job_, recipe_.text("model.weights"), trainer);
+      do_on_root(*job_->world, [&] {
+        const std::string fault = misordered_classes(recipe_, dataset_.class_names(), log());
+        if (!fault.empty()) log().warn("{} The model must learn them anew.", fault);
+      });
     }
     // Otherwise the checkpoint has brought it.
     if (start.position.step == 0 || start.changed) load_teacher(*job_, recipe_, trainer);

@@ -24,16 +24,6 @@ void broadcast_vector(comm::World& world, std::vector<T>& values) {
   world.broadcast(std::as_writable_bytes(std::span(values)));
 }
 
-fs::path fetch(const std::string& source, Log& log) {
-  io::HubOptions hub = io::HubOptions::from_environment();
-  hub.progress = [&](std::uint64_t done, std::uint64_t total) {
-    throw_if_stop_requested();
-    const double fraction = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
-    log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
-  };
-  return io::find_weights(source, hub);
-}
-
 NamedTensors read_file(const fs::path& file) {
   return names_checkpoint(file) ? model_of(Checkpoint::read(file).state) : io::read_weights(file);
 }
@@ -44,13 +34,23 @@ bool has_teacher(const config::Recipe& recipe) {
 
 fs::path fetch_teacher(const config::Recipe& recipe, Log& log) {
   const std::string& source = recipe.text("distill.teacher");
-  return fetch(fs::is_directory(source) ? checkpoint_in(source).string() : source, log);
+  return weights_file(fs::is_directory(source) ? checkpoint_in(source).string() : source, log);
 }
 
 }  // namespace
 
+fs::path weights_file(const std::string& source, Log& log) {
+  io::HubOptions hub = io::HubOptions::from_environment();
+  hub.progress = [&](std::uint64_t done, std::uint64_t total) {
+    throw_if_stop_requested();
+    const double fraction = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
+    log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
+  };
+  return io::find_weights(source, hub);
+}
+
 NamedTensors read_weights(const std::string& source, Log& log) {
-  return read_file(fetch(source, log));
+  return read_file(weights_file(source, log));
 }
 
 std::string locate_weights(const std::string& value, const fs::path& base) {
@@ -123,7 +123,7 @@ void cache_weights(const config::Recipe& recipe, Log& log) {
   if (source == kNoWeights) {
     log.info("model.weights is none: the model needs no download.");
   } else {
-    check("model.weights", fetch(source, log));
+    check("model.weights", weights_file(source, log));
   }
   if (has_teacher(recipe)) check("distill.teacher", fetch_teacher(recipe, log));
 }

@@ -16,7 +16,9 @@ std::string locate_weights(const std::string& value, const std::filesystem::path
 /// Whether the name is that of an HDF5 file.
 bool names_checkpoint(const std::filesystem::path& path);
 
-/// The tensors that a located `model.weights` names, downloaded if need be. Not collective.
+/// The file that a located `model.weights` names, downloaded if need be. Not collective.
+std::filesystem::path weights_file(const std::string& source, Log& log);
+/// Its tensors.
 NamedTensors read_weights(const std::string& source, Log& log);
 
 /// Gives all ranks rank 0's tensors.

@@ -281,15 +281,40 @@ TEST_F(Predict, FindsTheClassesOfARecipesWeights) {
   dir_.write("zoo/sole.names", "a\r\nb\r\n<c>\r\n\r\n");
   ASSERT_THAT(run("zoo/net.weights"), succeeds());
   EXPECT_THAT(names(), ElementsAre("a", "b", "<c>"));
-  ASSERT_THAT(run("run/best.h5"), succeeds({"numbered"}));
+  fs::remove(dir_ / "zoo/sole.names");
+  ASSERT_THAT(run("zoo/net.weights"), succeeds({"numbered"}));
   EXPECT_THAT(names(), ElementsAre("0", "1", "2"));
-  ASSERT_THAT(run("run/best.h5", {"--data", "data"}), succeeds());
+  ASSERT_THAT(run("zoo/net.weights", {"--data", "data"}), succeeds());
   EXPECT_THAT(names(), ElementsAre("blue", "green", "mint"));
+
+  ASSERT_THAT(lockstep({"export", "run", "--out", "net.safetensors"}), succeeds());
+  for (const char* weights : {"net.safetensors", "run/checkpoint.h5"}) {
+    ASSERT_THAT(run(weights), succeeds());
+    EXPECT_EQ(read(), read("trained/predictions.json")) << weights;
+  }
 
   dir_.write("two.txt", "a\nb\n");
   EXPECT_THAT(run("run/best.h5", set({"data.class_list=two.txt"})),
               fails_with(2, {"two.txt names 2 classes, and the weights have 3"}));
   EXPECT_THAT(run("none"), fails_with(2, {"names no weights"}));
+}
+
+TEST_F(Predict, RefusesWeightsWithTheClassesInAnotherOrder) {
+  ASSERT_THAT(lockstep({"export", "run", "--out", "net.weights"}), succeeds());
+  dir_.write("net.names", "blue\nmint\ngreen\n");
+  ASSERT_THAT(lockstep({"export", "recipe.yaml", "--out", "net.safetensors", "--set",
+                        "model.weights=net.weights"}),
+              succeeds());
+  const Words weights = set({"model.weights=net.safetensors"});
+  const std::string fault = "another order: class 1 is 'mint' against 'green'";
+  EXPECT_THAT(lockstep(evaluating("recipe.yaml", "e.h5") + weights, {.ranks = 2}),
+              fails_with(2, {fault}));
+  EXPECT_THAT(
+      lockstep(Words{"predict", "recipe.yaml", "data", "--data", "data", "--out", "out"} + weights),
+      fails_with(2, {fault}));
+  const Outcome trained = train("more", weights);
+  EXPECT_THAT(trained, succeeds());
+  EXPECT_THAT(trained.out + trained.err, ::testing::HasSubstr(fault));
 }
 
 }  // namespace
