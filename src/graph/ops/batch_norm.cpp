@@ -15,6 +15,7 @@ struct NormAddActivate {
   const T* residual;
   Activator activator;
   T* y;
+  std::uint8_t* signs;
 
   template <int W>
   LOCKSTEP_HD void at(Index row, Index c) const {
@@ -24,6 +25,7 @@ struct NormAddActivate {
     if (residual != nullptr) value = device::rounded<T>(value) + device::load<W>(residual + i);
     if (activator.kind != Activation::linear) value = activator.value(device::rounded<T>(value));
     device::store(y + i, value);
+    if (signs != nullptr) signs[i / W] = pack_signs(value);
   }
 };
 
@@ -39,6 +41,7 @@ class Normalize final : public Op {
     const Operand shift = lower[node.inputs[NormInputs::kShift]];
     const Operand residual = lower[node.inputs[NormInputs::kResidual]];
     const Operand y = lower[node.outputs[0]];
+    const Operand signs = lower[signs_of(node, kind_)];
     const Activation activation = kind_.activation;
     std::string label = residual ? "batch_norm+add" : "batch_norm";
     if (activation != Activation::linear) label += fmt::format("+{}", to_string(activation));
@@ -47,7 +50,7 @@ class Normalize final : public Op {
       with_activator(activation, [&]<class A>(A activator) {
         device::map(on.queue(), x.rows(), x.columns(),
                     NormAddActivate<T, A>{norms, on.read<T>(x), on.read<T>(residual), activator,
-                                          on.write<T>(y)});
+                                          on.write<T>(y), on.write<std::uint8_t>(signs)});
       });
     });
   }
@@ -62,7 +65,8 @@ class Normalize final : public Op {
 
   std::optional<Node> absorb(const Node& self, const Node& next) const override {
     if (kind_.activation != Activation::linear) return std::nullopt;
-    Node fused{self.op, self.inputs, next.outputs};
+    Node fused = self;
+    fused.outputs[0] = next.outputs.empty() ? Value{} : next.outputs[0];
     const bool has_residual = static_cast<bool>(self.inputs[NormInputs::kResidual]);
     if (const auto activation = activation_of(*next.op)) {
       // The others' gradients need the sum, which the fused op does not keep.
@@ -98,8 +102,13 @@ Value batch_norm(Graph& graph, Value x, const BatchNormVariables& variables,
       graph.training() && !options.frozen && !graph.info(variables.running_mean).frozen;
   const Value statistics = of_batch ? batch_statistics(graph, x, variables, options)
                                     : running_statistics(graph, variables, options);
-  return emit(graph, Normalize({.of_batch = of_batch}),
-              {x, statistics, variables.scale, variables.shift, Value{}}, type);
+  std::vector outputs{type};
+  if (graph.training() && type.shape.back() % device::kWide == 0) {
+    outputs.push_back({DType::u8, type.shape});
+    outputs.back().shape.back() /= device::kWide;
+  }
+  return graph.add(std::make_shared<Normalize>(NormKind{.of_batch = of_batch}),
+                   {x, statistics, variables.scale, variables.shift, Value{}}, outputs)[0];
 }
 
 }  // namespace lockstep::graph

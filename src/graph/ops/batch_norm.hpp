@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 
 #include "lockstep/device/kernels/pack.hpp"
 #include "lockstep/graph/image_ops.hpp"
@@ -62,6 +63,28 @@ struct NormKind {
   /// What follows. After a residual, that is only ever ReLU.
   Activation activation = Activation::linear;
 };
+
+/// The backward pass of a ReLU after a residual needs only the signs of its output. In training,
+/// and if the channels are whole packs, the op has a second output for them: a byte for each pack.
+template <int W>
+LOCKSTEP_HD std::uint8_t pack_signs(const device::Pack<W>& values) {
+  unsigned bits = 0;
+  LOCKSTEP_UNROLL
+  for (int k = 0; k < W; ++k) bits |= (values[k] > 0 ? 1U : 0U) << k;
+  return static_cast<std::uint8_t>(bits);
+}
+
+/// Numbers with those signs.
+template <int W>
+LOCKSTEP_HD device::Pack<W> unpack_signs(unsigned bits) {
+  return device::generate<W>([&](int k) { return (bits >> k & 1U) != 0 ? 1.0F : 0.0F; });
+}
+
+/// That output, if the node has it and ends a residual block.
+inline Value signs_of(const Node& node, NormKind kind) {
+  const bool ends_block = kind.activation == Activation::relu && node.inputs[NormInputs::kResidual];
+  return ends_block && node.outputs.size() > 1 ? node.outputs[1] : Value{};
+}
 
 void derive_norm(Backward& backward, NormKind kind);
 /// For the normalising op, with running statistics and before it has absorbed anything.

@@ -16,8 +16,9 @@ struct Sources {
   V dy;
   /// Added to dy: the gradient from a second user.
   V second_dy;
-  /// The output, if a ReLU followed a residual.
+  /// The output or, better, its signs, if a ReLU followed a residual.
   V y;
+  V signs;
   V x;
   V statistics;
   V shift;
@@ -29,8 +30,9 @@ struct OutputGradient {
   const T* dy;
   const T* second_dy;
   const T* y;
+  const std::uint8_t* signs;
   const T* x;
-  /// What followed. Without y, its input is recomputed from x, which is read anyway.
+  /// What followed. Without those two, its input is recomputed from x, which is read anyway.
   Activator activator;
 
   OutputGradient(Binder& on, const Sources<Operand>& from, Activator followed)
@@ -38,6 +40,7 @@ struct OutputGradient {
         dy(on.read<T>(from.dy)),
         second_dy(on.read<T>(from.second_dy)),
         y(on.read<T>(from.y)),
+        signs(on.read<std::uint8_t>(from.signs)),
         x(on.read<T>(from.x)),
         activator(followed) {}
 
@@ -47,6 +50,7 @@ struct OutputGradient {
     auto g = device::load<W>(dy + i);
     if (second_dy != nullptr) g = device::rounded<T>(g + device::load<W>(second_dy + i));
     if (activator.kind == Activation::linear) return g;
+    if (signs != nullptr) return activator.gradient(g, unpack_signs<W>(signs[i / W]));
     const auto output =
         y == nullptr ? device::rounded<T>(norms.output(centred, c)) : device::load<W>(y + i);
     g = activator.gradient(g, output);
@@ -111,12 +115,13 @@ struct InputGradient {
 };
 
 std::vector<Value> as_inputs(const Sources<Value>& from, Value last = {}) {
-  return {from.dy, from.second_dy, from.y, from.x, from.statistics, from.shift, last};
+  return {from.dy, from.second_dy, from.y, from.signs, from.x, from.statistics, from.shift, last};
 }
 
 Sources<Operand> sources_of(Lowering& lower, const Node& node) {
   const std::vector<Value>& in = node.inputs;
-  return {lower[in[0]], lower[in[1]], lower[in[2]], lower[in[3]], lower[in[4]], lower[in[5]]};
+  return {lower[in[0]], lower[in[1]], lower[in[2]], lower[in[3]],
+          lower[in[4]], lower[in[5]], lower[in[6]]};
 }
 
 /// Outputs: the sums, dshift and dscale per lane, and optionally g.
@@ -193,7 +198,8 @@ void derive_norm(Backward& backward, NormKind kind) {
   // also adds the gradients from the next block's two branches, which saves a pass of their own.
   const bool ends_block = kind.activation == Activation::relu && in[NormInputs::kResidual];
   if (ends_block) {
-    from.y = backward.node.outputs[0];
+    from.signs = signs_of(backward.node, kind);
+    if (!from.signs) from.y = backward.node.outputs[0];
     outputs.push_back(type);
     if (const auto sum = graph.made_by(from.dy, "add")) {
       from.dy = sum->inputs[0];
@@ -204,7 +210,7 @@ void derive_norm(Backward& backward, NormKind kind) {
       graph.add(std::make_shared<SumsPass>(kind.activation), as_inputs(from), outputs);
   if (ends_block) {
     from.dy = first[3];
-    from.second_dy = from.y = Value{};
+    from.second_dy = from.y = from.signs = Value{};
   }
   const Value sums = kind.of_batch ? lane_sum(graph, first[0]) : Value{};
   backward.of_input[NormInputs::kX] =
