@@ -35,7 +35,9 @@ config::Key backbone_key() {
 std::vector<config::Key> data_keys() {
   std::vector<config::Key> keys =
       annotation_keys("a COCO file, a list of VOC images, or a folder of VOC files");
-  keys.push_back(text("data.class_list", kOptional, "For VOC: the classes, one a line."));
+  keys.push_back(
+      text("data.class_list", kOptional,
+           "A file of the classes, one a line: for VOC, and for weights without a dataset."));
   return keys;
 }
 
