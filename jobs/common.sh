@@ -28,7 +28,8 @@ for name in PATH LD_LIBRARY_PATH "${!NCCL_@}" "${!HF_@}"; do
 done
 if [[ -n ${NETWORK:-} ]]; then
   train+=(--network "$NETWORK")
-  mpirun+=(--mca oob_tcp_if_include "$NETWORK")
+  # Open MPI 5's daemons refuse the loopback network, and one host needs none between them.
+  if [[ $NETWORK != 127.* ]]; then mpirun+=(--mca oob_tcp_if_include "$NETWORK"); fi
 fi
 
 # The value of a key of `lockstep status --json`.
