@@ -18,12 +18,19 @@ namespace fs = std::filesystem;
 
 constexpr Index kMaxIdxBytes = Index{1} << 32U;
 
+/// Ask after every read: zlib reads ahead, and 1.3.2 then forgets that the file ended early.
+bool has_failed(gzFile stream) {
+  int error = Z_OK;
+  gzerror(stream, &error);
+  return error != Z_OK;
+}
+
 /// Appends to `bytes` as they arrive, so that a false header cannot claim much memory.
 void read_more(gzFile stream, const fs::path& file, Index count, std::vector<std::byte>& bytes) {
   while (count > 0) {
     const int piece = static_cast<int>(std::min<Index>(count, 1U << 20U));
     bytes.resize(bytes.size() + piece);
-    if (gzread(stream, &bytes[bytes.size() - piece], piece) != piece) {
+    if (gzread(stream, &bytes[bytes.size() - piece], piece) != piece || has_failed(stream)) {
       throw BadInput("{} is truncated or corrupt; fetch it again", file.string());
     }
     count -= piece;
@@ -71,10 +78,7 @@ Array read_idx(const fs::path& file, int rank) {
 
   // Reading on to the end is also what checks gzip's CRC.
   char extra = 0;
-  const int extra_bytes = gzread(stream.get(), &extra, 1);
-  int error = Z_OK;
-  gzerror(stream.get(), &error);
-  if (extra_bytes != 0 || error != Z_OK) {
+  if (gzread(stream.get(), &extra, 1) != 0 || has_failed(stream.get())) {
     throw BadInput("{} is corrupt: it does not end after its {} values; fetch it again",
                    file.string(), to_string(array.shape));
   }
