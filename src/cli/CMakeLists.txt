@@ -1,7 +1,7 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
 
 lockstep_part(cli PUBLIC lockstep::tools
-                  PRIVATE Boost::program_options nlohmann_json::nlohmann_json OpenCV CURL::libcurl)
+                  PRIVATE Boost::program_options nlohmann_json::nlohmann_json CURL::libcurl)
 set_source_files_properties(version.cpp PROPERTIES
   COMPILE_DEFINITIONS LOCKSTEP_ONNX_VERSION="${ONNX_VERSION}")
 

@@ -1,11 +1,11 @@
 #include <curl/curl.h>
-#include <opencv2/core/utility.hpp>
 
 #include "lockstep/comm/versions.hpp"
 #include "lockstep/io/versions.hpp"
 #include "lockstep/run/build.hpp"
 
 #include "cli/command.hpp"
+#include "data/versions.hpp"
 #include "device/cuda_libraries.hpp"
 #include "run/shipped_recipes.hpp"
 
@@ -21,7 +21,7 @@ std::string version() {
   libraries.insert(cpu->info().libraries.begin(), cpu->info().libraries.end());
   libraries["libcurl"] = curl_version_info(CURLVERSION_NOW)->version;
   libraries["ONNX"] = LOCKSTEP_ONNX_VERSION;
-  libraries["OpenCV"] = cv::getVersionString();
+  libraries.merge(data::pixel_libraries());
 
   const run::Build& build = run::this_build();
   std::string text = fmt::format("lockstep {} (commit {}, build {}, {})\n", build.version,

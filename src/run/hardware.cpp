@@ -11,6 +11,8 @@
 #include "lockstep/run/launch.hpp"
 #include "lockstep/run/process.hpp"
 
+#include "data/versions.hpp"
+
 namespace lockstep::run {
 namespace {
 
@@ -52,6 +54,7 @@ void warn_of_binding(const Job& job) {
 
 Facts platform_of(const device::DeviceInfo& info) {
   Facts facts = info.libraries;
+  facts.merge(data::pixel_libraries());
   facts["build"] = this_build().identity;
   facts["device"] = info.model;
   return facts;

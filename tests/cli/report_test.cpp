@@ -147,7 +147,10 @@ TEST_F(FormatVersion1, IsEvaluatedAsItWas) {
 // The losses after the first depend on the optimiser's state too.
 TEST_F(FormatVersion1, IsResumedAsItWas) {
   ASSERT_THAT(on_the_shards({"train", "old/run/recipe.yaml", "--out", "old/run"}),
-              succeeds({"Resuming after step 40", "Done"}));
+              succeeds({"Resuming after step 40", "another platform", "Done"}));
+  for (const std::string library : {"oneDNN", "OpenCV", "libjpeg"}) {
+    EXPECT_NE(open("old/run/checkpoint.h5").attribute<std::string>("platform", library), "");
+  }
   EXPECT_THAT(column("old/run/results.h5", "train/loss"),
               Pointwise(DoubleNear(1e-3), column("old/finished.h5", "train/loss")));
 }
