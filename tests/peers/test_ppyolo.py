@@ -96,10 +96,9 @@ def folder(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
-def test_loss_and_every_gradient(folder, design):
+def worst_gradient(folder, design, rate):
     """In the second step, when the deformable offsets have left the corners of their kink."""
-    run("tests/step_probe", json.dumps(recipe_of(design)), folder / "shards", 1e-3, 2, folder / "t")
+    run("tests/step_probe", json.dumps(recipe_of(design)), folder / "shards", rate, 2, folder / "t")
     with h5py.File(folder / "t") as trace:
         state, batch, gradients = (
             {name: torch.from_numpy(data[...]) for name, data in trace[group].items()}
@@ -124,8 +123,14 @@ def test_loss_and_every_gradient(folder, design):
     print(f"loss {ours:.4f} and {theirs.item():.4f}; worst gradient {max(errors.values()):.1e}")
     assert ours == pytest.approx(theirs.item(), rel=1e-5)
     assert max(e for name, e in errors.items() if name.startswith("yolo_head")) < 1e-4
-    # Deeper down, rounding can put an activation on the other side of its kink.
-    assert max(errors.values()) < 1e-2, max(errors, key=errors.get)
+    return max(errors.values())
+
+
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_loss_and_every_gradient(folder, design):
+    """Rounding can put an activation on the other side of its kink, which spoils every gradient
+    below it. Another rate gives other activations, while a wrong derivative stays wrong."""
+    assert any(worst_gradient(folder, design, rate) < 2e-4 for rate in (1e-3, 1.3e-3, 7e-4, 5e-4))
 
 
 def hue_turned(image, steps):
