@@ -33,6 +33,7 @@ constexpr std::array<std::array<float, 3>, kPlaces> kG{
 const Vector& at(const float* address) {
   return *reinterpret_cast<const Vector*>(address);
 }
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written through the result.
 Vector& at(float* address) {
   return *reinterpret_cast<Vector*>(address);
 }
@@ -234,7 +235,7 @@ class Winograd final : public Method {
   }
 
   /// Adds what row i of the sums s gives to G' s G. A row of taps starts with its first term.
-  void collect_filters(const Matrices<float>& sums, int i, float* filters) const {
+  static void collect_filters(const Matrices<float>& sums, int i, float* filters) {
     const Index channels = sums.columns;
     for (Index filter = 0; filter < sums.rows; ++filter) {
       for (int row = 0; row < 3; ++row) {
