@@ -26,5 +26,6 @@ dependencies:
   - zlib
   - xxhash
   - curl
+  - pip  # For scripts/fetch.sh.
   - gtest
   - gmock
