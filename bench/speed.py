@@ -45,9 +45,9 @@ class Row:
     def met(self) -> bool:
         return self.ours <= self.most * self.yardstick
 
-    def __str__(self) -> str:
+    def line(self, *, judged: bool) -> str:
         figures = " | ".join(f"{value:,.1f} {self.unit}" for value in (self.ours, self.yardstick))
-        verdict = "met" if self.met() else "missed"
+        verdict = ("met" if self.met() else "missed") if judged else "rehearsed"
         ratio = self.ours / self.yardstick
         return f"| {self.measure} | {figures} | {ratio:.2f} | {self.most:.2f} | {verdict} |"
 
@@ -147,7 +147,7 @@ def main() -> None:
     print("| Measure | Lockstep | Yardstick | Ratio | At most | |\n|---|---|---|---|---|---|")
     missed = False
     for row in cpu_rows(bench) if args.device == "cpu" else gpu_rows(bench, args.market):
-        print(row, flush=True)
+        print(row.line(judged=not args.rehearse), flush=True)
         missed |= not row.met()
     sys.exit(missed and not args.rehearse)
 
