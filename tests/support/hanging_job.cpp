@@ -6,9 +6,11 @@
 #include <string>
 #include <thread>
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/base/error.hpp"
 #include "lockstep/comm/world.hpp"
 
 namespace {
@@ -37,16 +39,26 @@ void wait_for_device(World& world) {
   }
 }
 
-/// As a scheduler suspends a job.
-void suspend_for(std::chrono::seconds time) {
+void suspend_for(std::chrono::milliseconds time) {
   const pid_t rank = getpid();
-  if (fork() == 0) {
+  const pid_t scheduler = fork();
+  if (scheduler < 0) throw lockstep::Failure("cannot fork");
+  if (scheduler == 0) {
     kill(rank, SIGSTOP);
     std::this_thread::sleep_for(time);
     kill(rank, SIGCONT);
     _exit(0);
   }
-  std::this_thread::sleep_for(time + 1s);
+  // A sleep that began only after the suspension would be a real hang.
+  waitpid(scheduler, nullptr, 0);
+}
+
+/// As a scheduler does, which reaches its hosts in turn. The rank that stops first also goes on
+/// last, so the others wake to its silence, with no sign of life left to read.
+void suspend_job(bool stops_first) {
+  constexpr auto kLag = 500ms;
+  if (!stops_first) std::this_thread::sleep_for(kLag);
+  suspend_for(kTimeout * 5 / 4 + (stops_first ? 2 * kLag : 0ms));
 }
 
 void work(World& world, const std::string& scenario, bool culprit) {
@@ -57,7 +69,7 @@ void work(World& world, const std::string& scenario, bool culprit) {
   if (scenario == "frozen" && culprit) std::raise(SIGSTOP);
   if (scenario == "stuck" && culprit) read_for_ever();
   if (scenario == "device") wait_for_device(world);
-  if (scenario == "slow") suspend_for(kTimeout * 5 / 4);
+  if (scenario == "slow") suspend_job(culprit);
   for (auto worked = 0ms; scenario == "slow" && culprit && worked < kTimeout * 3 / 2;
        worked += 100ms) {
     std::this_thread::sleep_for(100ms);
