@@ -97,10 +97,15 @@ std::optional<fs::path> list_named(const config::Recipe& recipe, Log& log) {
   return std::nullopt;
 }
 
-std::optional<fs::path> list_beside(const fs::path& weights, const fs::path& path, Index count) {
+std::optional<fs::path> list_named_after(fs::path file) {
   std::error_code ignored;
-  for (fs::path beside : {weights, path}) {
-    if (fs::exists(beside.replace_extension(".names"), ignored)) return beside;
+  file.replace_extension(".names");
+  return fs::exists(file, ignored) ? std::optional(file) : std::nullopt;
+}
+
+std::optional<fs::path> list_beside(const fs::path& weights, const fs::path& path, Index count) {
+  for (const fs::path& file : {weights, path}) {
+    if (auto list = list_named_after(file)) return list;
   }
   return sole_list_beside(weights, count);
 }
@@ -144,10 +149,13 @@ Classes classes_in(const fs::path& weights) {
   }
 }
 
-/// Empty if the weights record none, or only the numbers that stand in for names.
-Classes recorded_classes(const std::string& source, Log& log) {
-  const Classes classes = classes_in(weights_file(source, log));
+/// Empty if the classes have only the numbers that stand in for names.
+Classes if_named(const Classes& classes) {
   return classes.names == numbered(std::ssize(classes.names)).names ? Classes() : classes;
+}
+
+Classes recorded_classes(const std::string& source, Log& log) {
+  return if_named(classes_in(weights_file(source, log)));
 }
 
 }  // namespace
@@ -197,15 +205,18 @@ Classes classes_of_weights(const RecipeFile& file, const fs::path& path) {
 std::string misordered_classes(const config::Recipe& recipe, const std::vector<std::string>& names,
                                Log& log) {
   const std::string& source = recipe.text("model.weights");
-  const std::vector<std::string> known = recorded_classes(source, log).names;
+  std::vector<std::string> known = recorded_classes(source, log).names;
+  // Any other list nearby may be another model's, which is no ground to refuse this one.
+  const std::optional<fs::path> list = known.empty() ? list_named_after(source) : std::nullopt;
+  if (list) known = if_named({read_names(*list)}).names;
   if (known == names ||
       std::multiset(known.begin(), known.end()) != std::multiset(names.begin(), names.end())) {
     return "";
   }
   const auto [ours, theirs] = std::ranges::mismatch(known, names);
   return fmt::format(
-      "model.weights {} has the data's classes in another order: class {} is '{}' against '{}'.",
-      source, ours - known.begin(), *ours, *theirs);
+      "model.weights {} has the data's classes in another order: class {} is '{}' against '{}'{}.",
+      source, ours - known.begin(), *ours, *theirs, list ? ", going by " + list->string() : "");
 }
 
 }  // namespace lockstep::run

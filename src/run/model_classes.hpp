@@ -20,8 +20,9 @@ struct Classes {
 /// else their numbers. Not collective.
 Classes classes_of_weights(const RecipeFile& file, const std::filesystem::path& path);
 
-/// A sentence, if the recipe's `model.weights` record the classes `names` in another order, so that
-/// their outputs would be taken for the wrong ones. Otherwise empty. Not collective.
+/// A sentence, if the recipe's `model.weights`, or the .names file named after them, have the
+/// classes `names` in another order, so that their outputs would be taken for the wrong ones.
+/// Otherwise empty. Not collective.
 std::string misordered_classes(const config::Recipe& recipe, const std::vector<std::string>& names,
                                Log& log);
 

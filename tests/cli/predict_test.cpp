@@ -317,5 +317,15 @@ TEST_F(Predict, RefusesWeightsWithTheClassesInAnotherOrder) {
   EXPECT_THAT(trained.out + trained.err, ::testing::HasSubstr(fault));
 }
 
+TEST_F(Predict, DarknetsWeightsHaveTheOrderOfTheirNamesFile) {
+  ASSERT_THAT(lockstep({"export", "run", "--out", "net.weights"}), succeeds());
+  const Words command = evaluating("recipe.yaml", "e.h5") + set({"model.weights=net.weights"});
+  EXPECT_THAT(lockstep(command), succeeds());
+  dir_.write("net.names", "blue\r\nmint\r\ngreen");
+  EXPECT_THAT(lockstep(command), fails_with(2, {"'mint' against 'green', going by", "net.names"}));
+  fs::rename(dir_ / "net.names", dir_ / "other.names");
+  EXPECT_THAT(lockstep(command), succeeds());
+}
+
 }  // namespace
 }  // namespace lockstep::testing
