@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "lockstep/config/recipe.hpp"
@@ -127,14 +128,21 @@ Value heavy_network(Graph& g) {
   return add(g, residual_network(256, 2, {1, 1, 3})(g), mean(g, parameter(g, "table", {1 << 19})));
 }
 
-TEST(Lanes, EightTimesAsManyTakeLittleMoreMemory) {
+TEST(Lanes, MemoryGrowsWithTheirLogarithm) {
   for (const int ranks : {1, 3}) {
     on_thread_ranks(ranks, [&](int rank, comm::Transport& transport) {
+      SCOPED_TRACE(fmt::format("rank {} of {}", rank, ranks));
+      // Lanes of one shape, so that oneDNN's scratch, which depends on the CPU, is the same in all.
       const auto planned = [&](Index lanes) {
-        Bench bench(heavy_network, {.batch = 64, .lanes = lanes, .ranks = ranks}, rank, &transport);
-        return static_cast<double>(bench.state().bytes() + bench.plan().arena_bytes());
+        Bench bench(heavy_network, {.batch = lanes, .lanes = lanes, .ranks = ranks}, rank,
+                    &transport);
+        return bench.state().bytes() + bench.plan().arena_bytes();
       };
-      EXPECT_LT(planned(64) / planned(8), 2) << "rank " << rank << " of " << ranks;
+      const std::size_t few = planned(8);
+      const std::size_t more = planned(64);
+      // In proportion to the lanes, both factors would be near 8.
+      EXPECT_LT(more, 3 * few);
+      EXPECT_LT(planned(512) - more, 2 * (more - few));
     });
   }
 }

@@ -7,8 +7,8 @@
 
 namespace lockstep::device::cpu {
 
-/// oneDNN's sums change with its thread count, so each lane is one single-threaded call, and the
-/// threads share out the lanes. 16-bit operands are widened, and the result is rounded once.
+/// oneDNN's sums change with its thread count, so the threads share out pieces of lanes, each a
+/// single-threaded call. 16-bit operands are widened, and the result is rounded once.
 std::shared_ptr<const ConvKernel> make_convolution(const ConvProblem& problem, int threads);
 
 std::string onednn_version();
