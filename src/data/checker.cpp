@@ -13,18 +13,19 @@ namespace {
 
 // A chunk ends at whichever of these it reaches first.
 constexpr Index kChunkSamples = 2048;
-constexpr Index kChunkBytes = Index{64} << 20U;
+constexpr Index kChunkBytesPerThread = Index{8} << 20U;
 
 }  // namespace
 
 std::vector<Checked> Checker::check_some(Range samples, int threads) const {
   const Index most = std::min(kChunkSamples, samples.size());
+  const Index most_bytes = kChunkBytesPerThread * std::max(threads, 1);
   std::vector<Checked> chunk(most);
   std::atomic<Index> claimed = 0;
   std::atomic<Index> bytes = 0;
   const auto work = [&] {
     std::shared_ptr<const io::InputFile> archive;  // The last one read stays open.
-    for (Index i = 0; bytes < kChunkBytes && (i = claimed++) < most;) {
+    for (Index i = 0; bytes < most_bytes && (i = claimed++) < most;) {
       chunk[i] = check(samples.begin + i, archive);
       bytes += std::ssize(chunk[i].image);
     }

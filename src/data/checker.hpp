@@ -27,7 +27,7 @@ class Checker {
 
   const SourceSplit& split() const { return *split_; }
 
-  /// The first of `samples`, and as many more as make a few seconds' work.
+  /// The first of `samples`, and as many more as keep `threads` busy in a few MiB each.
   std::vector<Checked> check_some(Range samples, int threads) const;
 
  private:

@@ -59,9 +59,7 @@ class Packer {
     const std::vector<Index> missing = find_missing();
     crew_->on_root([&] {
       remove_stale_files();
-      Index bytes = 0;
-      for (const Index shard : missing) bytes += plan_[shard].bytes;
-      require_space(folder_.parent_path(), bytes, option);
+      require_space(folder_.parent_path(), space_for(missing), option);
       return std::string();
     });
     for (std::span rest(missing); !rest.empty() && !hopeless();) {
@@ -125,6 +123,17 @@ class Packer {
     return missing;
   }
 
+  /// A shard is on the disk twice while it is saved, and each rank saves one at a time.
+  Index space_for(std::span<const Index> shards) const {
+    Index total = 0;
+    Index largest = 0;
+    for (const Index shard : shards) {
+      total += plan_[shard].bytes;
+      largest = std::max(largest, plan_[shard].bytes);
+    }
+    return total + std::min(total, largest * crew_->size());
+  }
+
   void remove_stale_files() const {
     std::set<fs::path> wanted;
     for (const PlannedShard& shard : plan_) wanted.insert({file_of(shard), faults_of(shard)});
@@ -144,7 +153,7 @@ class Packer {
   /// Returns the shard's faults.
   Findings write(const PlannedShard& shard) {
     if (!checker_ || &checker_->split() != shard.split) checker_.emplace(*source_, *shard.split);
-    ShardWriter writer;
+    ShardWriter writer(folder_);
     std::vector<std::string> faults;
     for (Range rest = shard.samples; rest.size() > 0;) {
       for (const Checked& checked : checker_->check_some(rest, options_->threads)) {

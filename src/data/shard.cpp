@@ -26,7 +26,7 @@ bool is_shard_name(const std::string& name) {
 }
 
 void ShardWriter::add_piece(std::span<const std::byte> piece) {
-  file_.append_bulk("images", piece);
+  pieces_.append("images", piece);
   offsets_.push_back(offsets_.back() + std::ssize(piece));
   checksums_.push_back(checksum(piece));
 }
@@ -44,12 +44,13 @@ void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& che
 }
 
 void ShardWriter::save(const fs::path& path) {
-  file_.set_attribute("/", "format_version", kFormatVersion);
-  file_.write("offsets", offsets_);
-  file_.write("checksums", checksums_);
-  file_.write("origins", origins_);
-  for (const auto& [name, values] : columns_) file_.write("columns/" + name, values);
-  file_.save(path);
+  io::Hdf5Writer index;
+  index.set_attribute("/", "format_version", kFormatVersion);
+  index.write("offsets", offsets_);
+  index.write("checksums", checksums_);
+  index.write("origins", origins_);
+  for (const auto& [name, values] : columns_) index.write("columns/" + name, values);
+  pieces_.save(index, path);
 }
 
 ShardRecord ShardIndex::record(const std::string& file) const {

@@ -13,8 +13,10 @@
 #include "lockstep/io/hdf5.hpp"
 
 #include "data/checker.hpp"
+#include "data/folders.hpp"
 #include "data/manifest.hpp"
 #include "data/source.hpp"
+#include "io/hdf5/columns.hpp"
 
 namespace lockstep::data {
 
@@ -24,9 +26,12 @@ bool is_shard_name(const std::string& name);
 // A shard's bytes are a row of pieces: each sample's image file, and then its annotation, if the
 // dataset has any.
 
-/// Gathers one shard in memory.
+/// Gathers one shard: its index in memory, and its pieces in a hidden folder in `folder`.
 class ShardWriter {
  public:
+  explicit ShardWriter(const std::filesystem::path& folder)
+      : scratch_(folder), pieces_(scratch_.path()) {}
+
   void add(const SourceSplit& split, Index sample, const Checked& checked);
 
   bool empty() const { return checksums_.empty(); }
@@ -36,7 +41,8 @@ class ShardWriter {
  private:
   void add_piece(std::span<const std::byte> piece);
 
-  io::Hdf5Writer file_;
+  WorkFolder scratch_;
+  io::Hdf5Columns pieces_;
   std::vector<Index> offsets_{0};
   std::vector<std::uint64_t> checksums_;
   std::vector<std::string> origins_;

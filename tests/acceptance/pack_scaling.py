@@ -2,7 +2,7 @@
 
 Packs Market-1501, and generated COCO and VOC datasets, and then ten times as much of each. Prints
 the CPU time and peak memory. Fails if ten times the data takes over 13 times as long, or if memory
-grows by more than two copies of a shard, 1 KiB an image and 256 bytes a box.
+grows by more than 512 bytes an image and 256 a box.
 """
 
 import json
@@ -15,7 +15,6 @@ from pathlib import Path
 
 IMAGES = 5000
 BOXES_PER_IMAGE = 7
-SHARD_MIB = 64
 
 
 def shots(market):
@@ -93,12 +92,10 @@ def main(market, program, scratch):
             folder.mkdir()
             images, boxes = write(folder / "raw", files, copies)
             seconds, peak = pack(program, folder)
-            shard = max(file.stat().st_size for file in (folder / "shards").iterdir()) / 2**20
             shutil.rmtree(folder)
-            print(f"{name}: {images} images, {boxes} boxes, largest shard {shard:.0f} MiB")
-            print(f"  {seconds:.1f} s, {peak:.0f} MiB", flush=True)
-            index = (1024 * images + 256 * boxes) / 2**20
-            rows.append((seconds, peak - index - 2 * min(shard, SHARD_MIB)))
+            print(f"{name}: {images} images, {boxes} boxes: {seconds:.1f} s, {peak:.0f} MiB")
+            index = (512 * images + 256 * boxes) / 2**20
+            rows.append((seconds, peak - index))
         (seconds, rest), (more_seconds, more_rest) = rows
         passed &= more_seconds <= 13 * seconds and more_rest <= rest
     return 0 if passed else 1

@@ -16,6 +16,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
 
+#include "io/hdf5/columns.hpp"
 #include "support/scoped_variable.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
@@ -134,12 +135,19 @@ constexpr std::array kTypes{DType::f32, DType::bf16, DType::f16, DType::f64,
 
 Hdf5Writer sample_writer() {
   Hdf5Writer writer;
-  writer.append_bulk("images/bytes", bytes_of("first"));
   writer.write("train/step", std::vector<std::int32_t>{1, 2});
   writer.write("names", std::vector<std::string>{"", "Straße"});
   writer.set_attribute("/", "status", "done");
-  writer.append_bulk("images/bytes", bytes_of("second"));
   return writer;
+}
+
+void save_with_images(const fs::path& path) {
+  const TempDir scratch;
+  Hdf5Columns columns(scratch.path());
+  columns.append("images", bytes_of("first"));
+  columns.append("images", bytes_of("second"));
+  Hdf5Writer rest = sample_writer();
+  columns.save(rest, path);
 }
 
 TEST(Hdf5, TensorsComeBackInEveryTypeAndShape) {
@@ -195,7 +203,6 @@ TEST(Hdf5, MistakesAreNamedAndNothingIsPrinted) {
   Hdf5Writer writer = sample_writer();
   EXPECT_THAT([&] { writer.write("names", std::vector{1}); }, throws_with<Failure>("twice"));
   EXPECT_THAT([&] { writer.write("names/x", std::vector{1}); }, throws_with<Failure>("HDF5"));
-  EXPECT_THAT([&] { writer.append_bulk("other", {}); }, throws_with<Failure>("one bulk array"));
   writer.save(dir / "f.h5");
 
   const Hdf5Reader reader(dir / "f.h5");
@@ -210,25 +217,23 @@ TEST(Hdf5, MistakesAreNamedAndNothingIsPrinted) {
   EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
 }
 
-TEST(Hdf5, TheBulkArrayIsReadFromTheFileThatWasOpened) {
+TEST(Hdf5, BulkDataIsReadFromTheFileThatWasOpened) {
   const TempDir dir;
-  Hdf5Writer writer = sample_writer();
-  EXPECT_EQ(writer.append_bulk("images/bytes", bytes_of("!")), 11);
-  writer.save(dir / "f.h5");
+  save_with_images(dir / "f.h5");
   const Hdf5Reader reader(dir / "f.h5");
   write_file(dir / "f.h5", "another file");
 
-  const Extent extent = reader.extent("images/bytes");
+  const Extent extent = reader.extent("images");
   std::string text(extent.size, ' ');
   reader.file()->read(extent.offset, std::as_writable_bytes(std::span(text)));
-  EXPECT_EQ(text, "firstsecond!");
-  EXPECT_TRUE(std::ranges::equal(reader.read("images/bytes").bytes, bytes_of(text)));
+  EXPECT_EQ(text, "firstsecond");
+  EXPECT_TRUE(std::ranges::equal(reader.read("images").bytes, bytes_of(text)));
 }
 
-TEST(Hdf5, AnyChangeOutsideTheBulkArrayIsDamage) {
+TEST(Hdf5, AnyChangeOutsideBulkDataIsDamage) {
   const TempDir dir;
-  sample_writer().save(dir / "f.h5");
-  const Extent bulk = Hdf5Reader(dir / "f.h5").extent("images/bytes");
+  save_with_images(dir / "f.h5");
+  const Extent bulk = Hdf5Reader(dir / "f.h5").extent("images");
   const std::string whole = contents_of(dir / "f.h5");
   const auto opens = [&](const std::string& contents) {
     try {
@@ -264,18 +269,18 @@ TEST(Hdf5, AFailedSaveKeepsBothFilesAndCanBeRepeated) {
   EXPECT_EQ(read_file(dir / "now") + read_file(dir / "before"), "newold");
   EXPECT_THAT(names_in(dir), UnorderedElementsAre("now", "before"));
   writer.save(dir / "now");
-  EXPECT_EQ(Hdf5Reader(dir / "now").extent("images/bytes").size, 11);
+  EXPECT_THAT(Hdf5Reader(dir / "now").read_strings("names"), ElementsAre("", "Straße"));
 }
 
 TEST(Hdf5, BytesDependNeitherOnTheTimeNorOnOtherThreads) {
   const TempDir dir;
-  sample_writer().save(dir / "first");
+  save_with_images(dir / "first");
   std::this_thread::sleep_for(std::chrono::milliseconds(1100));  // Timestamps count seconds.
   std::vector<std::future<std::string>> files;
   for (const char* name : {"a", "b", "c", "d"}) {
     files.push_back(std::async(std::launch::async, [&dir, name] {
       for (int round = 0; round < 5; ++round) {
-        sample_writer().save(dir / name);
+        save_with_images(dir / name);
         EXPECT_EQ(Hdf5Reader(dir / name).datasets().size(), 3);
       }
       return read_file(dir / name);

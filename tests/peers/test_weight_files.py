@@ -44,7 +44,6 @@ def test_h5py_reads_what_safetensors_wrote(tmp_path):
             assert file["model"][name].shape == tensor.shape
             np.testing.assert_array_equal(file["model"][name][()], tensor.double().numpy())
         assert list(file["names"].asstr()) == sorted(tensors)
-        assert file["source"][()].tobytes() == source.read_bytes()
         assert dict(file.attrs) == {"name": source.name, "count": len(tensors), "exact": True}
         assert isinstance(file.attrs["exact"], np.bool_)
         assert file["model"].attrs["scale"] == 0.1

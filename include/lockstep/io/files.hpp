@@ -68,6 +68,9 @@ class AtomicFile {
   void append(std::span<const std::byte> bytes);
   void append(std::string_view text) { append(std::as_bytes(std::span(text))); }
 
+  /// What has been appended, before `commit`. A scratch file needs no commit, and so no sync.
+  InputFile read_back() const { return InputFile(temporary_); }
+
   /// Syncs the file and gives it its name. The file that it replaces is kept as `previous`, if that
   /// is given; at every instant one of the two names holds a complete file.
   void commit(const std::filesystem::path& previous = {});

@@ -59,11 +59,7 @@ class Hdf5Writer {
   /// Replaces an earlier value. If `object` does not exist, it becomes a group.
   void set_attribute(const std::string& object, const std::string& name, const Attribute& value);
 
-  /// Adds to the file's one bulk array: contiguous bytes that the seal skips, so that opening the
-  /// file does not read them. Its readers check what they read. Returns the piece's offset in it.
-  std::uint64_t append_bulk(const std::string& name, std::span<const std::byte> piece);
-
-  /// Seals and writes the file, as AtomicFile::commit does. The bulk array cannot grow afterwards.
+  /// Seals and writes the file, as AtomicFile::commit does.
   void save(const std::filesystem::path& path, const std::filesystem::path& previous = {});
 
  private:
@@ -77,8 +73,9 @@ struct Extent {
   std::uint64_t size = 0;
 };
 
-/// A snapshot of a file, but for its bulk array. Whatever is missing, or of another type than was
-/// asked for, is a BadInput that names the file.
+/// A snapshot of a file, but for bulk data such as a shard's images: the seal skips those, so that
+/// opening the file does not read them. Whatever is missing, or of another type than was asked
+/// for, is a BadInput that names the file.
 class Hdf5Reader {
  public:
   /// Throws BadInput, saying that the file "is damaged", unless it is as Hdf5Writer left it.
@@ -114,7 +111,7 @@ class Hdf5Reader {
   /// Where a dataset's elements lie in `file()`.
   Extent extent(const std::string& name) const;
   /// The very file that was verified, even if another has taken its name since. Keep this, and not
-  /// the reader, to read the bulk array.
+  /// the reader, to read bulk data.
   std::shared_ptr<const InputFile> file() const;
 
  private:

@@ -45,7 +45,7 @@ std::vector<std::byte> bytes_of(const InputFile& file, std::uint64_t begin, std:
 }
 
 void copy(const InputFile& from, std::uint64_t begin, std::uint64_t end, AtomicFile& to) {
-  constexpr std::uint64_t kPiece = std::uint64_t{4} << 20U;
+  constexpr std::uint64_t kPiece = std::uint64_t{1} << 20U;
   for (; begin < end; begin += kPiece) {
     to.append(bytes_of(from, begin, std::min(end, begin + kPiece)));
     note_progress();
@@ -57,10 +57,7 @@ void copy(const InputFile& from, std::uint64_t begin, std::uint64_t end, AtomicF
 void Hdf5Columns::append(const std::string& name, DType dtype, const Shape& row,
                          std::span<const std::byte> bytes) {
   Column& column = columns_[name];
-  if (!column.file) {
-    const std::filesystem::path path = scratch_ / std::to_string(columns_.size());
-    column = {dtype, row, path, std::make_unique<AtomicFile>(path)};
-  }
+  if (!column.file) column = {dtype, row, std::make_unique<AtomicFile>(scratch_ / "column")};
   column.file->append(bytes);
   column.bytes += bytes.size();
 }
@@ -105,9 +102,8 @@ void Hdf5Columns::save(Hdf5Writer& rest, const std::filesystem::path& path) {
   std::uint64_t done = hdf5::kSealSize;
   for (const auto& [offset, column] : places) {
     copy(skeleton, done, offset, file);
-    column->file->commit();
-    copy(InputFile(column->path), 0, column->bytes, file);
-    std::filesystem::remove(column->path);
+    copy(column->file->read_back(), 0, column->bytes, file);
+    column->file.reset();
     done = offset + column->bytes;
   }
   copy(skeleton, done, skeleton.size(), file);

@@ -11,7 +11,7 @@
 namespace lockstep::io {
 
 /// Datasets that grow row by row, and may outgrow memory: they wait on the disk. In the finished
-/// file they are contiguous, and its seal skips them as it does a bulk array.
+/// file they are contiguous, and its seal skips them, so that opening it does not read them.
 class Hdf5Columns {
  public:
   /// `scratch` is an empty folder, which the caller removes.
@@ -23,14 +23,17 @@ class Hdf5Columns {
     append(name, stored_dtype<T>(), row, std::as_bytes(values));
   }
 
-  /// Writes `path` as Hdf5Writer::save does, with what `rest` holds and the columns.
+  void append(const std::string& name, std::span<const std::byte> bytes) {
+    append(name, DType::u8, {}, bytes);
+  }
+
+  /// Writes `path` as Hdf5Writer::save does, with what `rest` holds and the columns. Once only.
   void save(Hdf5Writer& rest, const std::filesystem::path& path);
 
  private:
   struct Column {
     DType dtype = DType::f32;
     Shape row;
-    std::filesystem::path path;
     std::unique_ptr<AtomicFile> file;
     std::uint64_t bytes = 0;
   };

@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
 
@@ -31,18 +29,17 @@ void make_groups(hid_t file, const std::string& name) {
                                 *without_timestamps(H5P_GROUP_CREATE), H5P_DEFAULT));
 }
 
-Handle write_dataset(hid_t file, const std::string& name, const Handle& type, const Shape& shape,
-                     const void* data) {
+void write_dataset(hid_t file, const std::string& name, const Handle& type, const Shape& shape,
+                   const void* data) {
   if (hdf5::exists(file, name)) throw Failure("the dataset {} is written twice", name);
   make_groups(file, parent_of(name));
   const std::vector<hsize_t> dimensions(shape.begin(), shape.end());
   const Handle space(H5Screate_simple(static_cast<int>(shape.size()), dimensions.data(), nullptr));
-  Handle dataset(H5Dcreate2(file, name.c_str(), *type, *space, H5P_DEFAULT,
-                            *without_timestamps(H5P_DATASET_CREATE), H5P_DEFAULT));
+  const Handle dataset(H5Dcreate2(file, name.c_str(), *type, *space, H5P_DEFAULT,
+                                  *without_timestamps(H5P_DATASET_CREATE), H5P_DEFAULT));
   if (element_count(shape) > 0) {
     check(H5Dwrite(*dataset, *type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data));
   }
-  return dataset;
 }
 
 void write_attribute(hid_t object, const std::string& name, const Handle& type, const void* data) {
@@ -64,23 +61,6 @@ std::vector<std::byte> image_of(hid_t file) {
 
 struct Hdf5Writer::State {
   Handle file;
-  std::string bulk_name;
-  /// A contiguous dataset cannot grow, so the pieces wait here until its size is known.
-  std::vector<std::byte> bulk;
-  /// In the image, once the bulk array is there.
-  std::optional<Extent> skipped;
-
-  Extent place_bulk() {
-    if (bulk_name.empty()) return {};
-    if (!skipped) {
-      const auto held = hdf5::lock();
-      const std::vector<std::byte> bytes = std::move(bulk);
-      const Handle dataset = write_dataset(*file, bulk_name, hdf5::number_type(DType::u8),
-                                           {std::ssize(bytes)}, bytes.data());
-      skipped = bytes.empty() ? Extent{} : Extent{H5Dget_offset(*dataset), bytes.size()};
-    }
-    return *skipped;
-  }
 };
 
 Hdf5Writer::Hdf5Writer() : state_(std::make_unique<State>()) {
@@ -129,22 +109,11 @@ void Hdf5Writer::set_attribute(const std::string& object, const std::string& nam
   }
 }
 
-std::uint64_t Hdf5Writer::append_bulk(const std::string& name, std::span<const std::byte> piece) {
-  if (state_->bulk_name.empty()) state_->bulk_name = name;
-  if (name != state_->bulk_name || state_->skipped) {
-    throw Failure("cannot add to {}: a file has one bulk array, which ends when it is saved", name);
-  }
-  const std::uint64_t offset = state_->bulk.size();
-  state_->bulk.insert(state_->bulk.end(), piece.begin(), piece.end());
-  return offset;
-}
-
 void Hdf5Writer::save(const std::filesystem::path& path, const std::filesystem::path& previous) {
-  const Extent skipped = state_->place_bulk();
   const std::vector<std::byte> image = image_of(*state_->file);
   // HDF5 finds an image behind a user block by itself: its addresses are relative.
   AtomicFile file(path);
-  file.append(hdf5::make_seal(image, skipped));
+  file.append(hdf5::make_seal(image, Extent{}));
   file.append(image);
   file.commit(previous);
 }

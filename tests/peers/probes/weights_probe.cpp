@@ -22,7 +22,6 @@ int main(int argc, char** argv) try {
     names.push_back(name);
   }
   writer.write("names", names);
-  writer.append_bulk("source", io::read_bytes(source));
   writer.set_attribute("/", "name", source.filename().string());
   writer.set_attribute("/", "count", std::int64_t{std::ssize(names)});
   writer.set_attribute("/", "exact", true);
