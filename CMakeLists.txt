@@ -14,6 +14,7 @@ macro(lockstep_find)
   find_package(${ARGN} REQUIRED)
 endmacro()
 include(Libraries)
+include(Unity)
 include(Parts)
 
 # Bottom up: a part may link only the parts before it.

@@ -9,6 +9,7 @@ dependencies:
   - binutils
   - cmake
   - ninja
+  - ccache
   - openmpi 5.*
   - hdf5 * nompi*
   - onednn 3.* omp*

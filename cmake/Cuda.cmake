@@ -3,6 +3,8 @@
 
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set_property(CACHE LOCKSTEP_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(LOCKSTEP_OTHER_GPUS ALL CACHE STRING "The GPUs to build for on a host without one")
+set_property(CACHE LOCKSTEP_OTHER_GPUS PROPERTY STRINGS ALL TESTED NONE)
 set(LOCKSTEP_WITH_CUDA OFF)
 string(TOUPPER "${LOCKSTEP_CUDA}" cuda_wanted)
 if(NOT cuda_wanted)
@@ -44,30 +46,39 @@ function(lockstep_find_nvidia name version_header major)
     INTERFACE_LINK_LIBRARIES CUDA::cudart_static)
 endfunction()
 
-# This host's GPUs. A login node has none, and gets code for sm_75 (sm_70 with CUDA 12) to sm_90,
-# with PTX that the driver compiles for later ones.
+# Those of this host's GPUs that the toolkit serves. Without one, sm_75 (sm_70 with CUDA 12) to sm_90.
+# Each comes with its PTX, which the simulated GPU runs and the driver compiles for later GPUs.
 function(lockstep_default_architectures result)
   set(oldest 75)
   if(CUDAToolkit_VERSION VERSION_LESS 13)
     set(oldest 70)
   endif()
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE listing RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 20)
   execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${listing}")
-  string(REPLACE "." "" capabilities "${capabilities}")
   set(architectures "")
-  foreach(capability IN LISTS capabilities)
-    if(NOT failed AND capability GREATER_EQUAL oldest AND known MATCHES "sm_${capability}\n")
+  foreach(capability IN LISTS host_gpus)
+    if(capability GREATER_EQUAL oldest AND known MATCHES "sm_${capability}\n")
       list(APPEND architectures ${capability})
     endif()
   endforeach()
   list(REMOVE_DUPLICATES architectures)
-  if(NOT architectures)
-    set(architectures ${oldest}-real 80-real 90)
+  if(NOT architectures AND LOCKSTEP_OTHER_GPUS STREQUAL "TESTED")
+    set(architectures ${oldest}-virtual 90)
+  elseif(NOT architectures)
+    set(architectures ${oldest} 80 90)
   endif()
   set(${result} ${architectures} PARENT_SCOPE)
 endfunction()
+
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                OUTPUT_VARIABLE listing RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 20)
+set(host_gpus "")
+if(NOT failed)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" host_gpus "${listing}")
+  string(REPLACE "." "" host_gpus "${host_gpus}")
+endif()
+if(LOCKSTEP_OTHER_GPUS STREQUAL "NONE" AND cuda_wanted STREQUAL "AUTO" AND NOT host_gpus)
+  lockstep_without_cuda("this host has no GPU. scripts/build.sh builds for other hosts' GPUs.")
+endif()
 
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
@@ -115,8 +126,7 @@ CMAKE_CUDA_HOST_COMPILER to a compiler that it supports. It said:\n\${nvcc_compl
 endif()
 
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  lockstep_default_architectures(architectures)
-  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to compile for")
+  lockstep_default_architectures(CMAKE_CUDA_ARCHITECTURES)
 endif()
 
 # The runtime is linked statically and finds the driver itself. Nothing links libcuda, so the

@@ -16,7 +16,10 @@ if [[ ! -d $data ]] && { [[ -n ${LOCKSTEP_NO_INSTALL:-} ]] || ! install_packages
   data=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep/fashion-mnist
   scripts/fetch.sh fashion-mnist "$data"
 fi
-scripts/build.sh lockstep
+# Without a GPU, CUDA would only double the wait. A build that has it keeps it.
+options=()
+if ! grep -qs '^CMAKE_CUDA_COMPILER:' build/CMakeCache.txt; then options=(-DLOCKSTEP_OTHER_GPUS=NONE); fi
+scripts/build.sh "${options[@]}" lockstep
 
 for ranks in 1 2; do
   say "Training with mpirun -np $ranks"

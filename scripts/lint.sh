@@ -44,7 +44,7 @@ check() {
 tidy() {
   local tree=$trees/$1 cuda=$2 file sources=()
   shift 2
-  cmake -S . -B "$tree" -G Ninja -DLOCKSTEP_CUDA="$cuda" >/dev/null || return
+  cmake -S . -B "$tree" -G Ninja -DLOCKSTEP_CUDA="$cuda" -DLOCKSTEP_UNITY=OFF >/dev/null || return
   for file in "$@"; do
     if grep -qF "/$file\"" "$tree/compile_commands.json"; then
       sources+=("$file")
@@ -91,6 +91,7 @@ fi
 
 install_tools
 check clang-format '\.(cpp|hpp|cu|cuh)$' "$clang_format" --dry-run --Werror
+check "private names" '^(src/.*|tests/.*_test)\.cpp$' scripts/private_names.sh
 check shellcheck '(\.sh|^\.ci/run)$' shellcheck
 check "ruff format" '\.py$' "$tools/ruff" format --diff
 check "ruff check" '\.py$' "$tools/ruff" check

@@ -14,7 +14,7 @@ if [[ -n ${LOCKSTEP_NO_INSTALL:-} ]]; then exit; fi
 set_up_apt() {
   local libraries
   mapfile -t libraries < <(grep -v '^#' packaging/debian-libraries.txt)
-  install_packages g++ cmake ninja-build ca-certificates openmpi-bin "${libraries[@]}" \
+  install_packages g++ cmake ninja-build ccache ca-certificates openmpi-bin "${libraries[@]}" \
     libboost-program-options-dev libgtest-dev libgmock-dev
 }
 

@@ -4,15 +4,22 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Tests are not optimised, which compiles them three times as fast.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+lockstep_precompile(test_headers gmock/gmock.h)
+target_link_libraries(test_headers PRIVATE GTest::gmock)
+
 function(lockstep_test_program name part)
-  add_executable(${name} ${ARGN})
+  set(sources ${ARGN})
+  lockstep_group_sources(sources cpp)
+  add_executable(${name} ${sources})
+  lockstep_use_precompiled(${name} test_headers)
   target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(${name} PRIVATE lockstep::${part} GTest::gmock)
-  target_compile_options(${name} PRIVATE -O0)  # They compile three times as fast.
 endfunction()
 
 foreach(part IN LISTS LOCKSTEP_PARTS)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${part}/*.cpp)
   set(mpi_sources ${sources})
   list(FILTER sources EXCLUDE REGEX "_mpi_test\\.cpp$")
   list(FILTER mpi_sources INCLUDE REGEX "_mpi_test\\.cpp$")

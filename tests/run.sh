@@ -1,18 +1,23 @@
 #!/usr/bin/env bash
-# Usage: tests/run.sh [--peers]
-# Sets up the host, builds with warnings as errors, and runs the tests. --peers adds the comparisons
-# with PyTorch and other Python packages, which it installs under ~/.cache/lockstep (several GB).
+# Usage: tests/run.sh [--peers] [-DOPTION=VALUE]...
+# Sets up the host, builds, and runs the tests: wherever nvcc is, those of CUDA too, on a simulated
+# GPU. --peers adds the comparisons with PyTorch and other Python packages, which it installs under
+# ~/.cache/lockstep (several GB). The other options are CMake's.
 set -euo pipefail
 source "$(dirname "$0")/../scripts/common.sh"
 
-case "$*" in
-  '') peers=false ;;
-  --peers) peers=true ;;
-  *) usage tests/run.sh ;;
-esac
+peers=false
+options=(-DLOCKSTEP_TESTS=ON -DLOCKSTEP_OTHER_GPUS=TESTED)
+for argument in "$@"; do
+  case $argument in
+    --peers) peers=true ;;
+    -D*) options+=("$argument") ;;
+    *) usage tests/run.sh ;;
+  esac
+done
 
 set_up_host
-scripts/build.sh -DLOCKSTEP_TESTS=ON -DLOCKSTEP_WERROR=ON
+scripts/build.sh "${options[@]}"
 
 say "Testing"
 ctest --test-dir build --parallel "$(job_count)" --output-on-failure --no-tests=error

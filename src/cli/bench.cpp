@@ -27,7 +27,7 @@ double model_rate(const run::BenchReport& report) {
          (mean_milliseconds(report) * (1 - report.waiting_share));
 }
 
-std::string as_text(const run::BenchReport& report, int ranks) {
+std::string bench_as_text(const run::BenchReport& report, int ranks) {
   const std::string line = fmt::format(
       "ms_per_step {:.2f}  (median of {}, from {:.2f} to {:.2f})  {:.0f} images/s  wait {:.0f}%\n",
       report.median(), report.milliseconds.size(), report.milliseconds.front(),
@@ -42,7 +42,7 @@ std::string versioned(const nlohmann::ordered_json& members) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
-std::string as_json(const run::BenchReport& report, int ranks) {
+std::string bench_as_json(const run::BenchReport& report, int ranks) {
   nlohmann::ordered_json json;
   json["ms_per_step"] = report.median();
   json["ms_mean"] = mean_milliseconds(report);
@@ -89,7 +89,7 @@ ExitCode bench(comm::World& world, const Arguments& arguments) {
   }
   const run::BenchReport report = options.ranks ? tools::bench_share(command.job(), options)
                                                 : run::bench(command.job(), options);
-  print(world, json ? as_json(report, ranks) : as_text(report, ranks));
+  print(world, json ? bench_as_json(report, ranks) : bench_as_text(report, ranks));
   return ExitCode::done;
 }
 

@@ -54,7 +54,7 @@ ExitCode dispatch(comm::World& world, const Words& words) {
   return ExitCode::done;
 }
 
-void report(const char* message) {
+void print_error(const char* message) {
   static_cast<void>(std::fputs(("lockstep: " + run::printable(message) + '\n').c_str(), stderr));
 }
 
@@ -65,7 +65,7 @@ std::optional<comm::WorldOptions> early_options(const Command* command, const Wo
     const Arguments arguments = parse(*command, {words.begin() + 1, words.end()});
     if (arguments.has("help")) return std::nullopt;
     comm::WorldOptions options = world_options(arguments);
-    options.report = report;
+    options.report = print_error;
     options.stop = &run::stop_signalled();
     return options;
   } catch (const BadInput&) {
@@ -77,7 +77,7 @@ std::optional<comm::WorldOptions> early_options(const Command* command, const Wo
 /// would kill the one that speaks.
 ExitCode refuse_alone(const std::string& message, bool speaks) {
   if (speaks) {
-    report(message.c_str());
+    print_error(message.c_str());
   } else {
     std::this_thread::sleep_for(std::chrono::seconds(2));
   }
@@ -107,7 +107,7 @@ ExitCode run_program(const Words& words) {
     return dispatch(*world, words);
   } catch (const std::exception& error) {
     const Error agreed = world->fail(error);
-    if (world->speaks()) report(agreed.what());
+    if (world->speaks()) print_error(agreed.what());
     return agreed.code();
   }
 }
@@ -119,7 +119,7 @@ int main(int argc, char** argv) {
   try {
     return static_cast<int>(lockstep::cli::run_program({argv + 1, argv + argc}));
   } catch (const std::exception& error) {
-    lockstep::cli::report(error.what());
+    lockstep::cli::print_error(error.what());
     return static_cast<int>(lockstep::ExitCode::failure);
   }
 }

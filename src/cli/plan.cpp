@@ -13,12 +13,12 @@ namespace {
 using run::mebibytes;
 using Share = run::PlanReport::Share;
 
-std::string as_text(const graph::ChannelUse& use) {
+std::string plan_as_text(const graph::ChannelUse& use) {
   return fmt::format("{:.2f} MiB sent in {}", mebibytes(use.bytes_sent),
                      run::counted(use.collectives, "collective"));
 }
 
-std::string as_text(const Share& share) {
+std::string plan_as_text(const Share& share) {
   const run::ModelSize& size = share.size;
   const auto [first, end] = share.ranks;
   std::string text = end - first == 1 ? fmt::format("\nRank {}", first)
@@ -34,15 +34,15 @@ std::string as_text(const Share& share) {
   if (size.recomputes()) row("recomputed", run::describe_recomputation(size));
   row("a step",
       fmt::format("{:.2f} GFLOP in {} launches", size.step.flops / 1e9, size.step.launches));
-  row("statistics", as_text(size.step.statistics));
-  row("gradients", as_text(size.step.gradients));
+  row("statistics", plan_as_text(size.step.statistics));
+  row("gradients", plan_as_text(size.step.gradients));
   return text;
 }
 
-std::string as_text(const run::PlanReport& report) {
+std::string plan_as_text(const run::PlanReport& report) {
   std::string text = fmt::format("{} parameters, for {} classes.\n",
                                  report.shares[0].size.parameters, report.classes);
-  for (const Share& share : report.shares) text += as_text(share);
+  for (const Share& share : report.shares) text += plan_as_text(share);
   return text;
 }
 
@@ -67,7 +67,7 @@ std::string projection(const run::PlanReport& report, double milliseconds) {
   return text;
 }
 
-std::string as_json(const run::PlanReport& report, std::optional<double> milliseconds) {
+std::string plan_as_json(const run::PlanReport& report, std::optional<double> milliseconds) {
   nlohmann::ordered_json json{{"parameters", report.shares[0].size.parameters},
                               {"classes", report.classes},
                               {"batch", report.batch},
@@ -103,7 +103,7 @@ ExitCode plan(comm::World& world, const Arguments& arguments) {
   const run::PlanReport report =
       run::plan(CommandJob(world, arguments, json ? stderr : stdout).job(), arguments.operands[0],
                 std::optional<int>(arguments.integer("ranks", 1)));
-  print(world, json ? as_json(report, milliseconds) : as_text(report));
+  print(world, json ? plan_as_json(report, milliseconds) : plan_as_text(report));
   if (!json && milliseconds) print(world, projection(report, *milliseconds));
   return ExitCode::done;
 }

@@ -9,7 +9,7 @@
 namespace lockstep::cli {
 namespace {
 
-std::string as_json(const run::RunStatus& run) {
+std::string status_as_json(const run::RunStatus& run) {
   using Json = nlohmann::ordered_json;
   const run::History& history = run.history;
   const Json json = {
@@ -37,7 +37,7 @@ std::string remark(const run::RunStatus& run) {
   return run.holder.empty() ? "" : fmt::format("Rank 0 is {}.\n", run.holder);
 }
 
-std::string as_text(const std::string& name, const run::RunStatus& run) {
+std::string status_as_text(const std::string& name, const run::RunStatus& run) {
   if (!run.heartbeat_age) return fmt::format("{}: {}\n{}", name, run.status, remark(run));
   const run::History& history = run.history;
   std::string text = fmt::format("{}: {}, step {} of {}\n{}Job {} last wrote {} ago.\n", name,
@@ -58,7 +58,7 @@ ExitCode status(comm::World& world, const Arguments& arguments) {
   print(world, world.on_root([&] {
     const std::string& name = arguments.operands[0];
     const run::RunStatus run = run::read_status(name);
-    return arguments.has("json") ? as_json(run) : as_text(name, run);
+    return arguments.has("json") ? status_as_json(run) : status_as_text(name, run);
   }));
   return ExitCode::done;
 }

@@ -125,7 +125,7 @@ std::optional<io::ImagePart> ImageCache::find(Index sample, Index reduction,
                                               const io::ChoosePart& choose) {
   if (const Slot* entry = filled_slot(sample, reduction)) {
     const Range rows = choose ? choose(entry->height, entry->width).rows : Range{0, entry->height};
-    const Index line = entry->width * io::Image::kChannels;
+    const Index line = entry->width * io::kChannels;
     std::vector<std::uint8_t> pixels(rows.size() * line);
     const auto offset = static_cast<off_t>(entry->offset + rows.begin * line);
     if (pread(file_.get(), pixels.data(), pixels.size(), offset) == std::ssize(pixels)) {

@@ -52,7 +52,7 @@ Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions
 }  // namespace
 
 std::vector<Field> image_fields(ImageSize size) {
-  return {{"pixels", DType::u8, {size.height, size.width, io::Image::kChannels}},
+  return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
           {"labels", DType::i32, {}},
           {"views", DType::i32, {kViewLength}}};
 }

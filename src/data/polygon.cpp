@@ -7,16 +7,17 @@ namespace lockstep::data {
 namespace {
 
 /// Twice the signed area of the triangle.
-double turn(Point a, Point b, Point c) {
+double corner_turn(Point a, Point b, Point c) {
   return (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x);
 }
 
 bool lies_on(Point p, Point a, Point b) {
-  return turn(a, b, p) == 0 && (a.x - p.x) * (b.x - p.x) + (a.y - p.y) * (b.y - p.y) <= 0;
+  return corner_turn(a, b, p) == 0 && (a.x - p.x) * (b.x - p.x) + (a.y - p.y) * (b.y - p.y) <= 0;
 }
 
 bool cross(Point a, Point b, Point c, Point d) {
-  return turn(a, b, c) * turn(a, b, d) < 0 && turn(c, d, a) * turn(c, d, b) < 0;
+  return corner_turn(a, b, c) * corner_turn(a, b, d) < 0 &&
+         corner_turn(c, d, a) * corner_turn(c, d, b) < 0;
 }
 
 Polygon without_repeats(Polygon polygon) {
@@ -30,7 +31,7 @@ Polygon without_repeats(Polygon polygon) {
 double area(const Polygon& polygon) {
   double twice = 0;
   for (std::size_t i = 2; i < polygon.size(); ++i) {
-    twice += turn(polygon[0], polygon[i - 1], polygon[i]);
+    twice += corner_turn(polygon[0], polygon[i - 1], polygon[i]);
   }
   return std::abs(twice) / 2;
 }
@@ -54,7 +55,7 @@ Flaw find_flaw(const Polygon& polygon) {
   const Polygon ring = without_repeats(polygon);
   const std::size_t count = ring.size();
   if (count < 3 ||
-      std::ranges::all_of(ring, [&](Point p) { return turn(ring[0], ring[1], p) == 0; })) {
+      std::ranges::all_of(ring, [&](Point p) { return corner_turn(ring[0], ring[1], p) == 0; })) {
     return Flaw::flat;
   }
   for (std::size_t edge = 0; edge < count; ++edge) {

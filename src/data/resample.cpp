@@ -16,14 +16,14 @@
 namespace lockstep::data {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 
 double triangle(double distance) {
   return std::max(1 - distance, 0.0);
 }
 
 /// Keys' cubic with a = -1/2.
-double cubic(double distance) {
+double pillow_cubic(double distance) {
   if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
   if (distance < 2) return (((distance - 5) * distance + 8) * distance - 4) * -0.5;
   return 0;
@@ -57,7 +57,7 @@ class Axis {
       exact.clear();
       for (Index in = own.begin; in < own.end; ++in) {
         const double distance = std::abs((real(in) - centre(out) + 0.5) * squeeze);
-        exact.push_back(is_cubic_ ? cubic(distance) : triangle(distance));
+        exact.push_back(is_cubic_ ? pillow_cubic(distance) : triangle(distance));
       }
       taps.add(own.begin, exact);
     }

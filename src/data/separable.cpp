@@ -15,7 +15,7 @@
 namespace lockstep::data {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 
 /// Leaves 8 bits for the pixel and 2 for sign and overshoot.
 constexpr int kFractionBits = 22;

@@ -19,7 +19,7 @@
 namespace lockstep::data {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 constexpr Index kLargestReduction = 8;
 
 bool is_empty(const Rectangle& part) {

@@ -95,8 +95,9 @@ void State::write(const NamedTensors& tensors) {
     if (found == entries_.end()) throw BadInput("this model has no tensor {}", path);
     const Variable& variable = *found->second.variable;
     if (tensor.shape != host_shape(variable.shape)) {
-      throw BadInput("{} has shape {}, and this model needs {}", path, to_string(tensor.shape),
-                     to_string(host_shape(variable.shape)));
+      throw BadInput("{} has shape {}, and this model needs {}", path,
+                     lockstep::to_string(tensor.shape),
+                     lockstep::to_string(host_shape(variable.shape)));
     }
     upload(found->second.bank, variable, reorder(tensor.to_floats(), variable.shape, Order::ohwi));
   }

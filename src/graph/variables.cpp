@@ -19,7 +19,7 @@ int Variables::declare(Variable variable) {
     const Variable& first = variables_[found->second];
     if (first.shape != variable.shape || first.role != variable.role) {
       throw Failure("variable {} is declared as {} and, differently, as {}", variable.name,
-                    to_string(first.shape), to_string(variable.shape));
+                    lockstep::to_string(first.shape), lockstep::to_string(variable.shape));
     }
     return found->second;
   }

@@ -90,7 +90,7 @@ Image blank_image(Index height, Index width) {
     throw BadInput("{} x {} pixels is over the limit of {}; scale it down", width, height,
                    kMaxImagePixels);
   }
-  return {height, width, std::vector<std::uint8_t>(height * width * Image::kChannels)};
+  return {height, width, std::vector<std::uint8_t>(height * width * kChannels)};
 }
 
 void require_bytes(ImageBytes bytes, Index size) {

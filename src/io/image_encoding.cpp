@@ -45,7 +45,7 @@ class JpegWriter {
     jpeg_mem_dest(&info_, &bytes_, &size_);
     info_.image_height = static_cast<JDIMENSION>(image.height);
     info_.image_width = static_cast<JDIMENSION>(image.width);
-    info_.input_components = Image::kChannels;
+    info_.input_components = kChannels;
     info_.in_color_space = JCS_RGB;
     jpeg_set_defaults(&info_);
     jpeg_set_quality(&info_, quality, TRUE);
@@ -54,7 +54,7 @@ class JpegWriter {
     jpeg_start_compress(&info_, TRUE);
     for (Index y = 0; y < image.height; ++y) {
       // The library only reads the row.
-      auto* row = const_cast<std::uint8_t*>(&image.pixels[y * image.width * Image::kChannels]);
+      auto* row = const_cast<std::uint8_t*>(&image.pixels[y * image.width * kChannels]);
       jpeg_write_scanlines(&info_, &row, 1);
     }
     jpeg_finish_compress(&info_);

@@ -46,10 +46,10 @@ Image upright(Image image, ImageBytes exif) {
   const std::uint8_t* pixel = image.pixels.data();
   for (Index row = 0; row < image.height; ++row) {
     const Index y = from_bottom ? image.height - 1 - row : row;
-    for (Index column = 0; column < image.width; ++column, pixel += Image::kChannels) {
+    for (Index column = 0; column < image.width; ++column, pixel += kChannels) {
       const Index x = from_right ? image.width - 1 - column : column;
       const Index target = transposed ? x * turned.width + y : y * turned.width + x;
-      std::copy_n(pixel, Image::kChannels, &turned.pixels[target * Image::kChannels]);
+      std::copy_n(pixel, kChannels, &turned.pixels[target * kChannels]);
     }
   }
   return turned;

@@ -54,7 +54,7 @@ class JpegReader {
     call([&] {
       jpeg_start_decompress(&info_);
       for (Index y = 0; y < image.height; ++y) {
-        std::uint8_t* row = &image.pixels[y * image.width * Image::kChannels];
+        std::uint8_t* row = &image.pixels[y * image.width * kChannels];
         std::uint8_t* target = inks ? ink_row.data() : row;
         jpeg_read_scanlines(&info_, &target, 1);
         inks_to_rgb(ink_row, row);
@@ -84,7 +84,7 @@ class JpegReader {
     call([&] {
       for (Index y = 0; y < wanted.rows.end; ++y) {
         const Index place = std::max<Index>(y - part.top, 0);
-        std::uint8_t* row = &part.held.pixels[place * width * Image::kChannels];
+        std::uint8_t* row = &part.held.pixels[place * width * kChannels];
         jpeg_read_scanlines(&info_, &row, 1);
       }
     });

@@ -32,7 +32,7 @@ class PngReader {
     Image image = blank_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
     std::vector<png_bytep> rows(image.height);
     for (Index y = 0; y < image.height; ++y) {
-      rows[y] = &image.pixels[y * image.width * Image::kChannels];
+      rows[y] = &image.pixels[y * image.width * kChannels];
     }
     call([&] {
       png_set_expand(png_);

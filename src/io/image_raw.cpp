@@ -71,7 +71,7 @@ Image decode_bitmap(ImageBytes raster, Index height, Index width) {
   for (Index y = 0; y < image.height; ++y) {
     for (Index x = 0; x < image.width; ++x) {
       const bool black = packed_value(raster.subspan(y * stride), x, 1) != 0;
-      out = std::fill_n(out, Image::kChannels, black ? 0 : 255);
+      out = std::fill_n(out, kChannels, black ? 0 : 255);
     }
   }
   return image;
@@ -115,9 +115,9 @@ Image decode_pnm(ImageBytes bytes) {
 
   const Index white = pnm_number(bytes, at);
   if (white < 1 || white > 0xFFFF) throw BadInput("its header is corrupt");
-  const Index copies = bytes[1] == '5' ? Image::kChannels : 1;
+  const Index copies = bytes[1] == '5' ? kChannels : 1;
   const Index depth = white > 255 ? 2 : 1;
-  Image image = image_for(bytes, at, width * Image::kChannels / copies * depth, height, width);
+  Image image = image_for(bytes, at, width * kChannels / copies * depth, height, width);
   const Index values = std::ssize(image.pixels) / copies;
   auto out = image.pixels.begin();
   for (Index i = 0; i < values; ++i, at += depth) {

@@ -11,7 +11,7 @@ namespace lockstep::nn {
 namespace {
 
 /// An inverted residual, at a scale of 1.
-struct Block {
+struct MobileBlock {
   Index kernel;
   Index expanded;
   Index channels;
@@ -25,27 +25,27 @@ constexpr Activation kSwish = Activation::hard_swish;
 constexpr Index kStemChannels = 16;
 
 /// Tables 1 and 2 of Howard et al., "Searching for MobileNetV3".
-constexpr Block kLarge[]{
+constexpr MobileBlock kLarge[]{
     {3, 16, 16, 1, kRelu},          {3, 64, 24, 2, kRelu},          {3, 72, 24, 1, kRelu},
     {5, 72, 40, 2, kRelu, true},    {5, 120, 40, 1, kRelu, true},   {5, 120, 40, 1, kRelu, true},
     {3, 240, 80, 2, kSwish},        {3, 200, 80, 1, kSwish},        {3, 184, 80, 1, kSwish},
     {3, 184, 80, 1, kSwish},        {3, 480, 112, 1, kSwish, true}, {3, 672, 112, 1, kSwish, true},
     {5, 672, 160, 2, kSwish, true}, {5, 960, 160, 1, kSwish, true}, {5, 960, 160, 1, kSwish, true},
 };
-constexpr Block kSmall[]{
+constexpr MobileBlock kSmall[]{
     {3, 16, 16, 2, kRelu, true},   {3, 72, 24, 2, kRelu},         {3, 88, 24, 1, kRelu},
     {5, 96, 40, 2, kSwish, true},  {5, 240, 40, 1, kSwish, true}, {5, 240, 40, 1, kSwish, true},
     {5, 120, 48, 1, kSwish, true}, {5, 144, 48, 1, kSwish, true}, {5, 288, 96, 2, kSwish, true},
     {5, 576, 96, 1, kSwish, true}, {5, 576, 96, 1, kSwish, true},
 };
 
-std::span<const Block> blocks_of(const MobileNetV3Options& options) {
+std::span<const MobileBlock> mobile_blocks_of(const MobileNetV3Options& options) {
   if (options.large) return kLarge;
   return kSmall;
 }
 
 /// The one after the last block is the last convolution.
-std::string block_name(Index block) {
+std::string mobile_block_name(Index block) {
   return "conv" + std::to_string(block + 2);
 }
 
@@ -61,9 +61,9 @@ Value squeeze_excite(const Scope& scope, Value x) {
   return scale_channels(graph, x, gate);
 }
 
-class Builder {
+class MobileNetBuilder {
  public:
-  explicit Builder(const MobileNetV3Options& options) : options_(options) {}
+  explicit MobileNetBuilder(const MobileNetV3Options& options) : options_(options) {}
 
   /// The nearest multiple of 8, or the next if that would lose over a tenth.
   Index scaled(Index channels) const {
@@ -77,7 +77,7 @@ class Builder {
     return conv_norm(scope, x, conv, activation, {"bn", options_.norm});
   }
 
-  Value block(const Scope& scope, Value x, const Block& design) const {
+  Value block(const Scope& scope, Value x, const MobileBlock& design) const {
     const Index wide = scaled(design.expanded);
     Value y = layer(scope / "expand_conv", x, {wide}, design.activation);
     y = layer(scope / "bottleneck_conv", y, {wide, design.kernel, design.stride, wide},
@@ -93,7 +93,8 @@ class Builder {
 };
 
 /// PytorchOCR numbers blocks within stages, and starts a stage at each stride after block 2.
-std::optional<std::string> from_pytorchocr(NameReader name, std::span<const Block> blocks) {
+std::optional<std::string> mobile_from_pytorchocr(NameReader name,
+                                                  std::span<const MobileBlock> blocks) {
   const auto stage = name.take_numbered("stages.");
   const auto within = name.take_numbered("");
   std::vector<Index> starts{0};
@@ -101,7 +102,7 @@ std::optional<std::string> from_pytorchocr(NameReader name, std::span<const Bloc
     if (blocks[i].stride == 2) starts.push_back(i);
   }
   if (!stage || !within || *stage >= std::ssize(starts)) return std::nullopt;
-  const std::string block = block_name(starts[*stage] + *within) + ".";
+  const std::string block = mobile_block_name(starts[*stage] + *within) + ".";
   for (const auto& [theirs, ours] : {std::pair{"conv0.", "expand_conv."},
                                      {"conv1.", "bottleneck_conv."},
                                      {"conv2.", "linear_conv."},
@@ -117,30 +118,30 @@ FeatureMaps mobilenet_v3(const Scope& scope, Value images, const MobileNetV3Opti
   if (!std::isfinite(options.scale) || options.scale <= 0) {
     throw BadInput("MobileNetV3's scale is {}; use a positive one, such as 0.5", options.scale);
   }
-  const Builder builder(options);
-  const std::span<const Block> blocks = blocks_of(options);
+  const MobileNetBuilder builder(options);
+  const std::span<const MobileBlock> blocks = mobile_blocks_of(options);
   Value x = builder.layer(scope / "conv1", images, {builder.scaled(kStemChannels), 3, 2}, kSwish);
   FeatureMaps maps;
   Index level = -1;
   for (Index i = 0; i < std::ssize(blocks); ++i) {
-    x = builder.block(scope / block_name(i), x, blocks[i]);
+    x = builder.block(scope / mobile_block_name(i), x, blocks[i]);
     if (blocks[i].stride == 2) ++level;
     if (level >= 0) maps[level] = x;
   }
   if (options.last_conv) {
-    maps.back() = builder.layer(scope / block_name(std::ssize(blocks)), x,
+    maps.back() = builder.layer(scope / mobile_block_name(std::ssize(blocks)), x,
                                 {builder.scaled(blocks.back().expanded)}, kSwish);
   }
   return maps;
 }
 
 std::string mobilenet_v3_name(const std::string& given, const MobileNetV3Options& options) {
-  const std::span<const Block> blocks = blocks_of(options);
+  const std::span<const MobileBlock> blocks = mobile_blocks_of(options);
   const std::string name =
-      from_pytorchocr(NameReader(given), blocks).value_or(with_pytorch_leaf(given));
+      mobile_from_pytorchocr(NameReader(given), blocks).value_or(with_pytorch_leaf(given));
   const bool unused =
       (!options.squeeze_excite && name.find(".mid_se.") != std::string::npos) ||
-      (!options.last_conv && name.starts_with(block_name(std::ssize(blocks)) + "."));
+      (!options.last_conv && name.starts_with(mobile_block_name(std::ssize(blocks)) + "."));
   return unused ? "" : name;
 }
 

@@ -45,9 +45,9 @@ std::string projection_name(Index stage) {
   return stage == 0 ? "short" : "short.conv";
 }
 
-class Builder {
+class ResNetVdBuilder {
  public:
-  explicit Builder(const ResNetVdOptions& options) : options_(options) {}
+  explicit ResNetVdBuilder(const ResNetVdOptions& options) : options_(options) {}
 
   Value stem(const Scope& scope, Value x) const {
     for (Index i = 0; i < kStemLayers; ++i) {
@@ -137,7 +137,7 @@ Name from_timm(NameReader name, Index depth) {
 }  // namespace
 
 FeatureMaps resnet_vd(const Scope& scope, Value images, const ResNetVdOptions& options) {
-  const Builder builder(options);
+  const ResNetVdBuilder builder(options);
   FeatureMaps maps;
   Value x = builder.stem(scope, images);
   for (Index stage = 0; stage < kStages; ++stage) {

@@ -6,8 +6,7 @@ lockstep_part(run PUBLIC lockstep::tasks lockstep::data lockstep::comm lockstep:
 # beside it in the build tree.
 file(RELATIVE_PATH installed_recipes "${CMAKE_INSTALL_FULL_BINDIR}"
      "${CMAKE_INSTALL_FULL_DATADIR}/lockstep/inputs")
-set_source_files_properties(shipped_recipes.cpp PROPERTIES
-  COMPILE_DEFINITIONS LOCKSTEP_INSTALLED_RECIPES="${installed_recipes}")
+target_compile_definitions(lockstep_run PRIVATE LOCKSTEP_INSTALLED_RECIPES="${installed_recipes}")
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/inputs" "${PROJECT_BINARY_DIR}/inputs" SYMBOLIC)
 endif()

@@ -15,7 +15,7 @@ namespace lockstep::run {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 constexpr std::string_view kMark = ":::MLLOG ";
 constexpr const char* kPoint = "POINT_IN_TIME";
@@ -33,7 +33,7 @@ bool is_log(const fs::path& path) {
   return head == kMark;
 }
 
-Json submission(const config::Recipe& recipe) {
+OrderedJson submission(const config::Recipe& recipe) {
   const auto told = [](const char* variable, const std::string& otherwise) {
     return io::environment(variable).value_or(otherwise);
   };
@@ -48,9 +48,9 @@ Json submission(const config::Recipe& recipe) {
 }
 
 /// MLPerf has keys for these two only, and for no decay but the polynomial.
-Json optimiser(const config::Recipe& recipe, const Schedule& schedule) {
+OrderedJson optimiser(const config::Recipe& recipe, const Schedule& schedule) {
   const std::string& kind = recipe.text("optimizer.kind");
-  Json keys{{"opt_name", kind}};
+  OrderedJson keys{{"opt_name", kind}};
   const bool lars = kind == "lars";
   if (!lars && kind != "sgd") return keys;
 
@@ -70,14 +70,14 @@ Json optimiser(const config::Recipe& recipe, const Schedule& schedule) {
   return keys;
 }
 
-Json settings(const MlperfLog::Run& run) {
+OrderedJson settings(const MlperfLog::Run& run) {
   const Index batch = run.recipe->integer("batch");
-  Json keys{{"seed", run.recipe->integer("seed")},
-            {"global_batch_size", batch},
-            {"gradient_accumulation_steps", 1},
-            {"model_bn_span", batch},
-            {"train_samples", run.dataset->split("train").size()},
-            {"eval_samples", evaluation_images(*run.dataset)}};
+  OrderedJson keys{{"seed", run.recipe->integer("seed")},
+                   {"global_batch_size", batch},
+                   {"gradient_accumulation_steps", 1},
+                   {"model_bn_span", batch},
+                   {"train_samples", run.dataset->split("train").size()},
+                   {"eval_samples", evaluation_images(*run.dataset)}};
   keys.update(optimiser(*run.recipe, *run.schedule));
   return keys;
 }
@@ -90,25 +90,28 @@ struct MlperfLog::State {
   std::ofstream file;
   Index steps_per_epoch = 1;
 
-  void write(const char* type, const std::string& key, const Json& value = nullptr,
-             Json metadata = Json::object(), Index time = unix_milliseconds(),
+  void write(const char* type, const std::string& key, const OrderedJson& value = nullptr,
+             OrderedJson metadata = OrderedJson::object(), Index time = unix_milliseconds(),
              std::source_location where = std::source_location::current()) {
     if (!file.is_open()) return;
     metadata["file"] = fs::path(where.file_name()).filename();
     metadata["lineno"] = where.line();
-    const Json event{{"namespace", ""}, {"time_ms", time}, {"event_type", type},
-                     {"key", key},      {"value", value},  {"metadata", metadata}};
-    file << kMark << event.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace)
+    const OrderedJson event{{"namespace", ""}, {"time_ms", time}, {"event_type", type},
+                            {"key", key},      {"value", value},  {"metadata", metadata}};
+    file << kMark
+         << event.dump(-1, ' ', /*ensure_ascii=*/true, OrderedJson::error_handler_t::replace)
          << '\n'
          << std::flush;
     if (!file) throw Failure("Cannot write {}; is the disk full?", path.string());
   }
 
   /// The epoch that `step` is in, from 1.
-  Json epoch_of(Index step) const { return {{"epoch_num", ceil_div(step, steps_per_epoch)}}; }
+  OrderedJson epoch_of(Index step) const {
+    return {{"epoch_num", ceil_div(step, steps_per_epoch)}};
+  }
 
   /// The epochs done after `step`: a fraction, within one.
-  Json epochs_after(Index step) const {
+  OrderedJson epochs_after(Index step) const {
     if (step % steps_per_epoch == 0) return epoch_of(step);
     return {{"epoch_num", static_cast<double>(step) / static_cast<double>(steps_per_epoch)}};
   }
@@ -150,13 +153,13 @@ void MlperfLog::start_run(const Run& run) {
     return;
   }
 
-  const Json about = submission(*run.recipe);
+  const OrderedJson about = submission(*run.recipe);
   for (const auto& [key, value] : about.items()) {
-    log.write(kPoint, key, value, Json::object(), log.init_start);
+    log.write(kPoint, key, value, OrderedJson::object(), log.init_start);
   }
-  log.write(kStart, "init_start", nullptr, Json::object(), log.init_start);
+  log.write(kStart, "init_start", nullptr, OrderedJson::object(), log.init_start);
   log.write(kPoint, "lockstep_provenance", *run.provenance);
-  const Json keys = settings(run);
+  const OrderedJson keys = settings(run);
   for (const auto& [key, value] : keys.items()) log.write(kPoint, key, value);
   log.write(kEnd, "init_stop");
   log.write(kStart, "run_start");

@@ -17,7 +17,7 @@ constexpr double kNotableWait = 0.2;
 constexpr double kNotableExchange = 0.4;
 
 /// To three digits, in the first of `units` that keeps it below 1000.
-std::string scaled(double value, std::span<const char* const> units) {
+std::string in_units(double value, std::span<const char* const> units) {
   for (; units.size() > 1 && value >= 999.5; units = units.subspan(1)) value /= 1000;
   const int decimals = static_cast<int>(value < 99.95) + static_cast<int>(value < 9.995);
   return fmt::format("{:.{}f} {}", value, decimals, units.front());
@@ -165,16 +165,16 @@ std::string split_table(const Ranks& ranks, std::size_t most) {
 }
 
 std::string duration(double seconds) {
-  return seconds == 0 ? "0" : scaled(seconds * 1e6, std::array{"us", "ms", "s"});
+  return seconds == 0 ? "0" : in_units(seconds * 1e6, std::array{"us", "ms", "s"});
 }
 
 std::string data_size(double bytes) {
   return bytes < 999.5 ? fmt::format("{:.0f} B", bytes)
-                       : scaled(bytes / 1e3, std::array{"kB", "MB", "GB"});
+                       : in_units(bytes / 1e3, std::array{"kB", "MB", "GB"});
 }
 
 std::string bit_rate(double bytes_per_second) {
-  return scaled(8 * bytes_per_second / 1e3, std::array{"kbit/s", "Mbit/s", "Gbit/s"});
+  return in_units(8 * bytes_per_second / 1e3, std::array{"kbit/s", "Mbit/s", "Gbit/s"});
 }
 
 }  // namespace lockstep::run

@@ -6,7 +6,7 @@
 namespace lockstep::tasks {
 
 std::vector<data::Field> ImagesFeed::fields() const {
-  return {{"pixels", DType::u8, {size_.height, size_.width, io::Image::kChannels}},
+  return {{"pixels", DType::u8, {size_.height, size_.width, io::kChannels}},
           {"views", DType::i32, {data::kViewLength}}};
 }
 

@@ -4,7 +4,7 @@
 namespace lockstep::testing {
 namespace {
 
-constexpr const char* kRecipe = R"(
+constexpr const char* kDetectorRecipe = R"(
 task: detect
 batch: 4
 steps: 2
@@ -24,7 +24,7 @@ class Detections : public Workspace {
   Detections() {
     std::filesystem::remove_all(dir_ / "data");
     write_coco(dir_ / "data", {.train = 35, .val = 2});
-    dir_.write("recipe.yaml", kRecipe);
+    dir_.write("recipe.yaml", kDetectorRecipe);
   }
 };
 

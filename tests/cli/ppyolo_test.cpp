@@ -82,7 +82,7 @@ BBoxPostProcess:
 epoch: 100
 )";
 
-constexpr const char* kCurrent = R"(_BASE_: [base/model.yml]
+constexpr const char* kPaddleConfig = R"(_BASE_: [base/model.yml]
 epoch: 2
 use_ema: true
 worker_num: 12
@@ -131,7 +131,7 @@ LearningRate:
 TrainReader: {batch_size: 2}
 )";
 
-constexpr const char* kReader = R"(TrainReader:
+constexpr const char* kPaddleReader = R"(TrainReader:
   dataset:
     !COCODataSet
       dataset_dir: shapes
@@ -153,9 +153,9 @@ class PaddleConfig : public Detecting {
  protected:
   PaddleConfig() {
     dir_.write("base/model.yml", kBase);
-    dir_.write("current.yml", kCurrent);
+    dir_.write("current.yml", kPaddleConfig);
     dir_.write("legacy.yml", kLegacy);
-    dir_.write("reader.yml", kReader);
+    dir_.write("reader.yml", kPaddleReader);
   }
 
   /// As "key=a,b".

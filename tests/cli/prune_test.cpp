@@ -8,7 +8,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kRecipe = R"(
+constexpr const char* kSparseRecipe = R"(
 task: detect
 batch: 8
 lanes: 4
@@ -35,7 +35,7 @@ model:
 class Pruning : public Workspace {
  protected:
   Pruning() : Workspace("classify") {
-    dir_.write("recipe.yaml", kRecipe);
+    dir_.write("recipe.yaml", kSparseRecipe);
     fs::remove_all(dir_ / "data");
     write_yolo(dir_ / "data", {.train = 64, .val = 16, .most_boxes = 2});
   }

@@ -10,7 +10,7 @@ namespace {
 using ::testing::HasSubstr;
 using Sizes = std::vector<std::pair<Index, Index>>;
 
-constexpr const char* kRecipe = R"(
+constexpr const char* kTextRecipe = R"(
 task: text
 batch: 4
 steps: 3
@@ -85,7 +85,7 @@ class Text : public Workspace {
  protected:
   Text() {
     std::filesystem::remove_all(dir_ / "data");
-    dir_.write("recipe.yaml", kRecipe);
+    dir_.write("recipe.yaml", kTextRecipe);
     // One batch, so that at each step one of four ranks has the page without text.
     write_split("train", Sizes(4, {96, 128}), /*blank=*/2);
     write_split("val",

@@ -11,8 +11,8 @@ namespace {
 using testing::world;
 using CudaTransport = testing::CudaTest;
 
-constexpr Index kCount = 1001;
-constexpr std::size_t kBytes = kCount * sizeof(float);
+constexpr Index kFloats = 1001;
+constexpr std::size_t kBytes = kFloats * sizeof(float);
 
 // One test, since connecting takes seconds.
 TEST_F(CudaTransport, MovesAndAddsOnBothChannelsEagerlyAndInReplay) {
@@ -21,7 +21,7 @@ TEST_F(CudaTransport, MovesAndAddsOnBothChannelsEagerlyAndInReplay) {
   const auto gpu = device::open_cuda(world().local_rank());
   const auto transport = connect(world(), *gpu);
 
-  // Parts of kCount floats: one from each rank, one from the left, one from itself, and the sum.
+  // Parts of kFloats floats: one from each rank, one from the left, one from itself, and the sum.
   const device::Memory memory = gpu->allocate((ranks + 3) * kBytes);
   const auto part = [&](int index) { return memory.get() + index * kBytes; };
   const int left = (rank + ranks - 1) % ranks;
@@ -34,7 +34,7 @@ TEST_F(CudaTransport, MovesAndAddsOnBothChannelsEagerlyAndInReplay) {
     transport->exchange(queue, Channel::gradients, sends, receives);
   };
   const auto add = [&](const device::Queue& queue) {
-    transport->all_reduce(queue, Channel::statistics, part(ranks + 2), kCount, DType::f32);
+    transport->all_reduce(queue, Channel::statistics, part(ranks + 2), kFloats, DType::f32);
   };
   const std::size_t before_add = transport->asynchronous() ? 0 : 1;
   const auto program = gpu->compile({{"gather", device::Stream::main, {}, gather},
@@ -43,17 +43,17 @@ TEST_F(CudaTransport, MovesAndAddsOnBothChannelsEagerlyAndInReplay) {
 
   for (int run = 1; run <= 4; ++run) {
     const auto value_of = [&](int owner) { return static_cast<float>(run * (owner + 1)); };
-    const std::vector<float> own(kCount, value_of(rank));
+    const std::vector<float> own(kFloats, value_of(rank));
     gpu->upload(part(rank), std::as_bytes(std::span(own)));
     gpu->upload(part(ranks + 2), std::as_bytes(std::span(own)));
     program->run();
 
     std::vector<float> expected;
     for (int owner = 0; owner < ranks; ++owner)
-      expected.insert(expected.end(), kCount, value_of(owner));
-    expected.insert(expected.end(), kCount, value_of(left));
-    expected.insert(expected.end(), kCount, value_of(0));
-    expected.insert(expected.end(), kCount, value_of(ranks) * static_cast<float>(ranks) / 2);
+      expected.insert(expected.end(), kFloats, value_of(owner));
+    expected.insert(expected.end(), kFloats, value_of(left));
+    expected.insert(expected.end(), kFloats, value_of(0));
+    expected.insert(expected.end(), kFloats, value_of(ranks) * static_cast<float>(ranks) / 2);
     std::vector<float> actual(expected.size());
     gpu->download(std::as_writable_bytes(std::span(actual)), memory.get());
     EXPECT_TRUE(actual == expected) << "run " << run << " over " << transport->describe();

@@ -21,7 +21,7 @@ using ::testing::ElementsAre;
 using testing::throws_with;
 
 std::vector<std::uint8_t> resampled(const io::Image& image, const Resampling& how, Index pixels) {
-  std::vector<std::uint8_t> out(pixels * io::Image::kChannels);
+  std::vector<std::uint8_t> out(pixels * io::kChannels);
   resample(image, how, out);
   return out;
 }

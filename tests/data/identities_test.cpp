@@ -19,7 +19,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::throws_with;
 
-constexpr testing::DatasetShape kSmall{.classes = 2, .images = 2, .test_images = 1};
+constexpr testing::DatasetShape kFewPeople{.classes = 2, .images = 2, .test_images = 1};
 
 class Identities : public ::testing::Test {
  public:
@@ -32,7 +32,8 @@ class Identities : public ::testing::Test {
   }
 
   void add_images(const std::vector<std::string>& names) {
-    for (const std::string& name : names) testing::write_image(root / name, kSmall, 0, images++);
+    for (const std::string& name : names)
+      testing::write_image(root / name, kFewPeople, 0, images++);
   }
   void write(const fs::path& name, const std::string& text) const {
     testing::write_bytes(root / name, text);
@@ -89,7 +90,7 @@ TEST_F(Identities, BothVersionsOfMsmtAreReadFromTheirLists) {
 }
 
 TEST_F(Identities, NamesChooseAndCombineTheDatasetsOfAFolder) {
-  testing::write_market(root / "Market-1501-v15.09.15", kSmall);
+  testing::write_market(root / "Market-1501-v15.09.15", kFewPeople);
   testing::write_market(root / "DukeMTMC-reID/DukeMTMC-reID", {.classes = 1, .images = 3});
   write_msmt("MSMT17_V2", "mask_train_v2", "mask_test_v2");
 
@@ -109,7 +110,7 @@ TEST_F(Identities, NamesChooseAndCombineTheDatasetsOfAFolder) {
 }
 
 TEST_F(Identities, NamesDoNoHarmToOneDatasetOrToShards) {
-  testing::write_market(root / "Market-1501-v15.09.15", kSmall);
+  testing::write_market(root / "Market-1501-v15.09.15", kFewPeople);
   const fs::path shards = packed().path();
   EXPECT_EQ(packed({{"Market1501"}, {"Market1501"}}).path(), shards);
   EXPECT_EQ(packed({{"DukeMTMC", "VeRi"}}, "Market-1501-v15.09.15").path(), shards);
@@ -117,7 +118,7 @@ TEST_F(Identities, NamesDoNoHarmToOneDatasetOrToShards) {
 }
 
 TEST_F(Identities, CombiningAllLeavesOutTheDistractors) {
-  testing::write_market(root, kSmall);
+  testing::write_market(root, kFewPeople);
   add_images({"bounding_box_test/0000_c1s1_0.jpg"});
   EXPECT_EQ(packed().split("train").size(), 4);
   const Dataset all = packed({.combine_all = true});
@@ -193,7 +194,7 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
 TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
   add_images({"own/1.png", "own/2.png", "own/3.png"});
   write("own/all.csv", "path,identity,camera\n1.png,a,1\n2.png,b,1\n3.png,b,2\n");
-  testing::write_market(root / "market1501", kSmall);
+  testing::write_market(root / "market1501", kFewPeople);
   EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("a"));
   EXPECT_THAT(packed({{"own"}, {"Market1501"}}).class_names(), ElementsAre("a"));
   EXPECT_THAT(packed({{"own"}, {"Market1501"}, true}).class_names(), ElementsAre("a", "b"));

@@ -8,7 +8,6 @@ target_compile_definitions(fuzz_targets PRIVATE LOCKSTEP_FUZZ_DIR="${CMAKE_CURRE
 
 add_executable(fuzz_test targets_test.cpp)
 target_link_libraries(fuzz_test PRIVATE fuzz_targets GTest::gmock_main)
-target_compile_options(fuzz_test PRIVATE -O0)
 # As one test: most of its cases take less time than a process takes to start.
 add_test(NAME fuzz.seeds COMMAND fuzz_test --gtest_brief=1)
 set_tests_properties(fuzz.seeds PROPERTIES TIMEOUT 600)

@@ -33,7 +33,7 @@ std::string described(const NamedTensors& tensors) {
 }
 
 std::string described(const io::Image& image) {
-  if (std::ssize(image.pixels) != image.height * image.width * io::Image::kChannels) {
+  if (std::ssize(image.pixels) != image.height * image.width * io::kChannels) {
     throw Failure("the pixels do not fit the size");
   }
   return fmt::format("{} x {}", image.width, image.height);

@@ -125,7 +125,7 @@ TEST(Image, AlteredFilesDecodeOrAreRefused) {
       altered[random.below(std::ssize(file))] = static_cast<char>(random.bits());
       try {
         const Image image = decode(altered);
-        ASSERT_EQ(image.pixels.size(), image.height * image.width * Image::kChannels);
+        ASSERT_EQ(image.pixels.size(), image.height * image.width * kChannels);
       } catch (const BadInput&) {
         ++refused;
       }

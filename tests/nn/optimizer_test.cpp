@@ -15,9 +15,9 @@ namespace {
 
 using graph::Graph;
 using graph::Value;
-using Kind = nn::OptimizerOptions::Kind;
+using Optimizer = nn::OptimizerOptions::Kind;
 
-Conditions optimized_by(Kind kind, DType dtype, int steps) {
+Conditions optimized_by(Optimizer kind, DType dtype, int steps) {
   return {.dtype = dtype, .steps = steps, .backward = [=](Graph& g, Value loss) {
             const auto step =
                 nn::minimize(g, loss, scalar(g, 0.01F), {.kind = kind, .weight_decay = 0.01});
@@ -35,7 +35,7 @@ void set_scalar(Bench& bench, const std::string& path, float value) {
 }
 
 TEST(Optimizer, LearnsToTheSameBitsOnAnyRanks) {
-  for (const Kind kind : {Kind::sgd, Kind::adam}) {
+  for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam}) {
     for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
       Conditions conditions = optimized_by(kind, dtype, 12);
       conditions.executor = Executor::emulated_gpu;
@@ -53,7 +53,7 @@ TEST(Optimizer, LeavesAnUnusedParameterUndecayed) {
     parameter(g, "unused", {3});
     return loss_of(g, trainable_samples(g, "x", {4}));
   };
-  Bench bench(model, optimized_by(Kind::adam, DType::f32, 1));
+  Bench bench(model, optimized_by(Optimizer::adam, DType::f32, 1));
   const NamedTensors before = bench.state().read();
   bench.step();
   EXPECT_EQ(bench.results().at("model/unused"), before.at("model/unused"));
@@ -61,7 +61,7 @@ TEST(Optimizer, LeavesAnUnusedParameterUndecayed) {
 }
 
 TEST(LossScale, SkipsAnOverflowAndHalves) {
-  Bench bench(residual_network(8), optimized_by(Kind::adam, DType::f16, 1));
+  Bench bench(residual_network(8), optimized_by(Optimizer::adam, DType::f16, 1));
   set_scalar(bench, "optimizer/loss_scale", 0x1p30F);
   const NamedTensors before = bench.state().read();
   bench.step();
@@ -73,20 +73,21 @@ TEST(LossScale, SkipsAnOverflowAndHalves) {
 }
 
 TEST(LossScale, DoublesAfterACleanRunAndIsTakenOutOfTheUpdate) {
-  Bench scaled(residual_network(8), optimized_by(Kind::sgd, DType::f16, 1));
+  Bench scaled(residual_network(8), optimized_by(Optimizer::sgd, DType::f16, 1));
   set_scalar(scaled, "optimizer/loss_scale", 1024);
   set_scalar(scaled, "optimizer/clean_steps", 1999);
   scaled.step();
   EXPECT_EQ(value_of(scaled, "optimizer/loss_scale"), 2048);
   const std::string path = "optimizer/momentum/0a";
-  const NamedTensors exact = run_model(residual_network(8), optimized_by(Kind::sgd, DType::f32, 1));
+  const NamedTensors exact =
+      run_model(residual_network(8), optimized_by(Optimizer::sgd, DType::f32, 1));
   EXPECT_LT(largest_relative_error(scaled.results(), {{path, exact.at(path)}}), 0.05);
 }
 
 class OptimizerOnCuda : public CudaTest {};
 
 TEST_F(OptimizerOnCuda, AgreesWithTheCpu) {
-  for (const Kind kind : {Kind::sgd, Kind::adam}) {
+  for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam}) {
     Conditions conditions = optimized_by(kind, DType::f32, 4);
     const NamedTensors expected = run_model(residual_network(8), conditions);
     conditions.executor = Executor::cuda;

@@ -39,7 +39,7 @@ inline std::string as_jpeg(io::Image image, const JpegForm& form = {}) {
   jpeg_mem_dest(&info, &buffer, &size);
   info.image_height = image.height;
   info.image_width = image.width;
-  info.input_components = io::Image::kChannels;
+  info.input_components = io::kChannels;
   info.in_color_space = JCS_RGB;
   jpeg_set_defaults(&info);
   info.comp_info[0].h_samp_factor = form.across;
@@ -49,7 +49,7 @@ inline std::string as_jpeg(io::Image image, const JpegForm& form = {}) {
   if (form.progressive) jpeg_simple_progression(&info);
   jpeg_start_compress(&info, TRUE);
   for (Index y = 0; y < image.height; ++y) {
-    unsigned char* row = &image.pixels[y * image.width * io::Image::kChannels];
+    unsigned char* row = &image.pixels[y * image.width * io::kChannels];
     jpeg_write_scanlines(&info, &row, 1);
   }
   jpeg_finish_compress(&info);

@@ -15,7 +15,7 @@ namespace lockstep::tasks::pictures {
 namespace {
 
 io::Image noise(Index height, Index width) {
-  io::Image image{height, width, std::vector<std::uint8_t>(height * width * io::Image::kChannels)};
+  io::Image image{height, width, std::vector<std::uint8_t>(height * width * io::kChannels)};
   Random random(0, height, width, "picture");
   data::fill_with_noise(image.pixels, random);
   return image;

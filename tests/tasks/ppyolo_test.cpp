@@ -60,7 +60,7 @@ TruthInputs random_truths(graph::Graph& graph) {
 }
 
 /// An IoU-aware loss holds its target constant, which finite differences cannot.
-testing::Model loss_model(bool iou_aware) {
+testing::Model ppyolo_loss_model(bool iou_aware) {
   return [=](graph::Graph& graph) {
     const std::vector<Anchor> anchors{{0.3F, 0.3F}, {0.6F, 0.5F}, {0.4F, 0.8F}};
     const YoloLevel level{testing::trainable_samples(graph, "logits", {2, 3, iou_aware ? 16 : 14}),
@@ -77,20 +77,20 @@ testing::Model loss_model(bool iou_aware) {
 }
 
 TEST(PpYoloLoss, GradientsMatchFiniteDifferences) {
-  testing::expect_gradients_match_finite_differences(loss_model(false));
+  testing::expect_gradients_match_finite_differences(ppyolo_loss_model(false));
 }
 
 TEST(PpYoloLoss, HasTheSameBitsOnAnyRanksAndThreads) {
-  testing::expect_same_bits_on_any_ranks(loss_model(true));
+  testing::expect_same_bits_on_any_ranks(ppyolo_loss_model(true));
 }
 
 TEST(PpYoloLoss, EmulatedGpuKernelsAgreeWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(loss_model(true), testing::Executor::emulated_gpu);
+  testing::expect_agreement_with_the_cpu(ppyolo_loss_model(true), testing::Executor::emulated_gpu);
 }
 
 using PpYoloLossOnCuda = testing::CudaTest;
 TEST_F(PpYoloLossOnCuda, AgreesWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(loss_model(true), testing::Executor::cuda);
+  testing::expect_agreement_with_the_cpu(ppyolo_loss_model(true), testing::Executor::cuda);
 }
 
 config::Recipe recipe_with(const Words& overrides) {

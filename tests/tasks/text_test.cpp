@@ -27,7 +27,7 @@ Polygon box(double left, double top, double right, double bottom) {
   return {{left, top}, {right, top}, {right, bottom}, {left, bottom}};
 }
 
-testing::Model loss_model(const LossOptions& options, const Shape& image) {
+testing::Model text_loss_model(const LossOptions& options, const Shape& image) {
   return [=](graph::Graph& graph) {
     const Value p = testing::trainable_samples(graph, "p", image);
     const Shape shape = graph.type(p).shape;
@@ -46,8 +46,8 @@ testing::Model loss_model(const LossOptions& options, const Shape& image) {
 
 /// The harness marks as much text as background, so a ratio of 3 would leave nothing to choose.
 std::vector<testing::Model> loss_models() {
-  return {loss_model({.negative_ratio = 0.5, .steepness = 5}, {2, 8}),
-          loss_model({.mining = false, .steepness = 5}, {2, 8})};
+  return {text_loss_model({.negative_ratio = 0.5, .steepness = 5}, {2, 8}),
+          text_loss_model({.mining = false, .steepness = 5}, {2, 8})};
 }
 
 TEST(TextLoss, PassesTheChecksOfEveryOp) {
@@ -64,7 +64,7 @@ TEST_F(TextLossOnCuda, AgreesWithTheCpu) {
   for (const testing::Model& model : loss_models()) {
     testing::expect_agreement_with_the_cpu(model, Executor::cuda);
   }
-  testing::expect_agreement_with_the_cpu(loss_model({.negative_ratio = 0.5}, {100, 104}),
+  testing::expect_agreement_with_the_cpu(text_loss_model({.negative_ratio = 0.5}, {100, 104}),
                                          Executor::cuda);
 }
 
@@ -86,8 +86,8 @@ class Mining : public ::testing::Test {
 
   NamedTensors run(int ranks, DType dtype = DType::f32, Executor executor = Executor::cpu) const {
     // Without the other two terms' gradients, a pixel's is its weight times its error.
-    const auto model =
-        loss_model({.probability_weight = 1, .threshold_weight = 0, .steepness = 0}, {kPixels});
+    const auto model = text_loss_model(
+        {.probability_weight = 1, .threshold_weight = 0, .steepness = 0}, {kPixels});
     std::vector<NamedTensors> results(ranks);
     testing::on_thread_ranks(ranks, [&](int rank, comm::Transport& transport) {
       testing::Bench bench(model,

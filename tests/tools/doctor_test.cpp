@@ -11,7 +11,6 @@
 namespace lockstep::tools {
 namespace {
 
-using comm::Channel;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -171,9 +170,9 @@ TEST(Prediction, ChargesALatencyAndTheTrafficOfTheWholeHost) {
   const auto device = device::open_cpu({});
   std::array<char, 4> parts{'?', 'b', '?', '?'};
   Recorder recorder(findings.hosts, 1, false);
-  recorder.all_gather(device->queue(), Channel::statistics, &parts[1], parts.data(), 1);
+  recorder.all_gather(device->queue(), comm::Channel::statistics, &parts[1], parts.data(), 1);
   EXPECT_THAT(parts, ElementsAre(0, 'b', 0, 0));
-  recorder.exchange(device->queue(), Channel::gradients,
+  recorder.exchange(device->queue(), comm::Channel::gradients,
                     std::array<comm::Send, 2>{{{0, nullptr, 500}, {3, nullptr, 100}}}, {});
   const std::vector<Collective> collectives = recorder.take();
 

@@ -31,7 +31,7 @@ struct Jitter {
   double hue = 0;
 };
 
-using Colour = std::array<std::uint8_t, io::Image::kChannels>;
+using Colour = std::array<std::uint8_t, io::kChannels>;
 
 /// How a training image is made, in this order. The ranges and their defaults are torchvision's.
 struct TrainingOptions {

@@ -11,13 +11,12 @@
 
 namespace lockstep::io {
 
+inline constexpr Index kChannels = 3;
 inline constexpr Index kMaxImagePixels = Index{1} << 27U;
 inline constexpr std::size_t kMaxImageBytes = std::size_t{1} << 30U;
 
 /// 8-bit RGB, [height, width, 3].
 struct Image {
-  static constexpr Index kChannels = 3;
-
   Index height = 0;
   Index width = 0;
   std::vector<std::uint8_t> pixels;

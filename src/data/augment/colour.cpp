@@ -10,7 +10,7 @@
 namespace lockstep::data::pillow {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 constexpr int kLevels = 256;
 
 using Histogram = std::array<Index, kLevels>;

@@ -8,7 +8,7 @@
 namespace lockstep::data::pillow {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 
 double interpolate(const std::array<double, 2>& v, double t) {
   return v[0] + (v[1] - v[0]) * t;

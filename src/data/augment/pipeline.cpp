@@ -13,7 +13,7 @@
 namespace lockstep::data {
 namespace {
 
-constexpr Index kChannels = io::Image::kChannels;
+using io::kChannels;
 
 template <class Image>
 auto* pixel_at(Image& image, Index y, Index x) {

@@ -103,8 +103,8 @@ std::vector<std::string> identities_in(const Shots& some, const Shots& more = {}
   return identities;
 }
 
-void add_split(Source& source, const std::string& name, const Shots& shots,
-               const std::vector<std::string>& identities) {
+void add_identity_split(Source& source, const std::string& name, const Shots& shots,
+                        const std::vector<std::string>& identities) {
   if (shots.empty()) return;
   SourceSplit& split = source.splits.emplace_back(SourceSplit{name});
   for (const Shot& shot : shots) {
@@ -119,9 +119,9 @@ void add_splits(Source& source, const ShotSplits& splits) {
   const std::vector<std::string> test_identities = identities_in(splits.query, splits.gallery);
   source.kind = "reid";
   source.class_names = identities_in(splits.train);
-  add_split(source, "train", splits.train, source.class_names);
-  add_split(source, "query", splits.query, test_identities);
-  add_split(source, "gallery", splits.gallery, test_identities);
+  add_identity_split(source, "train", splits.train, source.class_names);
+  add_identity_split(source, "query", splits.query, test_identities);
+  add_identity_split(source, "gallery", splits.gallery, test_identities);
 }
 
 /// `place` is relative to the root.

@@ -123,7 +123,7 @@ std::optional<std::string> find_file(const fs::path& folder, std::string_view co
 }
 
 /// Its labels are still the file's own values.
-void add_split(Source& source, bool train) {
+void add_idx_split(Source& source, bool train) {
   const auto images = find_file(source.root, "images", train);
   const auto labels = find_file(source.root, "labels", train);
   if (!images && !labels) return;
@@ -174,8 +174,8 @@ bool is_idx(const fs::path& folder) {
 
 void list_idx(Source& source) {
   source.kind = "classify";
-  add_split(source, true);
-  add_split(source, false);
+  add_idx_split(source, true);
+  add_idx_split(source, false);
   number_classes(source);
   if (source.splits.size() == 1) source.notes.emplace_back("There are no t10k files, so no val.");
 }

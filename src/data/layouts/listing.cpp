@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxDepth = 16;
-constexpr std::array<std::string_view, 3> kBlanks{" ", "\t", "\u00A0"};
+constexpr std::array<std::string_view, 3> kSpaces{" ", "\t", "\u00A0"};
 
 /// In lower case, and without blanks or a full stop at the end.
 std::string gist_of(std::string_view name) {
@@ -85,7 +85,7 @@ std::string lower_case(std::string text) {
 
 std::string_view trimmed(std::string_view text) {
   for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
-    for (const std::string_view blank : kBlanks) {
+    for (const std::string_view blank : kSpaces) {
       if (text.starts_with(blank)) text.remove_prefix(blank.size());
       if (text.ends_with(blank)) text.remove_suffix(blank.size());
     }

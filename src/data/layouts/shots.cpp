@@ -12,7 +12,7 @@
 namespace lockstep::data {
 namespace {
 
-constexpr std::size_t kHeldOutOneIn = 5;
+constexpr std::size_t kPeopleHeldOutOneIn = 5;
 
 /// By identity and camera.
 std::map<std::string, std::map<std::int32_t, Shots>> grouped(const Shots& shots) {
@@ -42,7 +42,7 @@ Shots hold_out_identities(Shots& train) {
   }
   if (lots.empty() || groups.size() < 2) return {};
   std::ranges::sort(lots);
-  lots.resize(std::max<std::size_t>(lots.size() / kHeldOutOneIn, 1));
+  lots.resize(std::max<std::size_t>(lots.size() / kPeopleHeldOutOneIn, 1));
   std::set<std::string> chosen;
   for (const auto& [lot, identity] : lots) chosen.insert(identity);
   const auto is_chosen = [&](const Shot& shot) { return chosen.contains(shot.identity); };

@@ -13,27 +13,27 @@
 namespace lockstep::device::cuda {
 namespace {
 
-constexpr std::uint64_t kMostWorkspace = std::uint64_t{32} << 20U;
+constexpr std::uint64_t kMostProductWorkspace = std::uint64_t{32} << 20U;
 constexpr int kMostAlgorithms = 8;
 
 template <class Pointer>
 using Shared = std::shared_ptr<std::remove_pointer_t<Pointer>>;
 
-std::string explain(cublasStatus_t status, std::string_view doing) {
+std::string explain_cublas(cublasStatus_t status, std::string_view doing) {
   return fmt::format("cuBLASLt failed while {}: {}", doing,
                      LOCKSTEP_CUBLASLT(cublasLtGetStatusString)(status));
 }
 
-void require(cublasStatus_t status, std::string_view doing) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw Failure("{}", explain(status, doing));
+void require_cublas(cublasStatus_t status, std::string_view doing) {
+  if (status != CUBLAS_STATUS_SUCCESS) throw Failure("{}", explain_cublas(status, doing));
 }
 
-void attempt(cublasStatus_t status, std::string_view doing) {
-  if (status == CUBLAS_STATUS_ALLOC_FAILED) require(status, doing);
-  if (status != CUBLAS_STATUS_SUCCESS) refuse(explain(status, doing));
+void attempt_cublas(cublasStatus_t status, std::string_view doing) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) require_cublas(status, doing);
+  if (status != CUBLAS_STATUS_SUCCESS) refuse(explain_cublas(status, doing));
 }
 
-cudaDataType_t type_of(DType dtype) {
+cudaDataType_t cublas_type(DType dtype) {
   if (dtype == DType::bf16) return CUDA_R_16BF;
   return dtype == DType::f16 ? CUDA_R_16F : CUDA_R_32F;
 }
@@ -42,14 +42,14 @@ cudaDataType_t type_of(DType dtype) {
 Shared<cublasLtMatrixLayout_t> matrices(DType dtype, Index rows, Index columns, Index count,
                                         std::int64_t stride) {
   cublasLtMatrixLayout_t layout = nullptr;
-  require(LOCKSTEP_CUBLASLT(cublasLtMatrixLayoutCreate)(&layout, type_of(dtype), columns, rows,
-                                                        columns),
-          "describing a matrix");
+  require_cublas(LOCKSTEP_CUBLASLT(cublasLtMatrixLayoutCreate)(&layout, cublas_type(dtype), columns,
+                                                               rows, columns),
+                 "describing a matrix");
   Shared<cublasLtMatrixLayout_t> owner(layout, LOCKSTEP_CUBLASLT(cublasLtMatrixLayoutDestroy));
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
-    require(LOCKSTEP_CUBLASLT(cublasLtMatrixLayoutSetAttribute)(layout, attribute, &value,
-                                                                sizeof(value)),
-            "describing a batch");
+    require_cublas(LOCKSTEP_CUBLASLT(cublasLtMatrixLayoutSetAttribute)(layout, attribute, &value,
+                                                                       sizeof(value)),
+                   "describing a batch");
   };
   if (count > 1) {
     set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(count));
@@ -78,15 +78,17 @@ struct Product {
     if (of_weight) d = weight;
 
     cublasLtMatmulDesc_t created = nullptr;
-    require(LOCKSTEP_CUBLASLT(cublasLtMatmulDescCreate)(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F),
-            "describing a product");
+    require_cublas(
+        LOCKSTEP_CUBLASLT(cublasLtMatmulDescCreate)(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        "describing a product");
     operation.reset(created, LOCKSTEP_CUBLASLT(cublasLtMatmulDescDestroy));
     if (pass == ConvPass::data_gradient) return;
     const std::int32_t transposed = CUBLAS_OP_T;
-    require(LOCKSTEP_CUBLASLT(cublasLtMatmulDescSetAttribute)(
-                created, of_weight ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA,
-                &transposed, sizeof(transposed)),
-            "describing a product");
+    require_cublas(
+        LOCKSTEP_CUBLASLT(cublasLtMatmulDescSetAttribute)(
+            created, of_weight ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA,
+            &transposed, sizeof(transposed)),
+        "describing a product");
   }
 
   /// A convolution's first and second operand, as A and B.
@@ -108,10 +110,10 @@ class ProductKernel final : public ConvKernel {
                 const cublasLtMatmulAlgo_t& algorithm)
       : handle_(std::move(handle)), product_(problem), algorithm_(algorithm) {
     cublasLtMatmulHeuristicResult_t needs{};
-    attempt(LOCKSTEP_CUBLASLT(cublasLtMatmulAlgoCheck)(
-                handle_.get(), product_.operation.get(), product_.a.get(), product_.b.get(),
-                product_.d.get(), product_.d.get(), &algorithm_, &needs),
-            "checking an algorithm");
+    attempt_cublas(LOCKSTEP_CUBLASLT(cublasLtMatmulAlgoCheck)(
+                       handle_.get(), product_.operation.get(), product_.a.get(), product_.b.get(),
+                       product_.d.get(), product_.d.get(), &algorithm_, &needs),
+                   "checking an algorithm");
     workspace_bytes_ = needs.workspaceSize;
   }
 
@@ -126,12 +128,13 @@ class ProductKernel final : public ConvKernel {
     const float one = 1;
     const float zero = 0;
     const auto [a, b] = product_.in_order(operands.first, operands.second);
-    attempt(LOCKSTEP_CUBLASLT(cublasLtMatmul)(
-                handle_.get(), product_.operation.get(), &one, a, product_.a.get(), b,
-                product_.b.get(), &zero, operands.result, product_.d.get(), operands.result,
-                product_.d.get(), &algorithm_, workspace_bytes_ > 0 ? operands.workspace : nullptr,
-                workspace_bytes_, static_cast<cudaStream_t>(queue.stream)),
-            "multiplying");
+    attempt_cublas(
+        LOCKSTEP_CUBLASLT(cublasLtMatmul)(
+            handle_.get(), product_.operation.get(), &one, a, product_.a.get(), b, product_.b.get(),
+            &zero, operands.result, product_.d.get(), operands.result, product_.d.get(),
+            &algorithm_, workspace_bytes_ > 0 ? operands.workspace : nullptr, workspace_bytes_,
+            static_cast<cudaStream_t>(queue.stream)),
+        "multiplying");
   }
 
  private:
@@ -150,22 +153,24 @@ class ProductKernel final : public ConvKernel {
 };
 
 /// For operands that start at any lane of `bytes`.
-std::vector<cublasLtMatmulAlgo_t> heuristics(cublasLtHandle_t handle, const Product& product,
-                                             const LaneBytes& bytes, std::uint32_t reductions) {
+std::vector<cublasLtMatmulAlgo_t> product_heuristics(cublasLtHandle_t handle,
+                                                     const Product& product, const LaneBytes& bytes,
+                                                     std::uint32_t reductions) {
   cublasLtMatmulPreference_t preference = nullptr;
-  require(LOCKSTEP_CUBLASLT(cublasLtMatmulPreferenceCreate)(&preference), "making a preference");
+  require_cublas(LOCKSTEP_CUBLASLT(cublasLtMatmulPreferenceCreate)(&preference),
+                 "making a preference");
   const Shared<cublasLtMatmulPreference_t> owner(
       preference, LOCKSTEP_CUBLASLT(cublasLtMatmulPreferenceDestroy));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    require(LOCKSTEP_CUBLASLT(cublasLtMatmulPreferenceSetAttribute)(preference, attribute, &value,
-                                                                    sizeof(value)),
-            "making a preference");
+    require_cublas(LOCKSTEP_CUBLASLT(cublasLtMatmulPreferenceSetAttribute)(preference, attribute,
+                                                                           &value, sizeof(value)),
+                   "making a preference");
   };
   const auto alignment = [](std::size_t size) {
     return static_cast<std::uint32_t>(lane_alignment(size));
   };
   const auto [a_bytes, b_bytes] = product.in_order(bytes.first, bytes.second);
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostProductWorkspace);
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(a_bytes));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(b_bytes));
@@ -178,7 +183,7 @@ std::vector<cublasLtMatmulAlgo_t> heuristics(cublasLtHandle_t handle, const Prod
       handle, product.operation.get(), product.a.get(), product.b.get(), product.d.get(),
       product.d.get(), preference, kMostAlgorithms, results.data(), &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
-  require(status, "listing algorithms");
+  require_cublas(status, "listing algorithms");
 
   std::vector<cublasLtMatmulAlgo_t> algorithms;
   for (const auto& result : std::span(results).first(count)) {
@@ -193,8 +198,8 @@ ConvProblem as_one_lane(ConvProblem problem) {
   return problem;
 }
 
-std::vector<Algorithm> algorithms_for(const Shared<cublasLtHandle_t>& handle,
-                                      const ConvProblem& problem) {
+std::vector<Algorithm> product_algorithms(const Shared<cublasLtHandle_t>& handle,
+                                          const ConvProblem& problem) {
   const LaneBytes bytes = LaneBytes::of(problem);
   const bool tall = problem.lanes > 1 && bytes.shares_second;
   const auto arranged = [=](Index lanes) {
@@ -202,9 +207,10 @@ std::vector<Algorithm> algorithms_for(const Shared<cublasLtHandle_t>& handle,
   };
   // Sums that are not split come out the same in most tilings, so other calls can match them.
   const Product product(arranged(problem.lanes));
-  auto found = heuristics(handle.get(), product, bytes, CUBLASLT_REDUCTION_SCHEME_NONE);
+  auto found = product_heuristics(handle.get(), product, bytes, CUBLASLT_REDUCTION_SCHEME_NONE);
   if (found.empty()) {
-    found = heuristics(handle.get(), product, bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    found =
+        product_heuristics(handle.get(), product, bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   }
 
   std::vector<Algorithm> algorithms;
@@ -222,13 +228,13 @@ std::vector<Algorithm> algorithms_for(const Shared<cublasLtHandle_t>& handle,
 Library cublaslt_library(std::shared_ptr<Streams> streams) {
   // One serves all streams: each call brings its stream and its workspace.
   cublasLtHandle_t created = nullptr;
-  require(LOCKSTEP_CUBLASLT(cublasLtCreate)(&created), "starting");
+  require_cublas(LOCKSTEP_CUBLASLT(cublasLtCreate)(&created), "starting");
   const Shared<cublasLtHandle_t> handle(
       created, [streams = std::move(streams),
                 destroy = LOCKSTEP_CUBLASLT(cublasLtDestroy)](cublasLtHandle_t old) {
         if (streams->settled()) destroy(old);
       });
-  return [handle](const ConvProblem& problem) { return algorithms_for(handle, problem); };
+  return [handle](const ConvProblem& problem) { return product_algorithms(handle, problem); };
 }
 
 std::string cublaslt_version() {

@@ -94,9 +94,9 @@ struct CollectFromTaps {
   }
 };
 
-class InputGradient final : public Op {
+class DeformableInputGradient final : public Op {
  public:
-  explicit InputGradient(const Sampling& sampling) : sampling_(sampling) {}
+  explicit DeformableInputGradient(const Sampling& sampling) : sampling_(sampling) {}
 
   std::string_view name() const override { return "deformable.input_gradient"; }
 
@@ -203,7 +203,7 @@ void derive_sampling(Backward& backward, const Sampling& sampling) {
   const Value x = backward.node.inputs[0];
   const Value taps = backward.node.outputs[1];
   backward.of_input = {
-      emit(graph, InputGradient(sampling), {backward.gradient, taps}, graph.type(x)),
+      emit(graph, DeformableInputGradient(sampling), {backward.gradient, taps}, graph.type(x)),
       emit(graph, OffsetGradient(sampling), {backward.gradient, taps, x},
            graph.type(backward.node.inputs[1]))};
 }

@@ -83,7 +83,7 @@ NamedTensors read_as(Format format, const InputFile& file) {
   }
 }
 
-std::string_view unwrapped(std::string_view name) {
+std::string_view without_wrapper_prefix(std::string_view name) {
   while (name.starts_with("module.") || name.starts_with("_orig_mod.")) {
     name.remove_prefix(name.find('.') + 1);
   }
@@ -96,9 +96,9 @@ NamedTensors read_weights(const std::filesystem::path& path) {
   const InputFile file(path);
   NamedTensors tensors;
   for (auto& [name, tensor] : read_as(format_of(file), file)) {
-    if (!tensors.emplace(unwrapped(name), std::move(tensor)).second) {
+    if (!tensors.emplace(without_wrapper_prefix(name), std::move(tensor)).second) {
       throw BadInput("{} holds {} both with a prefix and without. Save one model in it",
-                     path.string(), weights::shown(unwrapped(name)));
+                     path.string(), weights::shown(without_wrapper_prefix(name)));
     }
   }
   return tensors;

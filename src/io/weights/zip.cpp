@@ -49,7 +49,7 @@ Directory find_directory(std::string_view bytes) {
 }
 
 /// Those of `fields` that did not fit are in the extension, in this order.
-void widen(Cursor extensions, std::initializer_list<std::uint64_t*> fields) {
+void apply_zip64(Cursor extensions, std::initializer_list<std::uint64_t*> fields) {
   while (extensions.rest().size() >= 4) {
     const auto id = extensions.read<std::uint16_t>();
     Cursor extension(extensions.take(extensions.read<std::uint16_t>()));
@@ -83,8 +83,8 @@ Zip::Zip(std::string_view bytes) : bytes_(bytes) {
     listing.take(8);
     member.header = listing.read<std::uint32_t>();
     const std::string_view name = listing.take(name_size);
-    widen(Cursor(listing.take(extensions_size)),
-          {&member.size, &member.packed_size, &member.header});
+    apply_zip64(Cursor(listing.take(extensions_size)),
+                {&member.size, &member.packed_size, &member.header});
     listing.take(comment_size);
     members_[name] = member;
   }

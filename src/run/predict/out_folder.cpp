@@ -45,7 +45,7 @@ bool holds_predictions(const fs::path& file) {
   }
 }
 
-[[noreturn]] void refuse(const fs::path& file) {
+[[noreturn]] void refuse_foreign_file(const fs::path& file) {
   throw BadInput("{} exists, and was not written by `predict`. Choose another --out.",
                  file.string());
 }
@@ -92,13 +92,13 @@ void OutFolder::check(std::span<const ImageFile> pictured) const {
     throw BadInput("--out {} is a file, and must be a folder.", path_.string());
   }
   const std::string opening = fmt::format(R"({{"content":"{}",)", kPredictions);
-  if (is_there(json()) && !is_empty_or_has(json(), 0, opening)) refuse(json());
-  if (is_there(hdf5()) && !holds_predictions(hdf5())) refuse(hdf5());
+  if (is_there(json()) && !is_empty_or_has(json(), 0, opening)) refuse_foreign_file(json());
+  if (is_there(hdf5()) && !holds_predictions(hdf5())) refuse_foreign_file(hdf5());
   if (pictured.empty() || !is_there(path_ / kPictures)) return;
-  if (!fs::is_directory(path_ / kPictures)) refuse(path_ / kPictures);
+  if (!fs::is_directory(path_ / kPictures)) refuse_foreign_file(path_ / kPictures);
   for (Index row = 0; row < std::ssize(pictured); ++row) {
     const fs::path file = path_ / picture_name(row, pictured[row]);
-    if (is_there(file) && !is_old_picture(file)) refuse(file);
+    if (is_there(file) && !is_old_picture(file)) refuse_foreign_file(file);
   }
 }
 

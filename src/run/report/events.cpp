@@ -126,7 +126,9 @@ void EventLog::encode_new_rows(const History& history, const Write& write) {
       const Index step = tables[i]->steps[row];
       const double time = step < std::ssize(times_) && times_[step] > 0 ? times_[step] : now;
       records += record(time, step, kEventSummary, summary_of(groups[i], *tables[i], row));
-      if (records.size() >= kBytesAtOnce) write(std::exchange(records, {}));
+      if (records.size() < kBytesAtOnce) continue;
+      write(records);
+      records.clear();
     }
   }
   write(records);

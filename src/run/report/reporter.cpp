@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index kSamples = 8;
 
-Picture encoded(const tasks::Picture& picture) {
+Picture as_jpeg(const tasks::Picture& picture) {
   return {io::encode_jpeg(picture.image), picture.caption};
 }
 
@@ -136,7 +136,7 @@ void Reporter::draw_pictures(const News& news) {
   if (news.evaluation) {
     const std::vector<tasks::Picture> examples = illustrator->examples(news.evaluation->second);
     pictures.predictions.clear();
-    std::ranges::transform(examples, std::back_inserter(pictures.predictions), encoded);
+    std::ranges::transform(examples, std::back_inserter(pictures.predictions), as_jpeg);
     pictures.step = news.evaluation->first;
     pictures_saved_ = false;
   }
@@ -144,7 +144,7 @@ void Reporter::draw_pictures(const News& news) {
   pictures.samples.clear();
   // One from each of several steps, since a batch may hold few identities.
   for (Index step = 0; step < kSamples; ++step) {
-    pictures.samples.push_back(encoded(illustrator->training_sample(*feed, step, 0)));
+    pictures.samples.push_back(as_jpeg(illustrator->training_sample(*feed, step, 0)));
   }
   pictures_saved_ = false;
 }

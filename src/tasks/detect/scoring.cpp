@@ -38,7 +38,7 @@ std::vector<std::vector<Cell>> cells_by_class(std::span<const ScoredImage> image
 }
 
 /// With a crowd, the share of the detection that lies in it.
-double overlap(const data::Box& found, const data::Object& truth) {
+double coco_overlap(const data::Box& found, const data::Object& truth) {
   const data::Box& box = truth.box;
   const double width = std::min(found.right(), box.right()) - std::max(found.left, box.left);
   const double height = std::min(found.bottom(), box.bottom()) - std::max(found.top, box.top);
@@ -140,7 +140,7 @@ class Matcher {
   /// Call it for the best detection first.
   std::array<Verdict, kThresholds> judge(const data::Box& found) {
     std::ranges::transform(truths_, overlaps_.begin(),
-                           [&](const data::Object* truth) { return overlap(found, *truth); });
+                           [&](const data::Object* truth) { return coco_overlap(found, *truth); });
     const Verdict unmatched =
         areas_->hold(found.width * found.height) ? Verdict::wrong : Verdict::ignored;
     std::array<Verdict, kThresholds> verdicts{};
@@ -239,7 +239,7 @@ bool voc_ignores(const data::Object* truth) {
 /// A detection goes to the truth that it overlaps most, whether that is taken or not.
 Verdict voc_verdict(const Found& found, const Cell& cell, double least_iou,
                     std::vector<bool>& taken) {
-  const auto iou = [&](const data::Object* truth) { return overlap(found.box, *truth); };
+  const auto iou = [&](const data::Object* truth) { return coco_overlap(found.box, *truth); };
   const auto best = std::ranges::max_element(cell.truths, {}, iou);
   if (best == cell.truths.end() || iou(*best) <= least_iou) return Verdict::wrong;
   if (voc_ignores(*best)) return Verdict::ignored;

@@ -30,10 +30,10 @@ class NoiseFeed final : public data::Feed {
   }
 
   void fill(Index step, Index position, data::SampleBytes out) const override {
-    constexpr Index kMostBoxes = 16;
+    constexpr Index kMostRandomBoxes = 16;
     Random noise(setup_->seed, step, position, "noise");
     data::fill_with_noise(pixels_of(out), noise);
-    std::vector<Truth> truths(noise.below(kMostBoxes));
+    std::vector<Truth> truths(noise.below(kMostRandomBoxes));
     for (Truth& truth : truths) {
       truth = {.left = noise.uniform(0, 0.9), .top = noise.uniform(0, 0.9)};
       truth.right = noise.uniform(truth.left + 0.02, 1);

@@ -10,7 +10,7 @@ namespace {
 
 io::Image viewed(const Tensor& pixels, const data::View& view,
                  const data::PixelStatistics& statistics) {
-  constexpr Index kChannels = io::Image::kChannels;
+  constexpr Index kChannels = io::kChannels;
   const Index height = pixels.shape[0];
   const Index width = pixels.shape[1];
   io::Image image{height, width, std::vector<std::uint8_t>(pixels.bytes.size())};

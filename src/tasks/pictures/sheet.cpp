@@ -73,7 +73,7 @@ std::string writable(const std::string& name, const std::string& fallback) {
 
 Sheet::Sheet(data::ImageSize size, double zoom)
     : image_{size.height, size.width,
-             std::vector<std::uint8_t>(size.height * size.width * io::Image::kChannels)},
+             std::vector<std::uint8_t>(size.height * size.width * io::kChannels)},
       zoom_(zoom) {
   view_of(image_).setTo(scalar(kPaper));
 }

@@ -20,7 +20,7 @@ constexpr std::size_t kMarks = 2;
 constexpr std::size_t kThresholds = 3;
 
 std::vector<data::Field> image_fields(ImageSize size) {
-  return {{"pixels", DType::u8, {size.height, size.width, io::Image::kChannels}},
+  return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
           {"views", DType::i32, {data::kViewLength}}};
 }
 
@@ -43,7 +43,7 @@ data::Rectangle all_of(ImageSize size) {
 /// Once the pixels are drawn. The device has nothing left to augment.
 void finish_image(data::SampleBytes out, const Options& options) {
   std::ranges::fill(out[kViews], std::byte{});
-  for (std::size_t i = 0; options.bgr && i < out[kPixels].size(); i += io::Image::kChannels) {
+  for (std::size_t i = 0; options.bgr && i < out[kPixels].size(); i += io::kChannels) {
     std::swap(out[kPixels][i], out[kPixels][i + 2]);
   }
 }

@@ -54,7 +54,7 @@ class TextIllustrator final : public Illustrator {
     auto [fields, image] = pictures::sample_of(feed, step, position, options_->statistics);
     const auto marks = fields.at("marks").as<std::uint8_t>();
     for (std::size_t i = 0; i < marks.size(); ++i) {
-      std::uint8_t* pixel = &image.pixels[i * io::Image::kChannels];
+      std::uint8_t* pixel = &image.pixels[i * io::kChannels];
       if (options_->bgr) std::swap(pixel[0], pixel[2]);
       if (const auto tint = tint_of(marks[i])) {
         std::transform(tint->begin(), tint->end(), pixel, pixel,

@@ -24,7 +24,7 @@ double margin(const Polygon& polygon, double ratio) {
 }
 
 /// Empty if the text is too small to learn from. One that vanishes or falls apart shrinks by less.
-std::vector<Polygon> core_of(const Polygon& polygon, const TargetOptions& options) {
+std::vector<Polygon> shrunk_polygon(const Polygon& polygon, const TargetOptions& options) {
   const data::Box box = bounds(polygon);
   if (area(polygon) < 1 || std::min(box.width, box.height) < options.min_size) return {};
   std::vector<Polygon> pieces;
@@ -61,7 +61,7 @@ class Painter {
     const auto [height, width] = targets_.size;
     clamp(regions, {0, 0}, {static_cast<double>(width - 1), static_cast<double>(height - 1)});
     for (auto& [polygon, dont_care] : regions) {
-      const auto pieces = dont_care ? std::vector<Polygon>() : core_of(polygon, options_);
+      const auto pieces = dont_care ? std::vector<Polygon>() : shrunk_polygon(polygon, options_);
       for (const Polygon& piece : pieces) fill(text_, targets_.size, piece, kText);
       dont_care = pieces.empty();
       if (dont_care) fill(cared_for_, targets_.size, polygon, 0);

@@ -20,7 +20,7 @@ proto::TensorProto::DataType type_of(DType dtype) {
   throw Failure("a tensor for ONNX is of {}", to_string(dtype));
 }
 
-void write(const Port& port, proto::ValueInfoProto& info) {
+void write_proto(const Port& port, proto::ValueInfoProto& info) {
   info.set_name(port.name);
   auto& type = *info.mutable_type()->mutable_tensor_type();
   type.set_elem_type(type_of(port.dtype));
@@ -32,7 +32,7 @@ void write(const Port& port, proto::ValueInfoProto& info) {
   shape.mutable_dim(shape.dim_size() - 1)->set_dim_param("width");
 }
 
-void write(const graph::OnnxAttribute& value, proto::AttributeProto& attribute) {
+void write_proto(const graph::OnnxAttribute& value, proto::AttributeProto& attribute) {
   if (const auto* integer = std::get_if<Index>(&value)) {
     attribute.set_type(proto::AttributeProto::INT);
     attribute.set_i(*integer);
@@ -48,7 +48,7 @@ void write(const graph::OnnxAttribute& value, proto::AttributeProto& attribute) 
   }
 }
 
-void write(const graph::OnnxNode& ours, proto::NodeProto& node) {
+void write_proto(const graph::OnnxNode& ours, proto::NodeProto& node) {
   node.set_name(ours.output);
   node.set_op_type(ours.op);
   for (const std::string& input : ours.inputs) node.add_input(input);
@@ -56,14 +56,14 @@ void write(const graph::OnnxNode& ours, proto::NodeProto& node) {
   for (const auto& [name, value] : ours.attributes) {
     proto::AttributeProto& attribute = *node.add_attribute();
     attribute.set_name(name);
-    write(value, attribute);
+    write_proto(value, attribute);
   }
 }
 
-void write(const Network& network, proto::GraphProto& graph) {
-  write(network.input, *graph.add_input());
-  for (const Port& output : network.outputs) write(output, *graph.add_output());
-  for (const graph::OnnxNode& node : network.program.nodes) write(node, *graph.add_node());
+void write_proto(const Network& network, proto::GraphProto& graph) {
+  write_proto(network.input, *graph.add_input());
+  for (const Port& output : network.outputs) write_proto(output, *graph.add_output());
+  for (const graph::OnnxNode& node : network.program.nodes) write_proto(node, *graph.add_node());
   for (const auto& [name, tensor] : network.program.constants) {
     proto::TensorProto& constant = *graph.add_initializer();
     constant.set_name(name);
@@ -90,7 +90,7 @@ std::string onnx_bytes(const Network& network, const Metadata& metadata) {
     entry.set_value(value);
   }
   model.mutable_graph()->set_name(metadata.at("task"));
-  write(network, *model.mutable_graph());
+  write_proto(network, *model.mutable_graph());
   std::string bytes;
   if (!model.SerializeToString(&bytes)) {
     throw BadInput("The model is larger than the 2 GiB of an ONNX file. Export it as safetensors.");

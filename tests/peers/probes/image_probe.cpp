@@ -34,7 +34,7 @@ void run(const Arguments& args) {
     const Resampling how{{number(3), number(4)},
                          args[2] == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear,
                          Rectangle{{number(5), number(6)}, {number(7), number(8)}}};
-    std::vector<std::uint8_t> pixels(number(3) * number(4) * io::Image::kChannels);
+    std::vector<std::uint8_t> pixels(number(3) * number(4) * io::kChannels);
     resample(read(), how, pixels);
     print_image(how.size, pixels);
   } else if (args[0] == "evaluate") {

@@ -29,7 +29,7 @@ fs::path xml_folder(Finder& finder, const fs::path& parent) {
   return own && !finder.files(*own, ".xml").empty() ? *own : parent;
 }
 
-fs::path image_folder(Finder& finder, const fs::path& parent) {
+fs::path voc_image_folder(Finder& finder, const fs::path& parent) {
   return finder.folder(parent, {"jpegimages", "images", "imgs", "img"}).value_or(parent);
 }
 
@@ -67,7 +67,7 @@ NamedSplits paired_lists(Finder& finder, const fs::path& root) {
 }
 
 /// A list file or a folder for each split.
-NamedSplits find_splits(Finder& finder, const fs::path& root) {
+NamedSplits find_voc_splits(Finder& finder, const fs::path& root) {
   NamedSplits splits = paired_lists(finder, root);
   if (!splits.empty()) return splits;
   const fs::path sets = finder.folder({}, {"imagesets"}).value_or("");
@@ -78,22 +78,22 @@ NamedSplits find_splits(Finder& finder, const fs::path& root) {
     if (const auto list = list_named(finder, main, split)) {
       splits[split.split].annotations = *list;
     } else if (folder && holds_voc_files(finder, root, *folder)) {
-      splits[split.split] = {image_folder(finder, *folder), xml_folder(finder, *folder)};
+      splits[split.split] = {voc_image_folder(finder, *folder), xml_folder(finder, *folder)};
     } else if (inner && holds_voc_files(finder, root, *inner)) {
-      const fs::path images = image_folder(finder, {});
+      const fs::path images = voc_image_folder(finder, {});
       splits[split.split] = {finder.folder(images, split.names).value_or(images), *inner};
     }
   }
   return splits;
 }
 
-class Lister {
+class VocLister {
  public:
-  explicit Lister(Source& source) : source_(&source), finder_(source.root) {}
+  explicit VocLister(Source& source) : source_(&source), finder_(source.root) {}
 
   void run() {
     NamedSplits named = source_->named.splits;
-    if (named.empty()) named = find_splits(finder_, source_->root);
+    if (named.empty()) named = find_voc_splits(finder_, source_->root);
     if (named.empty()) named["train"] = {.annotations = xml_folder(finder_, {})};
     read_class_list();
     AnnotatedSplits splits;
@@ -115,7 +115,7 @@ class Lister {
   }
 
   std::vector<Member> members_of(const NamedSplit& paths) {
-    const fs::path images = paths.images.empty() ? image_folder(finder_, {}) : paths.images;
+    const fs::path images = paths.images.empty() ? voc_image_folder(finder_, {}) : paths.images;
     std::vector<Member> members;
     if (fs::is_directory(source_->root / paths.annotations)) {
       for (const fs::path& xml : finder_.files(paths.annotations, ".xml")) {
@@ -264,13 +264,13 @@ class Lister {
 bool is_voc(const fs::path& folder) {
   Finder finder(folder);
   if (holds_voc_files(finder, folder, {}) || !paired_lists(finder, folder).empty()) return true;
-  return std::ranges::any_of(find_splits(finder, folder), [&](const auto& split) {
+  return std::ranges::any_of(find_voc_splits(finder, folder), [&](const auto& split) {
     return fs::is_directory(folder / split.second.annotations);
   });
 }
 
 void list_voc(Source& source) {
-  Lister(source).run();
+  VocLister(source).run();
 }
 
 }  // namespace lockstep::data

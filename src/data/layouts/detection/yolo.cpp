@@ -82,9 +82,9 @@ bool looks_like_labels(const fs::path& file) {
   }
 }
 
-class Lister {
+class YoloLister {
  public:
-  explicit Lister(Source& source) : source_(&source), finder_(source.root) {}
+  explicit YoloLister(Source& source) : source_(&source), finder_(source.root) {}
 
   void run() {
     describe();
@@ -260,7 +260,7 @@ bool has_yolo_labels(const fs::path& folder) {
 }
 
 void list_yolo(Source& source) {
-  Lister(source).run();
+  YoloLister(source).run();
 }
 
 }  // namespace lockstep::data

@@ -18,9 +18,9 @@ struct Stage {
 constexpr std::array<Stage, 5> kStages{{{64, 1}, {128, 2}, {256, 8}, {512, 8}, {1024, 4}}};
 
 /// Each function appends layers, and gives the index of its last.
-class Builder {
+class CfgBuilder {
  public:
-  explicit Builder(Head head) : head_(std::move(head)) { head_.classes = kCocoClasses; }
+  explicit CfgBuilder(Head head) : head_(std::move(head)) { head_.classes = kCocoClasses; }
 
   void activate_with(Activation activation) { activation_ = activation; }
   Index last() const { return network_.size() - 1; }
@@ -102,7 +102,7 @@ class Builder {
 };
 
 Network yolov3() {
-  Builder net(
+  CfgBuilder net(
       {.anchors = {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326},
        .ignore_thresh = 0.7});
   net.conv(3, 32);
@@ -124,7 +124,7 @@ Network yolov3() {
 }
 
 /// The output of each stage.
-std::vector<Index> csp_darknet53(Builder& net) {
+std::vector<Index> csp_darknet53(CfgBuilder& net) {
   net.activate_with(Activation::mish);
   net.conv(3, 32);
   std::vector<Index> stages;
@@ -142,7 +142,7 @@ std::vector<Index> csp_darknet53(Builder& net) {
   return stages;
 }
 
-void pyramid_pool(Builder& net, const std::vector<Index>& sizes) {
+void pyramid_pool(CfgBuilder& net, const std::vector<Index>& sizes) {
   const Index input = net.last();
   std::vector<Index> pools{input};
   for (const Index size : sizes) {
@@ -153,7 +153,7 @@ void pyramid_pool(Builder& net, const std::vector<Index>& sizes) {
 }
 
 Network yolov4() {
-  Builder net(
+  CfgBuilder net(
       {.anchors = {12, 16, 19, 36, 40, 28, 36, 75, 76, 55, 72, 146, 142, 110, 192, 243, 459, 401},
        .ignore_thresh = 0.7,
        .iou_thresh = 0.213,
@@ -187,7 +187,7 @@ Head tiny_head() {
   return {.anchors = {10, 14, 23, 27, 37, 58, 81, 82, 135, 169, 344, 319}, .ignore_thresh = 0.7};
 }
 
-Network with_tiny_neck(Builder& net, Index lateral, Index first_anchor, double scale_x_y) {
+Network with_tiny_neck(CfgBuilder& net, Index lateral, Index first_anchor, double scale_x_y) {
   const Index trunk = net.conv(1, 256);
   net.head(256, 3, scale_x_y);
   net.route({trunk});
@@ -197,7 +197,7 @@ Network with_tiny_neck(Builder& net, Index lateral, Index first_anchor, double s
 }
 
 Network yolov3_tiny() {
-  Builder net(tiny_head());
+  CfgBuilder net(tiny_head());
   Index lateral = 0;
   for (const Index channels : {16, 32, 64, 128, 256}) {
     lateral = net.conv(3, channels);
@@ -213,7 +213,7 @@ Network yolov4_tiny() {
   Head head = tiny_head();
   head.iou_loss = "ciou";
   head.iou_normalizer = 0.07;
-  Builder net(head);
+  CfgBuilder net(head);
   net.conv(3, 32, 2);
   net.conv(3, 64, 2);
   Index lateral = 0;
@@ -231,7 +231,7 @@ Network yolov4_tiny() {
 }
 
 /// Inverted residual blocks. The output of each stage.
-std::vector<Index> fastest_backbone(Builder& net) {
+std::vector<Index> fastest_backbone(CfgBuilder& net) {
   struct Inverted {
     /// Of the first block, which has no shortcut.
     Index stride;
@@ -268,10 +268,10 @@ std::vector<Index> fastest_backbone(Builder& net) {
 
 /// dog-qiuqiu's Yolo-Fastest 1.1.
 Network yolo_fastest() {
-  Builder net({.anchors = {12, 18, 37, 49, 52, 132, 115, 73, 119, 199, 242, 238},
-               .iou_thresh = 0.213,
-               .iou_loss = "ciou",
-               .iou_normalizer = 0.07});
+  CfgBuilder net({.anchors = {12, 18, 37, 49, 52, 132, 115, 73, 119, 199, 242, 238},
+                  .iou_thresh = 0.213,
+                  .iou_loss = "ciou",
+                  .iou_normalizer = 0.07});
   const auto head = [&](Index channels, Index first_anchor) {
     for (int pair = 0; pair < 2; ++pair) {
       net.depthwise(5, channels);

@@ -27,7 +27,7 @@ Init head_prior(const Head& head) {
   return init;
 }
 
-graph::Activation activation_of(Activation activation) {
+graph::Activation graph_activation(Activation activation) {
   using Op = graph::Activation;
   // In the order of darknet::Activation.
   constexpr std::array kOps{Op::linear, Op::leaky, Op::mish, Op::relu, Op::swish, Op::sigmoid};
@@ -116,7 +116,7 @@ class Builder {
 
   Value activated(Value x, const Layer& layer) const {
     if (layer.activation == Activation::linear) return x;
-    return graph::activate(*graph_, x, activation_of(layer.activation));
+    return graph::activate(*graph_, x, graph_activation(layer.activation));
   }
 
   Value route(const Layer& layer) const {
@@ -140,7 +140,7 @@ class Builder {
 }  // namespace
 
 float activate(float x, Activation activation) {
-  return graph::activate(x, activation_of(activation));
+  return graph::activate(x, graph_activation(activation));
 }
 
 std::vector<detect::Anchor> anchors_of(const Head& head, const graph::Graph& graph, Value images) {

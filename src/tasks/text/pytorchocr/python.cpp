@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 using config::Ledger;
 
-std::vector<Transform> transforms_at(Ledger& ledger, const std::string& list) {
+std::vector<Transform> python_transforms_at(Ledger& ledger, const std::string& list) {
   std::vector<Transform> transforms;
   for (const std::string& item : ledger.children(list)) {
     transforms.push_back({ledger.text(item + ".type", ""), item + ".type", item + ".args"});
@@ -21,7 +21,7 @@ std::vector<Transform> transforms_at(Ledger& ledger, const std::string& list) {
   return transforms;
 }
 
-void read_run(Ledger& ledger) {
+void read_python_run(Ledger& ledger) {
   ledger.take("exp_name");
   ledger.copy("SEED", "seed");
   ledger.copy("train_options.epochs", "epochs");
@@ -43,7 +43,7 @@ void read_run(Ledger& ledger) {
   ledger.set("schedule.warmup_factor", 1.0 / 3);
 }
 
-void read_model(Ledger& ledger) {
+void read_python_model(Ledger& ledger) {
   ledger.require("model.type", {"DetModel"}, "Lockstep trains DBNet alone.");
   ledger.require("model.head.type", {"DBHead"}, "Lockstep trains DBNet alone.");
   ledger.require("model.neck.type", {"DB_fpn"});
@@ -72,7 +72,7 @@ std::string imagenet_weights(Ledger& ledger) {
                      ledger.text("model.backbone.model_name", "large"), scale);
 }
 
-void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& request) {
+void read_python_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& request) {
   const std::string resume = "train_options.resume_from";
   const std::string pretrained = "model.backbone.pretrained";
   const std::string checkpoint = ledger.text(resume, "");
@@ -94,7 +94,7 @@ void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& r
 }
 
 /// Gives the dataset's folder.
-fs::path read_data(Ledger& ledger, const ConfigFile& file) {
+fs::path read_python_data(Ledger& ledger, const ConfigFile& file) {
   const std::string trained = "dataset.train.dataset";
   const std::string scored = "dataset.eval.dataset";
   for (const std::string split : {"dataset.train", "dataset.eval"}) {
@@ -119,9 +119,10 @@ fs::path read_data(Ledger& ledger, const ConfigFile& file) {
   for (const char* key : {".mean", ".std", ".img_mode"}) {
     require_same(ledger, scored + key, trained + key);
   }
-  const std::vector<Transform> training = transforms_at(ledger, trained + ".pre_processes");
+  const std::vector<Transform> training = python_transforms_at(ledger, trained + ".pre_processes");
   read_training_transforms(ledger, training, trained + ".pre_processes");
-  read_evaluation_transforms(ledger, transforms_at(ledger, scored + ".pre_processes"), training);
+  read_evaluation_transforms(ledger, python_transforms_at(ledger, scored + ".pre_processes"),
+                             training);
 
   fs::path train = file.locate(ledger.text(trained + ".file", "train.json"));
   const fs::path val = file.locate(ledger.text(scored + ".file", "test.json"));
@@ -147,10 +148,10 @@ Imported translate_python(const ConfigFile& file, const ImportRequest& request) 
     ledger.note(fmt::format("These lines assign no plain value, and were not executed: {}.",
                             fmt::join(skipped, ", ")));
   }
-  read_model(ledger);
-  read_run(ledger);
-  read_weights(ledger, file, request);
-  const fs::path data = read_data(ledger, file);
+  read_python_model(ledger);
+  read_python_run(ledger);
+  read_python_weights(ledger, file, request);
+  const fs::path data = read_python_data(ledger, file);
   const fs::path out = config::written_path(ledger.text("train_options.checkpoint_save_dir", ""));
   auto [settings, notes] = ledger.close(request.our_keys);
   return {std::move(settings), std::move(notes), data, out};

@@ -16,7 +16,7 @@ using graph::Operand;
 /// A slot is x, y, width, height, objectness and the classes.
 constexpr Index kWidth = 2;
 constexpr Index kHeight = 3;
-constexpr Index kObjectness = 4;
+constexpr Index kObjectnessChannel = 4;
 
 struct Difference {
   float loss;
@@ -33,9 +33,9 @@ struct Pupil {
     const Index channel = i % slot_length;
     const float own = to_float(logits[i]);
     const float taught = to_float(teacher[i]);
-    const float weight = channel == kObjectness
+    const float weight = channel == kObjectnessChannel
                              ? 1.0F
-                             : device::sigmoid(to_float(teacher[i - channel + kObjectness]));
+                             : device::sigmoid(to_float(teacher[i - channel + kObjectnessChannel]));
     if (channel == kWidth || channel == kHeight) {
       return {weight * (own - taught) * (own - taught) / 2, weight * (own - taught)};
     }
@@ -113,7 +113,7 @@ class Imitation final : public graph::Op {
 graph::Value imitation_loss(graph::Graph& graph, graph::Value logits, graph::Value teacher,
                             Index classes) {
   const graph::Type type = graph.type(logits);
-  const Index slot_length = kObjectness + 1 + classes;
+  const Index slot_length = kObjectnessChannel + 1 + classes;
   graph::require(
       type == graph.type(teacher) && type.shape.size() == 4 && type.shape[3] % slot_length == 0,
       graph, "imitation_loss", "two heads of one shape", {logits, teacher});

@@ -1,6 +1,6 @@
-#include "lockstep/base/error.hpp"
-
 #include "comm/nccl.hpp"
+
+#include "lockstep/base/error.hpp"
 
 namespace lockstep::comm {
 

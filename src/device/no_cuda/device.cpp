@@ -1,5 +1,6 @@
-#include "lockstep/base/error.hpp"
 #include "lockstep/device/device.hpp"
+
+#include "lockstep/base/error.hpp"
 
 #include "device/cuda_libraries.hpp"
 
