@@ -5,6 +5,8 @@ target_compile_definitions(
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json JPEG::JPEG util)
+file(ARCHIVE_EXTRACT INPUT "${CMAKE_CURRENT_SOURCE_DIR}/samples/format-1/runs.tar.xz"
+     DESTINATION "${PROJECT_BINARY_DIR}/tests/format-1")
 
 add_library(no_flock MODULE support/no_flock.cpp)
 add_test(NAME cli.file_systems

@@ -1,4 +1,4 @@
-// The report of a run in any state, and the files of format version 1.
+// The report of a run in any state.
 
 #include <csignal>
 
@@ -9,10 +9,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::AllOf;
-using ::testing::DoubleNear;
 using ::testing::HasSubstr;
 using ::testing::Not;
-using ::testing::Pointwise;
 
 auto has_status(const std::string& status) {
   return HasSubstr("badge " + status);
@@ -109,50 +107,6 @@ TEST_F(Report, AUsersOwnPageIsNotOverwrittenAndRestartMovesEveryFile) {
   ASSERT_TRUE(before.contains("trace.json"));
   ASSERT_THAT(train("run", {"--restart", "--stop-after", "1"}), succeeds());
   EXPECT_EQ(snapshot("run/earlier-2"), before);
-}
-
-/// The files were written once, by the first release. See their README.
-class FormatVersion1 : public Workspace {
- protected:
-  FormatVersion1() {
-    fs::copy(LOCKSTEP_SOURCE_DIR "/tests/samples/format-1", dir_ / "old",
-             fs::copy_options::recursive);
-  }
-
-  Outcome on_the_shards(const Words& arguments) const {
-    return lockstep(arguments + Words{"--data", "old/shards", "--threads", "1", "--device", "cpu"});
-  }
-  std::vector<double> column(const std::string& file, const std::string& name) const {
-    return open(file).read_array<double>(name);
-  }
-};
-
-TEST_F(FormatVersion1, IsOpened) {
-  EXPECT_THAT(lockstep({"status", "old/run"}), succeeds({"stopped, step 40 of 44"}));
-  EXPECT_THAT(lockstep({"diff", "old/run", "old/run/results.h5"}), succeeds({"identical"}));
-  ASSERT_THAT(lockstep({"report", "old/run", "old/eval.h5"}), succeeds());
-  EXPECT_THAT(contents_of(dir_ / "report.html"),
-              AllOf(has_section("classes"), has_section("predictions"), has_section("scales"),
-                    has_section("time"), Not(HasSubstr("class=\"notice"))));
-}
-
-TEST_F(FormatVersion1, IsEvaluatedAsItWas) {
-  ASSERT_THAT(on_the_shards({"eval", "old/run", "--out", "eval.h5"}),
-              succeeds({result<std::string>("old/run", "fingerprint")}));
-  ASSERT_GT(column("old/eval.h5", "eval/AP50").at(0), 0.1);
-  EXPECT_THAT(column("eval.h5", "per_class/AP50"),
-              Pointwise(DoubleNear(0.01), column("old/eval.h5", "per_class/AP50")));
-}
-
-// The losses after the first depend on the optimiser's state too.
-TEST_F(FormatVersion1, IsResumedAsItWas) {
-  ASSERT_THAT(on_the_shards({"train", "old/run/recipe.yaml", "--out", "old/run"}),
-              succeeds({"Resuming after step 40", "another platform", "Done"}));
-  for (const std::string library : {"oneDNN", "OpenCV", "libjpeg"}) {
-    EXPECT_NE(open("old/run/checkpoint.h5").attribute<std::string>("platform", library), "");
-  }
-  EXPECT_THAT(column("old/run/results.h5", "train/loss"),
-              Pointwise(DoubleNear(1e-3), column("old/finished.h5", "train/loss")));
 }
 
 }  // namespace

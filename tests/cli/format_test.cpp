@@ -1,0 +1,139 @@
+// The files of format version 1, which the first release wrote once. See their README.
+
+#include "cli/workspace.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::AllOf;
+using ::testing::DoubleNear;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::Pointwise;
+
+auto without_notices() {
+  return Not(HasSubstr("class=\"notice"));
+}
+
+class FormatVersion1 : public Workspace {
+ protected:
+  FormatVersion1() {
+    for (const fs::path& folder : {fs::path(LOCKSTEP_SOURCE_DIR "/tests/samples/format-1"),
+                                   fs::path(LOCKSTEP_PROGRAM).replace_filename("tests/format-1")}) {
+      fs::copy(folder, dir_ / "old", fs::copy_options::recursive);
+    }
+  }
+
+  Outcome on_shards(const std::string& shards, const Words& arguments) const {
+    return lockstep(arguments +
+                    Words{"--data", "old/" + shards, "--threads", "1", "--device", "cpu"});
+  }
+  std::vector<double> column(const std::string& file, const std::string& name) const {
+    return open(file).read_array<double>(name);
+  }
+};
+
+TEST_F(FormatVersion1, IsOpened) {
+  EXPECT_THAT(lockstep({"status", "old/run"}), succeeds({"stopped, step 40 of 44"}));
+  EXPECT_THAT(lockstep({"diff", "old/run", "old/run/results.h5"}), succeeds({"identical"}));
+  ASSERT_THAT(lockstep({"report", "old/run", "old/eval.h5"}), succeeds());
+  EXPECT_THAT(contents_of(dir_ / "report.html"),
+              AllOf(HasSubstr(R"(id="classes")"), HasSubstr(R"(id="predictions")"),
+                    HasSubstr(R"(id="scales")"), HasSubstr(R"(id="time")"), without_notices()));
+}
+
+TEST_F(FormatVersion1, IsEvaluatedAsItWas) {
+  ASSERT_THAT(on_shards("shards", {"eval", "old/run/checkpoint.h5", "--out", "eval.h5"}),
+              succeeds({result<std::string>("old/run", "fingerprint")}));
+  ASSERT_GT(column("old/eval.h5", "eval/AP50").at(0), 0.1);
+  EXPECT_THAT(column("eval.h5", "per_class/AP50"),
+              Pointwise(DoubleNear(0.01), column("old/eval.h5", "per_class/AP50")));
+}
+
+// The losses after the first depend on the optimiser's state too.
+TEST_F(FormatVersion1, IsResumedAsItWas) {
+  ASSERT_THAT(on_shards("shards", {"train", "old/run/recipe.yaml", "--out", "old/run"}),
+              succeeds({"Resuming after step 40", "another platform", "Done"}));
+  for (const std::string library : {"oneDNN", "OpenCV", "libjpeg"}) {
+    EXPECT_NE(open("old/run/checkpoint.h5").attribute<std::string>("platform", library), "");
+  }
+  EXPECT_THAT(column("old/run/results.h5", "train/loss"),
+              Pointwise(DoubleNear(1e-3), column("old/finished.h5", "train/loss")));
+}
+
+TEST_F(FormatVersion1, EachCheckpointGivesItsFigures) {
+  struct Stored {
+    std::string task;
+    std::string file;
+    std::string fingerprint;
+    std::map<std::string, double> figures;
+  };
+  const std::vector<Stored> checkpoints{
+      {"classify", "stopped/checkpoint.h5", "ddcd6ec5e0e044a4007a0d1c5e1706c0", {{"top1", 1}}},
+      {"classify", "done/checkpoint.h5", "7f3bd8846f279ecfc229c6dc3de8ebbb", {{"top1", 1}}},
+      {"classify", "done/best.h5", "8f5680bf2c5a648a0125503773be67c7", {{"top1", 1}}},
+      {"detect",
+       "stopped/checkpoint.h5",
+       "bc700080ce9856126c46f1d660dc840e",
+       {{"AP", 0.3258}, {"AP50", 0.8474}}},
+      {"detect",
+       "done/checkpoint.h5",
+       "bd133e6b0e27f8d895ba6f4889d48856",
+       {{"AP", 0.4220}, {"AP50", 0.9880}}},
+      {"detect",
+       "done/best.h5",
+       "bd133e6b0e27f8d895ba6f4889d48856",
+       {{"AP", 0.4220}, {"AP50", 0.9880}}}};
+  for (int number = 0; const auto& [task, file, fingerprint, figures] : checkpoints) {
+    const std::string model = fmt::format("old/{}-{}", task, file);
+    const std::string out = fmt::format("eval-{}.h5", ++number);
+    SCOPED_TRACE(model);
+    ASSERT_THAT(on_shards(task + "-shards", {"eval", model, "--out", out}),
+                succeeds({fingerprint}));
+    for (const auto& [metric, figure] : figures)
+      EXPECT_NEAR(column(out, "eval/" + metric).at(0), figure, 1e-4) << metric;
+  }
+}
+
+TEST_F(FormatVersion1, EachRunIsReportedAndExported) {
+  for (const std::string task : {"classify", "detect"}) {
+    for (const std::string status : {"stopped", "done"}) {
+      const std::string run = fmt::format("old/{}-{}", task, status);
+      SCOPED_TRACE(run);
+      EXPECT_THAT(lockstep({"status", run}), succeeds({": " + status}));
+      ASSERT_THAT(lockstep({"report", run}), succeeds());
+      EXPECT_THAT(contents_of(dir_ / run / "report.html"),
+                  AllOf(HasSubstr("badge " + status), without_notices()));
+      ASSERT_THAT(lockstep({"export", run + "/checkpoint.h5", "--out", run + ".onnx"}), succeeds());
+      EXPECT_THAT(contents_of(dir_ / (run + ".onnx")),
+                  HasSubstr(result<std::string>(run, "fingerprint")));
+    }
+  }
+}
+
+TEST_F(FormatVersion1, AFinishedRunIsLeftAlone) {
+  for (const std::string task : {"classify", "detect"}) {
+    const std::string run = fmt::format("old/{}-done", task);
+    const auto before = snapshot(run);
+    EXPECT_THAT(on_shards(task + "-shards", {"train", "old/" + task + ".yaml", "--out", run}),
+                succeeds({"already done"}));
+    EXPECT_EQ(snapshot(run), before);
+  }
+}
+
+TEST_F(FormatVersion1, AStoppedRunEndsAsTheFinishedOneDid) {
+  for (const std::string task : {"classify", "detect"}) {
+    const std::string run = fmt::format("old/{}-stopped", task);
+    const std::string finished = fmt::format("old/{}-done/results.h5", task);
+    SCOPED_TRACE(run);
+    ASSERT_THAT(on_shards(task + "-shards", {"train", "old/" + task + ".yaml", "--out", run}),
+                succeeds({"Resuming after step", "Done"}));
+    EXPECT_THAT(column(run + "/results.h5", "train/loss"),
+                Pointwise(DoubleNear(1e-3), column(finished, "train/loss")));
+    EXPECT_EQ(column(run + "/results.h5", "eval/step"), column(finished, "eval/step"));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::testing
