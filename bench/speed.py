@@ -28,7 +28,7 @@ MODELS = {
     ],
     "resnet50": ["classify/resnet50.yaml"],
 }
-REHEARSAL = ["model.backbone=resnet18", "image.size=[32,32]", "batch=32"]
+REHEARSAL = ["model.backbone=resnet18", "model.width=4", "image.size=[32,32]", "batch=32"]
 
 Figures = dict[str, float]
 
@@ -84,7 +84,7 @@ class Bench:
 
     def step(self, model: str, *options: str, launcher: Sequence[str] = ()) -> float:
         steps = ["--warmup=20", "--steps=200"]
-        if self.device == "cpu":
+        if self.device == "cpu" or self.rehearsal:
             steps = ["--warmup=1", "--steps=5"]
         return self.ours(model, *steps, *options, launcher=launcher)["ms_per_step"]
 
@@ -92,7 +92,8 @@ class Bench:
         if self.rehearsal:
             model, mode, options = "bot-r50", "tuned", ("--batch=2",)
         command = [*launcher, sys.executable, str(ROOT / "bench/pytorch_peer.py"), model]
-        return figures_of([*command, "--device", self.device, "--modes", mode, *options])
+        device = "cpu" if self.rehearsal else self.device
+        return figures_of([*command, "--device", device, "--modes", mode, *options])
 
     def seconds_to_first_step(self, cache: str) -> float:
         began = time.perf_counter()
@@ -111,28 +112,33 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
     yield Row("2 ranks of 1 thread, against 1 rank of 2", split, ours, "ms", 1.1)
 
 
-def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
-    steps = {model: bench.step(model) for model in MODELS}
-    for model, ours in steps.items():
-        for mode, speed in ("compiled", 1.2), ("stock", 2.5):
-            theirs = bench.peer(model, mode)["ms_per_step"]
-            yield Row(f"{model}, against `{mode}`", ours, theirs, "ms", 1 / speed)
-        memory = bench.ours(model, "--warmup=0", "--steps=1")["memory_mib"]
-        peak = bench.peer(model, "tuned").get("peak_mib", float("nan"))
-        yield Row(f"{model}'s memory, against `tuned`", memory, peak, "MiB", 0.9)
+def model_rows(bench: Bench, model: str, ours: float) -> Iterator[Row]:
+    for mode, speed in ("compiled", 1.2), ("stock", 2.5):
+        theirs = bench.peer(model, mode)["ms_per_step"]
+        yield Row(f"{model}, against `{mode}`", ours, theirs, "ms", 1 / speed)
+    memory = bench.ours(model, "--warmup=0", "--steps=1")["memory_mib"]
+    peak = bench.peer(model, "tuned").get("peak_mib", float("nan"))
+    yield Row(f"{model}'s memory, against `tuned`", memory, peak, "MiB", 0.9)
 
+
+def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
+    """Those of bot-r50 come first, since time on a GPU may run out."""
+    step = bench.step("bot-r50")
+    yield from model_rows(bench, "bot-r50", step)
     one_lane = min(bench.step("bot-r50", f"--set=lanes={lanes}") for lanes in ("1", "ranks"))
-    yield Row("8 lanes, against 1", steps["bot-r50"], one_lane, "ms", 1.15)
+    yield Row("8 lanes, against 1", step, one_lane, "ms", 1.15)
     share = bench.step("bot-r50", "--ranks=8")
     theirs = bench.peer("bot-r50", "graph", "--batch=8")["ms_per_step"]
     yield Row("One rank of 8, against `graph`", share, theirs, "ms", 1 / 1.3)
     if market:
-        steps_fed = "--steps=1000" if bench.device == "cuda" else "--steps=2"
+        steps_fed = "--steps=2" if bench.rehearsal else "--steps=1000"
         fed = bench.ours("bot-r50", "--data", market, steps_fed, launcher=on_cores(4))["ms_mean"]
-        yield Row("From shards on 4 cores, against resident", fed, steps["bot-r50"], "ms", 1.05)
+        yield Row("From shards on 4 cores, against resident", fed, step, "ms", 1.05)
     with tempfile.TemporaryDirectory() as cache:
         yield Row("Launch to first step", bench.seconds_to_first_step(cache), 15, "s", 1)
         yield Row("The same with a stored plan", bench.seconds_to_first_step(cache), 5, "s", 1)
+    for model in "mgn-r50", "resnet50":
+        yield from model_rows(bench, model, bench.step(model))
 
 
 def main() -> None:
@@ -140,9 +146,10 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--program", type=Path, default=ROOT / "build/lockstep")
     parser.add_argument("--market", metavar="DIR", help="Market-1501, for the row on loading")
-    parser.add_argument("--rehearse", action="store_true", help="small, on the CPU; judges nothing")
+    parser.add_argument("--rehearse", action="store_true", help="small, with no GPU; judges nothing")
     args = parser.parse_args()
-    bench = Bench(args.program, "cpu" if args.rehearse else args.device, args.rehearse)
+    on_cpu = args.rehearse and args.program.name != "lockstep-sim"
+    bench = Bench(args.program, "cpu" if on_cpu else args.device, args.rehearse)
 
     print("| Measure | Lockstep | Yardstick | Ratio | At most | |\n|---|---|---|---|---|---|")
     missed = False

@@ -55,28 +55,32 @@ function(lockstep_default_architectures result)
   endif()
   execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known)
   set(architectures "")
-  foreach(capability IN LISTS host_gpus)
+  foreach(capability IN LISTS LOCKSTEP_HOST_GPUS)
     if(capability GREATER_EQUAL oldest AND known MATCHES "sm_${capability}\n")
       list(APPEND architectures ${capability})
     endif()
   endforeach()
   list(REMOVE_DUPLICATES architectures)
   if(NOT architectures AND LOCKSTEP_OTHER_GPUS STREQUAL "TESTED")
-    set(architectures ${oldest}-virtual 90)
+    set(architectures 90)
   elseif(NOT architectures)
     set(architectures ${oldest} 80 90)
+  endif()
+  # The oldest PTX serves every GPU, and so every simulated one.
+  if(LOCKSTEP_OTHER_GPUS STREQUAL "TESTED" AND NOT oldest IN_LIST architectures)
+    list(PREPEND architectures ${oldest}-virtual)
   endif()
   set(${result} ${architectures} PARENT_SCOPE)
 endfunction()
 
 execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                 OUTPUT_VARIABLE listing RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 20)
-set(host_gpus "")
+set(LOCKSTEP_HOST_GPUS "")
 if(NOT failed)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" host_gpus "${listing}")
-  string(REPLACE "." "" host_gpus "${host_gpus}")
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" LOCKSTEP_HOST_GPUS "${listing}")
+  string(REPLACE "." "" LOCKSTEP_HOST_GPUS "${LOCKSTEP_HOST_GPUS}")
 endif()
-if(LOCKSTEP_OTHER_GPUS STREQUAL "NONE" AND cuda_wanted STREQUAL "AUTO" AND NOT host_gpus)
+if(LOCKSTEP_OTHER_GPUS STREQUAL "NONE" AND cuda_wanted STREQUAL "AUTO" AND NOT LOCKSTEP_HOST_GPUS)
   lockstep_without_cuda("this host has no GPU. scripts/build.sh builds for other hosts' GPUs.")
 endif()
 
@@ -129,10 +133,19 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   lockstep_default_architectures(CMAKE_CUDA_ARCHITECTURES)
 endif()
 
-# The runtime is linked statically and finds the driver itself. Nothing links libcuda, so the
-# program starts on a host without one.
-set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+# The runtime comes with lockstep::cudnn. It is static and finds the driver itself. Nothing links
+# libcuda, so the program starts on a host without one.
 enable_language(CUDA)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+
+# Gives a part cudnn or nccl. A program with the property LOCKSTEP_SIMULATED links neither, nor the
+# runtime, since tests/simgpu takes their place.
+function(lockstep_link_nvidia target name)
+  string(TOUPPER ${name} upper)
+  target_include_directories(${target} SYSTEM PRIVATE ${${upper}_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(${target} INTERFACE
+    "$<LINK_ONLY:$<$<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_SIMULATED>>>:lockstep::${name}>>")
+endfunction()
 
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know that nvcc 12 has C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -70,7 +70,7 @@ std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
       {
           set_option(),
           {"device", "auto|cpu|cuda", "Default: auto, which is cuda if every rank has a GPU."},
-          {"mixed-devices", "", "Let ranks have different device models. The run is not exact."},
+          {"mixed-devices", "", "Let ranks differ in device or libraries. The run is not exact."},
           threads_option(),
           {"memory-limit", "SIZE",
            "For the model on each rank, such as 8GiB. Default: what is free."},

@@ -3,5 +3,5 @@ lockstep_part(comm PUBLIC lockstep::device PRIVATE MPI::MPI_C Threads::Threads)
 target_compile_definitions(lockstep_comm PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
 if(LOCKSTEP_WITH_CUDA)
-  target_link_libraries(lockstep_comm PRIVATE lockstep::nccl)
+  lockstep_link_nvidia(lockstep_comm nccl)
 endif()

@@ -7,7 +7,7 @@
 
 namespace lockstep::comm {
 
-/// Collective; both arguments must outlive the transport.
+/// As `connect`.
 std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device);
 
 /// Empty in a build without CUDA.

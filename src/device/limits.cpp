@@ -19,7 +19,7 @@ double memory_speed(Device& device) {
 }
 
 double arithmetic_speed(Device& device, DType dtype) {
-  const bool gpu = device.info().backend == Backend::cuda;
+  const bool gpu = device.info().backend == Backend::cuda && !device.info().simulated;
   const Index width = gpu ? 2048 : 256;
   const ConvProblem problem{.shape = {.samples = 4,
                                       .height = 16,

@@ -50,7 +50,7 @@ std::vector<std::vector<std::size_t>> find_data_flow(const std::vector<LoweredLa
   std::vector<std::vector<std::size_t>> flow;
   for (std::size_t i = 0; i < launches.size(); ++i) {
     std::set<std::size_t> after;
-    for (const auto& [buffer, bytes, writes] : launches[i].accesses) {
+    for (const auto& [buffer, bytes, writes, dtype] : launches[i].accesses) {
       buffers[buffer].record(i, bytes, writes, after);
     }
     after.erase(i);
@@ -69,7 +69,7 @@ std::vector<std::vector<std::size_t>> find_dependencies(const std::vector<Buffer
   std::vector<std::vector<std::size_t>> dependencies;
   for (std::size_t i = 0; i < launches.size(); ++i) {
     std::set<std::size_t> after;
-    for (const auto& [buffer, bytes, writes] : launches[i].accesses) {
+    for (const auto& [buffer, bytes, writes, dtype] : launches[i].accesses) {
       const auto start = static_cast<Index>(memory.offsets[buffer]);
       History& history = in_arena(buffers[buffer]) ? arena : outside_arena[buffer];
       history.record(i, {start + bytes.begin, start + bytes.end}, writes, after);

@@ -35,7 +35,7 @@ void* Binder::address(const Operand& operand, bool writes) {
   const Index begin = operand.offset * static_cast<Index>(size_of(operand.dtype));
   if (!tracing()) return buffers_[operand.buffer] + begin;
   const Range bytes{begin, begin + static_cast<Index>(operand.bytes())};
-  trace_->accesses.push_back({operand.buffer, bytes, writes});
+  trace_->accesses.push_back({operand.buffer, bytes, writes, operand.dtype});
   return nullptr;
 }
 

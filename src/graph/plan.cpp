@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/passes.hpp"
 
@@ -14,9 +13,6 @@
 
 namespace lockstep::graph {
 namespace {
-
-/// NaN in every floating-point type.
-constexpr std::byte kPoison{0xff};
 
 using Ports = std::map<std::string, Operand>;
 
@@ -30,30 +26,6 @@ const Operand& port(const Ports& ports, const std::string& name) {
   const auto found = ports.find(name);
   if (found == ports.end()) throw Failure("the plan has no input or output named {}", name);
   return found->second;
-}
-
-/// The test mode's launches, which fill each buffer with NaNs before its first use and after its
-/// last.
-void add_poison(Lowering& lower, const MemoryPlan& memory) {
-  std::vector<LoweredLaunch> launches = std::exchange(lower.launches(), {});
-  std::multimap<Index, int> poisoned_before;
-  for (int i = 0; i < std::ssize(memory.lifetimes); ++i) {
-    const Buffer& buffer = lower.buffers()[i];
-    if (!in_arena(buffer) || buffer.shared_with_host || memory.lifetimes[i].size() == 0) continue;
-    poisoned_before.emplace(memory.lifetimes[i].begin, i);
-    poisoned_before.emplace(memory.lifetimes[i].end, i);
-  }
-  auto next = poisoned_before.begin();
-  for (Index i = 0; i < std::ssize(launches); ++i) {
-    for (; next != poisoned_before.end() && next->first == i; ++next) {
-      const std::size_t bytes = lower.buffers()[next->second].bytes;
-      const Operand dead{next->second, 0, DType::u8, {static_cast<Index>(bytes)}};
-      lower.launch("poison", [=](Binder& on) {
-        device::fill_bytes(on.queue(), on.write(dead), kPoison, bytes);
-      });
-    }
-    lower.launches().push_back(std::move(launches[i]));
-  }
 }
 
 }  // namespace
@@ -122,9 +94,21 @@ struct Plan::Parts {
                        [this, &launch, scratch](const device::Queue& queue) {
                          Binder on(queue, addresses, scratch);
                          launch.body(on);
-                       }});
+                       },
+                       launch.channel.has_value(), regions_of(launch)});
     }
     return bound;
+  }
+
+  std::vector<device::Region> regions_of(const LoweredLaunch& launch) const {
+    std::vector<device::Region> regions;
+    for (const Access& access : launch.accesses) {
+      const Buffer& buffer = buffers[access.buffer];
+      regions.push_back({addresses[access.buffer] + access.bytes.begin,
+                         static_cast<std::size_t>(access.bytes.size()), access.writes,
+                         in_arena(buffer) && !buffer.shared_with_host ? &buffer : nullptr});
+    }
+    return regions;
   }
 
   std::byte* address_of(const Operand& operand) {
@@ -147,8 +131,6 @@ Plan::Plan(Graph graph, State& state, Arena& arena, comm::Transport* transport)
   parts.inputs = lower_ports(lower, graph.inputs());
   parts.outputs = lower_ports(lower, graph.outputs());
   parts.memory = plan_memory(lower);
-  if (arena.device().queue().kind == device::Queue::Kind::emulated_gpu)
-    add_poison(lower, parts.memory);
   parts.buffers = std::move(lower.buffers());
   parts.launches = std::move(lower.launches());
   parts.dependencies = find_dependencies(parts.buffers, parts.launches, parts.memory,

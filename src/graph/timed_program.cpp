@@ -19,7 +19,7 @@ struct Stamps {
 std::size_t operand_bytes(const LoweredLaunch& launch) {
   std::set<std::tuple<int, Index, Index>> seen;
   std::size_t total = 0;
-  for (const auto& [buffer, bytes, writes] : launch.accesses) {
+  for (const auto& [buffer, bytes, writes, dtype] : launch.accesses) {
     if (buffer != launch.scratch && seen.emplace(buffer, bytes.begin, bytes.end).second) {
       total += bytes.size();
     }

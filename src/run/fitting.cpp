@@ -163,7 +163,7 @@ FittedModel fit_model(const ModelRequest& request) {
   const std::size_t limit = request.limit();
   if (shrink(model, request, limit)) return model;
   const ModelSize& size = model.size;
-  throw BadInput(
+  throw ModelTooLarge(
       "The model does not fit in {:.0f} MiB: it needs {:.0f} MiB on a rank{} ({:.0f} for weights "
       "and their state, {:.0f} for activations). {}",
       mebibytes(limit), std::ceil(mebibytes(size.total_bytes())),

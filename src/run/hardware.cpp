@@ -1,7 +1,9 @@
 #include "run/hardware.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <sstream>
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/comm/versions.hpp"
@@ -35,8 +37,7 @@ void describe(const comm::Lanes& lanes, Log& log) {
 }
 
 /// Why some rank has no GPU, or nothing if all have one.
-std::string why_no_cuda(comm::World& world) {
-  const device::CudaStatus status = device::probe_cuda();
+std::string why_no_cuda(comm::World& world, const device::CudaStatus& status) {
   const auto reasons = world.all_gather(status.devices > 0 ? "" : status.why_none);
   const auto hosts = world.all_gather(world.host());
   if (std::ranges::count(reasons, reasons.front()) == world.size()) return reasons.front();
@@ -60,16 +61,21 @@ Facts platform_of(const device::DeviceInfo& info) {
   return facts;
 }
 
-bool ranks_are_alike(const Job& job, const Facts& platform) {
+/// Only --mixed-devices lets them differ.
+bool ranks_are_alike(const Job& job, Facts platform, Backend backend) {
+  platform.merge(comm::library_versions(backend));
   std::string own;
-  for (const auto& [name, value] : platform) own += fmt::format(" {} {};", name, value);
-  const auto all = job.world->all_gather(own);
-  const auto odd =
-      std::ranges::find_if(all, [&](const auto& other) { return other != all.front(); });
-  if (odd == all.end()) return true;
-  job.log->warn("The run is not exact: its ranks differ.\n  rank 0:{}\n  rank {}:{}", all.front(),
-                odd - all.begin(), *odd);
-  return false;
+  for (const auto& [name, value] : platform) own += fmt::format("{} {}\n", name, value);
+  if (!job.mixed_devices) {
+    require_agreement(*job.world, "builds or libraries", own,
+                      "They could round differently. Give all hosts the same, or add "
+                      "--mixed-devices to give up exactness.");
+    return true;
+  }
+  const auto difference =
+      disagreement(job.world->all_gather(own), job.world->all_gather(job.world->host()));
+  if (difference) job.log->warn("The run is not exact: {}.", *difference);
+  return !difference;
 }
 
 void check_devices(const Job& job, const device::DeviceInfo& info) {
@@ -97,14 +103,29 @@ bool gradients_are_exact(const config::Recipe& recipe, Log& log) {
 }  // namespace
 
 std::unique_ptr<device::Device> open_device(const Job& job, int threads) {
-  const std::string obstacle = job.backend == Backend::cpu ? "" : why_no_cuda(*job.world);
-  if (job.backend == Backend::cuda && !obstacle.empty()) {
-    throw BadInput("--device cuda cannot be used: {}", obstacle);
+  if (job.backend == Backend::cpu) return device::open_cpu({.threads = threads});
+  const device::CudaStatus status = device::probe_cuda();
+  if (const std::string obstacle = why_no_cuda(*job.world, status); !obstacle.empty()) {
+    if (job.backend) throw BadInput("--device cuda cannot be used: {}", obstacle);
+    if (job.world->any(status.unused_gpu || status.devices > 0)) {
+      job.log->warn("Chose the CPU, which leaves a GPU idle: {}", obstacle);
+    } else {
+      job.log->info("Chose the CPU: {}", obstacle);
+    }
+    return device::open_cpu({.threads = threads});
   }
-  const bool cuda = job.backend != Backend::cpu && obstacle.empty();
-  if (!job.backend && cuda) job.log->info("Chose CUDA: every rank has a GPU.");
-  if (!job.backend && !cuda) job.log->info("Chose the CPU: {}", obstacle);
-  return cuda ? device::open_cuda(job.world->local_rank()) : device::open_cpu({.threads = threads});
+  if (!job.backend) job.log->info("Chose CUDA: every rank has a GPU.");
+  auto gpu = device::open_cuda(job.world->local_rank());
+  if (gpu->info().simulated) {
+    job.log->info("The GPU is simulated: no time or memory figure below is a real GPU's.");
+  }
+  gpu->on_slow_launches([log = job.log](const std::string& why) {
+    log->warn(
+        "A CUDA graph could not be captured, so its work is launched from the host, which is "
+        "slower and gives the same bits: {}",
+        why);
+  });
+  return gpu;
 }
 
 comm::Lanes lanes_for(const config::Recipe& recipe, int ranks, int rank) {
@@ -153,9 +174,34 @@ Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
                 counted(job.world->size(), "rank"), counted(hardware.threads, "thread"));
   if (hardware.lanes.batch() == recipe.integer("batch")) describe(hardware.lanes, *job.log);
   warn_of_binding(job);
-  hardware.exact = ranks_are_alike(job, hardware.platform) && hardware.lanes.ordered();
+  hardware.exact =
+      ranks_are_alike(job, hardware.platform, info.backend) && hardware.lanes.ordered();
   if (!gradients_are_exact(recipe, *job.log)) hardware.exact = false;
   return hardware;
+}
+
+void require_same_references(const Job& job, const Hardware& hardware) {
+  if (!hardware.exact) return;
+  std::string own;
+  for (const auto& [problem, digest] : hardware.device->references()) {
+    own += fmt::format("{}\t{}\n", device::to_string(problem), digest);
+  }
+  const auto all = job.world->all_gather(own);
+  const auto hosts = job.world->all_gather(job.world->host());
+  // Ranks with other numbers of lanes need not have had the same problems.
+  std::map<std::string, std::pair<std::size_t, std::string>> first_seen;
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    std::istringstream lines(all[rank]);
+    for (std::string problem, digest;
+         std::getline(lines, problem, '\t') && std::getline(lines, digest);) {
+      const auto& [other, expected] = first_seen.try_emplace(problem, rank, digest).first->second;
+      if (digest == expected) continue;
+      throw BadInput(
+          "The ranks' libraries round differently in the {}: rank {} on {} has {}, but rank {} on "
+          "{} has {}. Give all hosts the same driver, libraries and CUDNN_* and CUBLAS* variables.",
+          problem, other, hosts[other], expected, rank, hosts[rank], digest);
+    }
+  }
 }
 
 Facts provenance(const Job& job, const Hardware& hardware) {

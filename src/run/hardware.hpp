@@ -36,6 +36,10 @@ DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& i
 Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
                          const std::optional<comm::Lanes>& lanes = std::nullopt);
 
+/// Collective, once the ranks have planned. Refuses an exact job whose ranks' libraries have chosen
+/// different references for one convolution.
+void require_same_references(const Job& job, const Hardware& hardware);
+
 /// Collective. The platform, and who runs what where.
 Facts provenance(const Job& job, const Hardware& hardware);
 

@@ -1,5 +1,6 @@
 #include "lockstep/run/plan.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "lockstep/data/feed.hpp"
@@ -27,7 +28,11 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
 
   PlanReport report{layout.batch(), layout.count(), problem.classes, hardware.precision,
                     hardware.device->info().model};
-  const std::size_t limit = job.memory_limit.value_or(hardware.device->free_bytes(1));
+  std::size_t free = hardware.device->free_bytes(1);
+  if (hardware.device->info().backend == device::Backend::cuda) {
+    free -= std::min(free, comm::gpu_buffer_bytes(count));
+  }
+  const std::size_t limit = job.memory_limit.value_or(free);
   std::set<std::pair<Index, std::size_t>> planned;
   for (int rank = 0; rank < count; ++rank) {
     const Index held = layout.lanes_of(rank).size();

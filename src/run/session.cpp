@@ -79,6 +79,7 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
   const StoredPlan stored(job, hardware);
   auto trainer = std::make_unique<Trainer>(recipe, task, *job.world, *hardware.device,
                                            hardware.lanes, options);
+  require_same_references(job, hardware);
   stored.update();
   const ModelSize& size = trainer->size();
   job.log->info("The model has {:.2f} M parameters and takes {:.0f} MiB on rank 0's device.",

@@ -13,6 +13,27 @@
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
+namespace {
+
+/// Collective. On the CPU, those are the ranks of this host.
+int ranks_sharing_memory(comm::World& world, const device::Device& device) {
+  const std::string& gpu = device.info().uuid;
+  const auto gpus = world.all_gather(gpu);
+  return gpu.empty() ? world.local_size() : static_cast<int>(std::ranges::count(gpus, gpu));
+}
+
+/// If other processes are why the model does not fit, the recipe is not at fault.
+FittedModel fit_free_memory(const ModelRequest& request) {
+  try {
+    return fit_model(request);
+  } catch (const ModelTooLarge& error) {
+    const std::string crowding = request.device->crowding();
+    if (crowding.empty()) throw;
+    throw Failure("{} {}", crowding, error.what());
+  }
+}
+
+}  // namespace
 
 struct Trainer::Parts {
   const tasks::Task* task;
@@ -69,23 +90,23 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
     : parts_(std::make_unique<Parts>(
           Parts{&task, &world, options, lanes, nn::Freezing(recipe), graph::Arena(device)})) {
   Parts& parts = *parts_;
-  const auto limit = [&] {
-    return options.memory_limit.value_or(device.free_bytes(world.local_size()));
-  };
+  // First, since NCCL's buffers leave less for the model.
+  if (options.purpose != Purpose::evaluation) {
+    if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
+    parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
+                              lanes.rank(), lanes.ranks());
+  }
+  const int sharers = ranks_sharing_memory(world, device);
+  const auto limit = [&] { return options.memory_limit.value_or(device.free_bytes(sharers)); };
   const ModelRequest request{&recipe,         &task, &device, options.precision,
                              options.purpose, lanes, limit};
-  FittedModel model = fit_model(request);
+  FittedModel model = options.memory_limit ? fit_model(request) : fit_free_memory(request);
   add_other_steps(model, request);
   // No rank takes memory before the others have seen what is free.
   world.barrier();
   parts.variables = std::move(model.variables);
   parts.size = model.size;
   parts.terms = model.terms;
-  if (options.purpose != Purpose::evaluation) {
-    if (options.stand_in == nullptr) parts.transport = comm::connect(world, device);
-    parts.meter = comm::meter(parts.transport ? *parts.transport : *options.stand_in, device,
-                              lanes.rank(), lanes.ranks());
-  }
   parts.state = std::make_unique<graph::State>(device, *parts.variables, options.seed);
   // All now: a job that lacks memory then fails before it trains, and the arena never moves.
   for (auto& [kind, graph] : model.steps) {

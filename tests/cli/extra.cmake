@@ -23,3 +23,10 @@ add_test(NAME cli.package
                  "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
                  "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS} ${link_options}")
 set_tests_properties(cli.package PROPERTIES TIMEOUT 600)
+
+if(LOCKSTEP_WITH_CUDA)
+  add_dependencies(cli_test lockstep-sim)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+  target_compile_definitions(cli_test PRIVATE LOCKSTEP_SIMULATED_PROGRAM="$<TARGET_FILE:lockstep-sim>"
+                                              LOCKSTEP_ARCHITECTURES="${architectures}")
+endif()

@@ -44,12 +44,13 @@ Words command_for(const fs::path& folder, const Words& arguments, const Launch& 
                  "HF_HUB_OFFLINE=1",
                  "XDG_CACHE_HOME=" + (folder / "cache").string(),
                  "HF_HUB_CACHE=" + (folder / "hub").string()};
+  words.insert(words.end(), launch.environment.begin(), launch.environment.end());
   if (launch.ranks > 0) {
     words.insert(words.end(),
                  {LOCKSTEP_MPIRUN, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
                   "--mca", "odls_base_sigkill_timeout", "0", "-np", std::to_string(launch.ranks)});
   }
-  words.emplace_back(LOCKSTEP_PROGRAM);
+  words.push_back(launch.program.empty() ? LOCKSTEP_PROGRAM : launch.program);
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
 }

@@ -29,6 +29,10 @@ struct Launch {
   std::optional<rlim_t> file_size_limit;
   /// Standard output is a terminal, 120 columns wide.
   bool terminal = false;
+  /// Another than the real one.
+  std::string program;
+  /// NAME=VALUE.
+  Words environment;
 };
 
 /// The real program, running in `folder`, which also holds its caches. It sees no GPU.

@@ -23,16 +23,16 @@ struct Idle final : Transport {
   std::string describe() const override { return "idle"; }
 };
 
-/// Rank 1 of 4, on the CPU's kernels or the emulated GPU's.
-class Metered : public ::testing::TestWithParam<bool> {
+/// Rank 1 of 4.
+class Metered : public ::testing::Test {
  protected:
-  std::unique_ptr<device::Device> device_ = device::open_cpu({.emulate_gpu = GetParam()});
+  std::unique_ptr<device::Device> device_ = device::open_cpu({});
   device::Queue queue_ = device_->queue();
   Idle idle_;
   std::unique_ptr<Meter> meter_ = meter(idle_, *device_, 1, 4);
 };
 
-TEST_P(Metered, CountsWhatGoesToOtherRanks) {
+TEST_F(Metered, CountsWhatGoesToOtherRanks) {
   meter_->all_gather(queue_, Channel::statistics, nullptr, nullptr, 10);
   meter_->all_gather(device::Queue(), Channel::statistics, nullptr, nullptr, 10);  // Only traced.
   meter_->exchange(queue_, Channel::gradients,
@@ -45,7 +45,7 @@ TEST_P(Metered, CountsWhatGoesToOtherRanks) {
   EXPECT_EQ(gradients.bytes, 7 + 600);
 }
 
-TEST_P(Metered, LeavesOutTheGradientTimeThatBackwardHides) {
+TEST_F(Metered, LeavesOutTheGradientTimeThatBackwardHides) {
   std::chrono::steady_clock::time_point backward_ends;
   idle_.work = [&] {
     std::this_thread::sleep_for(30ms);
@@ -58,8 +58,6 @@ TEST_P(Metered, LeavesOutTheGradientTimeThatBackwardHides) {
   EXPECT_GE(meter_->usage().gradients.seconds, 0.005);
   EXPECT_LE(meter_->usage().gradients.seconds, since.count());
 }
-
-INSTANTIATE_TEST_SUITE_P(Kernels, Metered, ::testing::Bool());
 
 }  // namespace
 }  // namespace lockstep::comm

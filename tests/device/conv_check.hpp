@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
 #include <string>
@@ -39,17 +38,10 @@ inline std::vector<device::ConvShape> awkward_shapes() {
       conv_shape(2, 6, 4, 8, 8, 1, 2),       // a shortcut, whose data gradient has gaps
       conv_shape(2, 5, 5, 12, 18, 3, 1, 3),  // grouped
       conv_shape(2, 9, 8, 8, 8, 3, 2, 8),    // depthwise
+      conv_shape(1, 6, 7, 5, 5, 5, 1, 5),    // depthwise, one channel at a time
+      {2, 7, 9, 16, 16, 2, 7, 3, 1, 16},     // depthwise, with an oblong kernel
       {2, 7, 9, 4, 6, 2, 3, 3, 0, 1},        // an oblong kernel that leaves pixels out
   };
-}
-
-inline std::string text_of(const device::ConvProblem& problem) {
-  const device::ConvShape& shape = problem.shape;
-  const std::array<const char*, 3> passes{"forward", "data gradient", "weight gradient"};
-  return fmt::format("{} in {}, {} lanes of {}x{}x{}, {} to {}, kernel {}, stride {}, {} groups",
-                     passes.at(static_cast<std::size_t>(problem.pass)), to_string(problem.dtype),
-                     problem.lanes, shape.samples, shape.height, shape.width, shape.in_channels,
-                     shape.out_channels, shape.kernel_height, shape.stride, shape.groups);
 }
 
 /// Runs convolutions on one device with seeded inputs, and checks what they give.
@@ -79,7 +71,7 @@ class ConvCheck {
     const float relative = all_lanes_.dtype == DType::f32 ? 0 : last_place;
     for (std::size_t i = 0; i < expected.size(); ++i) {
       ASSERT_NEAR(actual[i], expected[i], relative * std::abs(expected[i]) + 3e-5F * largest)
-          << "element " << i << " of " << text_of(problem_);
+          << "element " << i << " of " << to_string(problem_);
     }
   }
 
@@ -91,7 +83,7 @@ class ConvCheck {
       alone.insert(alone.end(), one.bytes.begin(), one.bytes.end());
     }
     if (!bytes_.shares_second) alone = in_the_tree(alone);
-    EXPECT_TRUE(alone == all_lanes_.bytes) << text_of(problem_);
+    EXPECT_TRUE(alone == all_lanes_.bytes) << to_string(problem_);
   }
 
  private:

@@ -31,27 +31,28 @@ class CudaDevice : public testing::CudaTest {
 
   /// Each run doubles a number, by way of all three streams. Returns the host's launches.
   int doubles_on_every_run(int runs) {
-    constexpr Index kSize = Index{1} << 22U;  // Long enough for a missing wait to show.
-    const Memory memory = gpu().allocate(3 * kSize * sizeof(float));
+    // A real GPU must be kept busy for a missing wait to show.
+    const Index size = gpu().info().simulated ? 1024 : Index{1} << 22U;
+    const Memory memory = gpu().allocate(3 * size * sizeof(float));
     auto* value = reinterpret_cast<float*>(memory.get());
-    float* copies = value + kSize;
+    float* copies = value + size;
     int launched = 0;
     const auto add = [&](Index count, const float* parts, float* sum) {
       return [=, &launched](const Queue& queue) {
         ++launched;
-        add_lanes(queue, count, kSize, parts, sum, nullptr);
+        add_lanes(queue, count, size, parts, sum, nullptr);
       };
     };
     const auto program =
         gpu().compile({{"copy", Stream::side, {}, add(1, value, copies)},
-                       {"copy again", Stream::main, {0}, add(1, copies, copies + kSize)},
+                       {"copy again", Stream::main, {0}, add(1, copies, copies + size)},
                        {"add", Stream::exchange, {0, 1}, add(2, copies, value)}});
 
-    std::vector<float> host(kSize, 1);
+    std::vector<float> host(size, 1);
     gpu().upload(value, std::as_bytes(std::span(host)));
     for (int run = 0; run < runs; ++run) program->run();
     gpu().download(std::as_writable_bytes(std::span(host)), value);
-    EXPECT_EQ(std::ranges::count(host, std::ldexp(1.0F, runs)), kSize);
+    EXPECT_EQ(std::ranges::count(host, std::ldexp(1.0F, runs)), size);
     return launched;
   }
 
@@ -59,7 +60,7 @@ class CudaDevice : public testing::CudaTest {
   std::unique_ptr<Device> device_;
 };
 
-TEST(CudaProbe, FindsAGpuOrSaysWhyNot) {
+TEST(GpuProbe, FindsAGpuOrSaysWhyNot) {
   const CudaStatus status = probe_cuda();
   EXPECT_EQ(status.devices == 0, !status.why_none.empty());
   if (status.devices == 0) {
@@ -92,15 +93,16 @@ TEST_F(CudaDevice, CopiesMoreThanItsStagingHolds) {
 
 TEST_F(CudaDevice, SaysHowMuchMemoryIsMissingAndGoesOn) {
   EXPECT_THAT([&] { gpu().allocate(std::size_t{1} << 42U); },
-              testing::throws_with<Failure>("out of GPU memory", "4194304 MiB", "free"));
+              testing::throws_with<Failure>("The GPU is full", "4194304 MiB", "free"));
   doubles_on_every_run(1);
 }
 
 TEST_F(CudaDevice, TheHookEndsAWait) {
-  constexpr std::size_t kBytes = std::size_t{256} << 20U;
-  const Memory memory = gpu().allocate(kBytes);
+  // Enough to outlast the first millisecond of a wait.
+  const std::size_t bytes = std::size_t{gpu().info().simulated ? 4U : 256U} << 20U;
+  const Memory memory = gpu().allocate(bytes);
   gpu().while_waiting([] { throw Failure("a peer has failed"); });
-  for (int i = 0; i < 500; ++i) fill_bytes(gpu().queue(), memory.get(), std::byte{1}, kBytes);
+  for (int i = 0; i < 500; ++i) fill_bytes(gpu().queue(), memory.get(), std::byte{1}, bytes);
   EXPECT_THAT([&] { gpu().synchronize(); }, testing::throws_with<Failure>("a peer has failed"));
 }
 
@@ -129,6 +131,8 @@ TEST_F(CudaDevice, AwkwardConvolutionsMatchTheCpuOnAnyNumberOfLanes) {
 }
 
 TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
+  if (gpu().info().simulated)
+    GTEST_SKIP() << "it needs NVIDIA's libraries, whose choices it checks";
   const DType native = gpu().info().native_dtype;
   for (const auto& [shape, dtype] : {std::pair(conv_shape(8, 256, 128, 3, 64, 7, 2), native),
                                      std::pair(conv_shape(8, 64, 32, 64, 64), native),
@@ -142,7 +146,7 @@ TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
     for (const ConvPass pass : kPasses) {
       const ConvProblem problem{pass, shape, dtype, 8};
       const std::string choice = gpu().convolution(problem)->describe();
-      std::cout << testing::text_of(problem) << ": " << choice << '\n';
+      std::cout << to_string(problem) << ": " << choice << '\n';
       EXPECT_THAT(choice, Not(HasSubstr("direct")));
       check({pass, shape, dtype, 1}).expect_like_cpu();
       check(problem).expect_same_bits_lane_by_lane();

@@ -114,7 +114,7 @@ class Planning : public ::testing::Test {
     check.expect_same_bits_lane_by_lane();
   }
 
-  std::unique_ptr<Device> device_ = open_cpu({.emulate_gpu = true});
+  std::unique_ptr<Device> device_ = open_cpu({});
   ConvProblem problem_{ConvPass::forward, conv_shape(2, 4, 3, 8, 6, 3), DType::bf16, 4};
 };
 
@@ -126,7 +126,7 @@ TEST_F(Planning, OnlyCancellingInputsShowAnotherOrderOfChannels) {
       const auto reference = direct_convolution(problem);
       const Reversed reordered(problem, {64, 1}, {64, pass == ConvPass::forward ? 1 : 64});
       Equivalence equivalence(*device_, problem);
-      SCOPED_TRACE(testing::text_of(problem));
+      SCOPED_TRACE(to_string(problem));
       if (dtype == DType::bf16) {
         EXPECT_TRUE(equivalence.holds_on(Probe::random, *reference, reordered));
       }
@@ -196,6 +196,63 @@ TEST_F(Planning, TheReferenceIsTheFirstAlgorithmThatRunsAndRepeats) {
         fake(problem, "slow", 9), fake(problem, "fast", 1)};
   });
   EXPECT_EQ(subject.plan(with_lanes(problem_, 1))->describe(), "slow for 1");
+}
+
+TEST_F(Planning, AReferenceThatIsRepeatablyWrongIsRefusedByName) {
+  for (const ConvPass pass : kPasses) {
+    // The top byte of the first element holds its sign and exponent.
+    const std::size_t top = pass == ConvPass::weight_gradient ? 3 : 1;
+    const Library wrong = [&](const ConvProblem& problem) {
+      return std::vector{
+          fake(problem, "liar", 1, [=](std::byte* out) { out[top] = std::byte{0x50}; })};
+    };
+    ConvPlanner subject = planner(wrong, wrong);
+    EXPECT_THAT([&] { subject.plan({pass, problem_.shape, DType::bf16, 4}); },
+                testing::throws_with<Failure>("liar", "wrong sums", "from 8 to 6 channels"));
+  }
+}
+
+TEST_F(Planning, IntegersStayExactInLongSumsAndInAnyOrder) {
+  const ConvProblem problem{ConvPass::forward, conv_shape(16, 1, 1, 18432, 16), DType::bf16};
+  const auto direct = direct_convolution(problem);
+  Equivalence equivalence(*device_, problem);
+  ASSERT_TRUE(
+      equivalence.holds_on(Probe::integers, *direct, Reversed(problem, {18432, 1}, {18432, 1})));
+  float largest = 0;
+  for (const BFloat16 sum :
+       std::span(static_cast<const BFloat16*>(equivalence.operands_for(*direct).result), 256)) {
+    largest = std::max(largest, std::abs(to_float(sum)));
+  }
+  EXPECT_GT(largest, 32);
+  EXPECT_LT(largest, 160);
+}
+
+TEST_F(Planning, ReferencesOfOneNameThatRoundDifferentlyHaveDifferentDigests) {
+  const ConvProblem problem{ConvPass::forward, conv_shape(4, 1, 1, 64, 64), DType::bf16};
+  const auto digest_with = [&](Index reversed) {
+    ConvPlanner subject = planner(nothing, [&](const ConvProblem&) {
+      return std::vector<Algorithm>{[&](Index) {
+        return std::make_shared<Reversed>(problem, Reversed::Reversal{reversed, 1},
+                                          Reversed::Reversal{reversed, 1});
+      }};
+    });
+    subject.plan(problem);
+    return subject.digests().at(problem);
+  };
+  EXPECT_EQ(digest_with(64), digest_with(64));
+  EXPECT_NE(digest_with(64), digest_with(1));
+}
+
+TEST_F(Planning, DepthwiseConvolutionsNeverReachALibrary) {
+  const Library unwanted = [](const ConvProblem&) -> std::vector<Algorithm> {
+    throw Failure("a library was asked");
+  };
+  ConvPlanner subject = planner(unwanted, unwanted);
+  for (const ConvPass pass : kPasses) {
+    EXPECT_THAT(
+        subject.plan({pass, conv_shape(2, 6, 6, 8, 8, 3, 2, 8), DType::bf16, 3})->describe(),
+        HasSubstr("depthwise"));
+  }
 }
 
 TEST_F(Planning, OtherFailuresNeverChangeTheReference) {

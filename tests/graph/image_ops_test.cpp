@@ -182,7 +182,10 @@ TEST(DropBlock, ZeroesWholeSquaresAndKeepsTheSumOfTheBatch) {
   EXPECT_EQ(y, squares);
 }
 
-TEST(ImageOps, RecomputationChangesNoBit) {
+using ImageOpsOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(ImageOpsOn);
+
+TEST_P(ImageOpsOn, RecomputationChangesNoBit) {
   const Model model = [](Graph& g) {
     Value x = trainable_samples(g, "x", {6, 5, 8});
     for (const std::string name : {"a", "b", "c", "d"}) {
@@ -194,7 +197,7 @@ TEST(ImageOps, RecomputationChangesNoBit) {
     }
     return loss_of(g, x);
   };
-  Conditions again{.ranks = 2, .executor = Executor::emulated_gpu};
+  Conditions again{.ranks = 2, .executor = GetParam()};
   const NamedTensors kept = run_model(model, again);
   again.backward = [](Graph& g, Value loss) {
     graph::Gradients gradients = differentiate(g, loss, scalar(g, 1));

@@ -95,28 +95,6 @@ TEST(Dependencies, OrderEveryConflictAndNothingElse) {
   }
 }
 
-/// Has a bug: it writes all but the last element.
-struct ShortCopy final : graph::Op {
-  std::string_view name() const override { return "short_copy"; }
-
-  void lower(graph::Lowering& lower, const graph::Node& node) const override {
-    const graph::Operand x = lower[node.inputs[0]];
-    const graph::Operand y = lower[node.outputs[0]];
-    lower.launch("short_copy", [=](graph::Binder& on) {
-      device::copy_bytes(on.queue(), on.read(x), on.write(y), y.bytes() - sizeof(float));
-    });
-  }
-};
-
-TEST(TestMode, ShowsUnwrittenMemoryAsNan) {
-  const Model model = [](Graph& g) {
-    const graph::Type type{DType::f32, {g.batch(), 4}};
-    const Value x = emit(g, ShortCopy{}, {g.input("x", type)}, type);
-    return loss_of(g, add_bias(g, x, parameter(g, "b", {4})));
-  };
-  EXPECT_TRUE(std::isnan(Bench(model, {.executor = Executor::emulated_gpu}).step()));
-}
-
 TEST(Graph, NamesWhatDoesNotFit) {
   const auto build = [](const Model& model) { return [=] { Bench(model, {}); }; };
   EXPECT_THAT(build([](Graph& g) {

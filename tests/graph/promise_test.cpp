@@ -52,8 +52,11 @@ TEST(Promise, SumsFollowTheLaneTreeOnAnyRanks) {
   }
 }
 
-TEST(Promise, HoldsForAwkwardShapesAndLaneCounts) {
-  for (Index seed = 0; seed < 12; ++seed) {
+using PromiseOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(PromiseOn);
+
+TEST_P(PromiseOn, HoldsForAwkwardShapesAndLaneCounts) {
+  for (Index seed = 0; seed < (GetParam() == Executor::cpu ? 12 : 4); ++seed) {
     Random random(seed, 0, 0, "test");
     const Index lanes = 2 + random.below(19);
     const Model model =
@@ -61,20 +64,20 @@ TEST(Promise, HoldsForAwkwardShapesAndLaneCounts) {
     Conditions conditions{.batch = lanes * (1 + random.below(3)),
                           .lanes = lanes,
                           .dtype = seed % 2 == 0 ? DType::f32 : DType::bf16,
-                          .executor = seed % 3 == 0 ? Executor::emulated_gpu : Executor::cpu};
+                          .executor = GetParam()};
     const NamedTensors alone = run_model(model, conditions);
     conditions.ranks = static_cast<int>(2 + random.below(lanes - 1));
     EXPECT_EQ(first_difference(run_model(model, conditions), alone), "") << "seed " << seed;
   }
 }
 
-TEST(Promise, HoldsAcrossSeveralBuckets) {
+TEST_P(PromiseOn, HoldsAcrossSeveralBuckets) {
   const Model model = [](Graph& g) {
     Value x = g.input("x", {DType::f32, {g.batch(), 700}});
     x = linear(g, x, parameter(g, "first", {1001, 700}, 0.03));
     return loss_of(g, linear(g, x, parameter(g, "second", {9, 1001}, 0.03)));
   };
-  Conditions conditions{.batch = 8, .lanes = 8, .executor = Executor::emulated_gpu, .steps = 2};
+  Conditions conditions{.batch = 8, .lanes = 8, .executor = GetParam(), .steps = 2};
   const NamedTensors alone = run_model(model, conditions);
   conditions.ranks = 3;
   EXPECT_EQ(first_difference(run_model(model, conditions), alone), "");
@@ -166,18 +169,19 @@ std::string collectives_of(const Model& model, Executor executor) {
   return order;
 }
 
-TEST(Collectives, ParallelBranchesShareTheirExchanges) {
-  EXPECT_EQ(std::ranges::count(collectives_of(wide_branches, Executor::cpu), 's'), 2 * 4);
-  for (const Executor executor : {Executor::cpu, Executor::emulated_gpu}) {
-    EXPECT_EQ(
-        first_difference(
-            run_model(wide_branches, {.batch = 10, .lanes = 5, .ranks = 3, .executor = executor}),
-            run_model(wide_branches, {.batch = 10, .lanes = 5, .executor = executor})),
-        "");
-  }
+using CollectivesOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(CollectivesOn);
+
+TEST_P(CollectivesOn, ParallelBranchesShareTheirExchanges) {
+  EXPECT_EQ(std::ranges::count(collectives_of(wide_branches, GetParam()), 's'), 2 * 4);
+  EXPECT_EQ(
+      first_difference(
+          run_model(wide_branches, {.batch = 10, .lanes = 5, .ranks = 3, .executor = GetParam()}),
+          run_model(wide_branches, {.batch = 10, .lanes = 5, .executor = GetParam()})),
+      "");
 }
 
-TEST(Collectives, OnAGpuStatisticsPassBetweenTheHalvesOfABucket) {
+TEST_P(CollectivesOn, OnAGpuStatisticsPassBetweenTheHalvesOfABucket) {
   // The last layer alone fills the first bucket to be complete.
   const Model model = [](Graph& g) {
     Value x = g.input("x", {DType::f32, {g.batch(), 256}});
@@ -187,8 +191,8 @@ TEST(Collectives, OnAGpuStatisticsPassBetweenTheHalvesOfABucket) {
     }
     return loss_of(g, x);
   };
-  EXPECT_THAT(collectives_of(model, Executor::cpu), ::testing::HasSubstr("sggs"));
-  EXPECT_THAT(collectives_of(model, Executor::emulated_gpu), ::testing::MatchesRegex("s+gs+gs+gg"));
+  EXPECT_THAT(collectives_of(model, GetParam()),
+              ::testing::MatchesRegex(GetParam() == Executor::cpu ? ".*sggs.*" : "s+gs+gs+gg"));
 }
 
 TEST(Promise, LanesAsRanksAgreeToRoundingOnly) {
@@ -215,24 +219,25 @@ TEST(Fusion, ChangesNoBitAndSavesLaunches) {
   }
 }
 
-TEST(Recomputation, ChangesNoBitAndSavesMemory) {
+using RecomputationOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(RecomputationOn);
+
+TEST_P(RecomputationOn, ChangesNoBitAndSavesMemory) {
   const Model model = residual_network(8, 12, {12, 12, 3});
-  for (const Executor executor : {Executor::cpu, Executor::emulated_gpu}) {
-    Conditions conditions{.dtype = DType::bf16, .executor = executor, .steps = 2};
-    const NamedTensors expected = run_model(model, conditions);
-    const std::size_t plain_bytes = Bench(model, conditions).plan().arena_bytes();
-    // Segments of part of a block, of one block and of several.
-    for (const graph::Recomputation how : {graph::Recomputation{1, 0.05}, {0.5, 0.1}, {1, 0.2}}) {
-      conditions.ranks = 1;
-      conditions.backward = [=](Graph& g, Value loss) {
-        graph::Gradients gradients = differentiate(g, loss, scalar(g, 1));
-        recompute(g, loss, how);
-        return gradients;
-      };
-      EXPECT_LT(Bench(model, conditions).plan().arena_bytes(), plain_bytes);
-      conditions.ranks = 2;
-      EXPECT_EQ(first_difference(run_model(model, conditions), expected), "");
-    }
+  Conditions conditions{.dtype = DType::bf16, .executor = GetParam(), .steps = 2};
+  const NamedTensors expected = run_model(model, conditions);
+  const std::size_t plain_bytes = Bench(model, conditions).plan().arena_bytes();
+  // Segments of part of a block, of one block and of several.
+  for (const graph::Recomputation how : {graph::Recomputation{1, 0.05}, {0.5, 0.1}, {1, 0.2}}) {
+    conditions.ranks = 1;
+    conditions.backward = [=](Graph& g, Value loss) {
+      graph::Gradients gradients = differentiate(g, loss, scalar(g, 1));
+      recompute(g, loss, how);
+      return gradients;
+    };
+    EXPECT_LT(Bench(model, conditions).plan().arena_bytes(), plain_bytes);
+    conditions.ranks = 2;
+    EXPECT_EQ(first_difference(run_model(model, conditions), expected), "");
   }
 }
 

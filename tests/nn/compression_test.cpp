@@ -119,17 +119,11 @@ void expect_the_papers_steps(Executor executor, int ranks) {
   });
 }
 
-TEST(PowerSgd, TakesThePapersStepsOnAnyRanks) {
-  for (const int ranks : {1, 2, 3}) {
-    expect_the_papers_steps(Executor::cpu, ranks);
-    expect_the_papers_steps(Executor::emulated_gpu, ranks);
-  }
-}
+using PowerSgdOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(PowerSgdOn);
 
-class PowerSgdOnCuda : public CudaTest {};
-
-TEST_F(PowerSgdOnCuda, TakesThePapersSteps) {
-  expect_the_papers_steps(Executor::cuda, 1);
+TEST_P(PowerSgdOn, TakesThePapersStepsOnAnyRanks) {
+  for (const int ranks : {1, 2, 3}) expect_the_papers_steps(GetParam(), ranks);
 }
 
 TEST(PowerSgd, GivesTheSameBitsOnAnyThreadCount) {
@@ -141,13 +135,13 @@ TEST(PowerSgd, GivesTheSameBitsOnAnyThreadCount) {
   EXPECT_EQ(first_difference(run_model(residual_network(48), conditions), one), "");
 }
 
-TEST(PowerSgd, PassesGradientsOfLowerRankAndParametersThatAllGoWhole) {
+TEST_P(PowerSgdOn, PassesGradientsOfLowerRankAndParametersThatAllGoWhole) {
   // A gradient's rank is at most the batch, 14.
   for (const Index rank : {16, 128}) {
     Conditions conditions = compressed(Kind::powersgd, rank);
     conditions.ranks = 2;
     conditions.steps = 3;
-    conditions.executor = Executor::emulated_gpu;
+    conditions.executor = GetParam();
     EXPECT_LT(largest_relative_error(run_model(perceptron, conditions), true_gradients()),
               rank == 16 ? 1e-2 : 1e-5);
   }
@@ -165,11 +159,11 @@ TEST(PowerSgd, RecoversFromAWarmStartOfZerosAndSendsWhatItOwes) {
   EXPECT_LT(largest_relative_error(bench.results(), {{"gradient/first", twice}}), 1e-2);
 }
 
-TEST(PowerSgd, IsLeftAsItWasByAStepThatOverflows) {
+TEST_P(PowerSgdOn, IsLeftAsItWasByAStepThatOverflows) {
   Conditions conditions = compressed(Kind::powersgd, 2, 0.1F);
   conditions.dtype = DType::f16;
   conditions.ranks = 2;
-  conditions.executor = Executor::emulated_gpu;
+  conditions.executor = GetParam();
   on_thread_ranks(2, [&](int rank, comm::Transport& transport) {
     const auto run = [&](const std::vector<float>& scales) {
       Bench bench(perceptron, conditions, rank, &transport);
@@ -230,17 +224,18 @@ TEST(UnsentGradients, KeepTheirTotalOnAnyRankCount) {
   }
 }
 
-TEST(Bf16Gradients, AreTheTrueOnesToItsPrecision) {
-  for (const Executor executor : {Executor::cpu, Executor::emulated_gpu}) {
-    for (const int ranks : {2, 3, 7}) {
-      Conditions conditions = compressed(Kind::bf16, 0);
-      conditions.ranks = ranks;
-      conditions.executor = executor;
-      const double error =
-          largest_relative_error(run_model(perceptron, conditions), true_gradients());
-      EXPECT_LT(error, 0x1p-7);
-      EXPECT_GT(error, 0x1p-11);
-    }
+using Bf16GradientsOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(Bf16GradientsOn);
+
+TEST_P(Bf16GradientsOn, AreTheTrueOnesToItsPrecision) {
+  for (const int ranks : {2, 3, 7}) {
+    Conditions conditions = compressed(Kind::bf16, 0);
+    conditions.ranks = ranks;
+    conditions.executor = GetParam();
+    const double error =
+        largest_relative_error(run_model(perceptron, conditions), true_gradients());
+    EXPECT_LT(error, 0x1p-7);
+    EXPECT_GT(error, 0x1p-11);
   }
 }
 

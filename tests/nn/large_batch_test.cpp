@@ -98,16 +98,12 @@ void expect_mlperfs_steps(Executor executor, DType dtype) {
   }
 }
 
-TEST(Lars, TakesMlperfsSteps) {
-  expect_mlperfs_steps(Executor::cpu, DType::f32);
-  expect_mlperfs_steps(Executor::emulated_gpu, DType::f32);
-  expect_mlperfs_steps(Executor::emulated_gpu, DType::f16);
-}
+using LarsOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(LarsOn);
 
-class LarsOnCuda : public CudaTest {};
-
-TEST_F(LarsOnCuda, TakesMlperfsSteps) {
-  expect_mlperfs_steps(Executor::cuda, DType::f32);
+TEST_P(LarsOn, TakesMlperfsSteps) {
+  expect_mlperfs_steps(GetParam(), DType::f32);
+  expect_mlperfs_steps(GetParam(), DType::f16);
 }
 
 TEST(Lars, GivesTheSameBitsFrom64LanesOnAnyRanks) {

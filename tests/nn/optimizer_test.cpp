@@ -34,11 +34,14 @@ void set_scalar(Bench& bench, const std::string& path, float value) {
   bench.state().write({{path, Tensor::from_floats({}, std::array{value})}});
 }
 
-TEST(Optimizer, LearnsToTheSameBitsOnAnyRanks) {
+using OptimizerOn = OnEachDevice;
+LOCKSTEP_ON_EACH_DEVICE(OptimizerOn);
+
+TEST_P(OptimizerOn, LearnsToTheSameBitsOnAnyRanks) {
   for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam}) {
     for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
       Conditions conditions = optimized_by(kind, dtype, 12);
-      conditions.executor = Executor::emulated_gpu;
+      conditions.executor = GetParam();
       const NamedTensors alone = run_model(residual_network(8), conditions);
       EXPECT_LT(alone.at("output/loss").to_floats()[0],
                 0.8 * Bench(residual_network(8), conditions).step());

@@ -1,7 +1,6 @@
 // Each family of models, whole but thin, in what a GPU would run: its kernels and 16-bit types.
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 
 #include "lockstep/data/loader.hpp"
@@ -13,6 +12,8 @@
 #include "lockstep/tasks/training_graph.hpp"
 
 #include "support/cuda.hpp"
+#include "support/launch_by_launch.hpp"
+#include "support/paper_gpu.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -48,43 +49,23 @@ config::Recipe recipe_of(const Shrunk& shrunk, std::vector<std::string> changes)
   return parse_recipe(io::read_text(path, 1U << 20U), path, changes);
 }
 
-/// Before any update, and after one.
-std::array<float, 2> losses(const Shrunk& shrunk, device::Device& device, DType precision) {
+/// One whole step, with its update.
+void expect_a_step_like_the_cpus(const Shrunk& shrunk, DType precision) {
   const config::Recipe recipe = recipe_of(shrunk, {"batch=4", "optimizer.kind=adam"});
   const auto task = tasks::make_task(recipe, {.classes = 3});
   graph::Variables variables(precision);
   const tasks::TrainingGraph step =
       tasks::training_graph(*task, variables, {4, 2}, nn::optimizer_options(recipe));
-  graph::State state(device, variables, 0);
-  graph::Arena arena(device);
-  graph::Plan plan(step.graph, state, arena, nullptr);
   const auto feed = task->training_feed();
-  tasks::set_inputs(plan, data::Loader(*feed, {0, 4}, {0, 1}, 1).next());
-  tasks::set_step(plan, 0);
-  plan.set("learning_rate", Tensor::from_floats({}, std::array{1e-4F}));
-  std::array<float, 2> found{};
-  for (float& loss : found) {
-    plan.run();
-    loss = plan.get("loss").as<float>()[0];
-  }
-  for (const auto& [name, tensor] : state.read()) {
-    for (const float value : tensor.as<float>()) {
-      if (!std::isfinite(value)) return {NAN, NAN};
-    }
-  }
-  return found;
-}
-
-void expect_agreement_with_the_cpu(const Shrunk& shrunk, device::Device& device) {
-  const auto expected = losses(shrunk, *device::open_cpu({}), DType::f32);
-  const auto wide = losses(shrunk, device, DType::f32);
-  EXPECT_NEAR(wide[0], expected[0], 1e-3 * expected[0]);
-  EXPECT_NEAR(wide[1], expected[1], 0.05 * expected[1]);
-  EXPECT_NE(wide[1], wide[0]);
-  // An untrained network at this batch magnifies rounding, so this shows only gross faults.
-  for (const DType narrow : {DType::bf16, DType::f16}) {
-    EXPECT_NEAR(losses(shrunk, device, narrow)[1], expected[1], 0.25 * expected[1]);
-  }
+  NamedTensors inputs = data::Loader(*feed, {0, 4}, {0, 1}, 1).next();
+  inputs["learning_rate"] = Tensor::from_floats({}, std::array{1e-4F});
+  // From its initial value, the scale would overflow and the step would be skipped.
+  NamedTensors state;
+  if (precision == DType::f16)
+    state["optimizer/loss_scale"] = Tensor::from_floats({}, std::array{1.0F});
+  const auto [before, after] = testing::expect_each_launch_like_the_cpus(step.graph, inputs, state);
+  const std::string first_weight = "model/" + variables.all().front().name;
+  EXPECT_FALSE(after.at(first_weight) == before.at(first_weight)) << "no update was made";
 }
 
 /// A line for each, with its channel and the bytes that arrive.
@@ -107,7 +88,7 @@ std::string collectives_of(graph::Graph graph, device::Device& device) {
 /// Ranks arrange their collectives without a word to each other, though they hold other lanes and
 /// each recomputes what its own memory demands. One that came to another order would hang the job.
 void expect_one_order_of_collectives(const config::Recipe& recipe, DType precision, bool frozen) {
-  const auto device = device::open_cpu({.emulate_gpu = true});
+  testing::PaperGpu gpu;
   const auto task = tasks::make_task(recipe, {.classes = 3});
   std::string expected;
   // They hold 3, 3 and 2 lanes, as 2, 2 and 1 subtrees.
@@ -117,7 +98,7 @@ void expect_one_order_of_collectives(const config::Recipe& recipe, DType precisi
                                               nn::optimizer_options(recipe), {.frozen = frozen})
                             .graph;
     if (rank > 0) recompute(step, step.outputs().at("loss"), {0.5 * rank, 0.25 / rank});
-    const std::string found = collectives_of(std::move(step), *device);
+    const std::string found = collectives_of(std::move(step), gpu);
     if (rank == 0) expected = found;
     EXPECT_EQ(found, expected) << "on rank " << rank;
   }
@@ -126,10 +107,6 @@ void expect_one_order_of_collectives(const config::Recipe& recipe, DType precisi
 
 class WholeModel : public ::testing::TestWithParam<Shrunk> {};
 class WholeModelOnCuda : public testing::CudaTest, public ::testing::WithParamInterface<Shrunk> {};
-
-TEST_P(WholeModel, TrainsOnAnEmulatedGpuAsOnTheCpu) {
-  expect_agreement_with_the_cpu(GetParam(), *device::open_cpu({.emulate_gpu = true}));
-}
 
 TEST_P(WholeModel, HasItsCollectivesInOneOrderOnEveryRank) {
   expect_one_order_of_collectives(recipe_of(GetParam(), {"batch=8"}), DType::f16, false);
@@ -149,8 +126,9 @@ TEST(WholeModelInBuckets, HasItsCollectivesInOneOrderOnEveryRank) {
   }
 }
 
-TEST_P(WholeModelOnCuda, TrainsAsOnTheCpu) {
-  expect_agreement_with_the_cpu(GetParam(), *device::open_cuda(0));
+TEST_P(WholeModelOnCuda, TakesEachLaunchOfAStepAsTheCpuDoes) {
+  const std::vector<DType> offered = device::open_cuda(0)->info().dtypes;
+  for (const DType precision : offered) expect_a_step_like_the_cpus(GetParam(), precision);
 }
 
 INSTANTIATE_TEST_SUITE_P(, WholeModel, ::testing::ValuesIn(families()));

@@ -11,6 +11,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "support/launch_by_launch.hpp"
 #include "support/thread_ranks.hpp"
 
 namespace lockstep::testing {
@@ -43,11 +44,9 @@ struct Reshape final : graph::Op {
   }
 };
 
-std::unique_ptr<device::Device> open_device(const Conditions& conditions, int rank) {
+std::unique_ptr<device::Device> open_device(const Conditions& conditions) {
   if (conditions.executor == Executor::cuda) return device::open_cuda(0);
-  return device::open_cpu({.threads = conditions.threads,
-                           .emulate_gpu = conditions.executor == Executor::emulated_gpu,
-                           .shuffle_seed = static_cast<std::uint64_t>(rank)});
+  return device::open_cpu({.threads = conditions.threads});
 }
 
 Tensor noise(const std::string& name, graph::Type type, Range samples) {
@@ -96,7 +95,7 @@ void expect_gradient_between_slopes(Bench& bench, const std::string& path, Tenso
 }  // namespace
 
 Bench::Bench(const Model& model, const Conditions& conditions, int rank, comm::Transport* transport)
-    : device_(open_device(conditions, rank)), variables_(conditions.dtype), arena_(*device_) {
+    : device_(open_device(conditions)), variables_(conditions.dtype), arena_(*device_) {
   const comm::Lanes lanes =
       conditions.lanes == 0
           ? comm::Lanes::one_per_rank(conditions.batch, conditions.ranks, rank)
@@ -207,33 +206,38 @@ void expect_gradients_match_finite_differences(const Model& model) {
   }
 }
 
-void expect_same_bits_on_any_ranks(const Model& model) {
-  for (const auto& [executor, dtype] :
-       {std::pair{Executor::cpu, DType::f32}, {Executor::emulated_gpu, DType::bf16}}) {
-    Conditions conditions{
-        .batch = 14, .lanes = 7, .dtype = dtype, .executor = executor, .steps = 2};
-    const NamedTensors alone = run_model(model, conditions);
-    ASSERT_EQ(largest_relative_error(alone, alone), 0) << "a result is not finite";
-    for (const int ranks : {1, 2, 3, 7}) {
-      conditions.ranks = ranks;
-      conditions.threads = ranks == 1 ? 3 : 1;
-      EXPECT_EQ(first_difference(run_model(model, conditions), alone), "")
-          << ranks << " ranks in " << to_string(dtype);
-    }
+void expect_same_bits_on_any_ranks(const Model& model, Executor executor) {
+  const bool cpu = executor == Executor::cpu;
+  Conditions conditions{.batch = 14, .lanes = 7, .executor = executor, .steps = 2};
+  conditions.dtype = open_device(conditions)->info().native_dtype;
+  const NamedTensors alone = run_model(model, conditions);
+  ASSERT_EQ(largest_relative_error(alone, alone), 0) << "a result is not finite";
+  // Four ranks hold two lanes or one, as subtrees of each kind.
+  for (const int ranks : cpu ? std::vector{1, 2, 3, 7} : std::vector{4}) {
+    conditions.ranks = ranks;
+    conditions.threads = ranks == 1 ? 3 : 1;
+    EXPECT_EQ(first_difference(run_model(model, conditions), alone), "") << ranks << " ranks";
   }
 }
 
-void expect_agreement_with_the_cpu(const Model& model, Executor executor) {
-  const std::vector<DType> offered = open_device({.executor = executor}, 0)->info().dtypes;
-  for (const auto& [dtype, tolerance] :
-       {std::pair{DType::f32, 1e-4}, {DType::bf16, 3e-2}, {DType::f16, 1e-2}}) {
-    if (std::ranges::count(offered, dtype) == 0) continue;
-    // Three steps: on CUDA the first is eager, the second captured and the third replayed.
-    Conditions conditions{.dtype = dtype, .steps = 3};
-    const NamedTensors expected = run_model(model, conditions);
-    conditions.executor = executor;
-    EXPECT_LT(largest_relative_error(run_model(model, conditions), expected), tolerance)
-        << to_string(dtype);
+void expect_gpu_like_cpu(const Model& model) {
+  // Three steps: the first is launched from the host, the second captured and the third replayed.
+  EXPECT_LT(largest_relative_error(run_model(model, {.executor = Executor::cuda, .steps = 3}),
+                                   run_model(model, {.steps = 3})),
+            1e-4);
+  const std::vector<DType> offered = device::open_cuda(0)->info().dtypes;
+  for (const DType dtype : offered) {
+    graph::Variables variables(dtype);
+    Graph graph(variables, {6, 3}, graph::Phase::training);
+    const Value loss = model(graph);
+    graph.output("loss", loss);
+    fuse(graph);
+    differentiate(graph, loss, scalar(graph, 1));
+    NamedTensors inputs;
+    for (const auto& [name, value] : graph.inputs()) {
+      inputs[name] = noise(name, graph.type(value), {0, 6});
+    }
+    expect_each_launch_like_the_cpus(graph, inputs);
   }
 }
 

@@ -9,6 +9,8 @@
 #include "lockstep/graph/passes.hpp"
 #include "lockstep/graph/plan.hpp"
 
+#include "support/cuda.hpp"
+
 /// Runs small graphs, for tests of ops and of the promise.
 namespace lockstep::testing {
 
@@ -21,8 +23,6 @@ struct NamedModel {
 
   friend std::ostream& operator<<(std::ostream& out, const NamedModel& m) { return out << m.name; }
 };
-
-enum class Executor { cpu, emulated_gpu, cuda };
 
 struct Conditions {
   Index batch = 6;
@@ -80,7 +80,7 @@ double largest_relative_error(const NamedTensors& a, const NamedTensors& b);
 
 /// What every op is put through.
 void expect_gradients_match_finite_differences(const Model& model);
-void expect_same_bits_on_any_ranks(const Model& model);
-void expect_agreement_with_the_cpu(const Model& model, Executor executor);
+void expect_same_bits_on_any_ranks(const Model& model, Executor executor = Executor::cpu);
+void expect_gpu_like_cpu(const Model& model);
 
 }  // namespace lockstep::testing

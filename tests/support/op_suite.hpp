@@ -21,12 +21,12 @@ TEST_P(Op, HasTheSameBitsOnAnyRanksAndThreads) {
   expect_same_bits_on_any_ranks(GetParam().model);
 }
 
-TEST_P(Op, EmulatedGpuKernelsAgreeWithTheCpu) {
-  expect_agreement_with_the_cpu(GetParam().model, Executor::emulated_gpu);
+TEST_P(OpOnCuda, AgreesWithTheCpu) {
+  expect_gpu_like_cpu(GetParam().model);
 }
 
-TEST_P(OpOnCuda, AgreesWithTheCpu) {
-  expect_agreement_with_the_cpu(GetParam().model, Executor::cuda);
+TEST_P(OpOnCuda, HasTheSameBitsOnAnyRanks) {
+  expect_same_bits_on_any_ranks(GetParam().model, Executor::cuda);
 }
 // NOLINTEND(misc-definitions-in-headers)
 

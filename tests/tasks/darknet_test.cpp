@@ -325,16 +325,12 @@ graph::Value decoding_model(graph::Graph& graph) {
   return testing::loss_of(graph, aware.logits);
 }
 
-TEST(YoloOps, EmulatedGpuKernelsAgreeWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(loss_model(kCiou), testing::Executor::emulated_gpu);
-  testing::expect_agreement_with_the_cpu(decoding_model, testing::Executor::emulated_gpu);
-}
-
 class YoloOpsOnCuda : public testing::CudaTest {};
 
 TEST_F(YoloOpsOnCuda, AgreeWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(loss_model(kCiou), testing::Executor::cuda);
-  testing::expect_agreement_with_the_cpu(decoding_model, testing::Executor::cuda);
+  testing::expect_gpu_like_cpu(loss_model(kCiou));
+  testing::expect_same_bits_on_any_ranks(loss_model(kCiou), testing::Executor::cuda);
+  testing::expect_gpu_like_cpu(decoding_model);
 }
 
 }  // namespace

@@ -84,13 +84,10 @@ TEST(PpYoloLoss, HasTheSameBitsOnAnyRanksAndThreads) {
   testing::expect_same_bits_on_any_ranks(ppyolo_loss_model(true));
 }
 
-TEST(PpYoloLoss, EmulatedGpuKernelsAgreeWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(ppyolo_loss_model(true), testing::Executor::emulated_gpu);
-}
-
 using PpYoloLossOnCuda = testing::CudaTest;
 TEST_F(PpYoloLossOnCuda, AgreesWithTheCpu) {
-  testing::expect_agreement_with_the_cpu(ppyolo_loss_model(true), testing::Executor::cuda);
+  testing::expect_gpu_like_cpu(ppyolo_loss_model(true));
+  testing::expect_same_bits_on_any_ranks(ppyolo_loss_model(true), testing::Executor::cuda);
 }
 
 config::Recipe recipe_with(const Words& overrides) {

@@ -134,11 +134,10 @@ INSTANTIATE_TEST_SUITE_P(, OpOnCuda, ::testing::ValuesIn(models()),
 INSTANTIATE_TEST_SUITE_P(WithConstants, OpOnCuda, ::testing::ValuesIn(models_with_constants()),
                          ::testing::PrintToStringParamName());
 
-TEST(OpsWithConstants, KeepThePromiseAndAgreeWithEmulatedGpuKernels) {
+TEST(OpsWithConstants, KeepThePromise) {
   for (const auto& [name, model] : models_with_constants()) {
     SCOPED_TRACE(name);
     expect_same_bits_on_any_ranks(model);
-    expect_agreement_with_the_cpu(model, Executor::emulated_gpu);
   }
 }
 

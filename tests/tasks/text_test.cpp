@@ -54,7 +54,6 @@ TEST(TextLoss, PassesTheChecksOfEveryOp) {
   for (const testing::Model& model : loss_models()) {
     testing::expect_gradients_match_finite_differences(model);
     testing::expect_same_bits_on_any_ranks(model);
-    testing::expect_agreement_with_the_cpu(model, Executor::emulated_gpu);
   }
 }
 
@@ -62,10 +61,10 @@ using TextLossOnCuda = testing::CudaTest;
 
 TEST_F(TextLossOnCuda, AgreesWithTheCpu) {
   for (const testing::Model& model : loss_models()) {
-    testing::expect_agreement_with_the_cpu(model, Executor::cuda);
+    testing::expect_gpu_like_cpu(model);
+    testing::expect_same_bits_on_any_ranks(model, Executor::cuda);
   }
-  testing::expect_agreement_with_the_cpu(text_loss_model({.negative_ratio = 0.5}, {100, 104}),
-                                         Executor::cuda);
+  testing::expect_gpu_like_cpu(text_loss_model({.negative_ratio = 0.5}, {100, 104}));
 }
 
 /// Four images of more than one block of pixels. The first has no text.
@@ -154,12 +153,16 @@ TEST_F(Mining, TakesWhatSortingTakesOnAnyRanks) {
   }
 }
 
-TEST_F(Mining, SharesWeightAmongTiesInTheGpusTypes) {
+class MiningOnCuda : public Mining {
+  void SetUp() override { testing::need_gpu(); }
+};
+
+TEST_F(MiningOnCuda, SharesWeightAmongTiesInTheGpusTypes) {
   draw(64, 0.05);
   ASSERT_THAT(expected_weights(),
               ::testing::Contains(::testing::AllOf(::testing::Gt(0.1), ::testing::Lt(0.9))));
   for (const DType dtype : {DType::bf16, DType::f16}) {
-    expect_as_by_sorting(run(2, dtype, Executor::emulated_gpu), 5e-3);
+    expect_as_by_sorting(run(2, dtype, Executor::cuda), 5e-3);
   }
 }
 

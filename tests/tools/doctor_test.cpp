@@ -212,7 +212,6 @@ class Forgetful final : public device::Device {
 
 TEST(SelfCheck, PassesSoundDevicesAndNamesABrokenPass) {
   EXPECT_EQ(self_check(*device::open_cpu({})), "");
-  EXPECT_EQ(self_check(*device::open_cpu({.emulate_gpu = true})), "");
   using enum device::ConvPass;
   for (const auto& [pass, word] : {std::pair{forward, "result"}, std::pair{data_gradient, "data"},
                                    std::pair{weight_gradient, "weight"}}) {

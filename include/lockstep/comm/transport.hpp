@@ -58,6 +58,11 @@ class Transport {
 };
 
 /// MPI for a CPU device, NCCL for a CUDA device. Collective; both arguments must outlive it.
+///
+/// NCCL's links are opened and checked here, and have taken their memory when this returns.
 std::unique_ptr<Transport> connect(World& world, device::Device& device);
+
+/// An estimate of what `connect` takes from each GPU, for planning without the other ranks.
+std::size_t gpu_buffer_bytes(int ranks);
 
 }  // namespace lockstep::comm

@@ -62,6 +62,8 @@ struct ConvProblem {
   friend auto operator<=>(const ConvProblem&, const ConvProblem&) = default;
 };
 
+std::string to_string(const ConvProblem& problem);
+
 /// Operands in ConvPass's order. Each starts at a lane boundary of a 256-byte-aligned tensor.
 struct ConvOperands {
   const void* first = nullptr;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -30,6 +29,16 @@ enum class Stream {
   exchange,
 };
 
+/// Bytes that a launch may touch.
+struct Region {
+  const std::byte* address = nullptr;
+  std::size_t bytes = 0;
+  bool writes = false;
+  /// Tells apart the buffers that take turns at an address. Null for bytes that the host also uses
+  /// or that outlast a run.
+  const void* buffer = nullptr;
+};
+
 struct Launch {
   std::string name;
   Stream stream = Stream::main;
@@ -38,6 +47,10 @@ struct Launch {
   std::vector<std::size_t> after;
   /// Enqueues the work. It allocates nothing and, on CUDA, can be captured into a graph.
   std::function<void(const Queue&)> run;
+  /// Whether all ranks take part.
+  bool collective = false;
+  /// Those from which `after` was found. The simulated GPU holds the launch to them.
+  std::vector<Region> regions;
 };
 
 /// A list of launches, ready to run many times.
@@ -61,7 +74,12 @@ struct DeviceInfo {
   std::vector<DType> dtypes;
   /// Equal for ranks that share a GPU. Empty on the CPU.
   std::string uuid;
+  /// Whether it is the tests' GPU in software, whose times mean nothing.
+  bool simulated = false;
 };
+
+/// Gives all ranks the first text that is not empty among those that they pass, or none.
+using FirstOfRanks = std::function<std::string(const std::string&)>;
 
 /// One CPU process or one GPU. Calls come from one thread and take effect in their order.
 class Device {
@@ -70,9 +88,11 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
 
-  /// What a model may take now, leaving room for the libraries. The ranks of a host share its main
-  /// memory, and are taken to have a GPU each.
-  virtual std::size_t free_bytes(int ranks_on_host) = 0;
+  /// What a model may take now, leaving room for the libraries, if `sharers` ranks draw on this
+  /// memory: a host's ranks on the CPU, or those of one GPU.
+  virtual std::size_t free_bytes(int sharers) = 0;
+  /// If other processes held much of a GPU when it was opened, a sentence that says so.
+  virtual std::string crowding() const { return {}; }
   /// Filled with zeros. Throws a Failure that gives the size wanted and the size free.
   virtual Memory allocate(std::size_t bytes) = 0;
   /// `source` may be reused as soon as this returns.
@@ -85,12 +105,23 @@ class Device {
   /// That is how a rank stuck in a collective learns that another has failed.
   virtual void while_waiting(std::function<void()> poll) = 0;
 
+  /// Lets a program with collectives replay as a graph on all ranks or on none.
+  virtual void share_decisions(const FirstOfRanks& /*first*/) {}
+  /// Is told, once, that programs cannot be replayed and why.
+  virtual void on_slow_launches(const std::function<void(const std::string&)>& /*tell*/) {}
+  /// Waits for any graph that is being replayed.
+  virtual void finish_replays() {}
+
   /// The main stream, for work outside a Program.
   virtual Queue queue() = 0;
 
-  /// Equal problems share a kernel.
+  /// Asking again is quick. On a GPU, a kernel that gives a wrong result is a Failure.
   virtual std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) = 0;
   virtual std::unique_ptr<Program> compile(std::vector<Launch> launches) = 0;
+
+  /// For each lane's problem that a library has served so far, a digest of how it rounds. Ranks
+  /// that differ in one cannot keep the promise.
+  virtual std::map<ConvProblem, std::string> references() const { return {}; }
 
   /// What `convolution` has settled on after a search, as text for `recall` in a later job.
   virtual std::string choices() const { return {}; }
@@ -100,10 +131,6 @@ class Device {
 
 struct CpuOptions {
   int threads = 1;
-  /// The test mode, which catches a GPU's likeliest bugs without one: the GPU's kernels are
-  /// emulated and launches run in a random legal order drawn from `shuffle_seed`.
-  bool emulate_gpu = false;
-  std::uint64_t shuffle_seed = 0;
 };
 
 std::unique_ptr<Device> open_cpu(const CpuOptions& options);
@@ -112,6 +139,8 @@ struct CudaStatus {
   int devices = 0;
   /// With no devices, a sentence that says why: built without CUDA, no driver, driver too old.
   std::string why_none;
+  /// Whether the host has a GPU all the same, which this build or its libraries cannot use.
+  bool unused_gpu = false;
 };
 
 /// Never throws, and works on a host without a driver.

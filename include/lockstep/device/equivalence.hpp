@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "lockstep/base/hash.hpp"
 #include "lockstep/device/device.hpp"
 
 namespace lockstep::device {
@@ -29,6 +30,9 @@ enum class Probe {
   /// The opposite is in another tap of the window. A depthwise convolution has no other channel,
   /// and a tensor core adds a few channels without rounding between them.
   cancelling_taps,
+  /// Small integers, whose sums are exact in any order and type. So two right kernels agree on
+  /// them, however they add.
+  integers,
 };
 
 /// Finds out whether two kernels for one problem give the same bits in every lane. They write
@@ -37,8 +41,9 @@ class Equivalence {
  public:
   Equivalence(Device& device, const ConvProblem& problem);
 
-  /// On every probe. An element that either kernel leaves unwritten counts as a difference.
-  bool holds(const ConvKernel& reference, const ConvKernel& candidate);
+  /// On every probe that shows the order of a sum. An element that either kernel leaves unwritten
+  /// counts as a difference. `digest` takes in the reference's results.
+  bool holds(const ConvKernel& reference, const ConvKernel& candidate, Hasher* digest = nullptr);
   bool holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate);
 
   /// The last probe's inputs, and room for `kernel` to run. Valid until the next call.

@@ -8,8 +8,6 @@ struct Queue {
     /// Nothing runs. Planning calls each launch once this way, to learn what it reads and writes.
     trace,
     cpu,
-    /// The GPU's kernels, block by block and thread by thread, on the CPU. For tests.
-    emulated_gpu,
     cuda,
   };
 

@@ -51,6 +51,7 @@ struct Access {
   int buffer = 0;
   Range bytes;
   bool writes = false;
+  DType dtype = DType::u8;
 };
 
 /// A launch's way to its operands. Planning runs each launch once with a tracing queue and notes

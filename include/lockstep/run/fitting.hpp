@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/run/model_size.hpp"
 #include "lockstep/tasks/training_graph.hpp"
@@ -36,9 +37,14 @@ struct ModelRequest {
   std::function<std::size_t()> limit;
 };
 
+class ModelTooLarge : public BadInput {
+ public:
+  using BadInput::BadInput;
+};
+
 /// The graphs that fit the limit with the least recomputation; the choice changes no bit. Of the
-/// steps, only the largest is built. If none fits, throws BadInput with a rank count or batch that
-/// would. Allocates nothing for the model.
+/// steps, only the largest is built. If none fits, throws ModelTooLarge with a rank count or batch
+/// that would. Allocates nothing for the model.
 FittedModel fit_model(const ModelRequest& request);
 
 /// Adds the steps of the other sizes and of the frozen phase, in the memory of the largest.

@@ -1,5 +1,6 @@
 #include "comm/cuda/communicators.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <future>
@@ -8,11 +9,10 @@
 #include "lockstep/base/activity.hpp"
 
 #include "comm/nccl_settings.hpp"
+#include "device/cuda/runtime.hpp"
 
 namespace lockstep::comm {
 namespace {
-
-constexpr int kFirstWithLaunchOrder = NCCL_VERSION(2, 26, 0);
 
 /// Closing waits for other ranks and for every graph that uses the communicator, and neither may
 /// come. So each is closed by a thread of its own, which is left behind if it takes too long.
@@ -33,19 +33,22 @@ void close_all(const std::vector<ncclComm_t>& communicators, ncclResult_t (*clos
 
 void check(ncclResult_t result, std::string_view doing) {
   if (result == ncclSuccess) return;
-  throw Failure("NCCL failed while {}: {}. {}", doing, ncclGetErrorString(result),
-                ncclGetLastError(nullptr));
+  device::cuda::fail(fmt::format("NCCL failed while {}: {}. {}", doing, ncclGetErrorString(result),
+                                 ncclGetLastError(nullptr)));
 }
 
 Communicators::Communicators(World& world, device::Device& device)
     : world_(world), device_(device) {
   if (world.size() == 1) return;
-  prepare_environment();
-  check(ncclGetVersion(&version_), "asking for its version");
-  const bool one_order = world.any(!keeps_launch_order());
-  communicators_.push_back(open());
-  if (!one_order) communicators_.push_back(open());
+  require_room();
+  if (prepare_environment()) communicators_.push_back(open(kStatisticsChannels));
+  communicators_.push_back(open(kGradientChannels));
   device.while_waiting([this] { poll(); });
+  device.share_decisions([this](const std::string& own) -> std::string {
+    const std::vector<std::string> all = world_.all_gather(own);
+    const auto first = std::ranges::find_if_not(all, &std::string::empty);
+    return first == all.end() ? "" : fmt::format("rank {}: {}", first - all.begin(), *first);
+  });
 }
 
 Communicators::~Communicators() {
@@ -57,28 +60,41 @@ Communicators::~Communicators() {
     stuck = true;
   }
   device_.while_waiting(nullptr);
+  device_.share_decisions(nullptr);
   // After a failure of this rank alone, broken links would reach the others before its message.
   if (stuck || std::uncaught_exceptions() == 0) {
     close_all(communicators_, stuck ? ncclCommAbort : ncclCommDestroy);
   }
 }
 
-void Communicators::prepare_environment() {
+void Communicators::require_room() {
+  const std::size_t needed = gpu_buffer_bytes(world_.size());
+  const std::size_t left = device_.free_bytes(1);
+  if (left >= needed) return;
+  const std::string crowding = device_.crowding();
+  throw Failure("{} NCCL needs about {} MiB on it to connect {} ranks, and {} are left.",
+                crowding.empty() ? "The GPU is full." : crowding, needed >> 20U, world_.size(),
+                left >> 20U);
+}
+
+bool Communicators::prepare_environment() {
+  NcclVersions versions;
+  check(ncclGetVersion(&versions.nccl), "asking for its version");
+  cudaDriverGetVersion(&versions.driver);
+  const char* order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+  const bool wanted = order == nullptr || std::string_view(order) == "1";
+  const bool overlap = !world_.any(!wanted || !can_overlap(versions));
+
   const std::vector<std::string> hosts = world_.all_gather(world_.host());
   const std::vector<std::string> gpus = world_.all_gather(device_.info().uuid);
   shared_gpus_ = shares_gpus({hosts, gpus});
-  const NcclSettings settings = nccl_settings({hosts, gpus}, world_.rank());
+  const NcclSettings settings = nccl_settings({hosts, gpus}, world_.rank(), overlap);
   for (const auto& [name, value] : settings.required) setenv(name.c_str(), value.c_str(), 1);
   for (const auto& [name, value] : settings.defaults) setenv(name.c_str(), value.c_str(), 0);
+  return overlap;
 }
 
-bool Communicators::keeps_launch_order() const {
-  const char* setting = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
-  return version_ >= kFirstWithLaunchOrder && setting != nullptr &&
-         std::string_view(setting) == "1";
-}
-
-ncclComm_t Communicators::open() {
+ncclComm_t Communicators::open(int channels) {
   ncclUniqueId id{};
   if (world_.is_root()) check(ncclGetUniqueId(&id), "making an id");
   world_.broadcast(std::as_writable_bytes(std::span(&id, 1)));
@@ -87,7 +103,9 @@ ncclComm_t Communicators::open() {
   const Phase phase("connecting the GPUs");
   const Waiting waiting;
   ncclComm_t communicator = nullptr;
-  check(ncclCommInitRank(&communicator, world_.size(), id, world_.rank()),
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.maxCTAs = channels;
+  check(ncclCommInitRankConfig(&communicator, world_.size(), id, world_.rank(), &config),
         "connecting the ranks (NCCL_DEBUG=INFO shows how it tried)");
   return communicator;
 }

@@ -31,16 +31,16 @@ class Communicators {
   bool shared_gpus() const { return shared_gpus_; }
 
  private:
-  void prepare_environment();
-  bool keeps_launch_order() const;
-  ncclComm_t open();
+  void require_room();
+  /// Says whether two communicators can overlap.
+  bool prepare_environment();
+  ncclComm_t open(int channels);
   void poll() const;
 
   World& world_;
   device::Device& device_;
   std::vector<ncclComm_t> communicators_;
   bool shared_gpus_ = false;
-  int version_ = 0;
 };
 
 }  // namespace lockstep::comm

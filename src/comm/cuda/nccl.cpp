@@ -7,6 +7,8 @@
 #include "lockstep/device/kernels/copy.hpp"
 
 #include "comm/cuda/communicators.hpp"
+#include "comm/link_check.hpp"
+#include "device/cuda/simulator.hpp"
 
 namespace lockstep::comm {
 namespace {
@@ -22,7 +24,10 @@ bool runs(const device::Queue& queue) {
 class NcclTransport final : public Transport {
  public:
   NcclTransport(World& world, device::Device& device)
-      : communicators_(world, device), rank_(world.rank()), ranks_(world.size()) {}
+      : communicators_(world, device),
+        device_(&device),
+        rank_(world.rank()),
+        ranks_(world.size()) {}
 
   void all_gather(const device::Queue& queue, Channel channel, const void* send, void* receive,
                   std::size_t bytes) override {
@@ -31,8 +36,9 @@ class NcclTransport final : public Transport {
     if (ranks_ == 1 || communicators_.shared_gpus()) {
       return gather_directly(queue, channel, send, static_cast<std::byte*>(receive), bytes);
     }
-    check(ncclAllGather(send, receive, bytes, ncclUint8, communicators_[channel], stream_of(queue)),
-          "gathering");
+    check(
+        ncclAllGather(send, receive, bytes, ncclUint8, communicator_for(channel), stream_of(queue)),
+        "gathering");
   }
 
   void exchange(const device::Queue& queue, Channel channel, std::span<const Send> sends,
@@ -41,16 +47,21 @@ class NcclTransport final : public Transport {
     copy_to_self(queue, sends, receives);
     if (ranks_ == 1) return;
 
-    // The group is always closed, and its end reports any error within it.
-    ncclComm_t communicator = communicators_[channel];
+    ncclComm_t communicator = communicator_for(channel);
+    cudaStream_t stream = stream_of(queue);
     check(ncclGroupStart(), "exchanging");
+    ncclResult_t result = ncclSuccess;
     for (const auto& [peer, data, bytes] : sends) {
-      if (peer != rank_) ncclSend(data, bytes, ncclUint8, peer, communicator, stream_of(queue));
+      if (peer == rank_ || result != ncclSuccess) continue;
+      result = ncclSend(data, bytes, ncclUint8, peer, communicator, stream);
     }
     for (const auto& [peer, data, bytes] : receives) {
-      if (peer != rank_) ncclRecv(data, bytes, ncclUint8, peer, communicator, stream_of(queue));
+      if (peer == rank_ || result != ncclSuccess) continue;
+      result = ncclRecv(data, bytes, ncclUint8, peer, communicator, stream);
     }
+    // The group is closed even after an error.
     check(ncclGroupEnd(), "exchanging");
+    check(result, "exchanging");
   }
 
   void all_reduce(const device::Queue& queue, Channel channel, void* data, Index count,
@@ -60,7 +71,7 @@ class NcclTransport final : public Transport {
     }
     if (!runs(queue) || ranks_ == 1) return;
     check(ncclAllReduce(data, data, count, dtype == DType::f32 ? ncclFloat32 : ncclFloat64, ncclSum,
-                        communicators_[channel], stream_of(queue)),
+                        communicator_for(channel), stream_of(queue)),
           "adding");
   }
 
@@ -68,31 +79,18 @@ class NcclTransport final : public Transport {
 
   std::string describe() const override {
     if (ranks_ == 1) return "copies on one GPU";
-    return fmt::format("NCCL {}{}", nccl_version(),
+    return fmt::format("NCCL {}{}{}", nccl_version(),
+                       asynchronous() ? "" : ", one collective at a time",
                        communicators_.shared_gpus() ? ", between ranks that share a GPU" : "");
   }
 
-  /// Gathers each rank's number in both ways. NCCL opens a link on first use and blocks until the
-  /// peer does too, which is best done now, while all ranks are known to be alive.
-  void open_links(device::Device& device, Channel channel) {
-    const std::size_t bytes = ranks_ * sizeof(int);
-    const device::Memory memory = device.allocate(2 * bytes + sizeof(int));
-    std::byte* own = memory.get() + 2 * bytes;
-    const int number = rank_ + 1;
-    device.upload(own, std::as_bytes(std::span(&number, 1)));
-    all_gather(device.queue(), channel, own, memory.get(), sizeof(int));
-    gather_directly(device.queue(), channel, own, memory.get() + bytes, sizeof(int));
-
-    std::vector<int> numbers(2 * static_cast<std::size_t>(ranks_));
-    device.download(std::as_writable_bytes(std::span(numbers)), memory.get());
-    for (int i = 0; i < 2 * ranks_; ++i) {
-      if (numbers[i] != i % ranks_ + 1) {
-        throw Failure("NCCL delivered wrong data from rank {}; try NCCL_P2P_DISABLE=1", i % ranks_);
-      }
-    }
+ private:
+  /// Without graph mixing, NCCL takes no launch from the host while a graph that uses it runs.
+  ncclComm_t communicator_for(Channel channel) {
+    device_->finish_replays();
+    return communicators_[channel];
   }
 
- private:
   void gather_directly(const device::Queue& queue, Channel channel, const void* send,
                        std::byte* receive, std::size_t bytes) {
     std::vector<Send> sends;
@@ -121,6 +119,7 @@ class NcclTransport final : public Transport {
   }
 
   Communicators communicators_;
+  device::Device* device_;
   int rank_;
   int ranks_;
 };
@@ -130,16 +129,17 @@ class NcclTransport final : public Transport {
 std::string nccl_version() {
   int version = 0;
   ncclGetVersion(&version);
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  return device::cuda::marked_if_simulated(
+      fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100));
 }
 
 std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device) {
   auto transport = std::make_unique<NcclTransport>(world, device);
+  // NCCL opens a link to a peer on first use, takes memory, and blocks until the peer does too.
+  // That is best done now, while all ranks are known to be alive.
   const Phase phase("connecting the GPUs");
   const Waiting waiting;
-  for (const Channel channel : {Channel::statistics, Channel::gradients}) {
-    transport->open_links(device, channel);
-  }
+  if (world.size() > 1) check_links(*transport, device, world.rank(), world.size());
   return transport;
 }
 

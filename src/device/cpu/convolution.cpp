@@ -167,7 +167,7 @@ class WidenedConvolution final : public ConvKernel {
 }  // namespace
 
 std::shared_ptr<const ConvKernel> make_convolution(const ConvProblem& problem, int threads) {
-  if (suits_depthwise_kernel(problem)) {
+  if (problem.pass == ConvPass::weight_gradient && suits_depthwise_kernel(problem)) {
     return summed(problem, [&](Index lanes) {
       return depthwise_weight_gradient(with_lanes(problem, lanes));
     });

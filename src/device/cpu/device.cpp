@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/random.hpp"
 
 #include "device/cpu/convolution.hpp"
 #include "device/cpu/host_memory.hpp"
@@ -28,44 +27,6 @@ class OrderedProgram final : public Program {
  private:
   std::vector<Launch> launches_;
   Queue queue_;
-};
-
-/// A different legal order on each run, so that a missing dependency changes the result.
-class ShuffledProgram final : public Program {
- public:
-  ShuffledProgram(std::vector<Launch> launches, const Queue& queue, std::uint64_t seed)
-      : launches_(std::move(launches)), followers_(launches_.size()), queue_(queue), seed_(seed) {
-    for (std::size_t i = 0; i < launches_.size(); ++i) {
-      for (const std::size_t earlier : launches_[i].after) followers_[earlier].push_back(i);
-    }
-  }
-
-  void run() override {
-    Random random(seed_, runs_++, 0, "launch order");
-    std::vector<std::size_t> waiting_for(launches_.size());
-    std::vector<std::size_t> ready;
-    for (std::size_t i = 0; i < launches_.size(); ++i) {
-      waiting_for[i] = launches_[i].after.size();
-      if (waiting_for[i] == 0) ready.push_back(i);
-    }
-    while (!ready.empty()) {
-      // Mostly the newest, which leaves the others behind for long, as a slow stream would.
-      if (random.chance(0.2)) std::swap(ready[random.below(std::ssize(ready))], ready.back());
-      const std::size_t next = ready.back();
-      ready.pop_back();
-      launches_[next].run(queue_);
-      for (const std::size_t follower : followers_[next]) {
-        if (--waiting_for[follower] == 0) ready.push_back(follower);
-      }
-    }
-  }
-
- private:
-  std::vector<Launch> launches_;
-  std::vector<std::vector<std::size_t>> followers_;
-  Queue queue_;
-  std::uint64_t seed_;
-  Index runs_ = 0;
 };
 
 class CpuDevice final : public Device {
@@ -109,10 +70,7 @@ class CpuDevice final : public Device {
   void synchronize() override {}
   void while_waiting(std::function<void()> /*poll*/) override {}
 
-  Queue queue() override {
-    return {.kind = options_.emulate_gpu ? Queue::Kind::emulated_gpu : Queue::Kind::cpu,
-            .threads = options_.threads};
-  }
+  Queue queue() override { return {.kind = Queue::Kind::cpu, .threads = options_.threads}; }
 
   std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) override {
     if (!convolutions_.contains(problem)) forget_unused(convolutions_);
@@ -122,9 +80,6 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<Program> compile(std::vector<Launch> launches) override {
-    if (options_.emulate_gpu) {
-      return std::make_unique<ShuffledProgram>(std::move(launches), queue(), options_.shuffle_seed);
-    }
     return std::make_unique<OrderedProgram>(std::move(launches), queue());
   }
 

@@ -25,7 +25,7 @@ std::string explain_cublas(cublasStatus_t status, std::string_view doing) {
 }
 
 void require_cublas(cublasStatus_t status, std::string_view doing) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw Failure("{}", explain_cublas(status, doing));
+  if (status != CUBLAS_STATUS_SUCCESS) fail(explain_cublas(status, doing));
 }
 
 void attempt_cublas(cublasStatus_t status, std::string_view doing) {

@@ -9,8 +9,9 @@
 
 namespace lockstep::device::cuda {
 
-/// cuDNN's precompiled, deterministic engines, in the order of its heuristics.
-Library cudnn_library(std::shared_ptr<Streams> streams);
+/// cuDNN's precompiled, deterministic engines, in the order of its heuristics. Throws a Failure
+/// if it has none for this GPU.
+Library cudnn_library(std::shared_ptr<Streams> streams, const DeviceInfo& gpu);
 
 std::string cudnn_version();
 CudaVersions library_versions();

@@ -20,11 +20,12 @@ std::string explain(cudnnStatus_t status, std::string_view doing) {
 }  // namespace
 
 void require(cudnnStatus_t status, std::string_view doing) {
-  if (status != CUDNN_STATUS_SUCCESS) throw Failure("{}", explain(status, doing));
+  if (status != CUDNN_STATUS_SUCCESS) fail(explain(status, doing));
 }
 
 void attempt(cudnnStatus_t status, std::string_view doing) {
   if (status < CUDNN_STATUS_BAD_PARAM ||
+      status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE ||
       status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
       status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
     return require(status, doing);

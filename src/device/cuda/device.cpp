@@ -9,6 +9,7 @@
 #include "device/cuda/cublaslt.hpp"
 #include "device/cuda/cudnn.hpp"
 #include "device/cuda/program.hpp"
+#include "device/cuda/simulator.hpp"
 #include "device/cuda/staging.hpp"
 #include "device/planning/conv_planner.hpp"
 #include "device/versions.hpp"
@@ -22,6 +23,33 @@ constexpr int kOldestCapability = CUDART_VERSION >= 13000 ? 75 : 70;
 constexpr int kFirstWithBFloat16 = 80;
 
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
+/// For the libraries' handles, the captured graphs and kernels that are loaded on first use.
+constexpr std::size_t kReserve = 768 * kMiB;
+/// More than a process takes by opening a GPU.
+constexpr std::size_t kOwnContext = 1536 * kMiB;
+
+struct MemoryUse {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+
+MemoryUse memory_use() {
+  MemoryUse use;
+  check(cudaMemGetInfo(&use.free, &use.total), "asking how much GPU memory is free");
+  return use;
+}
+
+/// Before the libraries start: they would fail in ways that do not name the cause.
+MemoryUse memory_with_room(int gpu) {
+  const MemoryUse use = memory_use();
+  if (use.free < kReserve) {
+    throw Failure(
+        "The GPU is full: GPU {} has {} of {} MiB free, and the libraries alone need {}. End what "
+        "nvidia-smi shows on it, or choose another with CUDA_VISIBLE_DEVICES.",
+        gpu, use.free / kMiB, use.total / kMiB, kReserve / kMiB);
+  }
+  return use;
+}
 
 int capability_of(int gpu) {
   int major = 0;
@@ -31,9 +59,7 @@ int capability_of(int gpu) {
   return 10 * major + minor;
 }
 
-std::string why_no_gpu(cudaError_t status) {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
+std::string why_no_gpu(cudaError_t status, int driver) {
   if (driver == 0 || status == cudaErrorStubLibrary) return "this host has no NVIDIA driver";
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format("the NVIDIA driver supports CUDA {}, and this build needs {}",
@@ -56,7 +82,9 @@ DeviceInfo describe(int gpu) {
                                 {"cuBLASLt", cublaslt_version()},
                                 {"cuDNN", cudnn_version()}},
                   .native_dtype = DType::f16,
-                  .dtypes = {DType::f32, DType::f16}};
+                  .dtypes = {DType::f32, DType::f16},
+                  .simulated = simulated()};
+  for (auto& [name, version] : info.libraries) version = marked_if_simulated(version);
   if (capability_of(gpu) >= kFirstWithBFloat16) {
     info.native_dtype = DType::bf16;
     info.dtypes.push_back(DType::bf16);
@@ -67,9 +95,9 @@ DeviceInfo describe(int gpu) {
   return info;
 }
 
-/// Memory's deleter has no state, so it finds the streams of the process's GPU here.
+/// Memory's deleter has no state, so it finds the streams of the thread's GPU here.
 std::weak_ptr<Streams>& current_streams() {
-  static std::weak_ptr<Streams> streams;
+  thread_local std::weak_ptr<Streams> streams;
   return streams;
 }
 
@@ -83,9 +111,10 @@ class CudaDevice final : public Device {
   /// `gpu` is the thread's current device.
   explicit CudaDevice(int gpu)
       : info_(describe(gpu)),
+        at_start_(memory_with_room(gpu)),
         streams_(std::make_shared<Streams>()),
         staging_(streams_),
-        planner_(*this, cublaslt_library(streams_), cudnn_library(streams_)) {
+        planner_(*this, cublaslt_library(streams_), cudnn_library(streams_, info_)) {
     current_streams() = streams_;
     require_kernels(capability_of(gpu));
   }
@@ -94,6 +123,7 @@ class CudaDevice final : public Device {
     // Kernels and programs may keep the streams for longer than the hook's captures live.
     streams_->settled();
     streams_->while_waiting(nullptr);
+    *hooks_ = {};
   }
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
@@ -117,18 +147,28 @@ class CudaDevice final : public Device {
   void download(std::span<std::byte> target, const void* source) override {
     staging_.download(target, static_cast<const std::byte*>(source));
   }
-  std::size_t free_bytes(int /*ranks_on_host*/) override {
-    // For NCCL's buffers, the captured graph and kernels that are loaded on first use.
-    constexpr std::size_t kReserve = 768 * kMiB;
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "asking how much GPU memory is free");
-    return free > kReserve ? free - kReserve : 0;
+  std::size_t free_bytes(int sharers) override {
+    const std::size_t share = memory_use().free / sharers;
+    return share - std::min(share, kReserve);
+  }
+  std::string crowding() const override {
+    const std::size_t taken = at_start_.total - at_start_.free;
+    if (taken < kOwnContext) return {};
+    return fmt::format(
+        "The GPU is full: {} of its {} MiB were taken before this job began. End what nvidia-smi "
+        "shows on it, or choose another with CUDA_VISIBLE_DEVICES.",
+        taken / kMiB, at_start_.total / kMiB);
   }
   void synchronize() override { streams_->wait_for_main(); }
   void while_waiting(std::function<void()> poll) override {
     streams_->while_waiting(std::move(poll));
   }
+
+  void share_decisions(const FirstOfRanks& first) override { hooks_->first = first; }
+  void on_slow_launches(const std::function<void(const std::string&)>& tell) override {
+    hooks_->tell = tell;
+  }
+  void finish_replays() override { streams_->finish_replays(); }
 
   Queue queue() override { return streams_->queue(Stream::main); }
 
@@ -136,20 +176,19 @@ class CudaDevice final : public Device {
     return planner_.plan(problem);
   }
   std::unique_ptr<Program> compile(std::vector<Launch> launches) override {
-    return make_program(streams_, std::move(launches));
+    return make_program(streams_, hooks_, std::move(launches));
   }
+  std::map<ConvProblem, std::string> references() const override { return planner_.digests(); }
   std::string choices() const override { return to_text(planner_.choices()); }
   void recall(const std::string& choices) override { add_from_text(choices, planner_.choices()); }
 
  private:
   [[noreturn]] void throw_out_of_memory(std::size_t wanted) const {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    cudaMemGetInfo(&free, &total);
     cudaGetLastError();
+    const auto [free, total] = memory_use();
     throw Failure(
-        "out of GPU memory: {} MiB more are needed, and {} of {} MiB are free on the {}; use a "
-        "smaller batch or more ranks",
+        "The GPU is full: {} MiB more are needed, and {} of {} MiB are free on the {}. Use a "
+        "smaller batch or more ranks, or end what else nvidia-smi shows on it.",
         (wanted + kMiB - 1) / kMiB, free / kMiB, total / kMiB, info_.model);
   }
 
@@ -166,7 +205,9 @@ class CudaDevice final : public Device {
   }
 
   DeviceInfo info_;
+  MemoryUse at_start_;
   std::shared_ptr<Streams> streams_;
+  std::shared_ptr<ReplayHooks> hooks_ = std::make_shared<ReplayHooks>();
   Staging staging_;
   ConvPlanner planner_;
 };
@@ -177,13 +218,21 @@ class CudaDevice final : public Device {
 CudaStatus probe_cuda() {
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
-  if (status != cudaSuccess || devices == 0) return {.why_none = cuda::why_no_gpu(status)};
+  if (status != cudaSuccess || devices == 0) {
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    return {.why_none = cuda::why_no_gpu(status, driver),
+            .unused_gpu = driver > 0 && status == cudaErrorInsufficientDriver};
+  }
   if (const int capability = cuda::capability_of(0); capability < cuda::kOldestCapability) {
     return {.why_none =
                 fmt::format("the GPU is an sm_{}, and a build with CUDA {} needs sm_{}", capability,
-                            cuda_version_text(CUDART_VERSION), cuda::kOldestCapability)};
+                            cuda_version_text(CUDART_VERSION), cuda::kOldestCapability),
+            .unused_gpu = true};
   }
-  if (const auto fault = library_mismatch(cuda::library_versions())) return {.why_none = *fault};
+  if (const auto fault = library_mismatch(cuda::library_versions())) {
+    return {.why_none = *fault, .unused_gpu = true};
+  }
   return {.devices = devices};
 }
 

@@ -12,20 +12,44 @@
 
 namespace lockstep::device::cuda {
 
+namespace {
+
+constexpr std::size_t kNearlyFull = std::size_t{256} << 20U;
+
+[[noreturn]] void fail_as_full(std::string_view how_full, std::string_view message) {
+  throw Failure(
+      "The GPU is full{}. End what else nvidia-smi shows on it, or take less of it with "
+      "--memory-limit, a smaller batch or more ranks. ({})",
+      how_full, message);
+}
+
+/// Says whether the GPU still answers.
+bool fail_if_full(std::string_view message) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  const cudaError_t status = cudaMemGetInfo(&free, &total);
+  cudaGetLastError();  // Or the next kernel launch would report it as its own.
+  if (status == cudaErrorMemoryAllocation) fail_as_full("", message);
+  if (status == cudaSuccess && free < kNearlyFull) {
+    fail_as_full(fmt::format(": {} of {} MiB are free", free >> 20U, total >> 20U), message);
+  }
+  return status == cudaSuccess;
+}
+
+}  // namespace
+
+void fail(std::string_view message) {
+  fail_if_full(message);
+  throw Failure("{}", message);
+}
+
 void check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next kernel launch would report it as its own.
-  throw Failure("CUDA failed while {}: {}", doing, cudaGetErrorString(status));
+  fail(fmt::format("CUDA failed while {}: {}", doing, cudaGetErrorString(status)));
 }
 
 void refuse(std::string_view message) {
-  constexpr std::size_t kNearlyFull = std::size_t{256} << 20U;
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), fmt::format("looking into this: {}", message));
-  if (free < kNearlyFull) {
-    throw Failure("{}, with only {} MiB of GPU memory free", message, free >> 20U);
-  }
+  if (!fail_if_full(message)) throw Failure("{}", message);
   throw Refusal("{}", message);
 }
 
@@ -72,6 +96,16 @@ void Streams::wait_for(cudaEvent_t event) {
 
 void Streams::wait_for_main() {
   wait_until([&] { return cudaStreamQuery((*this)[Stream::main]); });
+  replaying_ = false;
+}
+
+void Streams::replay(cudaGraphExec_t graph) {
+  check(cudaGraphLaunch(graph, (*this)[Stream::main]), "replaying a graph");
+  replaying_ = true;
+}
+
+void Streams::finish_replays() {
+  if (replaying_) wait_for_main();
 }
 
 bool Streams::settled() noexcept {

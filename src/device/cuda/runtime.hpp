@@ -14,7 +14,11 @@
 
 namespace lockstep::device::cuda {
 
-/// Throws a Failure that says what was being done.
+/// Throws a Failure with the message. Libraries seldom say that memory was what they lacked, so it
+/// begins by saying that the GPU is full, if it is.
+[[noreturn]] void fail(std::string_view message);
+
+/// Fails with what was being done.
 void check(cudaError_t status, std::string_view doing);
 
 /// For a library call that failed with no clear cause. Throws Refusal, unless the GPU is full or
@@ -43,6 +47,10 @@ class Streams {
   /// Every Program joins the other streams to the main one.
   void wait_for_main();
 
+  void replay(cudaGraphExec_t graph);
+  /// Waits only if a replay may still be running.
+  void finish_replays();
+
   /// Waits, and says whether that worked. Calls that free memory wait for the GPU themselves, so
   /// destructors ask this first, and otherwise leave the memory to the end of the process.
   bool settled() noexcept;
@@ -56,6 +64,7 @@ class Streams {
   std::array<Handle, kStreams> streams_;
   std::function<void()> poll_;
   std::exception_ptr failure_;
+  bool replaying_ = false;
 };
 
 }  // namespace lockstep::device::cuda

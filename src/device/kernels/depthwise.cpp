@@ -1,148 +1,133 @@
 #include "device/kernels/depthwise.hpp"
 
 #include <cmath>
-#include <utility>
 
-#include "lockstep/device/device.hpp"
 #include "lockstep/device/kernels/map.hpp"
-#include "lockstep/device/kernels/sum_columns.hpp"
 
 namespace lockstep::device {
 namespace {
 
-/// A lane's output, cut into bands of whole lines by a rule of its shape alone.
-struct Bands {
-  static constexpr Index kPixelsWanted = 128;
+/// From [channel, tap] to [tap, channel], so that a tap's weights load as the pixels do.
+template <class T>
+struct WeightsByTap {
+  const T* weight;
+  unsigned taps;
+  unsigned channels;
+  T* by_tap;
 
-  explicit Bands(const ConvShape& shape)
-      : out_height(static_cast<int>(shape.out_height())),
-        out_width(static_cast<int>(shape.out_width())),
-        lane_lines(static_cast<int>(shape.samples * out_height)),
-        lines(static_cast<int>(ceil_div(kPixelsWanted, out_width))),
-        per_lane(static_cast<int>(ceil_div(lane_lines, lines))) {}
-
-  int out_height;
-  int out_width;
-  int lane_lines;
-  int lines;
-  int per_lane;
+  LOCKSTEP_HD void operator()(Index i) const {
+    const auto at = static_cast<unsigned>(i);
+    by_tap[at] = weight[at % channels * taps + at / channels];
+  }
 };
 
-/// Writes [lane, band, tap, channel]. A call takes one row of the kernel, which is `Width` taps.
-template <class T, int Width>
-struct BandSums {
-  ConvShape shape;
-  Bands bands;
-  const T* input;
-  const T* gradient;
-  float* partials;
+/// One axis of the window. Positions are 32-bit, since a GPU divides those far faster.
+struct WindowAxis {
+  int taps;
+  int stride;
+  int padding;
+  int source_size;
+  int result_size;
+
+  /// The source's position that `tap` joins to the result's, or -1.
+  template <bool Backward>
+  LOCKSTEP_HD int source(int position, int tap) const {
+    int found = position * stride - padding + tap;
+    if constexpr (Backward) {
+      found = position + padding - tap;
+      if (stride > 1) found = found % stride == 0 ? found / stride : -1;
+    }
+    return found < source_size ? found : -1;
+  }
+};
+
+/// A pixel of the output from the input, or of the input's gradient from the output's. Taps add
+/// in their order, so a sample's bits depend on nothing else.
+template <class T, bool Backward>
+struct WindowSum {
+  WindowAxis down;
+  WindowAxis across;
+  Index channels;
+  const T* source;
+  const T* by_tap;
+  T* result;
 
   template <int W>
-  LOCKSTEP_HD void at(Index row, Index c) const {
-    sum_band<W>(static_cast<unsigned>(row), c, std::make_integer_sequence<int, Width>());
-  }
-
-  template <int W>
-  LOCKSTEP_HD void add_tap(Pack<W>& sum, const Pack<W>& dy, const T* line, Index x) const {
-    if (x < 0 || x >= shape.width) return;
-    const auto value = load<W>(line + x * shape.in_channels);
-    sum = generate<W>([&](int k) { return fmaf(value[k], dy[k], sum[k]); });
-  }
-
-  /// Unrolled over the taps, so that their sums stay in registers.
-  template <int W, int... Tap>
-  LOCKSTEP_HD void sum_band(unsigned row, Index c,
-                            std::integer_sequence<int, Tap...> /*each*/) const {
-    const Index channels = shape.in_channels;
-    const auto kernel_height = static_cast<unsigned>(shape.kernel_height);
-    const Index lane = row / kernel_height / bands.per_lane;
-    const auto first = static_cast<int>(row / kernel_height % bands.per_lane) * bands.lines;
-    Array<Pack<W>, Width> sums{};
-    for (int line = first; line < first + bands.lines && line < bands.lane_lines; ++line) {
-      const Index y = line % bands.out_height * shape.stride - shape.padding + row % kernel_height;
-      if (y < 0 || y >= shape.height) continue;
-      const Index sample = lane * shape.samples + line / bands.out_height;
-      const T* in = input + (sample * shape.height + y) * shape.width * channels + c;
-      const T* out = gradient + (lane * bands.lane_lines + line) * bands.out_width * channels + c;
-      for (int x = 0; x < bands.out_width; ++x) {
-        const auto dy = load<W>(out + x * channels);
-        (add_tap<W>(sums[Tap], dy, in, x * shape.stride - shape.padding + Tap), ...);
+  LOCKSTEP_HD void at(Index pixel, Index c) const {
+    const unsigned line = static_cast<unsigned>(pixel) / across.result_size;
+    const auto x = static_cast<int>(static_cast<unsigned>(pixel) % across.result_size);
+    const auto y = static_cast<int>(line % down.result_size);
+    const Index first_line = Index{line / down.result_size} * down.source_size;
+    Pack<W> sum{};
+    for (int row = 0; row < down.taps; ++row) {
+      const int from_y = down.source<Backward>(y, row);
+      if (from_y < 0) continue;
+      const T* values = source + (first_line + from_y) * across.source_size * channels + c;
+      for (int column = 0; column < across.taps; ++column) {
+        const int from_x = across.source<Backward>(x, column);
+        if (from_x < 0) continue;
+        const auto value = load<W>(values + from_x * channels);
+        const auto weight = load<W>(by_tap + (row * across.taps + column) * channels + c);
+        sum = generate<W>([&](int k) { return fmaf(value[k], weight[k], sum[k]); });
       }
     }
-    (store(partials + (Index{row} * Width + Tap) * channels + c, sums[Tap]), ...);
+    store(result + pixel * channels + c, sum);
   }
 };
 
-/// Adds a lane's bands, into [lane, channel, tap].
-struct LaneSums {
-  static constexpr int kSums = 1;
-  const float* partials;
-  Index taps;
-  Index channels;
-  float* result;
-
-  template <int W>
-  LOCKSTEP_HD Array<Pack<W>, 1> terms(Index /*lane*/, Index band, Index column) const {
-    return {{load<W>(partials + band * taps * channels + column)}};
-  }
-  LOCKSTEP_HD void finish(Index lane, Index column, const Pack<1>& sum) const {
-    result[(lane * channels + column % channels) * taps + column / channels] = sum[0];
-  }
-};
-
-class DepthwiseWeightGradient final : public ConvKernel {
+class DepthwiseWindows final : public ConvKernel {
  public:
-  explicit DepthwiseWeightGradient(const ConvProblem& problem)
-      : problem_(problem),
-        bands_(problem.shape),
-        extent_{problem.lanes, bands_.per_lane, problem.shape.weight_size()} {}
+  explicit DepthwiseWindows(const ConvProblem& problem) : problem_(problem) {}
 
   std::size_t workspace_bytes() const override {
-    return partial_bytes() + sum_columns_scratch_bytes(extent_, LaneSums::kSums);
+    return problem_.shape.weight_size() * size_of(problem_.dtype);
   }
-  std::string describe() const override { return "depthwise sums"; }
+  std::string describe() const override { return "depthwise windows"; }
 
   void run(const Queue& queue, const ConvOperands& operands) const override {
-    const ConvShape& shape = problem_.shape;
-    auto* partials = static_cast<float*>(operands.workspace);
     with_activation_type(problem_.dtype, [&]<class T>(T) {
-      const auto* input = static_cast<const T*>(operands.first);
-      const auto* gradient = static_cast<const T*>(operands.second);
-      const Index rows = extent_.groups * extent_.rows * shape.kernel_height;
-      if (shape.kernel_width == 3) {
-        map(queue, rows, shape.groups, BandSums<T, 3>{shape, bands_, input, gradient, partials});
-      } else {
-        map(queue, rows, shape.groups, BandSums<T, 5>{shape, bands_, input, gradient, partials});
-      }
+      if (problem_.pass == ConvPass::forward) return this->run_as<T, false>(queue, operands);
+      this->run_as<T, true>(queue, operands);
     });
-    sum_columns(queue, extent_,
-                LaneSums{partials, extent_.columns / shape.groups, shape.groups,
-                         static_cast<float*>(operands.result)},
-                static_cast<std::byte*>(operands.workspace) + partial_bytes());
   }
 
  private:
-  std::size_t partial_bytes() const {
-    return round_up(extent_.groups * extent_.rows * extent_.columns * Index{sizeof(float)},
-                    kAlignment);
+  template <class T, bool Backward>
+  void run_as(const Queue& queue, const ConvOperands& operands) const {
+    const ConvShape& shape = problem_.shape;
+    const auto axis = [&](Index taps, Index input, Index output) {
+      return WindowAxis{
+          static_cast<int>(taps), static_cast<int>(shape.stride), static_cast<int>(shape.padding),
+          static_cast<int>(Backward ? output : input), static_cast<int>(Backward ? input : output)};
+    };
+    const WindowAxis down = axis(shape.kernel_height, shape.height, shape.out_height());
+    const WindowAxis across = axis(shape.kernel_width, shape.width, shape.out_width());
+    auto* by_tap = static_cast<T*>(operands.workspace);
+    for_each(queue, shape.weight_size(),
+             WeightsByTap<T>{static_cast<const T*>(operands.second),
+                             static_cast<unsigned>(down.taps * across.taps),
+                             static_cast<unsigned>(shape.groups), by_tap});
+    map(queue, problem_.lanes * shape.samples * down.result_size * across.result_size, shape.groups,
+        WindowSum<T, Backward>{down, across, shape.groups, static_cast<const T*>(operands.first),
+                               by_tap, static_cast<T*>(operands.result)});
   }
 
   ConvProblem problem_;
-  Bands bands_;
-  ColumnExtent extent_;
 };
 
 }  // namespace
 
 bool suits_depthwise_kernel(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
-  return problem.pass == ConvPass::weight_gradient && shape.groups > 1 &&
-         shape.groups == shape.in_channels && shape.groups == shape.out_channels &&
-         (shape.kernel_width == 3 || shape.kernel_width == 5);
+  return shape.groups > 1 && shape.groups == shape.in_channels &&
+         shape.groups == shape.out_channels &&
+         (problem.pass != ConvPass::weight_gradient || shape.kernel_width == 3 ||
+          shape.kernel_width == 5);
 }
 
-std::unique_ptr<ConvKernel> depthwise_weight_gradient(const ConvProblem& problem) {
-  return std::make_unique<DepthwiseWeightGradient>(problem);
+std::unique_ptr<ConvKernel> depthwise_convolution(const ConvProblem& problem) {
+  if (problem.pass == ConvPass::weight_gradient) return depthwise_weight_gradient(problem);
+  return std::make_unique<DepthwiseWindows>(problem);
 }
 
 }  // namespace lockstep::device

@@ -21,6 +21,10 @@ struct FillProbe {
     constexpr std::uint32_t kExponents = 10;
     constexpr std::uint32_t kSignAndMantissa = 0x807fffffU;
     const std::uint64_t bits = scramble(scramble(pattern.seed) + i * 0x9e3779b97f4a7c15U);
+    if (pattern.density > 0) {
+      const bool zero = static_cast<float>(bits >> 40U) * 0x1p-24F >= pattern.density;
+      return zero ? 0.0F : 1 - 2 * static_cast<float>(bits & 1U);
+    }
     const auto exponent = static_cast<std::uint32_t>(126 + pattern.top_exponent) -
                           static_cast<std::uint32_t>(bits >> 32U) % kExponents;
     return bit_cast<float>((static_cast<std::uint32_t>(bits) & kSignAndMantissa) | exponent << 23U);
@@ -50,6 +54,17 @@ struct FlagDifference {
   }
 };
 
+template <class T>
+struct FlagUnequal {
+  const T* one;
+  const T* other;
+  std::byte* flag;
+
+  LOCKSTEP_HD void operator()(Index i) const {
+    if (to_float(one[i]) != to_float(other[i])) *flag = std::byte{1};
+  }
+};
+
 }  // namespace
 
 void fill_probe(const Queue& queue, const ProbePattern& pattern, DType dtype, void* target,
@@ -65,6 +80,14 @@ void flag_difference(const Queue& queue, const void* one, const void* other, std
   for_each(queue, static_cast<Index>(bytes / sizeof(std::uint16_t)),
            FlagDifference{static_cast<const std::uint16_t*>(one),
                           static_cast<const std::uint16_t*>(other), flag});
+}
+
+void flag_unequal(const Queue& queue, DType dtype, const void* one, const void* other,
+                  std::size_t bytes, std::byte* flag) {
+  with_activation_type(dtype, [&]<class T>(T) {
+    for_each(queue, static_cast<Index>(bytes / sizeof(T)),
+             FlagUnequal<T>{static_cast<const T*>(one), static_cast<const T*>(other), flag});
+  });
 }
 
 }  // namespace lockstep::device

@@ -25,6 +25,8 @@ struct ProbePattern {
   bool negated = false;
   /// Values do not change along this axis.
   Axis constant;
+  /// If positive, the values are 1 and -1 with this probability together, and otherwise 0.
+  float density = 0;
 };
 
 void fill_probe(const Queue& queue, const ProbePattern& pattern, DType dtype, void* target,
@@ -33,5 +35,9 @@ void fill_probe(const Queue& queue, const ProbePattern& pattern, DType dtype, vo
 /// Sets `*flag` to 1 if the two arrays of 16- or 32-bit values differ, and else leaves it.
 void flag_difference(const Queue& queue, const void* one, const void* other, std::size_t bytes,
                      std::byte* flag);
+
+/// As flag_difference, for numbers: 0 equals -0, and NaN equals nothing.
+void flag_unequal(const Queue& queue, DType dtype, const void* one, const void* other,
+                  std::size_t bytes, std::byte* flag);
 
 }  // namespace lockstep::device

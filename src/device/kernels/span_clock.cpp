@@ -30,7 +30,8 @@ struct Close {
 
   LOCKSTEP_HD void operator()(Index /*only*/) const {
     // Another stream may be writing this one word; its old and its new value both serve.
-    const std::uint64_t other_closed = other == nullptr ? 0 : other->closed;
+    const std::uint64_t other_closed =
+        other == nullptr ? 0 : *static_cast<const volatile std::uint64_t*>(&other->closed);
     const std::uint64_t from = other_closed > clock->opened ? other_closed : clock->opened;
     const std::uint64_t time = now();
     clock->closed = time;

@@ -3,11 +3,12 @@
 #include "lockstep/base/error.hpp"
 
 #include "device/cuda_libraries.hpp"
+#include "device/driver.hpp"
 
 namespace lockstep::device {
 
 CudaStatus probe_cuda() {
-  return {.devices = 0, .why_none = "this build has no CUDA back end"};
+  return status_without_cuda();
 }
 
 std::map<std::string, std::string> cuda_libraries() {

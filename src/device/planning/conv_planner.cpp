@@ -42,29 +42,49 @@ ConvPlanner::ConvPlanner(Device& device, Library products, Library convolutions,
       stopwatch_(std::move(stopwatch)) {}
 
 SharedKernel ConvPlanner::plan(const ConvProblem& problem) {
-  if (!references_.contains(with_lanes(problem, 1))) {
+  if (const ConvProblem lane = with_lanes(problem, 1); !checked_.contains(lane)) {
     forget_unused(library_kernels_);
     forget_unused(references_, &Reference::kernel);
+    require_right(lane);
+    checked_.insert(lane);
   }
-  if (problem.pass != ConvPass::weight_gradient) return from_libraries(problem);
+  const Algorithm fastest = [&](Index lanes) {
+    return results_by_lane(with_lanes(problem, lanes), &ConvPlanner::from_libraries);
+  };
+  if (problem.pass != ConvPass::weight_gradient) return fastest(problem.lanes);
   SharedKernel& kernel = weight_gradients_[problem];
-  if (!kernel) {
-    kernel = summed(problem, [&](Index lanes) { return weight_parts(with_lanes(problem, lanes)); });
-  }
+  if (!kernel) kernel = summed(problem, fastest);
   return kernel;
 }
 
-SharedKernel ConvPlanner::weight_parts(const ConvProblem& problem) {
-  if (suits_depthwise_kernel(problem)) return depthwise_weight_gradient(problem);
+void ConvPlanner::require_right(const ConvProblem& lane) {
+  const SharedKernel kernel = results_by_lane(lane, &ConvPlanner::reference_in_turns);
+  if (!Equivalence(device_, lane).holds_on(Probe::integers, *direct_convolution(lane), *kernel)) {
+    throw Failure(
+        "{} gives wrong sums of small integers on the {}, in the {}. Nothing can be trained on "
+        "that. Try another GPU or another version of the library, and please report it.",
+        kernel->describe(), device_.info().model, to_string(lane));
+  }
+}
+
+SharedKernel ConvPlanner::results_by_lane(const ConvProblem& problem, LibraryCall call) {
+  if (suits_depthwise_kernel(problem)) return depthwise_convolution(problem);
+  if (problem.pass != ConvPass::weight_gradient) return (this->*call)(problem);
   const std::size_t bytes = patch_bytes(problem);
   if (problem.shape.groups > 1 || (bytes > kSmallPatchBytes && reference_for(problem).kernel)) {
-    return from_libraries(problem);
+    return (this->*call)(problem);
   }
   const Index step = bytes == 0 ? problem.lanes : static_cast<Index>(kPatchBytesAtOnce / bytes);
   return in_turns(problem, std::max<Index>(step, 1), [&](Index lanes) {
     const ConvProblem some = with_lanes(problem, lanes);
-    return lowered(some, from_libraries(products_of(some)));
+    return lowered(some, (this->*call)(products_of(some)));
   });
+}
+
+SharedKernel ConvPlanner::reference_in_turns(const ConvProblem& problem) {
+  const SharedKernel& reference = reference_for(problem).kernel;
+  if (!reference) return direct_convolution(problem);
+  return in_turns(problem, 1, [&](Index) { return reference; });
 }
 
 SharedKernel ConvPlanner::from_libraries(const ConvProblem& problem) {
@@ -83,6 +103,7 @@ const ConvPlanner::Reference& ConvPlanner::reference_for(const ConvProblem& prob
   Reference reference;
   if (lane.shape.pointwise()) reference = first_that_repeats(products_, lane);
   if (!reference.kernel) reference = first_that_repeats(convolutions_, lane);
+  if (!reference.kernel) digests_[lane] = "direct sums";
   return references_[lane] = std::move(reference);
 }
 
@@ -94,7 +115,10 @@ ConvPlanner::Reference ConvPlanner::first_that_repeats(const Library& library,
   for (const Algorithm& algorithm : algorithms) {
     try {
       const SharedKernel kernel = algorithm(1);
-      if (equivalence.holds(*kernel, *kernel)) return {algorithm, kernel, &library};
+      Hasher digest;
+      if (!equivalence.holds(*kernel, *kernel, &digest)) continue;
+      digests_[lane] = fmt::format("{} ({:.12})", kernel->describe(), digest.hex());
+      return {algorithm, kernel, &library};
     } catch (const Refusal&) {
       continue;
     }
@@ -107,7 +131,7 @@ SharedKernel ConvPlanner::fastest_match(const ConvProblem& problem, const Refere
   // The reference's own algorithm is the likeliest to match.
   candidates.insert(candidates.begin(), reference.algorithm);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
-  SharedKernel lane_by_lane = in_turns(problem, 1, [&](Index) { return reference.kernel; });
+  SharedKernel lane_by_lane = reference_in_turns(problem);
 
   const auto stored = choices_.find(problem);
   if (stored != choices_.end() && stored->second == kLaneByLane) return lane_by_lane;

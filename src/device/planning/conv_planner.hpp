@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <set>
+#include <string>
 #include <utility>
 
 #include "lockstep/device/device.hpp"
@@ -21,7 +23,8 @@ double time_kernel(Device& device, const ConvKernel& kernel, const ConvOperands&
 ///
 /// A lane's bits are those of the reference: the first algorithm for one lane that runs and repeats
 /// itself. A call for all lanes replaces it only if Equivalence holds, so timing, which picks among
-/// such calls, changes the speed and nothing else.
+/// such calls, changes the speed and nothing else. That the reference is right is checked against
+/// the direct sums, on integers.
 class ConvPlanner {
  public:
   /// `products` is asked about pointwise shapes only. Either library may offer nothing.
@@ -35,7 +38,11 @@ class ConvPlanner {
   Choices& choices() { return choices_; }
   const Choices& choices() const { return choices_; }
 
+  /// As Device::references.
+  const std::map<ConvProblem, std::string>& digests() const { return digests_; }
+
  private:
+  using LibraryCall = SharedKernel (ConvPlanner::*)(const ConvProblem&);
   /// The candidate of that number, if it gives the reference's bits.
   using Proof = std::function<SharedKernel(std::size_t candidate)>;
 
@@ -46,7 +53,9 @@ class ConvPlanner {
     const Library* library = nullptr;
   };
 
-  SharedKernel weight_parts(const ConvProblem& problem);
+  void require_right(const ConvProblem& lane);
+  SharedKernel results_by_lane(const ConvProblem& problem, LibraryCall call);
+  SharedKernel reference_in_turns(const ConvProblem& problem);
   SharedKernel from_libraries(const ConvProblem& problem);
   const Reference& reference_for(const ConvProblem& problem);
   Reference first_that_repeats(const Library& library, const ConvProblem& lane);
@@ -61,6 +70,8 @@ class ConvPlanner {
   std::map<ConvProblem, Reference> references_;
   std::map<ConvProblem, SharedKernel> library_kernels_;
   std::map<ConvProblem, SharedKernel> weight_gradients_;
+  std::set<ConvProblem> checked_;
+  std::map<ConvProblem, std::string> digests_;
   Choices choices_;
 };
 

@@ -1,5 +1,9 @@
 #include "lockstep/device/equivalence.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
 #include "lockstep/device/kernels/copy.hpp"
 
 #include "device/kernels/probes.hpp"
@@ -12,10 +16,23 @@ struct Patterns {
   ProbePattern second{.seed = 2};
 };
 
+/// bf16 holds the integers up to 256. Long sums get few enough terms that this is eight standard
+/// deviations, so no kernel has to round, not even a part of a sum.
+float density_of_integers(const ConvProblem& problem) {
+  constexpr double kMostVariance = 32 * 32;
+  constexpr double kFull = 0.75;
+  if (problem.pass == ConvPass::weight_gradient) return kFull;
+  const ConvShape& shape = problem.shape;
+  const Index results = problem.pass == ConvPass::forward ? shape.out_channels : shape.in_channels;
+  const Index terms = shape.weight_size() / results;
+  return static_cast<float>(std::min(kFull, std::sqrt(kMostVariance / static_cast<double>(terms))));
+}
+
 Patterns patterns_of(Probe probe, const ConvProblem& problem) {
   Patterns patterns;
-  if (probe == Probe::random) return patterns;
   auto& [first, second] = patterns;
+  if (probe == Probe::integers) first.density = second.density = density_of_integers(problem);
+  if (probe == Probe::integers || probe == Probe::random) return patterns;
   // Large enough that fp16 can hold the rounding error of their products.
   first.top_exponent = second.top_exponent = 5;
   second.negated = true;
@@ -73,12 +90,18 @@ Equivalence::Equivalence(Device& device, const ConvProblem& problem)
       differs_(device.allocate(1)),
       workspace_(device.allocate(workspace_bytes_)) {}
 
-bool Equivalence::holds(const ConvKernel& reference, const ConvKernel& candidate) {
+bool Equivalence::holds(const ConvKernel& reference, const ConvKernel& candidate, Hasher* digest) {
   const bool sums_taps = problem_.pass != ConvPass::weight_gradient &&
                          problem_.shape.kernel_height * problem_.shape.kernel_width > 1;
-  return holds_on(Probe::cancelling, reference, candidate) &&
-         (!sums_taps || holds_on(Probe::cancelling_taps, reference, candidate)) &&
-         holds_on(Probe::random, reference, candidate);
+  for (const Probe probe : {Probe::cancelling, Probe::cancelling_taps, Probe::random}) {
+    if (probe == Probe::cancelling_taps && !sums_taps) continue;
+    if (!holds_on(probe, reference, candidate)) return false;
+    if (digest == nullptr) continue;
+    std::vector<std::byte> result(result_bytes_);
+    device_.download(result, expected_.get());
+    digest->add(result);
+  }
+  return true;
 }
 
 bool Equivalence::holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate) {
@@ -93,7 +116,12 @@ bool Equivalence::holds_on(Probe probe, const ConvKernel& reference, const ConvK
   reference.run(queue, operands);
   candidate.run(queue, operands_for(candidate));
 
-  flag_difference(queue, expected_.get(), actual_.get(), result_bytes_, differs_.get());
+  if (probe == Probe::integers) {
+    flag_unequal(queue, problem_.pass == ConvPass::weight_gradient ? DType::f32 : problem_.dtype,
+                 expected_.get(), actual_.get(), result_bytes_, differs_.get());
+  } else {
+    flag_difference(queue, expected_.get(), actual_.get(), result_bytes_, differs_.get());
+  }
   std::byte differs{};
   device_.download({&differs, 1}, differs_.get());
   return differs == std::byte{0};

@@ -14,7 +14,8 @@ using device::ConvPass;
 /// Any of the three passes; its inputs are in ConvPass's order.
 class Convolution final : public Op {
  public:
-  Convolution(ConvPass pass, const device::ConvShape& shape) : pass_(pass), shape_(shape) {}
+  Convolution(ConvPass pass, const device::ConvShape& shape, std::string layer)
+      : pass_(pass), shape_(shape), layer_(std::move(layer)) {}
 
   std::string_view name() const override {
     if (pass_ == ConvPass::forward) return "convolution";
@@ -49,17 +50,27 @@ class Convolution final : public Op {
     const bool transposed = pass_ == ConvPass::data_gradient;
     const ConvPass reverse = transposed ? ConvPass::forward : ConvPass::data_gradient;
     // The data gradient comes first, since the rest of the backward pass waits for it.
-    backward.of_input = {emit(graph, Convolution(reverse, shape_), {dy, weight}, graph.type(x)),
-                         emit(graph, Convolution(ConvPass::weight_gradient, shape_),
-                              {transposed ? dy : x, transposed ? x : dy},
-                              {DType::f32, graph.type(weight).shape, Placement::lane})};
+    backward.of_input = {
+        emit(graph, Convolution(reverse, shape_, layer_), {dy, weight}, graph.type(x)),
+        emit(graph, Convolution(ConvPass::weight_gradient, shape_, layer_),
+             {transposed ? dy : x, transposed ? x : dy},
+             {DType::f32, graph.type(weight).shape, Placement::lane})};
   }
 
  private:
+  std::shared_ptr<const device::ConvKernel> kernel_on(device::Device& device,
+                                                      const device::ConvProblem& problem) const {
+    try {
+      return device.convolution(problem);
+    } catch (const Failure& error) {
+      throw Failure("{}: {}", layer_, error.what());
+    }
+  }
+
   void call(Lowering& lower, const Operand& first, const Operand& second,
             const Operand& result) const {
     const Index lanes = first.shape[0] / shape_.samples;
-    const auto kernel = lower.device().convolution({pass_, shape_, first.dtype, lanes});
+    const auto kernel = kernel_on(lower.device(), {pass_, shape_, first.dtype, lanes});
     lower.launch(
         std::string(name()),
         [=](Binder& on) {
@@ -78,7 +89,14 @@ class Convolution final : public Op {
 
   ConvPass pass_;
   device::ConvShape shape_;
+  std::string layer_;
 };
+
+/// For messages.
+std::string layer_of(const Graph& graph, Value weight) {
+  const std::optional<int> variable = graph.info(weight).variable;
+  return variable ? "layer " + graph.variables().all()[*variable].name : "a product";
+}
 
 bool are_samples_and_weight(const Type& x, const Type& weight, std::size_t dimensions) {
   return x.placement == Placement::sample && weight.placement == Placement::replicated &&
@@ -106,7 +124,7 @@ Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& option
                                 .stride = options.stride,
                                 .padding = options.padding,
                                 .groups = options.groups};
-  return emit(graph, Convolution(ConvPass::forward, shape), {x, weight},
+  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)), {x, weight},
               {in.dtype, {in.shape[0], shape.out_height(), shape.out_width(), shape.out_channels}});
 }
 
@@ -118,7 +136,8 @@ Value convolve_columns(Graph& graph, Value columns, Value weight) {
                                 .in_channels = type.shape[3],
                                 .out_channels = graph.type(weight).shape[0]};
   type.shape[3] = shape.out_channels;
-  return emit(graph, Convolution(ConvPass::forward, shape), {columns, weight}, type);
+  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)),
+              {columns, weight}, type);
 }
 
 Value transposed_convolution(Graph& graph, Value x, Value weight) {
@@ -138,8 +157,8 @@ Value transposed_convolution(Graph& graph, Value x, Value weight) {
                                 .kernel_height = kernel,
                                 .kernel_width = kernel,
                                 .stride = kernel};
-  return emit(graph, Convolution(ConvPass::data_gradient, shape), {x, weight},
-              {in.dtype, {in.shape[0], shape.height, shape.width, shape.in_channels}});
+  return emit(graph, Convolution(ConvPass::data_gradient, shape, layer_of(graph, weight)),
+              {x, weight}, {in.dtype, {in.shape[0], shape.height, shape.width, shape.in_channels}});
 }
 
 Value linear(Graph& graph, Value x, Value weight) {
@@ -150,7 +169,7 @@ Value linear(Graph& graph, Value x, Value weight) {
   const device::ConvShape shape{.samples = graph.lanes().samples_per_lane(),
                                 .in_channels = in.shape[1],
                                 .out_channels = matrix.shape[0]};
-  return emit(graph, Convolution(ConvPass::forward, shape), {x, weight},
+  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)), {x, weight},
               {in.dtype, {in.shape[0], shape.out_channels}});
 }
 

@@ -144,8 +144,9 @@ void show_prediction(const Prediction& prediction, bool with_data, Log& log) {
   };
   const auto exchange = [&](const char* name, const comm::Usage& usage) {
     row(name, usage.seconds,
-        fmt::format("{} sent in {:.0f} collectives", run::data_size(usage.bytes),
-                    usage.collectives));
+        fmt::format("{} sent in {:.0f} collectives{}", run::data_size(usage.bytes),
+                    usage.collectives,
+                    usage.seconds == 0 && usage.bytes > 0 ? ", hidden by the backward pass" : ""));
   };
   double quickest = step.compute;
   for (const auto& rank : prediction.ranks) quickest = std::min(quickest, rank.step.compute);

@@ -39,7 +39,8 @@ double transfer_seconds(double bytes, const std::vector<Link>& links) {
 run::StepSplit longest_parts(const std::vector<run::RankSplit>& ranks) {
   run::StepSplit longest;
   const auto raise = [](comm::Usage& usage, const comm::Usage& other) {
-    if (other.seconds > usage.seconds) usage = other;
+    usage = {std::max(usage.seconds, other.seconds), std::max(usage.collectives, other.collectives),
+             std::max(usage.bytes, other.bytes)};
   };
   for (const run::RankSplit& rank : ranks) {
     longest.data = std::max(longest.data, rank.step.data);

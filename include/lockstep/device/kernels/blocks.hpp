@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstring>
-
 #include "lockstep/device/kernels/pack.hpp"
 #include "lockstep/device/queue.hpp"
 
@@ -26,38 +24,37 @@ __global__ void __launch_bounds__(Kernel::kThreads) block_kernel(const Kernel ke
 }
 #endif
 
-/// Runs a GPU kernel that is written as phases with a barrier between each two:
+/// Launches a GPU kernel that is written as phases with a barrier between each two:
 ///
 ///     static constexpr int kThreads, kPhases;
 ///     struct Shared;
 ///     LOCKSTEP_HD void operator()(int phase, unsigned block, int thread, Shared&) const;
-///
-/// In that form the CPU can run it too, so the tests check its indexing without a GPU.
 template <class Kernel>
-void run_blocks(const Queue& queue, Index blocks, const Kernel& kernel) {
+void launch_blocks([[maybe_unused]] const Queue& queue, [[maybe_unused]] Index blocks,
+                   [[maybe_unused]] const Kernel& kernel) {
+#ifdef __CUDACC__
   if (blocks * Kernel::kThreads > Index{UINT32_MAX}) {
     throw Failure("a tensor is too large for one kernel; use a smaller batch or more ranks");
   }
-  if (queue.kind == Queue::Kind::cuda) {
-#ifdef __CUDACC__
-    block_kernel<<<static_cast<unsigned>(blocks), Kernel::kThreads, 0,
-                   static_cast<cudaStream_t>(queue.stream)>>>(kernel);
-    if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) {
-      throw Failure("a CUDA kernel did not start: {}", cudaGetErrorString(status));
-    }
-    return;
-#else
-    throw Failure("a kernel outside an ops/ or kernels/ folder was launched on CUDA");
-#endif
+  block_kernel<<<static_cast<unsigned>(blocks), Kernel::kThreads, 0,
+                 static_cast<cudaStream_t>(queue.stream)>>>(kernel);
+  if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) {
+    throw Failure("a CUDA kernel did not start: {}", cudaGetErrorString(status));
   }
-  // Backwards and over garbage, so that a missing barrier or an unwritten slot shows.
-  for (Index block = blocks - 1; block >= 0; --block) {
+#else
+  throw Failure("a kernel outside an ops/ or kernels/ folder was launched on CUDA");
+#endif
+}
+
+/// As launch_blocks, on either back end: for small work that does not merit a form for the CPU.
+template <class Kernel>
+void run_blocks(const Queue& queue, Index blocks, const Kernel& kernel) {
+  if (queue.kind == Queue::Kind::cuda) return launch_blocks(queue, blocks, kernel);
+  for (unsigned block = 0; block < blocks; ++block) {
     typename Kernel::Shared shared;
-    std::memset(static_cast<void*>(&shared), 0xff, sizeof(shared));
     for (int phase = 0; phase < Kernel::kPhases; ++phase) {
-      for (int thread = Kernel::kThreads - 1; thread >= 0; --thread) {
-        kernel(phase, static_cast<unsigned>(block), thread, shared);
-      }
+      for (int thread = 0; thread < Kernel::kThreads; ++thread)
+        kernel(phase, block, thread, shared);
     }
   }
 }

@@ -39,9 +39,9 @@ template <int W, class Functor>
 void map_packs(const Queue& queue, Index rows, Index columns, const Functor& functor) {
   const Index size = rows * columns;
   if (queue.kind == Queue::Kind::trace || size == 0) return;
-  if (queue.kind != Queue::Kind::cpu) {
+  if (queue.kind == Queue::Kind::cuda) {
     using Kernel = MapKernel<W, Functor>;
-    return run_blocks(
+    return launch_blocks(
         queue, ceil_div(size / W, Kernel::kThreads),
         Kernel{functor, static_cast<unsigned>(size / W), static_cast<unsigned>(columns / W)});
   }

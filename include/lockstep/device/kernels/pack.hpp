@@ -80,14 +80,6 @@ namespace detail {
 template <class T, int W>
 struct alignas(sizeof(T) * W < 16 ? sizeof(T) * W : 16) Stored : Array<T, W> {};
 
-/// The CPU would forgive a misaligned pack, and the GPU would not.
-template <int W, class T>
-[[gnu::always_inline]] inline void require_aligned(const T* address) {
-  if (W > 1 && reinterpret_cast<std::uintptr_t>(address) % alignof(Stored<T, W>) != 0) {
-    __builtin_trap();
-  }
-}
-
 }  // namespace detail
 
 template <int W, class T>
@@ -98,7 +90,6 @@ LOCKSTEP_HD Pack<W> load(const T* address) {
   if constexpr (std::is_same_v<Array<T, W>, Pack<kWide> >) {
     return {*reinterpret_cast<const Pack<kWide>::Register*>(address)};
   }
-  detail::require_aligned<W>(address);
   const T* stored = address;
 #endif
   return generate<W>([&](int i) { return to_float(stored[i]); });
@@ -113,7 +104,6 @@ LOCKSTEP_HD void store(T* address, const Pack<W>& pack) {
     *reinterpret_cast<Pack<kWide>::Register*>(address) = pack.items;
     return;
   }
-  detail::require_aligned<W>(address);
   T* stored = address;
 #endif
   LOCKSTEP_SIMD

@@ -45,8 +45,8 @@ struct RowKernel {
 template <class Functor>
 void reduce_rows(const Queue& queue, Index rows, Index columns, const Functor& functor) {
   if (queue.kind == Queue::Kind::trace) return;
-  if (queue.kind != Queue::Kind::cpu) {
-    return run_blocks(queue, rows, detail::RowKernel<Functor>{functor, columns});
+  if (queue.kind == Queue::Kind::cuda) {
+    return launch_blocks(queue, rows, detail::RowKernel<Functor>{functor, columns});
   }
 #pragma omp parallel for num_threads(queue.threads) if (rows * columns > kParallelWork)
   for (Index row = 0; row < rows; ++row) {

@@ -125,14 +125,14 @@ template <int W, class Functor>
 void sum_columns_gpu(const Queue& queue, const ColumnExtent& extent, const Functor& functor,
                      float* partials) {  // NOLINT(readability-non-const-parameter): it is written.
   const auto tiling = ColumnTiling::of(extent, W);
-  run_blocks(queue, extent.groups * tiling.tiles * tiling.column_blocks,
-             ColumnSumKernel<W, Functor>{functor, extent, tiling, partials});
+  launch_blocks(queue, extent.groups * tiling.tiles * tiling.column_blocks,
+                ColumnSumKernel<W, Functor>{functor, extent, tiling, partials});
   if (tiling.tiles == 1) return;
   const ColumnExtent rest{extent.groups, tiling.tiles, extent.columns};
   const auto whole = ColumnTiling::of(rest, 1, 1);
-  run_blocks(queue, rest.groups * whole.column_blocks,
-             ColumnSumKernel<1, TileSums<Functor>>{
-                 {functor, partials, extent.columns}, rest, whole, nullptr});
+  launch_blocks(queue, rest.groups * whole.column_blocks,
+                ColumnSumKernel<1, TileSums<Functor>>{
+                    {functor, partials, extent.columns}, rest, whole, nullptr});
 }
 
 /// Unrolled, so that the terms stay in registers.
@@ -190,7 +190,7 @@ void sum_column_packs(const Queue& queue, const ColumnExtent& extent, const Func
                       float* partials) {
   if (queue.kind == Queue::Kind::cpu) {
     sum_columns_cpu<W>(queue, extent, functor, partials);
-  } else if (queue.kind != Queue::Kind::trace) {
+  } else if (queue.kind == Queue::Kind::cuda) {
     sum_columns_gpu<W>(queue, extent, functor, partials);
   }
 }
