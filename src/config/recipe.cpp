@@ -190,17 +190,20 @@ std::string Recipe::yaml() const {
   return top + sections;
 }
 
-std::vector<std::string> differences(const Recipe& before, const Recipe& after) {
+std::vector<std::string> differing_keys(const Recipe& before, const Recipe& after) {
   std::set<std::string> names;
   for (const Recipe* recipe : {&before, &after}) {
     for (const auto& [name, ignored] : recipe->entries_) names.insert(name);
   }
+  std::erase_if(names,
+                [&](const auto& name) { return before.spelling(name) == after.spelling(name); });
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> differences(const Recipe& before, const Recipe& after) {
   std::vector<std::string> lines;
-  for (const std::string& name : names) {
-    if (before.spelling(name) != after.spelling(name)) {
-      lines.push_back(
-          fmt::format("{}: {} -> {}", name, before.spelling(name), after.spelling(name)));
-    }
+  for (const std::string& name : differing_keys(before, after)) {
+    lines.push_back(fmt::format("{}: {} -> {}", name, before.spelling(name), after.spelling(name)));
   }
   return lines;
 }

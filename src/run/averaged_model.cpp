@@ -47,7 +47,8 @@ void AveragedModel::after_step(Index step) {
     blend_.run();
     ++count_;
   }
-  shown_ = rule_.shown_throughout();
+  if (step == rule_.end() && count_ > 0) swap_.run();
+  shown_ = rule_.shown_throughout() && count_ > 0;
 }
 
 void AveragedModel::swap_if_shown() {

@@ -15,7 +15,7 @@ class AveragedModel {
 
   /// `step` counts from 1.
   void after_step(Index step);
-  void show_from_now() { shown_ = count_ > 0; }
+  void show_from_now() { shown_ = count_ > 0 && !rule_.end(); }
 
   /// Puts the average, if it is shown, in the model's place on the device; the next call undoes it.
   void swap_if_shown();

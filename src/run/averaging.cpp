@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/base/error.hpp"
+
 namespace lockstep::run {
 namespace {
 
@@ -21,18 +23,26 @@ Blend paddle_blend(double most, double count) {
 }  // namespace
 
 Averaging::Averaging(const config::Recipe& recipe)
-    : paddle_(recipe.text("ema.ramp") == "paddle"), period_(recipe.integer("swa.period")) {
+    : ramp_(recipe.text("ema.ramp")), period_(recipe.integer("swa.period")) {
   if (recipe.has("ema.decay") && recipe.number("ema.decay") > 0) {
     decay_ = recipe.number("ema.decay");
+    first_ = recipe.integer("ema.start");
+    if (recipe.has("ema.end")) end_ = recipe.integer("ema.end");
+  }
+  if (end_ && *end_ <= first_) {
+    throw BadInput("{}: ema.end is {}, but must come after ema.start, which is {}.",
+                   recipe.origin("ema.end"), *end_, first_);
   }
   if (recipe.has("swa.start")) start_ = recipe.integer("swa.start");
 }
 
 std::optional<Blend> Averaging::blend_after(Index step, Index count) const {
   if (!enabled() || (start_ && (step <= *start_ || (step - *start_) % period_ != 0))) return {};
+  if (step < first_ || (end_ && step >= *end_)) return {};
   const auto earlier = static_cast<double>(count);
   if (!decay_ || count == 0) return Blend{1 / (earlier + 1)};
-  if (paddle_) return paddle_blend(*decay_, earlier);
+  if (ramp_ == "paddle") return paddle_blend(*decay_, earlier);
+  if (ramp_ == "none") return Blend{1 - *decay_};
   return Blend{1 + *decay_ * std::expm1(-(earlier + 1) / kRampSteps)};
 }
 

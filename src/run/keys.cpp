@@ -97,6 +97,10 @@ std::vector<Key> decay_keys() {
       config::flag("schedule.by_epoch", "false",
                    "As in fast-reid, the rate falls only between epochs, and those that end within "
                    "the warm-up are not counted."),
+      text("schedule.form", "multiplied",
+           "How the warm-up and the fall combine. In `successive` and `darknet`, nothing falls "
+           "within the warm-up; in `fast-reid`, milestones wait for the delay too.")
+          .one_of({"multiplied", "successive", "darknet", "fast-reid"}),
       integer("tuned_for.batch", kOptional,
               "The batch that the schedule was made for. With another, `train` says what rate and "
               "length would match.")
@@ -115,8 +119,13 @@ std::vector<Key> averaging_keys() {
           .instead_of("swa.start"),
       text("ema.ramp", "exponential",
            "The decay after t steps: times 1 − exp(−t/2000), or with `paddle` at most "
-           "(1 + t)/(10 + t).")
-          .one_of({"exponential", "paddle"}),
+           "(1 + t)/(10 + t), or with `none` unchanged.")
+          .one_of({"exponential", "paddle", "none"}),
+      integer("ema.start", "1", "The step whose model starts that average.").between(1, kMaxSteps),
+      integer("ema.end", kOptional,
+              "After this step training goes on from the average, which is neither evaluated nor "
+              "saved before.")
+          .between(1, kMaxSteps),
       integer("swa.start", kOptional,
               "From this step on, average the model uniformly, and end with that average.")
           .between(0, kMaxSteps)

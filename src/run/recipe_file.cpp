@@ -58,7 +58,8 @@ std::vector<std::string> key_names(const std::string& task) {
 Reading read_peers(const tasks::Importer& importer, const tasks::ConfigFile& file,
                    const std::vector<std::string>& overrides, Use use) {
   tasks::ImportRequest request{.our_keys = key_names(importer.task),
-                               .evaluating = use == Use::evaluation || use == Use::inference};
+                               .evaluating = use == Use::evaluation || use == Use::inference,
+                               .training = use == Use::training};
   for (const std::string& text : overrides) {
     config::Assignment assignment = config::parse_assignment(text);
     if (std::ranges::count(request.our_keys, assignment.key) > 0) {

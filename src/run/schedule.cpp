@@ -80,16 +80,21 @@ Schedule::Schedule(const config::Recipe& recipe, Index images)
       final_(recipe.number("schedule.final_lr")),
       power_(recipe.number("schedule.power")),
       by_epoch_(recipe.flag("schedule.by_epoch")),
+      form_(recipe.text("schedule.form")),
+      successive_(form_ == "successive" || form_ == "darknet"),
       warmup_kind_(recipe.text("schedule.warmup_kind")),
       warmup_steps_(warmup_length(recipe, steps_, steps_per_epoch_)),
       warmup_factor_(recipe.number("schedule.warmup_factor")) {
   if (recipe.has("target")) target_ = recipe.number("target");
-  const Index uncounted = by_epoch_ ? warmup_steps_ / steps_per_epoch_ * steps_per_epoch_ : 0;
-  drops_ = drops_of(recipe, steps_per_epoch_, uncounted);
+  // fast-reid counts an epoch that ends with the warm-up's last step.
+  const bool fast_reid = form_ == "fast-reid";
+  const Index warming = std::max<Index>(0, warmup_steps_ - (fast_reid ? 1 : 0));
+  const Index uncounted = by_epoch_ ? warming / steps_per_epoch_ * steps_per_epoch_ : 0;
   const Index delay =
       in_steps(recipe, "schedule.delay_steps", "schedule.delay_epochs", steps_per_epoch_)
           .value_or(by_epoch_ ? 0 : warmup_steps_);
   fall_start_ = std::max(delay, uncounted);
+  drops_ = drops_of(recipe, steps_per_epoch_, fast_reid ? fall_start_ : uncounted);
   const Index end = recipe.has("schedule.end_step") ? recipe.integer("schedule.end_step") : steps_;
   const Index warmup_epochs_end = by_epoch_ ? round_up(warmup_steps_, steps_per_epoch_) : 0;
   fall_steps_ = std::max<Index>(1, end - std::max(delay, warmup_epochs_end));
@@ -122,16 +127,23 @@ double Schedule::decayed(Index updates) const {
 double Schedule::warmed(Index updates) const {
   if (updates >= warmup_steps_) return 1;
   // From zero, the first step would be wasted.
-  const double part = ratio(warmup_factor_ == 0 ? updates + 1 : updates, warmup_steps_);
+  const bool ahead = warmup_factor_ == 0 && !successive_;
+  const double part = ratio(ahead ? updates + 1 : updates, warmup_steps_);
   if (warmup_kind_ == "constant") return warmup_factor_;
   if (warmup_kind_ == "exponential") return std::pow(warmup_factor_, 1 - part);
   const double risen = warmup_kind_ == "quartic" ? std::pow(part, 4) : part;
   return warmup_factor_ * (1 - risen) + risen;
 }
 
+double Schedule::combined(Index updates) const {
+  // Darknet counts an update before it makes it.
+  if (form_ == "darknet") ++updates;
+  return (successive_ && updates < warmup_steps_ ? base_ : decayed(updates)) * warmed(updates);
+}
+
 double Schedule::learning_rate(Index step) const {
   const Index updates = step - 1;
-  if (!cycles_ || updates < cycles_->start) return decayed(updates) * warmed(updates);
+  if (!cycles_ || updates < cycles_->start) return combined(updates);
   const double top = cycles_->factor * decayed(cycles_->start) * warmed(cycles_->start);
   const double part = ratio((updates - cycles_->start) % cycles_->period, cycles_->period);
   return std::lerp(cycles_->final_rate, top, half_cosine(part));

@@ -57,7 +57,7 @@ class Training {
         dataset_(open_dataset(job, recipe_)),
         task_(tasks::make_task(recipe_, {std::ssize(dataset_.class_names()), &dataset_})),
         feed_(task_->training_feed()),
-        schedule_(recipe_, dataset_.split("train").size()) {
+        schedule_(recipe_, images()) {
     task_->check_evaluation();
   }
   /// The folder is claimed first, but its report draws on the task and the feed.
@@ -165,14 +165,12 @@ class Training {
       folder_->begin(std::move(origin_), std::move(record), options_->restart, task_.get(),
                      feed_.get());
     });
-    log().info("Training {} on {} images of {} class{}: {}, {} to an epoch.", name(),
-               dataset_.split("train").size(), dataset_.class_names().size(),
-               dataset_.class_names().size() == 1 ? "" : "es", counted(schedule_.steps(), "step"),
-               schedule_.steps_per_epoch());
+    log().info("Training {} on {} images of {} class{}: {}, {} to an epoch.", name(), images(),
+               dataset_.class_names().size(), dataset_.class_names().size() == 1 ? "" : "es",
+               counted(schedule_.steps(), "step"), schedule_.steps_per_epoch());
     for (const std::string& note : task_->notes()) log().info("{}", note);
-    const Index images = dataset_.split("train").size();
-    log().info("{}", explain_schedule(recipe_, schedule_, images));
-    for (const std::string& doubt : schedule_doubts(recipe_, schedule_, images)) {
+    log().info("{}", explain_schedule(recipe_, schedule_, images()));
+    for (const std::string& doubt : schedule_doubts(recipe_, schedule_, images())) {
       log().warn("{}", doubt);
     }
     if (start.resumes) log().info("Resuming after step {}.", start.position.step);
@@ -209,6 +207,7 @@ class Training {
 
   std::string name() const { return options_->out.string(); }
   Log& log() const { return *job_->log; }
+  Index images() const { return dataset_.split("train").size() - task_->unused_images(); }
 
   const Job* job_;
   const TrainOptions* options_;

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/recipe.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "tasks/detect/darknet/importer.hpp"
@@ -44,6 +45,17 @@ fs::path ConfigFile::locate(const std::string& written) const {
     if (fs::exists(folder / given, ignored)) return (folder / given).lexically_normal();
   }
   return given;
+}
+
+bool ImportRequest::sets(const std::string& key) const {
+  return std::ranges::count(our_overrides, key, &config::Setting::key) > 0;
+}
+
+std::optional<Index> ImportRequest::count(const std::string& key) const {
+  config::Settings given = our_overrides;
+  std::erase_if(given, [&](const config::Setting& setting) { return setting.key != key; });
+  const config::Recipe value({config::integer(key, config::kOptional, "").at_least(1)}, {}, given);
+  return value.has(key) ? std::optional(value.integer(key)) : std::nullopt;
 }
 
 const Importer* identify(ConfigFile& file) {

@@ -1,13 +1,16 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/task.hpp"
 
+#include "cli/peer_recipe.hpp"
 #include "cli/workspace.hpp"
 #include "support/shapes.hpp"
+#include "support/throws.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -21,6 +24,7 @@ hue=.1
 saturation=1.5
 exposure=1.5
 mosaic=1
+resize_step=8
 learning_rate=0.004
 burn_in=2
 max_batches=14
@@ -97,9 +101,10 @@ TEST_F(Darknet, HasTheSameBitsOnAnyRanksAndAcrossAResume) {
   // So few images have a box that ranks and whole batches go without.
   std::filesystem::remove_all(dir_ / "shapes/labels/train");
   write_bytes(dir_ / "shapes/labels/train/0001.txt", "0 0.5 0.5 0.4 0.4\n2 0.5 0.5 0.3 0.4\n");
-  const Words changes = set({"augment.multiscale_every=2", "ema.decay=0.9", "eval_every=7",
-                             "sparsity.strength=0.01", "sparsity.mode=1"});
-  ASSERT_THAT(train_cfg("one", changes), succeeds({"4 input sizes, from 24x24 to 48x48"}));
+  const Words changes =
+      set({"augment.multiscale_every=2", "augment.largest_steps=[12,14]", "ema.decay=0.9",
+           "eval_every=7", "sparsity.strength=0.01", "sparsity.mode=1"});
+  ASSERT_THAT(train_cfg("one", changes), succeeds({"4 input sizes, from 32x32 to 56x56"}));
   // The objectness of one box alone costs over 1, and an empty batch far less.
   const std::vector<float> losses = column("one", "/train/loss");
   EXPECT_LT(std::ranges::min(losses), 0.5);
@@ -121,8 +126,8 @@ TEST_F(Darknet, ACfgIsARecipeAndTheRunNeedsItNoMore) {
   const std::vector<float> rates = column("run", "/train/lr");
   ASSERT_EQ(rates.size(), 14);
   EXPECT_FLOAT_EQ(rates[0], 0.001F);
-  EXPECT_FLOAT_EQ(rates[5], 0.016F);
-  EXPECT_FLOAT_EQ(rates[9], 0.008F);
+  EXPECT_FLOAT_EQ(rates[6], 0.016F);
+  EXPECT_FLOAT_EQ(rates[7], 0.008F);
   EXPECT_FLOAT_EQ(rates[13], 0.0008F);
   EXPECT_EQ(open("run/checkpoint.h5").read("/model/module_list.6.Conv2d.bias").shape, Shape{24});
 
@@ -139,13 +144,141 @@ TEST_F(Darknet, ACfgIsARecipeAndTheRunNeedsItNoMore) {
 }
 
 TEST_F(Darknet, AWrittenCfgTrainsAsTheOneThatWasRead) {
-  ASSERT_THAT(train_cfg("first", set({"letter_box=1", "resize=1.3", "max=2", "nms_kind=diounms"})),
+  ASSERT_THAT(train_cfg("first", set({"letter_box=1", "resize=1.3", "max=2", "nms_kind=diounms",
+                                      "loss.smoothing=0.1", "power=1"})),
               succeeds());
-  const config::Recipe recipe =
-      run::parse_recipe(contents_of(dir_ / "first/recipe.yaml"), "recipe.yaml", {});
-  dir_.write("my.cfg", tasks::darknet::cfg_text(tasks::darknet::network_of(recipe, 3), recipe));
+  ASSERT_THAT(lockstep({"export", "first", "--out", "out/my.weights"}), succeeds());
+  const std::string written = contents_of(dir_ / "out/my.cfg");
+  EXPECT_THAT(written, ::testing::StartsWith("[net]")) << "it has nothing to leave out";
+  dir_.write("my.cfg", written);
   ASSERT_THAT(train_cfg("second"), succeeds());
   EXPECT_TRUE(identical("first", "second"));
+}
+
+TEST_F(Darknet, AWrittenCfgSaysWhatItCouldNotCarry) {
+  const Words ours{"augment.flip=0.2",     "ema.decay=0.9",         "freeze.steps=1",
+                   "loss.overlap_gain=50", "optimizer.clip_norm=3", "optimizer.kind=adam",
+                   "optimizer.lr=0.002",   "schedule.kind=cosine"};
+  ASSERT_THAT(train_cfg("run", set(ours + Words{"steps=2", "random=0", "policy=constant",
+                                                "freeze.layers=[module_list.0.]"})),
+              succeeds());
+  EXPECT_THAT(lockstep({"export", "run", "--out", "out/my.weights"}), succeeds(ours));
+  const std::string written = contents_of(dir_ / "out/my.cfg");
+  const std::string comment = written.substr(0, written.find("[net]"));
+  for (const std::string& setting : ours) EXPECT_THAT(comment, ::testing::HasSubstr(setting));
+  EXPECT_THAT(comment, ::testing::Not(::testing::HasSubstr("augment.hue")));
+}
+
+TEST_F(Darknet, NetKeysMeanWhatTheyDoInDarknet) {
+  const auto changes = [&](const Words& overrides, const Words& ours = {}) {
+    return differences(peer_recipe(dir_ / "my.cfg", {}, ours),
+                       peer_recipe(dir_ / "my.cfg", overrides, ours));
+  };
+  using ::testing::ElementsAre;
+  EXPECT_THAT(changes({"label_smooth_eps=0.2", "max_chart_loss=2", "cutmix=1", "mixup=1",
+                       "mosaic_bound=1", "sgdr_mult=3", "B1=0.8", "track=0", "time_steps=1"}),
+              ElementsAre());
+  EXPECT_THAT(changes({"subdivisions=3"}), ElementsAre("batch: 4 -> 3", "tuned_for.batch: 4 -> 3"));
+  EXPECT_THAT(changes({"ema_alpha=0.99"}, {"steps=2000"}), ElementsAre());
+  EXPECT_THAT(changes({"ema_alpha=0.99"}, {"steps=6001"}),
+              ElementsAre("ema.decay: (not set) -> 0.99", "ema.end: (not set) -> 5001",
+                          "ema.ramp: exponential -> none", "ema.start: 1 -> 3000"));
+  for (const char* key : {"dynamic_minibatch=1", "adversarial_lr=1", "sequential_subdivisions=1",
+                          "time_steps=2", "power=2"}) {
+    EXPECT_THAT([&] { changes({key}); }, throws_with<BadInput>("not supported")) << key;
+  }
+  EXPECT_THAT([&] { changes({"ema_alpha=0.99"}, {"epochs=9"}); }, throws_with<BadInput>("`steps`"));
+}
+
+TEST_F(Darknet, RandomDrawsDarknetsSizes) {
+  const config::Recipe recipe = peer_recipe(
+      dir_ / "my.cfg", {"width=416", "height=416", "resize_step=32", "max_batches=100000"});
+  const auto task = tasks::make_task(recipe, {3, nullptr});
+  const auto feed = task->training_feed();
+  std::vector<Index> sides;
+  for (Index step = 0; step < 100000; step += 10)
+    sides.push_back(feed->fields_at(step)[0].shape[0]);
+  EXPECT_EQ(std::ranges::min(sides), 320);
+  EXPECT_EQ(std::ranges::max(sides), 608);
+  // A factor of 1/1.13 to 1 gives 416, and one of 1 to 1.038 gives 448.
+  EXPECT_NEAR(std::ranges::count(sides, 416), 1630, 120);
+  EXPECT_NEAR(std::ranges::count(sides, 448), 481, 70);
+  EXPECT_EQ(sides.front(), 608);
+  EXPECT_THAT(std::vector(sides.end() - 9, sides.end()), ::testing::Each(608));
+}
+
+/// One slot answers for the truth, so its biases move by the rate times Darknet's step. The
+/// expected moves were measured with Darknet, as tests/acceptance/darknet_training.py does.
+TEST_F(Darknet, AStepIsDarknets) {
+  struct Trial {
+    const char* yolo;
+    const char* truth;
+    std::vector<double> moves;
+  };
+  constexpr const char* kNear = "0 0.45 0.3 0.4 0.25";
+  constexpr const char* kApart = "0 0.49 0.27 0.04 0.03";
+  const std::vector<Trial> trials{
+      {"anchors=20,24 iou_loss=iou",
+       kNear,
+       {0.160746, -0.252419, 0.017384, 0.053440, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=20,24 iou_loss=giou",
+       kNear,
+       {0.213734, -0.295834, 0.042571, 0.041592, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=20,24 iou_loss=diou",
+       kNear,
+       {0.192073, -0.285876, 0.020061, 0.054806, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=20,24 iou_loss=ciou",
+       kNear,
+       {0.192073, -0.285876, 0.020084, 0.054787, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=3,4 iou_loss=iou",
+       kApart,
+       {-13.010145, 11.903826, -32.369808, -22.312107, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=3,4 iou_loss=giou",
+       kApart,
+       {0.232465, -0.217423, 0.589523, 0.411930, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=3,4 iou_loss=diou",
+       kApart,
+       {0.617986, -0.585619, 0.141011, 0.087129, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=3,4 iou_loss=ciou",
+       kApart,
+       {0.617986, -0.585619, 0.141011, 0.087129, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=20,24 iou_loss=ciou max_delta=0.06",
+       kNear,
+       {0.060000, -0.060000, 0.020084, 0.054787, -0.907247, 0.377541, -0.047426, -0.047426}},
+      {"anchors=20,24 iou_loss=ciou iou_thresh=0.2 label_smooth_eps=0.2",
+       kNear,
+       {0.064024, -0.095292, 0.006695, 0.018262, -0.907247, 0.277541, 0.052574, 0.052574}},
+  };
+  const std::vector<float> start{0.3F, -0.2F, 0.1F, -0.3F, -2, 0.5F, -3, -3};
+  std::vector<float> numbers(start.size() * (1 + 3 * 16 * 16));
+  std::ranges::copy(start, numbers.begin());
+  dir_.write("start.weights",
+             std::string("\0\0\0\0\2\0\0\0\5", 9) + std::string(11, '\0') +
+                 std::string(reinterpret_cast<const char*>(numbers.data()), 4 * numbers.size()));
+  dir_.write("one/data.yaml", "names: [a, b, c]\ntrain: images/train\nval: images/val");
+  for (const auto& [yolo, truth, moves] : trials) {
+    SCOPED_TRACE(yolo);
+    for (const auto& [split, grey] : {std::pair{"train", 'd'}, {"val", 'e'}}) {
+      dir_.write(fmt::format("one/images/{}/0.pgm", split),
+                 "P5\n64 64\n255\n" + std::string(4096, grey));
+      dir_.write(fmt::format("one/labels/{}/0.txt", split), truth);
+    }
+    std::string cfg = fmt::format(
+        "[net] batch=2 width=64 height=64 max_batches=1 learning_rate=1 momentum=0 decay=0 flip=0 "
+        "[convolutional] filters=8 size=16 stride=16 activation=linear "
+        "[yolo] classes=3 num=1 jitter=0 scale_x_y=1.1 iou_normalizer=0.07 {}",
+        yolo);
+    std::ranges::replace(cfg, ' ', '\n');
+    dir_.write("one.cfg", cfg);
+    ASSERT_THAT(lockstep({"train", "one.cfg", "--data", "one", "--out", "run", "--restart",
+                          "--threads", "1", "--set", "model.weights=start.weights"}),
+                succeeds());
+    const auto biases =
+        open("run/checkpoint.h5").read("/model/module_list.0.Conv2d.bias").to_floats();
+    for (std::size_t i = 0; i < start.size(); ++i) {
+      EXPECT_NEAR(biases[i] - start[i], moves[i], 2e-6 + 1e-4 * std::abs(moves[i])) << i;
+    }
+  }
 }
 
 TEST_F(Darknet, StopbackwardFreezesTheLayersUpToItsOwn) {
@@ -172,8 +305,10 @@ TEST_F(Darknet, LearnsToFindShapes) {
 
 TEST_F(Darknet, RefusesWhatItCannotHonour) {
   EXPECT_THAT(train_cfg("run", set({"lerning_rate=1"})), fails_with(2, {"learning_rate?"}));
-  EXPECT_THAT(train_cfg("run", set({"mixup=1"})), fails_with(2, {"mixup", "not supported"}));
-  EXPECT_THAT(train_cfg("run", set({"scales=.1"})), fails_with(2, {"my.cfg:13", "2 steps and 1"}));
+  EXPECT_THAT(train_cfg("run", set({"mixup=1", "mosaic=0"})),
+              fails_with(2, {"mixup", "not supported"}));
+  EXPECT_THAT(train_cfg("run", set({"net.batch=1"})), fails_with(2, {"--set batch=64"}));
+  EXPECT_THAT(train_cfg("run", set({"scales=.1"})), fails_with(2, {"my.cfg:14", "2 steps and 1"}));
   EXPECT_THAT(train_cfg("run", set({"model.anchors=[4,4]"})), fails_with(2, {"takes 6"}));
   EXPECT_THAT(train_cfg("run", set({"model.backbone=yolov4"})), fails_with(2, {"model.layers"}));
 }

@@ -3,6 +3,7 @@
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/tasks/importer.hpp"
 
+#include "cli/peer_recipe.hpp"
 #include "cli/workspace.hpp"
 #include "support/datasets.hpp"
 #include "support/scoped_variable.hpp"
@@ -60,8 +61,7 @@ class FastReid : public Workspace {
   }
 
   config::Recipe recipe(const std::string& yaml, const Words& overrides = {}) const {
-    return run::resolve_recipe(translate(yaml, overrides).settings,
-                               {config::parse_override("task=reid")});
+    return peer_recipe(dir_.write("c.yml", yaml), overrides);
   }
 
   /// Those of `expected`, our keys, that the recipe does not have already.
@@ -128,6 +128,9 @@ TEST_F(FastReid, SwitchesTakeEffect) {
       {{"TEST.RERANK.ENABLED=True", "TEST.PRECISE_BN.ENABLED=True"},
        {"eval.rerank.enabled=true", "precise_bn.batches=300"}},
       {{"DATASETS.NAMES=('VeRi','MSMT17')"}, {"data.train=[VeRi, MSMT17]"}},
+      {{"SOLVER.DELAY_EPOCHS=4"},
+       {"schedule.kind=step", "schedule.delay_epochs=4", "schedule.form=fast-reid"}},
+      {{"MODEL.LOSSES.NAME=('TripletLoss','FocalLoss')"}, {"loss.focal.weight=0"}},
       {{"MODEL.BACKBONE.PRETRAIN=True", "MODEL.WEIGHTS=/m.pth"}, {"model.weights=/m.pth"}},
   };
   for (const auto& [theirs, ours] : cases) {
@@ -145,7 +148,6 @@ TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
       {"MODEL.HEADS.NORM=GhostBN", "(MODEL.HEADS.NORM): GhostBN"},
       {"MODEL.META_ARCHITECTURE=Distiller", "Distiller"},
       {"MODEL.LOSSES.NAME=('CenterLoss',)", "not CenterLoss"},
-      {"DATASETS.TESTS=('VehicleID',)", "--set data.test=[FOLDER]"},
       {"INPUT.SIZE_TEST=[256]", "[height, width]"},
       {"SOLVER.MAX_ITER=5", "Write SOLVER.MAX_EPOCH instead"},
       {"DATALOADER.NAIVE_WAY=True", "MAX_ITER counts epochs"},
@@ -156,8 +158,20 @@ TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
   for (const auto& one : cases) {
     EXPECT_THAT([&] { recipe(kCurrent, {one.first}); }, throws_with<BadInput>(one.second));
   }
+  EXPECT_THAT([&] { recipe(kOf2020, {"SOLVER.WARMUP_ITERS=101"}); },
+              throws_with<BadInput>("DELAY_ITERS", "at least WARMUP_ITERS"));
   EXPECT_THAT([&] { recipe("SOLVER:\n  BASE_LR: !!python/object/apply:eval ['1']"); },
               throws_with<BadInput>("c.yml:2", "never executed"));
+}
+
+TEST_F(FastReid, AConfigMayNameAnyFolderOfTheDatasets) {
+  write_market(dir_ / "datasets/Yard");
+  dir_.write("own.yml", std::string(kCurrent) + "DATASETS: {NAMES: [Yard], TESTS: [Yard]}");
+  const Words command =
+      Words{"train", "own.yml", "--threads", "1"} + set({"model.width=4", "steps=1"});
+  EXPECT_THAT(lockstep(command + Words{"--data", "datasets", "DATASETS.TESTS", "('Street',)"}),
+              fails_with(2, {"'Street'", "its folders are: Yard"}));
+  EXPECT_THAT(lockstep(command), succeeds({"The data is the config's", "mAP"}));
 }
 
 TEST_F(FastReid, TrainsAndEvaluatesWithTheConfigsOwnPaths) {

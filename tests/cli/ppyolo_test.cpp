@@ -2,6 +2,7 @@
 
 #include "lockstep/config/settings.hpp"
 
+#include "cli/peer_recipe.hpp"
 #include "cli/workspace.hpp"
 #include "support/shapes.hpp"
 
@@ -172,18 +173,30 @@ class PaddleConfig : public Detecting {
 };
 
 TEST_F(PaddleConfig, TrainsWithItsOwnPathsAndEditsOnAnyRanks) {
-  const Words command = Words{"train", "current.yml"} + thin() + set({"reference_gpus=2"});
+  const Words command = Words{"train", "current.yml"} + thin() +
+                        set({"reference_gpus=2", "TrainDataset.allow_empty=true"});
   ASSERT_THAT(lockstep(command), succeeds({"batch_size 2 times reference_gpus 2", "always on",
                                            "worker_num has no effect", "Done after 4 steps"}));
-  EXPECT_THAT(settings_of("output/current"),
-              IsSupersetOf({"batch=4", "model.deformable=5", "model.strides=32,16",
-                            "model.neck.coordinates=paddle", "model.drop_block.keep=0.8",
-                            "model.masks=1,0", "model.grid_scale=1.1", "loss.iou.kind=giou",
-                            "loss.anchor_iou=0.3", "augment.transforms=mixup,crop,expand",
-                            "augment.mixup.beta=2,1.5", "augment.expand.probability=0.75",
-                            "augment.crop.aspect=", "augment.widths=64,96",
-                            "augment.interpolations=nearest", "image.interpolation=cubic",
-                            "schedule.gammas=0.5,0.1", "ema.ramp=paddle", "nms.kind=matrix"}));
+  EXPECT_THAT(settings_of("output/current"), IsSupersetOf({"batch=4",
+                                                           "model.deformable=5",
+                                                           "model.strides=32,16",
+                                                           "model.neck.coordinates=paddle",
+                                                           "model.drop_block.keep=0.8",
+                                                           "model.masks=1,0",
+                                                           "model.grid_scale=1.1",
+                                                           "loss.iou.kind=giou",
+                                                           "loss.anchor_iou=0.3",
+                                                           "augment.transforms=mixup,crop,expand",
+                                                           "augment.mixup.beta=2,1.5",
+                                                           "augment.expand.probability=0.75",
+                                                           "augment.crop.aspect=",
+                                                           "augment.widths=64,96",
+                                                           "augment.interpolations=nearest",
+                                                           "image.interpolation=cubic",
+                                                           "schedule.gammas=0.5,0.1",
+                                                           "schedule.form=successive",
+                                                           "ema.ramp=paddle",
+                                                           "nms.kind=matrix"}));
   ASSERT_THAT(lockstep(command + Words{"--out", "three"}, {.ranks = 3}), succeeds());
   EXPECT_TRUE(identical("output/current", "three"));
 }
@@ -202,6 +215,43 @@ TEST_F(PaddleConfig, ALegacyOneKeepsItsMeaningsAndHasItsScheduleQuestioned) {
                     "augment.widths=", "augment.interpolations=nearest,linear,area,cubic,lanczos",
                     "augment.distort.model=linear", "augment.distort.hue=-1,1,0.25",
                     "eval.metric=voc11", "nms.kind=greedy"}));
+}
+
+TEST_F(PaddleConfig, APublishedRateFollowsTheBatchUnlessTheUserChoseIt) {
+  const auto rate = [&](const Words& theirs, const Words& ours = {}) {
+    return peer_recipe(dir_ / "current.yml", theirs, ours).number("optimizer.lr");
+  };
+  // The model zoo trains this model at 0.004, on 128 images.
+  EXPECT_DOUBLE_EQ(rate({}), 0.004 * 2 / 128);
+  EXPECT_DOUBLE_EQ(rate({"TrainReader.batch_size=32"}), 0.001);
+  EXPECT_DOUBLE_EQ(rate({"reference_gpus=4"}, {"batch=64"}), 0.002);
+  for (const char* chosen :
+       {"reference_gpus=1", "LearningRate.base_lr=0.004", "OptimizerBuilder.optimizer.type=Adam"}) {
+    EXPECT_EQ(rate({chosen}), 0.004) << chosen;
+  }
+  std::string edited = kPaddleConfig;
+  dir_.write("current.yml", edited.replace(edited.find("0.004"), 5, "0.003"));
+  EXPECT_EQ(rate({}), 0.003);
+}
+
+TEST_F(PaddleConfig, LeavesOutImagesWithoutObjectsUnlessItAllowsThem) {
+  const auto share = [&](const char* file, const Words& overrides) {
+    return peer_recipe(dir_ / file, overrides).number("sampler.background");
+  };
+  EXPECT_EQ(share("legacy.yml", {}), 0);
+  EXPECT_EQ(share("legacy.yml", {"TrainReader.drop_empty=false"}), 1);
+
+  const Words command = Words{"train", "current.yml"} + thin();
+  ASSERT_THAT(lockstep(command), succeeds({"on 6 images", "no objects: 2", "Done after 6 steps"}));
+  EXPECT_THAT(lockstep(command + Words{"--out", "some", "--stop-after", "1"} +
+                       set({"TrainDataset.allow_empty=true", "TrainDataset.empty_ratio=0.2"})),
+              succeeds({"on 7 images"}));
+
+  // Other pixels in an image without objects change nothing.
+  write_bytes(dir_ / "shapes/train/0004.ppm", make_scene({}, 99).image);
+  ASSERT_THAT(lockstep(command + Words{"--out", "again"}), succeeds());
+  EXPECT_EQ(result<std::string>("again", "fingerprint"),
+            result<std::string>("output/current", "fingerprint"));
 }
 
 TEST_F(PaddleConfig, RefusesWhatItCannotHonourByName) {

@@ -181,8 +181,9 @@ TEST_F(Text, ReadsAPythonConfigWithoutExecutingIt) {
       trained_by("cfg.py", set({"loss.beta=7"}),
                  {"were not executed: 7.", "train_options.device has no effect"});
   EXPECT_FALSE(std::filesystem::exists(dir_ / "executed"));
-  for (const char* part : {"mobilenet_v3_large", "lr: 0.004", "size: [64, 96]", "rotate: [-5, 5]",
-                           "flip: 0\n", "kind: dice", "weight: 7", "threshold: [0.3, 0.8]"}) {
+  for (const char* part :
+       {"mobilenet_v3_large", "lr: 0.004", "size: [64, 96]", "rotate: [-5, 5]", "flip: 0\n",
+        "kind: dice", "weight: 7", "form: successive", "threshold: [0.3, 0.8]"}) {
     EXPECT_THAT(recipe, HasSubstr(part));
   }
   for (const auto& [line, said] : {std::pair{"config.SEED = os.getpid()", "never executed"},
@@ -195,12 +196,24 @@ TEST_F(Text, ReadsAPythonConfigWithoutExecutingIt) {
   }
 }
 
+TEST_F(Text, AConfigsMissingWeightsStopTrainingButNotPlanning) {
+  dir_.write("cfg.py", std::string(kPython) + "config.model.backbone.pretrained = True");
+  dir_.write("db.yml", kYaml);
+  EXPECT_THAT(lockstep({"train", "cfg.py"}),
+              fails_with(2, {"weights/MobileNetV3_large_x0_1.pth", "--set model.weights"}));
+  EXPECT_THAT(lockstep(Words{"train", "db.yml"} + set({"Global.pretrained_model=absent"})),
+              fails_with(2, {"no file absent", "--set model.weights"}));
+  EXPECT_THAT(lockstep(Words{"plan", "cfg.py", "--threads", "1"} + set({"eval.max_pixels=40000"})),
+              succeeds({"which training would need"}));
+}
+
 TEST_F(Text, ReadsAYamlConfig) {
   dir_.write("db.yml", kYaml);
   const std::string recipe =
       trained_by("db.yml", set({"model.width=4"}), {"Global.use_gpu has no effect"});
-  for (const char* part : {"resnet18_vd", "deformable: true", "channels: bgr", "negative_ratio: 2",
-                           "threshold_first: true", "shape: polygons", "size: [64, 96]"}) {
+  for (const char* part :
+       {"resnet18_vd", "deformable: true", "channels: bgr", "negative_ratio: 2",
+        "threshold_first: true", "form: successive", "shape: polygons", "size: [64, 96]"}) {
     EXPECT_THAT(recipe, HasSubstr(part));
   }
   dir_.write("db.yml", std::string(kYaml) + "      - CopyPaste:\n");

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/workspace.hpp"
 
 // The arithmetic of these is compared with PyTorch's in tests/peers/test_training_options.py.
@@ -54,6 +56,27 @@ TEST_F(TrainingOptions, AnAverageLeavesTrainingAsItIs) {
   EXPECT_EQ(tensor("averaged", "optimizer/trained/heads.weight"),
             tensor("plain", "model/heads.weight"));
   EXPECT_NE(tensor("averaged", "model/heads.weight"), tensor("plain", "model/heads.weight"));
+}
+
+TEST_F(TrainingOptions, TrainingCanGoOnFromAnAverageOfSomeOfItsSteps) {
+  const std::string path = "model/heads.weight";
+  const Words keys = set({"ema.decay=0.75", "ema.ramp=none", "ema.start=2", "ema.end=4"});
+  std::vector<std::vector<float>> models;
+  for (const char* step : {"2", "3", "4"}) {
+    ASSERT_THAT(train("parts", keys + Words{"--stop-after", step}), succeeds());
+    models.push_back(tensor("parts", path).to_floats());
+  }
+  ASSERT_NE(models[0], models[1]);
+  std::vector<float> average(models[0].size());
+  std::ranges::transform(models[0], models[1], average.begin(),
+                         [](float second, float third) { return 0.75F * second + 0.25F * third; });
+  EXPECT_THAT(models[2], ::testing::Pointwise(::testing::FloatNear(1e-7F), average));
+
+  ASSERT_THAT(train("parts", keys), succeeds());
+  ASSERT_THAT(train("whole", keys), succeeds());
+  EXPECT_TRUE(identical("parts", "whole"));
+  EXPECT_FALSE(open("whole/checkpoint.h5").contains("optimizer/trained"));
+  EXPECT_THAT(train("never", keys + set({"ema.end=2"})), fails_with(2, {"after ema.start"}));
 }
 
 TEST_F(TrainingOptions, AChangedRecipeStillEndsWithItsAverageAndPreciseBn) {

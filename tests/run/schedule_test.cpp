@@ -78,8 +78,11 @@ TEST(Schedule, DropsAtStepsByTheirOwnFactors) {
   expect_rates({"steps=4", "schedule.kind=step", "schedule.milestone_steps=[1, 3]",
                 "schedule.gammas=[10, 0.01]"},
                {1, 10, 10, 0.1});
-  EXPECT_THAT([] { schedule_of({"steps=4", "schedule.gammas=[2]"}); },
-              throws_with<BadInput>("1 factors, for 0 milestones"));
+  EXPECT_THAT(
+      [] {
+        schedule_of({"steps=4", "schedule.gammas=[2]"});
+      },
+      throws_with<BadInput>("1 factors, for 0 milestones"));
 }
 
 TEST(Schedule, ByEpochIsFastReids) {
@@ -99,6 +102,36 @@ TEST(Schedule, ByEpochIsFastReids) {
   const Schedule cosine = market({"epochs=60", "schedule.kind=cosine", "schedule.delay_epochs=30"});
   EXPECT_EQ(in_epoch(cosine, 30), 1);
   EXPECT_NEAR(in_epoch(cosine, 45), 0.5, 1e-12);
+}
+
+// Darknet's are those that it logs, and Paddle's those of its PiecewiseDecay.
+TEST(Schedule, InPeersFormsNothingFallsWithinTheWarmUp) {
+  const auto rates = [](const char* form, const char* kind, const std::vector<double>& expected) {
+    expect_rates({"steps=6", "schedule.kind=step", "schedule.milestone_steps=[1, 5]",
+                  "schedule.warmup_steps=4", form, kind},
+                 expected);
+  };
+  rates("schedule.form=darknet", "schedule.warmup_kind=quartic",
+        {0.00390625, 0.0625, 0.31640625, 0.1, 0.01, 0.01});
+  rates("schedule.form=successive", "schedule.warmup_kind=linear", {0, 0.25, 0.5, 0.75, 0.1, 0.01});
+  expect_rates({"steps=4", "schedule.form=darknet", "schedule.kind=polynomial", "schedule.power=1",
+                "schedule.delay_steps=0", "schedule.warmup_steps=3"},
+               {1.0 / 3, 2.0 / 3, 0.25, 0});
+}
+
+// These are the rates of fast-reid's schedulers under its LRScheduler hook.
+TEST(Schedule, FastReidsMilestonesWaitForTheDelayAndTheWarmUp) {
+  const auto rates = [](std::vector<std::string> keys, const std::vector<double>& expected) {
+    keys.insert(keys.end(), {"epochs=4", "schedule.by_epoch=true", "schedule.form=fast-reid",
+                             "schedule.warmup_factor=0.2"});
+    expect_rates(keys, expected);
+  };
+  rates({"schedule.kind=step", "schedule.milestones=[1]", "schedule.delay_epochs=2"},
+        {1, 1, 1, 1, 1, 1, 0.1, 0.1});
+  rates({"schedule.kind=step", "schedule.milestones=[1]", "schedule.warmup_steps=4"},
+        {0.2, 0.4, 0.6, 0.8, 0.1, 0.1, 0.1, 0.1});
+  rates({"schedule.kind=cosine", "schedule.warmup_steps=2"},
+        {0.2, 0.6, 0.75, 0.75, 0.25, 0.25, 0, 0});
 }
 
 TEST(Schedule, SwaRestartsACosineEachPeriod) {

@@ -262,8 +262,11 @@ TEST(DarknetWeights, MayEndWithALayerButNowhereElse) {
 }
 
 TEST(DarknetWeights, OfAnotherKindOfModelAreRefused) {
-  EXPECT_THAT([] { adopt_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}}); },
-              throws_with<BadInput>("not a Darknet network's"));
+  EXPECT_THAT(
+      [] {
+        adopt_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}});
+      },
+      throws_with<BadInput>("not a Darknet network's"));
 }
 
 TEST(DarknetColours, ChangeAsInHsvAndOnlyWithinThePart) {
@@ -298,6 +301,7 @@ testing::Model loss_model(const LossOptions& options) {
 }
 
 constexpr LossOptions kCiou{.box_weight = 3, .share_boxes = true, .smoothing = 0.1F};
+constexpr LossOptions kDarknetStep{.darknet_step = true, .share_boxes = true, .smoothing = 0.1F};
 
 TEST(YoloLoss, GradientsMatchFiniteDifferences) {
   // CIoU's cannot: its alpha is held constant. tests/peers compares it with torchvision's.
@@ -312,6 +316,7 @@ TEST(YoloLoss, GradientsMatchFiniteDifferences) {
 
 TEST(YoloLoss, HasTheSameBitsOnAnyRanksAndThreads) {
   testing::expect_same_bits_on_any_ranks(loss_model(kCiou));
+  testing::expect_same_bits_on_any_ranks(loss_model(kDarknetStep));
 }
 
 /// Decodes a fixed network's head and an IoU-aware one.

@@ -36,14 +36,16 @@ class Recipe {
   std::vector<double> numbers(std::string_view name) const;
   const std::vector<std::string>& texts(std::string_view name) const;
 
+  /// The value as YAML, or "(not set)".
+  std::string spelling(std::string_view name) const;
+
   /// Where the value came from, to open a message with: "FILE:LINE", "--set" or "default".
   const std::string& origin(std::string_view name) const;
 
   /// Every value, in one spelling and order. Read again, it gives an equal recipe.
   std::string yaml() const;
 
-  /// A line for each key that differs: "optimizer.lr: 0.1 -> 0.2".
-  friend std::vector<std::string> differences(const Recipe& before, const Recipe& after);
+  friend std::vector<std::string> differing_keys(const Recipe& before, const Recipe& after);
 
  private:
   struct Entry {
@@ -56,11 +58,13 @@ class Recipe {
   void assign(Entry& entry, const Setting& setting);
   const Entry& entry(std::string_view name) const;
   const std::vector<std::string>& items(std::string_view name, Type type, bool list) const;
-  std::string spelling(std::string_view name) const;
 
   std::map<std::string, Entry, std::less<>> entries_;
 };
 
+/// In order of name.
+std::vector<std::string> differing_keys(const Recipe& before, const Recipe& after);
+/// A line for each of them: "optimizer.lr: 0.1 -> 0.2".
 std::vector<std::string> differences(const Recipe& before, const Recipe& after);
 
 /// The one of `names` that `name` most resembles, or empty if none does.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "lockstep/base/shape.hpp"
 #include "lockstep/config/recipe.hpp"
@@ -20,14 +21,18 @@ class Averaging {
 
   bool enabled() const { return decay_ || start_; }
   /// EMA's average is the model throughout; SWA's only once training is over.
-  bool shown_throughout() const { return decay_.has_value(); }
+  bool shown_throughout() const { return decay_ && !end_; }
+  /// The step after which the average replaces the weights in training. It is then never shown.
+  std::optional<Index> end() const { return end_; }
 
   /// What to do after `step`, from 1, to an average of `count` earlier models.
   std::optional<Blend> blend_after(Index step, Index count) const;
 
  private:
   std::optional<double> decay_;
-  bool paddle_;
+  std::string ramp_;
+  Index first_ = 1;
+  std::optional<Index> end_;
   std::optional<Index> start_;
   Index period_;
 };

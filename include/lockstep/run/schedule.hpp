@@ -51,6 +51,8 @@ class Schedule {
   double decayed(Index updates) const;
   /// The warm-up's factor.
   double warmed(Index updates) const;
+  /// Both, as `schedule.form` combines them.
+  double combined(Index updates) const;
 
   Index steps_per_epoch_;
   Index steps_;
@@ -63,6 +65,9 @@ class Schedule {
   double final_;
   double power_;
   bool by_epoch_;
+  std::string form_;
+  /// Whether the warm-up stands in for the decayed rate, and does not multiply it.
+  bool successive_;
   std::vector<Drop> drops_;
   Index fall_start_ = 0;
   Index fall_steps_ = 1;

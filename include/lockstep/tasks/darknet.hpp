@@ -34,6 +34,7 @@ struct Head {
   double iou_normalizer = 0.75;
   double obj_normalizer = 1;
   std::optional<double> max_delta;
+  double label_smooth_eps = 0;
 
   Index channels() const { return std::ssize(mask) * (5 + classes); }
   friend bool operator==(const Head&, const Head&) = default;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "lockstep/base/shape.hpp"
 #include "lockstep/config/document.hpp"
 #include "lockstep/config/settings.hpp"
 
@@ -31,6 +33,13 @@ struct ImportRequest {
   std::vector<std::string> our_keys;
   /// Whether the command is `eval`, for which a peer may name other weights and data.
   bool evaluating = false;
+  /// Whether it is `train`, which alone refuses a config that is unfit to train by.
+  bool training = false;
+
+  /// Whether one of `our_overrides` is of this key.
+  bool sets(const std::string& key) const;
+  /// What they make of a key that counts something; none if they leave it alone or clear it.
+  std::optional<Index> count(const std::string& key) const;
 };
 
 struct Imported {

@@ -79,6 +79,8 @@ class Task {
   /// Fills the inputs of build_losses; with noise, when there is no dataset. Throws BadInput if the
   /// dataset cannot be trained on.
   virtual std::unique_ptr<data::Feed> training_feed() const = 0;
+  /// How many of the training images that feed never draws. An epoch is of the others.
+  virtual Index unused_images() const { return 0; }
 
   /// Throws BadInput if `evaluate` could not work, so that this is known before training.
   virtual void check_evaluation() const = 0;

@@ -57,6 +57,7 @@ class Detector {
   /// Its fields are sample_fields(sizes()[size_at(step)], capacity()); see `write_truths`. Called
   /// only when Setup::train is set: `bench` without data gets noise.
   virtual std::unique_ptr<data::Feed> training_feed() const = 0;
+  virtual Index unused_images() const { return 0; }
 
   virtual Pretrained adopt(NamedTensors weights) const = 0;
   virtual std::vector<std::string> sparse_scales() const { return {}; }

@@ -76,6 +76,8 @@ class Detect final : public Task {
     return detector_->training_feed();
   }
 
+  Index unused_images() const override { return detector_->unused_images(); }
+
   void check_evaluation() const override {
     if (dataset_ == nullptr) throw BadInput("this needs a dataset; give --data");
     if (std::ssize(dataset_->class_names()) != setup_.classes) {

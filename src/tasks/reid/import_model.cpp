@@ -122,11 +122,14 @@ class Losses {
   void translate() {
     cross_entropy();
     triplet();
+    if (!peer_->old() && std::erase(names_, "FocalLoss") > 0) {
+      peer_->note(
+          "FocalLoss has no effect: fast-reid now passes over it. To apply it, add --set "
+          "loss.focal.weight=1.");
+    }
     if (weigh("FocalLoss", "FL", "focal", {"ALPHA", "GAMMA", "SCALE"})) {
       peer_->copy("MODEL.LOSSES.FL.ALPHA", "loss.focal.alpha", "0.25");
       peer_->copy("MODEL.LOSSES.FL.GAMMA", "loss.focal.gamma", "2");
-      if (!peer_->old())
-        peer_->note("FocalLoss is applied, although fast-reid now passes over it.");
     }
     if (peer_->old()) return;
     on_pairs("CircleLoss", "CIRCLE", "circle");

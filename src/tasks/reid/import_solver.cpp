@@ -44,6 +44,16 @@ void import_clipping(PeerConfig& peer) {
       "group of tensors with the same rate, decay and freezing.");
 }
 
+void import_2020_delay(PeerConfig& peer) {
+  const std::string path = "SOLVER.DELAY_ITERS";
+  const Index delay = peer.integer(path, 100);
+  if (delay < peer.integer("SOLVER.WARMUP_ITERS", 10)) {
+    peer.refuse(path,
+                "fast-reid would break off the warm-up there. Make it at least WARMUP_ITERS.");
+  }
+  peer.set("schedule.delay_steps", delay, path);
+}
+
 void import_schedule(PeerConfig& peer) {
   const std::string steps = peer.by_schema("WarmupMultiStepLR", "MultiStepLR");
   const std::string cosine = peer.by_schema("DelayedCosineAnnealingLR", "CosineAnnealingLR");
@@ -56,11 +66,13 @@ void import_schedule(PeerConfig& peer) {
               "[30, 55]");
     peer.copy("SOLVER.GAMMA", "schedule.gamma", "0.1");
   }
-  if (peer.uses(kind == "cosine", "SOLVER", {"DELAY_ITERS", "DELAY_EPOCHS", "ETA_MIN_LR"})) {
-    peer.copy(peer.by_schema("SOLVER.DELAY_ITERS", "SOLVER.DELAY_EPOCHS"),
-              peer.by_schema("schedule.delay_steps", "schedule.delay_epochs"),
-              peer.by_schema("100", "0"));
+  if (peer.uses(kind == "cosine", "SOLVER", {"DELAY_ITERS", "ETA_MIN_LR"})) {
+    if (peer.old()) import_2020_delay(peer);
     peer.copy("SOLVER.ETA_MIN_LR", "schedule.final_lr", peer.by_schema("3e-7", "1e-7"));
+  }
+  if (!peer.old()) {
+    peer.set("schedule.form", "fast-reid");
+    peer.copy("SOLVER.DELAY_EPOCHS", "schedule.delay_epochs", "0");
   }
   peer.copy("SOLVER.WARMUP_ITERS", "schedule.warmup_steps", peer.by_schema("10", "1000"));
   peer.copy("SOLVER.WARMUP_FACTOR", "schedule.warmup_factor", "0.1");

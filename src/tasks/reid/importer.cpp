@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include "lockstep/data/identities.hpp"
 #include "lockstep/io/files.hpp"
@@ -21,10 +21,6 @@ bool recognises(const ConfigFile& file) {
                                  "TEST",  "DATALOADER", "OUTPUT_DIR"};
   return std::ranges::any_of(kSections,
                              [&](const char* name) { return file.document.find(name) != nullptr; });
-}
-
-bool overrides(const ImportRequest& request, const std::string& key) {
-  return std::ranges::count(request.our_overrides, key, &config::Setting::key) > 0;
 }
 
 void import_evaluation(PeerConfig& peer) {
@@ -53,19 +49,11 @@ void import_evaluation(PeerConfig& peer) {
 /// Sets `key`, and returns its names; none if there is a reason why they are `unused`.
 std::vector<std::string> import_names(PeerConfig& peer, const std::string& path,
                                       const std::string& key, const std::string& unused) {
-  constexpr std::array kKnown{"Market1501", "DukeMTMC", "MSMT17", "VeRi"};
   if (!unused.empty()) {
     peer.no_effect(path, unused);
     return {};
   }
-  std::vector<std::string> names = peer.texts(path, {kKnown[0]});
-  for (const std::string& name : names) {
-    if (std::ranges::count(kKnown, name) > 0) continue;
-    peer.refuse(path,
-                fmt::format("Lockstep knows {}, but not {}. Lay it out as one of those or list "
-                            "it in a CSV, and add --set {}=[FOLDER].",
-                            fmt::join(kKnown, ", "), name, key));
-  }
+  std::vector<std::string> names = peer.texts(path, {"Market1501"});
   peer.set(key, names, path);
   return names;
 }
@@ -73,11 +61,11 @@ std::vector<std::string> import_names(PeerConfig& peer, const std::string& path,
 /// Returns the folder of datasets, or the place in it of one that it lacks.
 fs::path import_datasets(PeerConfig& peer, const ConfigFile& file, const ImportRequest& request) {
   constexpr const char* kReplaced = "the command line names the datasets";
-  const std::string own = overrides(request, "data.train") ? kReplaced : "";
+  const std::string own = request.sets("data.train") ? kReplaced : "";
   std::vector<std::string> names = import_names(peer, "DATASETS.NAMES", "data.train",
                                                 request.evaluating ? "nothing is trained" : own);
-  const std::vector<std::string> tests = import_names(
-      peer, "DATASETS.TESTS", "data.test", overrides(request, "data.test") ? kReplaced : own);
+  const std::vector<std::string> tests = import_names(peer, "DATASETS.TESTS", "data.test",
+                                                      request.sets("data.test") ? kReplaced : own);
   if (!tests.empty()) names.push_back(tests.front());
   peer.copy("DATASETS.COMBINEALL", "data.combine_all");
   fs::path root = file.locate(io::environment("FASTREID_DATASETS").value_or("datasets"));
@@ -117,7 +105,7 @@ void import_weights(PeerConfig& peer, const ConfigFile& file, const ImportReques
   };
   const bool has_whole = !peer.text(whole, "").empty();
   if (has_whole) take(whole);
-  if (has_whole || request.evaluating || overrides(request, "model.weights")) {
+  if (has_whole || request.evaluating || request.sets("model.weights")) {
     for (const std::string& path : {pretrain, backbone}) {
       peer.no_effect(path, "other weights are loaded");
     }

@@ -37,6 +37,9 @@ Network network_from(const std::vector<Section>& sections);
 /// Of a recipe's `model.layers`, or another `key` of that form.
 Network listed_network(const config::Recipe& recipe, const std::string& key);
 
+/// The recipe's `loss.smoothing`, or if that is 0 the head's own.
+double smoothing_of(const Head& head, const config::Recipe& recipe);
+
 /// The name of the layer's section.
 std::string_view name_of(Kind kind);
 /// Layer `index` as `key=value` texts.

@@ -7,6 +7,7 @@
 #include "lockstep/graph/image_ops.hpp"
 
 #include "tasks/detect/darknet/adopt.hpp"
+#include "tasks/detect/darknet/cfg.hpp"
 #include "tasks/detect/darknet/feed.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tasks/detect/darknet/ops/loss.hpp"
@@ -28,9 +29,13 @@ std::vector<config::Key> keys() {
                       "Widths and heights in input pixels, in place of the network's own.")
           .above(0),
       config::number("loss.overlap_gain", "50",
-                     "Times a head's `iou_normalizer`, the weight of a box loss other than `mse`.")
-          .at_least(0),
-      config::number("loss.smoothing", "0", "Class targets lie half of this inside 0 and 1.")
+                     "Times a head's `iou_normalizer`, the weight of a box loss other than `mse`. "
+                     "With `darknet`, boxes take Darknet's own step instead of the gradient.")
+          .at_least(0)
+          .one_of({"darknet"}),
+      config::number("loss.smoothing", "0",
+                     "Class targets lie half of this inside 0 and 1. At 0, each head has its "
+                     "`label_smooth_eps`.")
           .between(0, 1),
       config::integer(
           "sparsity.mode", "0",
@@ -48,14 +53,17 @@ LossOptions loss_options(const Head& head, const config::Recipe& recipe) {
   constexpr std::array<std::string_view, 4> kOverlaps{"iou", "giou", "diou", "ciou"};
   LossOptions options{.by_overlap = head.iou_loss != "mse",
                       .box_weight = static_cast<float>(head.iou_normalizer),
+                      .darknet_step = recipe.text("loss.overlap_gain") == "darknet",
                       .share_boxes = head.iou_thresh < 1,
                       .object_weight = static_cast<float>(head.obj_normalizer),
                       .ignore_above = static_cast<float>(head.ignore_thresh),
-                      .smoothing = static_cast<float>(recipe.number("loss.smoothing"))};
+                      .smoothing = static_cast<float>(smoothing_of(head, recipe))};
   if (options.by_overlap) {
     options.overlap = static_cast<detect::OverlapKind>(std::ranges::find(kOverlaps, head.iou_loss) -
                                                        kOverlaps.begin());
-    options.box_weight *= static_cast<float>(recipe.number("loss.overlap_gain"));
+    if (!options.darknet_step) {
+      options.box_weight *= static_cast<float>(recipe.number("loss.overlap_gain"));
+    }
     if (head.max_delta) options.box_clip = static_cast<float>(*head.max_delta);
   }
   return options;

@@ -38,6 +38,40 @@ Range scaled(Range range, double factor) {
   return {begin, begin + length};
 }
 
+/// `side` times `factor`, to the nearest multiple of `unit`.
+Index in_units(Index side, double factor, Index unit) {
+  return unit * std::lround(factor * real(side) / real(unit));
+}
+
+/// One size for each multiple of `unit` that the longer side can have.
+std::vector<ImageSize> even_sizes(ImageSize usual, double most, Index unit) {
+  const double longer = real(std::max(usual.height, usual.width));
+  const auto cells = [&](double pixels) { return std::max(1L, std::lround(pixels / real(unit))); };
+  std::vector<ImageSize> sizes;
+  for (Index count = cells(longer / most); count <= cells(longer * most); ++count) {
+    const double factor = real(count * unit) / longer;
+    sizes.push_back({std::max(unit, in_units(usual.height, factor, unit)),
+                     std::max(unit, in_units(usual.width, factor, unit))});
+  }
+  return sizes;
+}
+
+/// Darknet's sizes for equally likely factors, ascending. It adds a unit to each side, unless that
+/// would take a size that was to shrink beyond the usual one.
+std::vector<ImageSize> darknet_sizes(ImageSize usual, double most, Index unit) {
+  constexpr Index kFactorsEachWay = 1000;
+  std::vector<ImageSize> sizes;
+  for (Index lot = -kFactorsEachWay; lot <= kFactorsEachWay; ++lot) {
+    const double change = std::lerp(1.0, most, real(std::abs(lot)) / real(kFactorsEachWay));
+    const double factor = lot < 0 ? 1 / change : change;
+    const ImageSize size{in_units(usual.height, factor, unit) + unit,
+                         in_units(usual.width, factor, unit) + unit};
+    sizes.push_back(lot < 0 && (size.height > usual.height || size.width > usual.width) ? usual
+                                                                                        : size);
+  }
+  return sizes;
+}
+
 /// What `tile`, on an input of `side` pixels, shows of `view`, which would fill the input. The
 /// image is pushed up against the seam, so that padding stays outside.
 Range visible_in(Range tile, Index side, Range view, Index image_side, bool mirrored) {
@@ -89,7 +123,8 @@ class AugmentedFeed final : public data::Feed {
         jitter_(setup.recipe->number("augment.jitter")),
         zoom_(setup.recipe->number("augment.zoom")),
         mosaic_(setup.recipe->number("augment.mosaic")),
-        letterbox_(setup.recipe->flag("image.letterbox")) {}
+        letterbox_(setup.recipe->flag("image.letterbox")),
+        as_darknet_(setup.recipe->text("augment.form") == "darknet") {}
 
   std::vector<data::Field> fields() const override {
     return detect::sample_fields(scales_.all().back(), capacity_);
@@ -145,15 +180,34 @@ class AugmentedFeed final : public data::Feed {
     return all;
   }
 
-  /// The part of the image, or of the grey around it, that would fill the input.
-  Rectangle view_of(ImageSize image, ImageSize input, Random& random) const {
+  Rectangle zoomed_about_the_centre(ImageSize image, Random& random) const {
     const double zoom = zoom_ < 1 ? random.uniform(zoom_, 1) : either_way(random, zoom_);
     const auto jittered = [&](Index side) {
       const Index begin = std::lround(random.uniform(-jitter_, jitter_) * real(side));
       const Index end = std::lround((1 + random.uniform(-jitter_, jitter_)) * real(side));
       return scaled({begin, std::max(end, begin + 1)}, 1 / zoom);
     };
-    Rectangle view{jittered(image.height), jittered(image.width)};
+    return {jittered(image.height), jittered(image.width)};
+  }
+
+  /// Darknet moves the top and left edges inwards by one draw, and the other two by another.
+  Rectangle zoomed_by_the_edges(ImageSize image, Random& random) const {
+    const double widest = std::max(zoom_, 1 / zoom_);
+    const double narrowest = zoom_ < 1 ? 1 : 1 / zoom_;
+    const double first = random.uniform(1 - widest, 1 - narrowest) / 2;
+    const double last = random.uniform(1 - widest, 1 - narrowest) / 2;
+    const auto jittered = [&](Index side) {
+      const Index begin = std::lround((first + random.uniform(-jitter_, jitter_)) * real(side));
+      const Index end = std::lround((1 - last + random.uniform(-jitter_, jitter_)) * real(side));
+      return begin < end ? Range{begin, end} : Range{0, side};
+    };
+    return {jittered(image.height), jittered(image.width)};
+  }
+
+  /// The part of the image, or of the grey around it, that would fill the input.
+  Rectangle view_of(ImageSize image, ImageSize input, Random& random) const {
+    const Rectangle view =
+        as_darknet_ ? zoomed_by_the_edges(image, random) : zoomed_about_the_centre(image, random);
     if (!letterbox_) return view;
     // By the image's proportions, not the view's, so that jitter still varies them.
     const double too_wide = real(image.width * input.height) / real(image.height * input.width);
@@ -194,6 +248,7 @@ class AugmentedFeed final : public data::Feed {
   double zoom_;
   double mosaic_;
   bool letterbox_;
+  bool as_darknet_;
 };
 
 }  // namespace
@@ -220,29 +275,45 @@ std::vector<config::Key> augment_keys() {
           .between(1, 2),
       config::integer("augment.multiscale_every", "10", "Steps between changes of that size.")
           .at_least(1),
+      config::integer("augment.multiscale_unit", config::kOptional,
+                      "Its sides are multiples of this, if not of the network's stride.")
+          .between(1, 4096),
+      config::integers("augment.largest_steps", config::kOptional,
+                       "After the first of these steps and up to the second, it is the largest.")
+          .of_length(2)
+          .at_least(0),
+      config::text("augment.form", "even",
+                   "With `darknet`, sizes and zoom are drawn as Darknet draws them.")
+          .one_of({"even", "darknet"}),
   };
 }
 
 Scales::Scales(const detect::Setup& setup, Index stride)
     : period_(setup.recipe->integer("augment.multiscale_every")), seed_(setup.seed) {
-  const double most = setup.recipe->number("augment.multiscale");
-  if (most == 1) {
-    sizes_ = {setup.size};
-    return;
+  const config::Recipe& recipe = *setup.recipe;
+  const double most = recipe.number("augment.multiscale");
+  const Index unit =
+      recipe.has("augment.multiscale_unit") ? recipe.integer("augment.multiscale_unit") : stride;
+  const bool as_darknet = recipe.text("augment.form") == "darknet";
+  const auto draws = as_darknet ? darknet_sizes : even_sizes;
+  for (const ImageSize size : most == 1 ? std::vector{setup.size} : draws(setup.size, most, unit)) {
+    if (sizes_.empty() || size.height > sizes_.back().height || size.width > sizes_.back().width) {
+      sizes_.push_back(size);
+    }
+    lots_.push_back(std::ssize(sizes_) - 1);
   }
-  const double longer = real(std::max(setup.size.height, setup.size.width));
-  const auto cells = [&](double pixels) {
-    return std::max(1L, std::lround(pixels / real(stride)));
-  };
-  for (Index count = cells(longer / most); count <= cells(longer * most); ++count) {
-    const double factor = real(count * stride) / longer;
-    sizes_.push_back({stride * cells(factor * real(setup.size.height)),
-                      stride * cells(factor * real(setup.size.width))});
+  if (as_darknet) opening_ = {0, period_};
+  if (recipe.has("augment.largest_steps")) {
+    const std::vector<Index> steps = recipe.integers("augment.largest_steps");
+    closing_ = {steps[0], steps[1]};
   }
 }
 
 Index Scales::at(Index step) const {
-  return Random(seed_, step / period_, 0, "darknet size").below(std::ssize(sizes_));
+  for (const Range steps : {opening_, closing_}) {
+    if (steps.begin <= step && step < steps.end) return lots_.back();
+  }
+  return lots_[Random(seed_, step / period_, 0, "darknet size").below(std::ssize(lots_))];
 }
 
 Index truth_capacity(const detect::Setup& setup) {

@@ -16,7 +16,7 @@ std::vector<config::Key> augment_keys();
 /// The input sizes of training, and which each step has.
 class Scales {
  public:
-  /// Their sides are multiples of `stride`.
+  /// Their sides are multiples of `augment.multiscale_unit`, or else of the network's `stride`.
   Scales(const detect::Setup& setup, Index stride);
 
   /// Ascending.
@@ -25,6 +25,11 @@ class Scales {
 
  private:
   std::vector<data::ImageSize> sizes_;
+  /// Indices of `sizes_`, each as often as its size is likely.
+  std::vector<Index> lots_;
+  /// The steps that have the largest size, without a draw.
+  Range opening_;
+  Range closing_;
   Index period_;
   std::uint64_t seed_;
 };

@@ -139,6 +139,7 @@ std::vector<Key> yolo_keys() {
       number("iou_normalizer", "0.75", "").at_least(0),
       number("obj_normalizer", "1", "").at_least(0),
       number("max_delta", kOptional, "").above(0),
+      number("label_smooth_eps", "0", "").between(0, 1),
       number("truth_thresh", "1", ""),
       number("new_coords", "0", ""),
       number("objectness_smooth", "0", "")};
@@ -158,7 +159,8 @@ Head read_head(const Section& section) {
             .iou_thresh = values.number("iou_thresh"),
             .iou_loss = values.text("iou_loss"),
             .iou_normalizer = values.number("iou_normalizer"),
-            .obj_normalizer = values.number("obj_normalizer")};
+            .obj_normalizer = values.number("obj_normalizer"),
+            .label_smooth_eps = values.number("label_smooth_eps")};
   if (values.has("max_delta")) head.max_delta = values.number("max_delta");
   const Index pairs = values.has("num") ? values.integer("num") : std::ssize(head.anchors) / 2;
   if (std::ssize(head.anchors) % 2 != 0 || std::ssize(head.anchors) / 2 != pairs) {
@@ -222,6 +224,7 @@ std::vector<std::string> assignments(const Head& head) {
                                  assign("iou_normalizer", head.iou_normalizer),
                                  assign("obj_normalizer", head.obj_normalizer)};
   if (head.max_delta) lines.push_back(assign("max_delta", *head.max_delta));
+  if (head.label_smooth_eps > 0) lines.push_back(assign("label_smooth_eps", head.label_smooth_eps));
   return lines;
 }
 
@@ -234,7 +237,8 @@ std::vector<Key> yolo_recipe_keys() {
           integer("max", "200", "").at_least(1),
           config::text("nms_kind", "default", "").one_of({"default", "greedynms", "diounms"}),
           number("beta_nms", "0.6", "").above(0),
-          number("cls_normalizer", "1", "")};
+          number("cls_normalizer", "1", ""),
+          number("show_details", "1", "")};
 }
 
 Network network_from(const std::vector<Section>& sections) {

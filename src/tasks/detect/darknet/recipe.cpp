@@ -51,11 +51,19 @@ void set_anchors(Network& network, const config::Recipe& recipe) {
   }
 }
 
-/// Darknet knows no epochs, and of these schedules only steps.
+/// Darknet knows no epochs. One `power` shapes both its burn-in and its polynomial.
 void add_schedule(Lines& lines, const config::Recipe& recipe) {
   if (recipe.has("steps")) lines.push_back("max_batches=" + recipe.text("steps"));
   if (recipe.has("schedule.warmup_steps")) {
     lines.push_back("burn_in=" + recipe.text("schedule.warmup_steps"));
+  }
+  const bool linear = recipe.text("schedule.warmup_kind") == "linear";
+  const bool warms =
+      recipe.has("schedule.warmup_steps") && recipe.integer("schedule.warmup_steps") > 0;
+  if (warms && linear) lines.emplace_back("power=1");
+  if (recipe.text("schedule.kind") == "polynomial") {
+    lines.emplace_back("policy=poly");
+    if (!warms) lines.push_back("power=" + recipe.text("schedule.power"));
   }
   if (recipe.text("schedule.kind") != "step" || !recipe.has("schedule.milestone_steps")) return;
   const std::vector<Index> steps = recipe.integers("schedule.milestone_steps");
@@ -67,7 +75,7 @@ void add_schedule(Lines& lines, const config::Recipe& recipe) {
                              fmt::format("scales={}", fmt::join(scales, ","))});
 }
 
-Lines net_lines(const config::Recipe& recipe) {
+Lines net_lines(const Network& network, const config::Recipe& recipe) {
   const std::vector<Index> size = recipe.integers("image.size");
   Lines lines{"batch=" + recipe.text("batch"),
               "subdivisions=1",
@@ -79,8 +87,15 @@ Lines net_lines(const config::Recipe& recipe) {
               "saturation=" + recipe.text("augment.saturation"),
               "exposure=" + recipe.text("augment.exposure"),
               fmt::format("flip={:d}", recipe.number("augment.flip") > 0),
-              fmt::format("mosaic={:d}", recipe.number("augment.mosaic") > 0),
-              "label_smooth_eps=" + recipe.text("loss.smoothing")};
+              fmt::format("mosaic={:d}", recipe.number("augment.mosaic") > 0)};
+  if (recipe.number("augment.multiscale") > 1) {
+    lines.push_back(fmt::format("resize_step={}", recipe.has("augment.multiscale_unit")
+                                                      ? recipe.integer("augment.multiscale_unit")
+                                                      : std::ranges::max(strides(network))));
+  }
+  if (recipe.has("ema.decay") && recipe.has("ema.end") && recipe.has("steps")) {
+    lines.push_back("ema_alpha=" + recipe.text("ema.decay"));
+  }
   // Another optimiser's rate would mean something else to Darknet's SGD.
   if (recipe.text("optimizer.kind") == "sgd") {
     lines.insert(lines.end(), {"learning_rate=" + recipe.text("optimizer.lr"),
@@ -104,10 +119,16 @@ Lines yolo_lines(const config::Recipe& recipe) {
 
 }  // namespace
 
+double smoothing_of(const Head& head, const config::Recipe& recipe) {
+  const double smoothing = recipe.number("loss.smoothing");
+  return smoothing > 0 ? smoothing : head.label_smooth_eps;
+}
+
 std::string cfg_text(const Network& network, const config::Recipe& recipe) {
-  std::string text = fmt::format("[net]\n{}\n", fmt::join(net_lines(recipe), "\n"));
+  std::string text = fmt::format("[net]\n{}\n", fmt::join(net_lines(network, recipe), "\n"));
   for (Index index = 0; index < network.size(); ++index) {
-    const Layer& layer = network.layers[index];
+    Layer layer = network.layers[index];
+    layer.head.label_smooth_eps = smoothing_of(layer.head, recipe);
     Lines lines = assignments(layer, index);
     if (layer.kind == Kind::yolo) std::ranges::move(yolo_lines(recipe), std::back_inserter(lines));
     text += fmt::format("\n# {}\n[{}]\n{}\n", index, name_of(layer.kind), fmt::join(lines, "\n"));

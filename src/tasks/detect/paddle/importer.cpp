@@ -12,28 +12,21 @@ namespace {
 namespace fs = std::filesystem;
 using config::Ledger;
 
-bool overrides(const ImportRequest& request, const char* key) {
-  return std::ranges::count(request.our_overrides, key, &config::Setting::key) > 0;
-}
-
-void read_batch(Ledger& ledger, const ImportRequest& request) {
-  const std::string path = "TrainReader.batch_size";
-  const Index each = ledger.integer(path, 1);
-  const Index gpus = ledger.integer("reference_gpus", 1);
-  if (gpus < 1) ledger.refuse("reference_gpus", "It must be at least 1.");
-  ledger.set("batch", each * gpus, path);
-  if (overrides(request, "batch") || request.evaluating) return;
-  ledger.note(fmt::format(
-      "The batch is {}: batch_size {} times reference_gpus {}, on any number of ranks.{}",
-      each * gpus, each, gpus,
-      ledger.has("reference_gpus") ? ""
-                                   : " To match a run on N GPUs, add --set reference_gpus=N."));
+/// Unless told otherwise, PaddleDetection trains on no image without objects.
+void read_background(Translation& config, const Module& set) {
+  Ledger& ledger = config.ledger;
+  const std::string path = config.legacy ? "TrainReader.drop_empty" : set / "allow_empty";
+  const bool allowed = config.legacy ? !ledger.flag(path, true) : ledger.flag(path, false);
+  if (!allowed) ledger.no_effect(set / "empty_ratio", "images without objects are left out");
+  const double share = allowed ? ledger.number(set / "empty_ratio", 1) : 0;
+  ledger.set("sampler.background", share < 0 || share > 1 ? 1 : share, path);
 }
 
 /// Gives its folder. `root` is that of the training set, if this is not it.
 fs::path read_dataset(Translation& config, const ConfigFile& file, const std::string& path,
                       const std::string& split, const fs::path& root) {
   Ledger& ledger = config.ledger;
+  if (split == "train") read_background(config, {.section = path});
   if (!ledger.has(path)) return root;
   const Module set = config.module(path, "COCODataSet", {"COCODataSet", "VOCDataSet"});
   const fs::path folder = file.locate(ledger.text(set / "dataset_dir", "."));
@@ -56,8 +49,10 @@ fs::path read_dataset(Translation& config, const ConfigFile& file, const std::st
   ledger.require(set / "sample_num", {"-1"});
   ledger.require(set / "repeat", {"1"}, "Lengthen the schedule instead.");
   ledger.no_effect(set / "data_fields", "the inputs follow from the model");
-  config.no_effect(set.section, {"allow_empty", "empty_ratio"},
-                   "images without objects are background");
+  if (split != "train") {
+    config.no_effect(set.section, {"allow_empty", "empty_ratio"},
+                     "evaluation scores every image and box once");
+  }
   return folder;
 }
 
@@ -104,7 +99,7 @@ void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& r
     std::error_code ignored;
     source = fs::exists(with_extension, ignored) ? with_extension : file.locate(source);
   } else if (const std::string modern = modern_url(source); modern != source) {
-    if (!overrides(request, "model.weights")) {
+    if (!request.sets("model.weights")) {
       ledger.note(fmt::format("{}: Lockstep does not read this archive, and takes {} instead.",
                               ledger.origin(path), modern));
     }
@@ -130,10 +125,9 @@ Imported translate(const ConfigFile& file, const ImportRequest& request) {
                      .legacy = document.find("max_iters") != nullptr ||
                                document.find("TrainReader.dataset") != nullptr};
   Ledger& ledger = config.ledger;
-  read_batch(ledger, request);
   translate_model(config);
   translate_readers(config);
-  translate_training(config);
+  translate_training(config, request);
   read_weights(ledger, file, request);
   read_runtime(config);
   Imported imported{

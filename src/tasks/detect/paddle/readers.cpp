@@ -316,7 +316,7 @@ void translate_readers(Translation& config) {
     config.no_effect(reader, {"inputs_def", "collate_batch"}, "the inputs follow from the model");
   }
   ledger.no_effect("TrainReader.drop_last", "a batch runs on into the next epoch");
-  ledger.no_effect("TrainReader.drop_empty", "images without objects are background");
+  if (!config.legacy) ledger.no_effect("TrainReader.drop_empty", "allow_empty decides");
   config.no_effect("", {"TestReader", "TestDataset"}, "new images are treated as in evaluation");
 }
 

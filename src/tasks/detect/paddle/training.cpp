@@ -6,12 +6,17 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/base/numbers.hpp"
+
 #include "tasks/detect/paddle/translation.hpp"
 
 namespace lockstep::tasks::detect::paddle {
 namespace {
 
 using config::Ledger;
+
+constexpr const char* kRate = "LearningRate.base_lr";
+constexpr double kDefaultRate = 0.01;
 
 struct Tuning {
   Index batch = 0;
@@ -27,18 +32,57 @@ std::vector<Tuning> published(const Translation& config) {
   return {{192, 0.01}, {96, 0.005}, {96, 0.00333}};
 }
 
-void set_tuning(Translation& config) {
+/// Gives the batch, which the command line may have replaced.
+Index read_batch(Ledger& ledger, const ImportRequest& request) {
+  const std::string path = "TrainReader.batch_size";
+  const Index each = ledger.integer(path, 1);
+  const Index gpus = ledger.integer("reference_gpus", 1);
+  if (gpus < 1) ledger.refuse("reference_gpus", "It must be at least 1.");
+  ledger.set("batch", each * gpus, path);
+  if (!request.sets("batch") && !request.evaluating) {
+    ledger.note(fmt::format(
+        "The batch is {}: batch_size {} times reference_gpus {}, on any number of ranks.{}",
+        each * gpus, each, gpus,
+        ledger.has("reference_gpus") ? ""
+                                     : " To match a run on N GPUs, add --set reference_gpus=N."));
+  }
+  return request.count("batch").value_or(each * gpus);
+}
+
+/// A config does not say how many GPUs its rate is for, but the model zoo does. So a rate of the
+/// zoo's follows the batch, unless the user has said which run to match.
+double fitted_rate(Ledger& ledger, const ImportRequest& request, Tuning tuning, Index batch) {
+  const double written = ledger.number(kRate, kDefaultRate);
+  const bool chosen = request.sets("optimizer.lr") || ledger.origin(kRate).starts_with("--set") ||
+                      (ledger.has("reference_gpus") && !request.sets("batch"));
+  const bool as_published =
+      written == tuning.rate && !request.sets("optimizer.kind") &&
+      ledger.text("OptimizerBuilder.optimizer.type", "Momentum") == "Momentum";
+  if (chosen || !as_published || batch == tuning.batch) return written;
+  const double rate = written * real(batch) / real(tuning.batch);
+  if (!request.evaluating) {
+    ledger.note(fmt::format(
+        "The rate is {:g}: base_lr {} was published for a batch of {}, and is scaled to {}. To "
+        "choose another, add --set optimizer.lr=RATE.",
+        rate, written, tuning.batch, batch));
+  }
+  return rate;
+}
+
+/// Gives the published schedule that has the config's rate, or else the model's main one.
+Tuning set_tuning(Translation& config) {
   constexpr std::array<Index, 3> kIterations{250'000, 500'000, 70'000};
   Ledger& ledger = config.ledger;
   const std::vector<Tuning> all = published(config);
-  const auto same = std::ranges::find(all, ledger.number("LearningRate.base_lr", 0), &Tuning::rate);
+  const auto same = std::ranges::find(all, ledger.number(kRate, kDefaultRate), &Tuning::rate);
   const Tuning tuning = same == all.end() ? all.front() : *same;
   ledger.set("tuned_for.batch", tuning.batch);
   ledger.set("tuned_for.lr", tuning.rate);
-  if (!config.legacy) return;
+  if (!config.legacy) return tuning;
   const Index steps = ledger.integer("max_iters", 0);
   ledger.set("tuned_for.steps",
              std::ranges::count(kIterations, steps) > 0 ? steps : kIterations[0]);
+  return tuning;
 }
 
 void read_length(Translation& config) {
@@ -115,10 +159,10 @@ void read_warmup(Ledger& ledger, const Module& warmup) {
   }
 }
 
-void read_schedule(Translation& config) {
+void read_schedule(Translation& config, double rate) {
   Ledger& ledger = config.ledger;
-  const double rate = ledger.number("LearningRate.base_lr", 0.01);
-  ledger.set("optimizer.lr", rate, "LearningRate.base_lr");
+  ledger.set("optimizer.lr", rate, kRate);
+  ledger.set("schedule.form", "successive");
   const std::string list = "LearningRate.schedulers";
   if (ledger.children(list).empty()) ledger.refuse(list, "List a decay, and perhaps a warm-up.");
   bool warms = true;
@@ -195,10 +239,10 @@ void read_average(Translation& config) {
 
 }  // namespace
 
-void translate_training(Translation& config) {
+void translate_training(Translation& config, const ImportRequest& request) {
+  const Index batch = read_batch(config.ledger, request);
   read_length(config);
-  set_tuning(config);
-  read_schedule(config);
+  read_schedule(config, fitted_rate(config.ledger, request, set_tuning(config), batch));
   read_optimizer(config.ledger);
   read_average(config);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lockstep/config/ledger.hpp"
+#include "lockstep/tasks/importer.hpp"
 
 namespace lockstep::tasks::detect::paddle {
 
@@ -51,6 +52,6 @@ struct Translation {
 void translate_model(Translation& config);
 /// After the model.
 void translate_readers(Translation& config);
-void translate_training(Translation& config);
+void translate_training(Translation& config, const ImportRequest& request);
 
 }  // namespace lockstep::tasks::detect::paddle

@@ -98,6 +98,10 @@ std::vector<config::Key> augmentation_keys() {
     return numbers("augment.distort." + name, fallback, help).of_length(3).between(-256, 256);
   };
   return {
+      number("sampler.background", "1",
+             "The largest share of the training images that have no objects. Others of those are "
+             "left out.")
+          .between(0, 1),
       config::texts("augment.transforms", "[mixup, distort, expand, crop, flip]",
                     "What happens to a training image, in order.")
           .one_of(transform_words()),
@@ -159,6 +163,9 @@ Augmentation augmentation_of(const Setup& setup) {
                    .cropping = cropping_of(recipe),
                    .flip = recipe.number("augment.flip"),
                    .sizes = sizes_of(setup)};
+  if (setup.train != nullptr) {
+    how.images = chosen_images(*setup.train, recipe.number("sampler.background"), setup.seed);
+  }
   if (recipe.has("augment.mixup.epochs")) how.mixup_epochs = recipe.integer("augment.mixup.epochs");
   std::ranges::transform(recipe.numbers("augment.expand.fill"), how.fill.begin(),
                          [](double value) { return static_cast<std::uint8_t>(value); });

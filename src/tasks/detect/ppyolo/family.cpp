@@ -64,6 +64,18 @@ class PpYolo final : public Detector {
                                  capacity());
   }
 
+  Index unused_images() const override {
+    return setup_->train == nullptr ? 0 : setup_->train->size() - std::ssize(augmentation_.images);
+  }
+
+  std::vector<std::string> notes() const override {
+    if (unused_images() == 0) return {};
+    return {fmt::format(
+        "Training images that are left out for having no objects: {}. To train on them as "
+        "background, add --set sampler.background=1.",
+        unused_images())};
+  }
+
   Pretrained adopt(NamedTensors weights) const override {
     return adopt_weights(std::move(weights), model_);
   }

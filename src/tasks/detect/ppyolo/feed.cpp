@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/data/sampler.hpp"
 
 #include "data/costs.hpp"
@@ -67,8 +68,8 @@ class MixingFeed final : public data::Feed {
   MixingFeed(const data::Split& train, const Augmentation& how, Index batch, Index capacity)
       : train_(&train),
         how_(how),
-        sampler_(data::permutation_sampler(train.size(), batch, how.seed)),
-        steps_per_epoch_(std::max<Index>(1, train.size() / batch)),
+        sampler_(data::permutation_sampler(std::ssize(how.images), batch, how.seed)),
+        steps_per_epoch_(std::max<Index>(1, std::ssize(how.images) / batch)),
         capacity_(capacity) {}
 
   std::vector<data::Field> fields() const override {
@@ -92,11 +93,11 @@ class MixingFeed final : public data::Feed {
 
  private:
   std::vector<Layer> draw_layers(Index step, Index position) const {
-    const Index first = sampler_->sample(step, position);
+    const Index first = how_.images[sampler_->sample(step, position)];
     const bool ended = how_.mixup_epochs && step / steps_per_epoch_ >= *how_.mixup_epochs;
     if (!how_.has(Transform::mixup) || ended) return {{first}};
     Random random(how_.seed, step, position, "mixup");
-    const Index second = random.below(train_->size());
+    const Index second = how_.images[random.below(std::ssize(how_.images))];
     const double share = draw_beta(how_.mixup_alpha, how_.mixup_beta, random);
     if (share <= 0 || share >= 1) return {{share >= 1 ? first : second}};
     return {{first, share}, {second, 1 - share}};
@@ -183,6 +184,23 @@ bool Augmentation::has(Transform transform) const {
 
 Index Augmentation::size_at(Index step) const {
   return Random(seed, step, 0, "size").below(std::ssize(sizes));
+}
+
+std::vector<Index> chosen_images(const data::Split& train, double background, std::uint64_t seed) {
+  const std::span<const std::int32_t> objects = train.column("objects");
+  std::vector<Index> chosen;
+  std::vector<Index> empty;
+  for (Index i = 0; i < train.size(); ++i) (objects[i] > 0 ? chosen : empty).push_back(i);
+  const double room = background < 1 ? real(std::ssize(chosen)) * background / (1 - background)
+                                     : real(std::ssize(empty));
+  Random random(seed, 0, 0, "background");
+  for (Index taken = 1; real(taken) <= room && !empty.empty(); ++taken) {
+    std::swap(empty[random.below(std::ssize(empty))], empty.back());
+    chosen.push_back(empty.back());
+    empty.pop_back();
+  }
+  std::ranges::sort(chosen);
+  return chosen;
 }
 
 std::unique_ptr<data::Feed> training_feed(const data::Split& train, const Augmentation& how,

@@ -18,6 +18,8 @@ enum class Transform : std::uint8_t { mixup, distort, expand, crop, flip };
 /// How a training sample is made.
 struct Augmentation {
   std::uint64_t seed = 0;
+  /// The training images that samples are made of, ascending.
+  std::vector<Index> images;
   /// In order. Each comes at most once, and mixup first.
   std::vector<Transform> transforms;
   /// Of the beta distribution that gives the first image's share.
@@ -38,6 +40,9 @@ struct Augmentation {
   /// Indexes `sizes`.
   Index size_at(Index step) const;
 };
+
+/// The images with objects, and as many of the others as are at most `background` of the whole.
+std::vector<Index> chosen_images(const data::Split& train, double background, std::uint64_t seed);
 
 /// All transforms of a sample become one warp of each image, and colours change on the result, so
 /// the work follows the size of the output. `train` must outlive the feed.

@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/base/error.hpp"
+
 #include "tasks/text/pytorchocr/python_config.hpp"
 #include "tasks/text/pytorchocr/sections.hpp"
 
@@ -37,6 +39,7 @@ void read_python_run(Ledger& ledger) {
   ledger.copy("optimizer.lr", "optimizer.lr");
   // Its training script has no other schedule.
   ledger.set("schedule.kind", "polynomial");
+  ledger.set("schedule.form", "successive");
   ledger.set("schedule.power", 0.9);
   ledger.set("schedule.delay_steps", 0);
   ledger.set("schedule.warmup_epochs", 3);
@@ -77,7 +80,7 @@ void read_python_weights(Ledger& ledger, const ConfigFile& file, const ImportReq
   const std::string pretrained = "model.backbone.pretrained";
   const std::string checkpoint = ledger.text(resume, "");
   const bool wants_imagenet = ledger.flag(pretrained, true);
-  if (std::ranges::count(request.our_overrides, "model.weights", &config::Setting::key) > 0) return;
+  if (request.sets("model.weights")) return;
   if (!checkpoint.empty()) {
     ledger.note(resume + " gives its weights, but not its optimiser or its epoch.");
     return ledger.set("model.weights", file.locate(checkpoint).string(), resume);
@@ -87,10 +90,13 @@ void read_python_weights(Ledger& ledger, const ConfigFile& file, const ImportReq
   if (std::error_code ignored; fs::exists(weights, ignored)) {
     return ledger.set("model.weights", weights.string(), pretrained);
   }
-  ledger.note(
-      fmt::format("There is no {}, so the backbone starts from random weights, as in PytorchOCR. "
-                  "model.weights can name others, such as timm/resnet18d.ra2_in1k for 18 layers.",
-                  weights.string()));
+  if (!request.training) {
+    return ledger.note(fmt::format("There is no {}, which training would need.", weights.string()));
+  }
+  throw BadInput(
+      "{}: there is no file {}. Put it there, or name other weights with --set model.weights, "
+      "such as timm/resnet18d.ra2_in1k for 18 layers; `none` starts from random ones.",
+      ledger.origin(pretrained), weights.string());
 }
 
 /// Gives the dataset's folder.

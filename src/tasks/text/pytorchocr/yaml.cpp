@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/base/error.hpp"
+
 #include "tasks/text/pytorchocr/sections.hpp"
 
 namespace lockstep::tasks::text {
@@ -101,6 +103,7 @@ void read_paddle_optimizer(Ledger& ledger) {
 
 void read_schedule(Ledger& ledger) {
   read_optimizer(ledger, "Optimizer", "name");
+  ledger.set("schedule.form", "successive");
   if (!ledger.children("Optimizer.lr").empty()) return read_paddle_optimizer(ledger);
   ledger.copy("Optimizer.lr", "optimizer.lr");
   const std::string name = "LRScheduler.name";
@@ -137,7 +140,7 @@ fs::path weights_file(const ConfigFile& file, const std::string& written) {
 void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& request) {
   const std::string pretrained = ledger.text("Global.pretrained_model", "");
   const std::string checkpoint = ledger.text("Global.checkpoints", "");
-  if (std::ranges::count(request.our_overrides, "model.weights", &config::Setting::key) > 0) return;
+  if (request.sets("model.weights")) return;
   const std::string key = checkpoint.empty() ? "Global.pretrained_model" : "Global.checkpoints";
   const std::string& written = checkpoint.empty() ? pretrained : checkpoint;
   if (written.empty()) return;
@@ -145,11 +148,13 @@ void read_weights(Ledger& ledger, const ConfigFile& file, const ImportRequest& r
     ledger.note(key + " gives its weights, but not its optimiser or its epoch.");
   const fs::path found = weights_file(file, written);
   if (!found.empty()) return ledger.set("model.weights", found.string(), key);
-  if (!checkpoint.empty()) ledger.refuse(key, "There is no such file.");
-  ledger.note(fmt::format(
-      "There is no {}, so the model starts from random weights, as in PytorchOCR. model.weights "
-      "can name others.",
-      written));
+  if (checkpoint.empty() && !request.training) {
+    return ledger.note(fmt::format("There is no {}, which training would need.", written));
+  }
+  throw BadInput(
+      "{}: there is no file {}. Put it there, or name other weights with --set "
+      "model.weights=FILE; `none` starts from random ones.",
+      ledger.origin(key), written);
 }
 
 void read_split(Ledger& ledger, const ConfigFile& file, const std::string& at,

@@ -5,6 +5,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 
+#include "tasks/detect/darknet/ops/box_step.hpp"
 #include "tasks/detect/ops/yolo_grid.hpp"
 
 // Each slot gathers the truths that it answers for, so nothing is scattered.
@@ -82,15 +83,36 @@ struct Judge {
     return {weight * (reach * centres + sizes / 2), weight * miss};
   }
 
+  /// Darknet applies its step to the logits without the factors of sigmoid, grid and anchor.
+  LOCKSTEP_HD CentredBox logit_step(const CentredBox& raw, const CentredBox& box,
+                                    const CentredBox& truth) const {
+    const CentredBox step = box_step(options.overlap, box, truth);
+    return {step.x, step.y, step.width * YoloGrid::stretch(raw.width),
+            step.height * YoloGrid::stretch(raw.height)};
+  }
+
   LOCKSTEP_HD BoxLoss misfit(const CentredBox& raw, const CentredBox& truth, Slot slot) const {
     const CentredBox box = grid.box(raw, slot);
     const detect::Overlap fit = overlap(options.overlap, box, truth);
-    const CentredBox slope = -options.box_weight * grid.by_logits(fit.slope, raw, box);
+    const CentredBox slope =
+        -options.box_weight *
+        (options.darknet_step ? logit_step(raw, box, truth) : grid.by_logits(fit.slope, raw, box));
     const float bound = options.box_clip;
     return {
         options.box_weight * (1 - fit.value),
         {device::clamp(slope.x, -bound, bound), device::clamp(slope.y, -bound, bound),
          device::clamp(slope.width, -bound, bound), device::clamp(slope.height, -bound, bound)}};
+  }
+
+  /// Darknet counts a slot's classes as those whose probability is below its target. With
+  /// smoothing, absent classes can be among them.
+  LOCKSTEP_HD float rising_classes(Index sample, Slot slot) const {
+    const T* own = logits + grid.at(sample, slot) + kFirstClass;
+    float count = 0;
+    for (int label = 0; label < grid.classes; ++label) {
+      if (device::sigmoid(to_float(own[label])) < class_target(sample, slot, label)) ++count;
+    }
+    return fmaxf(count, 1);
   }
 
   /// Of a slot that has truths.
@@ -105,7 +127,8 @@ struct Judge {
       sum = {sum.value + one.value, sum.slope + one.slope};
       if (!has_class(sample, slot, truths.labels[truth], truth)) ++classes;
     }
-    const float share = options.share_boxes ? 1 / classes : 1.0F;
+    if (!options.share_boxes) return sum;
+    const float share = 1 / (options.darknet_step ? rising_classes(sample, slot) : classes);
     return {share * sum.value, share * sum.slope};
   }
 

@@ -12,6 +12,8 @@ struct LossOptions {
   bool by_overlap = true;
   detect::OverlapKind overlap = detect::OverlapKind::ciou;
   float box_weight = 1;
+  /// Whether box logits get Darknet's own step, and not the gradient of their loss.
+  bool darknet_step = false;
   /// The bound of what one truth adds to the gradient of a box's logit.
   float box_clip = std::numeric_limits<float>::max();
   /// Whether a slot's box loss is divided by the number of classes among its truths.
