@@ -26,6 +26,9 @@ std::string status_as_json(const run::RunStatus& run) {
       {"fingerprint", history.fingerprint},
       {"train", history.train.last_row()},
       {"eval", history.eval.last_row()},
+      {"best_step", run.best ? Json(run.best->step) : Json()},
+      {"best_fingerprint", run.best ? Json(run.best->fingerprint) : Json()},
+      {"best_eval", run.best ? Json(run.best->eval.last_row()) : Json()},
   };
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
@@ -50,6 +53,11 @@ std::string status_as_text(const std::string& name, const run::RunStatus& run) {
   if (!history.eval.steps.empty()) {
     text += fmt::format("Evaluated at step {}: {}\n", history.eval.steps.back(),
                         run::to_string(history.eval.last_row()));
+  }
+  if (run.best) {
+    text += fmt::format("Best at step {}: {}  fingerprint {}\nAs a model, {} means that best.h5.\n",
+                        run.best->step, run::to_string(run.best->eval.last_row()),
+                        run.best->fingerprint, name);
   }
   return text;
 }

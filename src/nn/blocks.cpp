@@ -84,6 +84,9 @@ Value norm_layer(const Scope& scope, Value x, const graph::BatchNormOptions& opt
 Value conv_norm(const Scope& scope, Value x, const ConvLayer& layer, Activation activation,
                 const NormLayer& norm) {
   const Value y = convolve(scope / "conv", scope, x, layer);
+  if (norm.silent) {
+    (scope / norm.name).variable("weight", {layer.channels}, Role::norm_scale, Init::constant(0));
+  }
   return activate(scope.graph(), norm_layer(scope / norm.name, y, norm.options), activation);
 }
 

@@ -136,6 +136,9 @@ Value ResNet::block(const Scope& scope, Value x, Index stage, Index index) const
                     .stride = layers[i].stride,
                     .deformable = options_.deformable && stage > 0 && i == 1});
     const Scope norm = scope / ("bn" + number);
+    if (options_.identity_start && i == 2) {
+      norm.variable("weight", {layers[i].channels}, Role::norm_scale, Init::constant(0));
+    }
     y = i == 0 && options_.ibn && !last_stage ? instance_and_batch_norm(norm, y)
                                               : batch_norm(norm, y);
   }

@@ -66,7 +66,8 @@ class ResNetVdBuilder {
     Value y = x;
     for (Index i = 0; i < std::ssize(layers); ++i) {
       const bool last = i + 1 == std::ssize(layers);
-      y = layer(scope / branch_name(i), y, layers[i], last ? Activation::linear : Activation::relu);
+      y = layer(scope / branch_name(i), y, layers[i], last ? Activation::linear : Activation::relu,
+                /*silent=*/options_.identity_start && i == 2);
     }
     if (stride == 2) x = average_pool(scope.graph(), x, {.ceil = true});
     if (first)
@@ -75,9 +76,10 @@ class ResNetVdBuilder {
   }
 
  private:
-  Value layer(const Scope& scope, Value x, ConvLayer conv, Activation activation) const {
+  Value layer(const Scope& scope, Value x, ConvLayer conv, Activation activation,
+              bool silent = false) const {
     conv.init = ConvInit::he_fan_in;
-    return conv_norm(scope, x, conv, activation, {.options = options_.norm});
+    return conv_norm(scope, x, conv, activation, {.options = options_.norm, .silent = silent});
   }
 
   ResNetVdOptions options_;

@@ -77,12 +77,8 @@ Doubt mostly_warm_up(const Schedule& schedule) {
       counted(schedule.warmup_steps(), "step"), schedule.steps(), schedule.steps() / 10);
 }
 
-Doubt idle_milestones(const config::Recipe& recipe, const Schedule& schedule) {
-  if (schedule.drops().empty()) return {};
-  if (recipe.text("schedule.kind") != "step") {
-    return "schedule.milestones has no effect unless schedule.kind is step.";
-  }
-  if (!never_drops(schedule)) return {};
+Doubt late_milestones(const Schedule& schedule) {
+  if (schedule.drops().empty() || !never_drops(schedule)) return {};
   return fmt::format(
       "The rate never drops: the first milestone is at step {}, and the run ends at {}. At this "
       "length: {}",
@@ -157,7 +153,7 @@ std::string explain_schedule(const config::Recipe& recipe, const Schedule& sched
 std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
                                          Index images) {
   const Doubt length = too_long(recipe, schedule, images);
-  std::vector<Doubt> all{length, mostly_warm_up(schedule), idle_milestones(recipe, schedule),
+  std::vector<Doubt> all{length, mostly_warm_up(schedule), late_milestones(schedule),
                          never_thawed(recipe, schedule), never_averaged(recipe, schedule)};
   if (recipe.has("tuned_for.batch") &&
       recipe.integer("tuned_for.batch") != recipe.integer("batch")) {

@@ -22,6 +22,14 @@ bool is_state(const std::string& dataset) {
   return dataset.starts_with(kModelPrefix) || dataset.starts_with("optimizer/");
 }
 
+Facts read_facts(const io::Hdf5Reader& file, const std::string& group) {
+  Facts facts;
+  for (const std::string& name : file.attribute_names(group)) {
+    facts[name] = file.attribute<std::string>(group, name);
+  }
+  return facts;
+}
+
 }  // namespace
 
 io::Hdf5Writer Checkpoint::encode() const {
@@ -40,6 +48,7 @@ io::Hdf5Writer Checkpoint::encode() const {
   if (!circumstances.class_ids.empty()) file.write("class_ids", circumstances.class_ids);
   file.set_attribute("/", "dataset_hash", circumstances.dataset_hash);
   write_facts(file, "platform", circumstances.platform);
+  write_facts(file, "weights", circumstances.weights);
   if (best_score) file.set_attribute("/", "best_score", *best_score);
   return file;
 }
@@ -55,9 +64,8 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   circumstances.dataset_hash = file.attribute<std::string>("/", "dataset_hash");
   circumstances.class_names = file.read_strings("class_names");
   if (file.contains("class_ids")) circumstances.class_ids = file.read_strings("class_ids");
-  for (const std::string& name : file.attribute_names("platform")) {
-    circumstances.platform[name] = file.attribute<std::string>("platform", name);
-  }
+  circumstances.platform = read_facts(file, "platform");
+  circumstances.weights = read_facts(file, "weights");
   if (file.has_attribute("/", "best_score")) {
     checkpoint.best_score = file.attribute<double>("/", "best_score");
   }

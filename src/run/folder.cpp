@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 constexpr std::chrono::seconds kHeartbeat{10};
 constexpr const char* kRecipeFile = "recipe.yaml";
 constexpr const char* kLogFile = "log.txt";
+constexpr std::string_view kExactFolder = "exact-step-";
 
 /// checkpoint.h5 and "previous" give checkpoint.previous.h5.
 fs::path variant(fs::path file, const std::string& word) {
@@ -90,6 +91,7 @@ std::optional<Checkpoint> RunFolder::read_checkpoint() {
       Checkpoint checkpoint = Checkpoint::read(file);
       checkpoint_damaged_ = !faults.empty();
       if (checkpoint_damaged_) log_->warn("{}Going on from {}.", faults, file.string());
+      if (checkpoint.history.exact) exact_checkpoint_ = file;
       return checkpoint;
     } catch (const NewerFormat&) {
       throw;
@@ -118,6 +120,9 @@ void RunFolder::set_aside_earlier_run() {
   // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
   std::vector<fs::path> names;
   for (const fs::path& file : report::event_files(path_)) names.push_back(file.filename());
+  for (const fs::path& entry : fs::directory_iterator(path_)) {
+    if (entry.filename().string().starts_with(kExactFolder)) names.push_back(entry.filename());
+  }
   names.insert(
       names.end(),
       {kLogFile, kRecipeFile, report::kReportFile, report::kPicturesFile, kProfileFile, kTraceFile,
@@ -131,11 +136,26 @@ void RunFolder::set_aside_earlier_run() {
   if (fs::exists(aside())) log_->info("Moved the earlier run's files to {}.", aside().string());
 }
 
+void RunFolder::keep_exact_run(Index step) {
+  const fs::path kept = path_ / fmt::format("{}{}", kExactFolder, step);
+  const auto copy = [&](const fs::path& file, const char* name) {
+    io::write_file(kept / name, io::read_file(file));
+    fs::permissions(kept / name, fs::status(file).permissions());
+  };
+  // An earlier job may have kept it, and the user may be training on there.
+  if (!fs::exists(kept / kCheckpointFile)) {
+    if (fs::exists(path_ / kBestFile)) copy(path_ / kBestFile, kBestFile);
+    copy(exact_checkpoint_, kCheckpointFile);
+  }
+  log_->info("The last exact checkpoint is kept: to go on from it, give --out {}.", kept.string());
+}
+
 void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task,
                       const data::Feed* feed) {
   require_claim();
   io::remove_unfinished_files(path_);
   if (restart) set_aside_earlier_run();
+  if (!exact_checkpoint_.empty() && !start.history.exact) keep_exact_run(start.history.step);
   // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
   if (checkpoint_damaged_) {
     fs::rename(path_ / kCheckpointFile, path_ / variant(kCheckpointFile, "damaged"));

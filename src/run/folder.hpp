@@ -40,13 +40,16 @@ class RunFolder {
   std::optional<Checkpoint> read_checkpoint();
 
   /// Starts writing, from `start` without its state. `restart` first moves the files of the earlier
-  /// run into a folder of their own. The report has pictures by `task` and of `feed`, if they are
-  /// given; both must outlive the folder.
+  /// run into a folder of their own. If `start` gives up the exactness of the checkpoint that was
+  /// read, that is first copied into one. The report has pictures by `task` and of `feed`, if they
+  /// are given; both must outlive the folder.
   void begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task = nullptr,
              const data::Feed* feed = nullptr);
 
   /// The last that was recorded.
   Index step() const { return run_.history.step; }
+  /// Up to that step. Call it only once saving has finished.
+  const History& history() const { return run_.history; }
   void record_step(Index step, const Table::Row& figures);
   /// Writes the details' files too. Returns whether this is the best evaluation so far.
   bool record_evaluation(const Table::Row& metrics, double score,
@@ -72,6 +75,7 @@ class RunFolder {
   void beat();
   void require_claim() const;
   void set_aside_earlier_run();
+  void keep_exact_run(Index step);
   void write_checkpoint(const char* name, Checkpoint checkpoint);
   void write_results();
   void write_last_report(Status status);
@@ -82,6 +86,8 @@ class RunFolder {
   bool created_;
   std::optional<Claim> claim_;
   bool checkpoint_damaged_ = false;
+  /// The file that `read_checkpoint` read, if it is exact.
+  std::filesystem::path exact_checkpoint_;
   /// From `begin` on.
   std::unique_ptr<report::Reporter> reporter_;
   std::future<void> saving_;

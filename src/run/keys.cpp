@@ -45,7 +45,7 @@ std::vector<Key> run_keys() {
       text("precision", "auto", "Of activations. `auto` is the device's fastest.")
           .one_of({"auto", "fp32", "bf16", "fp16"}),
       text("model.weights", "none",
-           "Weights to start from: a file, a URL, a Hugging Face name, or `none`."),
+           "Weights to start from: a file, a run, a URL, a Hugging Face name, or `none`."),
       number("optimizer.lr", "0.001", "The learning rate, before the schedule.").at_least(0),
   };
 }

@@ -1,11 +1,11 @@
 #include "run/model.hpp"
 
-#include <algorithm>
-
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/recipe.hpp"
 
-#include "run/weights.hpp"
+#include "run/idle_settings.hpp"
+#include "run/loading.hpp"
+#include "run/run_model.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -13,17 +13,15 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The checkpoint that MODEL names, or none for a recipe.
-std::optional<Checkpoint> checkpoint_named(const fs::path& model) {
+std::optional<Checkpoint> checkpoint_named(const fs::path& model, Log& log) {
   if (io::names_weights(model.string()) && !fs::is_directory(model)) {
     throw BadInput(
         "{0} holds weights but no recipe. Name the recipe or the peer's config as MODEL, with "
         "--set model.weights={0}.",
         model.string());
   }
-  if (!fs::is_directory(model)) {
-    return names_checkpoint(model) ? std::optional(Checkpoint::read(model)) : std::nullopt;
-  }
-  return Checkpoint::read(checkpoint_in(model));
+  if (!fs::is_directory(model) && !names_checkpoint(model)) return std::nullopt;
+  return read_model_file(model, log);
 }
 
 config::Recipe recipe_of_checkpoint(const Job& job, const std::string& yaml,
@@ -52,42 +50,44 @@ RecipeFile recipe_with_weights(const Job& job, const fs::path& file, Use use) {
   return opened;
 }
 
-/// Identities are told apart by their features, without the classifier that training used.
-bool scores_classes(const std::string& task) {
-  return task != "reid";
+tasks::ClassLayout layout_of(const NamedModel& model) {
+  return tasks::make_task(model.file.recipe, {1})->class_layout();
 }
 
-/// Labels index the class names, so these must be the ones that the model knows.
-Index trained_classes(const Checkpoint& checkpoint, const data::Dataset& dataset) {
-  const std::vector<std::string>& known = checkpoint.circumstances.class_names;
-  const std::vector<std::string>& given = dataset.class_names();
-  if (scores_classes(dataset.kind()) && known != given) {
-    const auto [ours, theirs] = std::ranges::mismatch(known, given);
-    throw BadInput(
-        "The model was trained on other classes than the data has: {} against {}, and class {} is "
-        "'{}' against '{}'.",
-        known.size(), given.size(), ours - known.begin(), ours == known.end() ? "" : *ours,
-        theirs == given.end() ? "" : *theirs);
+/// Collective. Gives all ranks the model's classes, and a recipe's weights.
+void share(NamedModel& model) {
+  const Job& job = model.file.job;
+  if (model.trained) {
+    const Circumstances& known = model.checkpoint.circumstances;
+    model.weights.classes = {known.class_names, known.class_ids};
+    broadcast(*job.world, model.weights.classes);
+  } else {
+    model.weights = share_weights(job, model.file.recipe, kWeightsKey);
   }
-  return std::ssize(known);
 }
 
-/// For a recipe's weights. Collective.
-void require_class_order(const RecipeFile& file, const data::Dataset& dataset) {
-  if (!scores_classes(dataset.kind())) return;
-  do_on_root(*file.job.world, [&] {
-    const std::string fault = misordered_classes(file.recipe, dataset.class_names(), *file.job.log);
-    if (!fault.empty()) throw BadInput("{} List the data's classes in the weights' order.", fault);
-  });
-}
-
-Index classes_of(const NamedModel& model, const data::Dataset& dataset) {
-  if (!model.trained) {
-    require_class_order(model.file, dataset);
-    return std::ssize(dataset.class_names());
+/// Requires the model to know all classes that are `wanted`, and gives its others.
+ClassNames classes_besides(const NamedModel& model, const ClassNames& wanted) {
+  const ClassNames& known = model.weights.classes.names;
+  if (model.trained) {
+    require_classes(model.path.string(), known, wanted);
+  } else if (matches_by_name(model.weights, wanted)) {
+    require_classes(model.file.recipe, kWeightsKey, model.weights, wanted);
+  } else {
+    return {};
   }
-  return std::stoll(model.file.job.world->on_root(
-      [&] { return std::to_string(trained_classes(model.checkpoint, dataset)); }));
+  return new_classes(wanted, known);
+}
+
+/// Collective. The data's classes come first, so that its labels index them.
+ClassNames classes_to_score(NamedModel& model, ClassNames classes) {
+  share(model);
+  const tasks::ClassLayout layout = layout_of(model);
+  // Identities are told apart by their features, without the classifier that training used.
+  if (layout.identities) return model.trained ? model.weights.classes.names : classes;
+  const ClassNames others = classes_besides(model, classes);
+  if (layout.exclusive) classes.insert(classes.end(), others.begin(), others.end());
+  return classes;
 }
 
 const Job& job_with_data(const NamedModel& model) {
@@ -99,7 +99,7 @@ const Job& job_with_data(const NamedModel& model) {
 std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   Checkpoint checkpoint;
   const std::string recipe = job.world->on_root([&] {
-    checkpoint = checkpoint_named(model).value_or(Checkpoint());
+    checkpoint = checkpoint_named(model, *job.log).value_or(Checkpoint());
     return checkpoint.history.recipe;
   });
   if (recipe.empty()) return std::nullopt;
@@ -108,40 +108,42 @@ std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   return NamedModel{{recipe_of_checkpoint(job, recipe, model), job}, true, std::move(checkpoint)};
 }
 
-void broadcast_texts(comm::World& world, std::vector<std::string>& texts) {
-  texts.resize(std::stoull(world.broadcast(std::to_string(texts.size()))));
-  for (std::string& text : texts) text = world.broadcast(std::move(text));
-}
-
-Classes standalone_classes(const NamedModel& model) {
+Classes standalone_classes(NamedModel& model) {
+  share(model);
+  if (model.trained) return model.weights.classes;
   const Job& job = model.file.job;
-  if (!model.trained && !job.data.empty()) {
+  Classes classes;
+  if (job.data.empty()) {
+    do_on_root(*job.world,
+               [&] { classes = classes_of_weights(model.file, model.path, model.weights); });
+    broadcast(*job.world, classes);
+  } else {
     const data::Dataset dataset = open_dataset(job, model.file.recipe);
-    require_class_order(model.file, dataset);
-    return {dataset.class_names(), dataset.class_ids()};
+    classes = {dataset.class_names(), dataset.class_ids()};
   }
-  const Circumstances& known = model.checkpoint.circumstances;
-  Classes classes{known.class_names, known.class_ids};
-  if (!model.trained) {
-    do_on_root(*job.world, [&] { classes = classes_of_weights(model.file, model.path); });
-  }
-  broadcast_texts(*job.world, classes.names);
-  broadcast_texts(*job.world, classes.ids);
-  return classes;
+  if (layout_of(model).identities) return classes;
+  // The data has no order or ids for classes that it lacks.
+  return classes_besides(model, classes.names).empty() ? classes : model.weights.classes;
 }
 
 std::unique_ptr<Trainer> with_weights(NamedModel& model, const tasks::Task& task,
-                                      const Hardware& hardware) {
+                                      const ClassNames& classes, const Hardware& hardware) {
   const config::Recipe& recipe = model.file.recipe;
   const Job& job = model.file.job;
   auto trainer = make_trainer(job, recipe, task, hardware, Purpose::evaluation);
-  if (model.trained) {
-    broadcast(*job.world, model.checkpoint.state);
-    trainer->restore(std::exchange(model.checkpoint.state, {}));
-  } else {
-    load_weights(job, recipe.text("model.weights"), *trainer,
-                 /*whole=*/scores_classes(recipe.text("task")));
+  if (!model.trained) {
+    const Loading loading = task.class_layout().identities ? Loading::for_features : Loading::whole;
+    load_weights(recipe, std::exchange(model.weights, {.classes = model.weights.classes}), classes,
+                 loading, *trainer, *job.log);
+    return trainer;
   }
+  NamedTensors state = std::exchange(model.checkpoint.state, {});
+  broadcast(*job.world, state);
+  if (const ClassNames& known = model.weights.classes.names; known != classes) {
+    ClassRows(recipe).arrange(state, known, classes);
+    job.log->info("The model's {} classes are matched to the data's by name.", known.size());
+  }
+  trainer->restore(std::move(state));
   return trainer;
 }
 
@@ -152,16 +154,23 @@ NamedModel read_model(const Job& job, const fs::path& model, Use use) {
   NamedModel named =
       trained ? std::move(*trained) : NamedModel{recipe_with_weights(job, model, use)};
   named.path = model;
+  const config::Recipe& recipe = named.file.recipe;
+  check_idle_settings(recipe);
+  if (named.trained && use == Use::inference && recipe.has("data.class_list") &&
+      recipe.origin("data.class_list") == "--set") {
+    throw BadInput("data.class_list has no effect on {}, which names its classes. Leave it out.",
+                   model.string());
+  }
   return named;
 }
 
 LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes)
     : hardware(choose_hardware(job_with_data(model), model.file.recipe, lanes)),
       dataset(open_dataset(model.file.job, model.file.recipe)),
-      classes(classes_of(model, dataset)),
-      task(tasks::make_task(model.file.recipe, {classes, &dataset})) {
+      classes(classes_to_score(model, dataset.class_names())),
+      task(tasks::make_task(model.file.recipe, {std::ssize(classes), &dataset})) {
   task->check_evaluation();
-  trainer = with_weights(model, *task, hardware);
+  trainer = with_weights(model, *task, classes, hardware);
 }
 
 // Each rank works on its own, so the recipe's lanes set no limit.
@@ -169,6 +178,6 @@ StandaloneModel::StandaloneModel(NamedModel& model)
     : hardware(choose_hardware(model.file.job, model.file.recipe, comm::Lanes(1, 1))),
       classes(standalone_classes(model)),
       task(tasks::make_task(model.file.recipe, {std::ssize(classes.names)})),
-      trainer(with_weights(model, *task, hardware)) {}
+      trainer(with_weights(model, *task, classes.names, hardware)) {}
 
 }  // namespace lockstep::run

@@ -19,6 +19,8 @@ struct NamedModel {
   Checkpoint checkpoint;
   /// MODEL itself.
   std::filesystem::path path;
+  /// Once the model is loaded, `weights.classes` are those that it came with, if it names any.
+  Weights weights;
 };
 
 /// Collective. With Use::inference, a recipe needs no data.
@@ -32,7 +34,8 @@ struct LoadedModel {
 
   Hardware hardware;
   data::Dataset dataset;
-  Index classes;
+  /// The data's, matched by name. Those that only the model has follow, if they compete with them.
+  std::vector<std::string> classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;
 };
@@ -43,8 +46,8 @@ struct StandaloneModel {
   explicit StandaloneModel(NamedModel& model);
 
   Hardware hardware;
-  /// On every rank. A checkpoint has its own. A recipe's are those of the job's data, if it has
-  /// any, or else `classes_of_weights`.
+  /// On every rank. A checkpoint has its own. A recipe's are those of the job's data, unless
+  /// the weights name more, or without data `classes_of_weights`.
   Classes classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;

@@ -1,5 +1,7 @@
 #include "lockstep/run/recipe.hpp"
 
+#include <algorithm>
+
 #include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/task.hpp"
 
@@ -35,6 +37,11 @@ config::Recipe resolve_recipe(const config::Settings& settings, const config::Se
   std::erase_if(chooser, [&](const config::Key& other) { return other.name != key; });
   const config::Recipe model(chooser, with_key(settings, key), with_key(overrides, key));
   append(keys, tasks::model_keys(task, model.has(key) ? model.text(key) : ""));
+  config::Recipe recipe(keys, settings, overrides);
+  if (recipe.text("model.weights") != "none") return recipe;
+  for (const auto& [name, fallback] : tasks::defaults_without_weights(task)) {
+    std::ranges::find(keys, name, &config::Key::name)->fallback = fallback;
+  }
   return {keys, settings, overrides};
 }
 

@@ -6,6 +6,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/run/recipe.hpp"
 
+#include "run/loading.hpp"
+
 namespace lockstep::run {
 namespace {
 
@@ -36,17 +38,77 @@ std::string fact(const Facts& facts, const std::string& name) {
   return found == facts.end() ? "(none)" : found->second;
 }
 
+/// The dataset's hash covers what such a file holds, wherever it lies.
+bool is_of_a_data_path(const std::string& difference) {
+  const std::string key = difference.substr(0, difference.find(':'));
+  return key.starts_with("data.") &&
+         (key.ends_with("_annotations") || key.ends_with("_images") || key == "data.class_list");
+}
+
+/// Makes `changes` tell whether the weights of `key` have changed, and not whether their name has.
+/// Throws BadInput for other starting weights, since a run that has started never loads them.
+void compare_weights(const std::string& key, const config::Recipe& earlier, const Facts& hashes,
+                     const config::Recipe& recipe, std::vector<std::string>& changes, Log& log) {
+  if (!takes_weights(recipe, key)) return;
+  const std::string& source = recipe.text(key);
+  const bool same_name = earlier.has(key) && earlier.text(key) == source;
+  const bool hashed = hashes.contains(key);
+  // The checkpoint has all that is needed, so weights that are gone or remote are not fetched.
+  std::error_code ignored;
+  if (same_name && !(hashed && std::filesystem::exists(source, ignored))) return;
+  if (hashed && read_weights(recipe, key, log).hash() == hashes.at(key)) {
+    std::erase_if(changes,
+                  [&](const std::string& change) { return change.starts_with(key + ':'); });
+  } else if (key == kWeightsKey) {
+    throw BadInput(
+        "model.weights {} {}, and resuming would not load them.\nTo start from them, add --restart "
+        "or choose another --out. To go on, name the weights that the run started from, or add "
+        "--set model.weights=none{}.",
+        source,
+        same_name ? "holds other weights than when the run started"
+                  : fmt::format("is not the run's own {}", earlier.text(key)),
+        takes_weights(earlier, key) ? " --accept-changes" : "");
+  } else if (same_name) {
+    changes.push_back(fmt::format("{}: {} holds other weights", key, source));
+  }
+}
+
+void adopt_classes(Checkpoint& checkpoint, const Successor& job, Log& log) {
+  ClassNames& known = checkpoint.circumstances.class_names;
+  const ClassNames& wanted = job.circumstances.class_names;
+  checkpoint.circumstances.class_ids = job.circumstances.class_ids;
+  if (known == wanted) return;
+  ClassRows(*job.recipe).arrange(checkpoint.state, known, wanted);
+  // These hold labels or a head in a form of their own, and can start afresh.
+  for (const char* group : {"optimizer/memory.", "optimizer/powersgd/", "optimizer/teacher."}) {
+    std::erase_if(checkpoint.state,
+                  [&](const auto& entry) { return entry.first.starts_with(group); });
+  }
+  checkpoint.history.per_class.clear();
+  log.info("The run's {} classes are matched to the data's {} by name.", known.size(),
+           wanted.size());
+  known = wanted;
+}
+
 }  // namespace
 
 Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
                     Log& log) {
   History& history = checkpoint.history;
   Circumstances& before = checkpoint.circumstances;
-  auto changes = differences(parse_recipe(history.recipe, "the recipe in " + name), *job.recipe);
+  const config::Recipe earlier = parse_recipe(history.recipe, "the recipe in " + name);
+  auto changes = differences(earlier, *job.recipe);
+  for (const char* key : {kWeightsKey, kTeacherKey}) {
+    compare_weights(key, earlier, before.weights, *job.recipe, changes, log);
+    if (!takes_weights(*job.recipe, key)) before.weights.erase(key);
+  }
+  history.recipe = job.recipe->yaml();
   const bool new_data = before.dataset_hash != job.circumstances.dataset_hash;
   if (new_data) {
     changes.push_back(
         fmt::format("dataset: {} -> {}", before.dataset_hash, job.circumstances.dataset_hash));
+  } else {
+    std::erase_if(changes, is_of_a_data_path);
   }
   if (changes.empty()) return Change::none;
   if (!job.accept_changes) {
@@ -56,6 +118,7 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
         "again, or choose another --out.",
         name, history.step, indented(changes));
   }
+  require_classes(name, before.class_names, job.circumstances.class_names);
   if (history.step > job.schedule->steps()) {
     throw BadInput(
         "{} is at step {}, beyond this recipe's {} steps. Add --restart instead, or "
@@ -72,11 +135,20 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
   }
   // Scores on different data, or by different rules, cannot be compared.
   if (new_data || std::ranges::any_of(changes, is_of_the_scoring)) checkpoint.best_score.reset();
-  history.recipe = job.recipe->yaml();
   before.dataset_hash = job.circumstances.dataset_hash;
-  before.class_names = job.circumstances.class_names;
-  before.class_ids = job.circumstances.class_ids;
+  adopt_classes(checkpoint, job, log);
   return only_schedule ? Change::schedule : Change::substance;
+}
+
+void refuse_fall_to_cpu(const Checkpoint& checkpoint, const std::string& name,
+                        const Facts& platform) {
+  const Facts& before = checkpoint.circumstances.platform;
+  if (!before.contains("CUDA") || platform.contains("CUDA")) return;
+  throw BadInput(
+      "{} was trained on a GPU ({}), and this job has none. Run it where every rank has one, or "
+      "add "
+      "--device cpu to go on slowly and give up exactness.",
+      name, fact(before, "device"));
 }
 
 void adopt_platform(Checkpoint& checkpoint, const Facts& platform, Log& log) {

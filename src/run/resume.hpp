@@ -24,11 +24,16 @@ enum class Change {
 };
 
 /// Makes the checkpoint of run `name` the successor's. Throws BadInput, showing the difference, for
-/// changes to recipe or dataset that are not accepted.
+/// changes to recipe or dataset that are not accepted, and for new classes or starting weights.
 Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
                     Log& log);
 
-/// Likewise for the platform, whose changes cost only exactness.
+/// For a job that left the device open. Throws BadInput if the checkpoint's was a GPU and the job's
+/// `platform` is not.
+void refuse_fall_to_cpu(const Checkpoint& checkpoint, const std::string& name,
+                        const Facts& platform);
+
+/// Makes the checkpoint's platform the successor's. A change costs only exactness.
 void adopt_platform(Checkpoint& checkpoint, const Facts& platform, Log& log);
 
 }  // namespace lockstep::run

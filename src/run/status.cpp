@@ -3,6 +3,7 @@
 #include "lockstep/run/results.hpp"
 
 #include "run/claim.hpp"
+#include "run/run_model.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -37,6 +38,7 @@ RunStatus read_status(const fs::path& folder) {
     throw BadInput("{} holds no {}: it is no run, or its job ended before training began.",
                    folder.string(), kResultsFile);
   }
+  run.best = best_of(folder);
   if (run.status == "running") {
     if (run.holder.empty()) run.status = "dead";
   } else if (!has_results || (after && run.status != "done")) {

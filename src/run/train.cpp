@@ -5,11 +5,12 @@
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/advice.hpp"
+#include "run/idle_settings.hpp"
 #include "run/image_caching.hpp"
+#include "run/loading.hpp"
 #include "run/loop.hpp"
-#include "run/model_classes.hpp"
 #include "run/resume.hpp"
-#include "run/weights.hpp"
+#include "run/run_model.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -100,6 +101,7 @@ class Training {
                             dataset_.class_ids()};
     auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
     if (!found) {
+      check_settings();
       origin_.history.exact = hardware_.exact;
       origin_.history.recipe = recipe_.yaml();
       origin_.circumstances = now;
@@ -108,6 +110,8 @@ class Training {
     origin_ = std::move(*found);
     const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
+    // A run that goes on as it was is not held to rules that it started without.
+    if (change != Change::none) check_settings();
     History& history = origin_.history;
     Position position{.step = history.step};
     position.owes_ending = change != Change::none && history.step == schedule_.steps() &&
@@ -117,13 +121,20 @@ class Training {
     position.at_target =
         position.evaluated && schedule_.reaches_target(task_->score(history.eval.last_row()));
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};
+    if (!job_->backend) refuse_fall_to_cpu(origin_, name(), now.platform);
     adopt_platform(origin_, now.platform, log());
     history.exact = history.exact && hardware_.exact;
     return {.position = position, .resumes = true, .changed = change == Change::substance};
   }
 
+  void check_settings() const {
+    refuse_idle_milestones(recipe_);
+    for (const std::string& sentence : check_idle_settings(recipe_)) log().info("{}", sentence);
+  }
+
   bool report_if_idle(const Position& at) const {
     if (at.ends(schedule_) && results_are_done(options_->out / kResultsFile, at.step)) {
+      log().info("{}", describe_models(options_->out, origin_.history));
       log().info("{} is already done: step {}  {}  fingerprint {}", name(), at.step,
                  to_string(origin_.history.eval.last_row()), origin_.history.fingerprint);
       return true;
@@ -146,15 +157,21 @@ class Training {
             "instead, or choose another --out.",
             name(), error.what());
       }
-    } else if (recipe_.text("model.weights") != kNoWeights) {
-      load_weights(*job_, recipe_.text("model.weights"), trainer);
-      do_on_root(*job_->world, [&] {
-        const std::string fault = misordered_classes(recipe_, dataset_.class_names(), log());
-        if (!fault.empty()) log().warn("{} The model must learn them anew.", fault);
-      });
+    } else if (takes_weights(recipe_, kWeightsKey)) {
+      load_weights(recipe_, take_weights(kWeightsKey), dataset_.class_names(), Loading::to_train,
+                   trainer, log());
     }
     // Otherwise the checkpoint has brought it.
-    if (start.position.step == 0 || start.changed) load_teacher(*job_, recipe_, trainer);
+    if (takes_weights(recipe_, kTeacherKey) && (start.position.step == 0 || start.changed)) {
+      load_teacher(recipe_, take_weights(kTeacherKey), dataset_.class_names(), trainer, log());
+    }
+  }
+
+  /// Collective. The run knows them by their content from now on.
+  Weights take_weights(const std::string& key) {
+    Weights weights = share_weights(*job_, recipe_, key);
+    if (job_->world->is_root()) origin_.circumstances.weights[key] = weights.hash();
+    return weights;
   }
 
   void begin(const Start& start) {
@@ -180,12 +197,14 @@ class Training {
     const Phase phase("recording the end of the job");
     if (ending == Ending::finished) {
       folder_->end(Status::done);
+      log().info("{}", describe_models(options_->out, folder_->history()));
       log().info("Done after {}. Fingerprint {}", counted(folder_->step(), "step"),
                  folder_->fingerprint());
       return;
     }
     const StopWords words = words_for(ending);
     folder_->end(Status::stopped, words.cause);
+    log().info("{}", describe_models(options_->out, folder_->history()));
     log().info(
         "Saved and stopped after step {}{}. Fingerprint {}\nTo go on, run the command again{}.",
         folder_->step(), words.why, folder_->fingerprint(), words.how);

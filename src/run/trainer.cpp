@@ -260,8 +260,8 @@ void Trainer::restore(NamedTensors state) {
   parts.state->write(state);
 }
 
-std::string Trainer::load_weights(NamedTensors weights, bool whole) {
-  return tasks::load_weights(*parts_->task, std::move(weights), *parts_->state, whole);
+std::string Trainer::load_weights(tasks::Pretrained weights, bool whole) {
+  return tasks::load_weights(std::move(weights), *parts_->state, whole);
 }
 
 }  // namespace lockstep::run

@@ -1,10 +1,22 @@
 #include "run/weights.hpp"
 
-#include "lockstep/config/recipe.hpp"
+#include <algorithm>
+#include <sstream>
+
+#include <nlohmann/json.hpp>
+
+#include "lockstep/base/hash.hpp"
 #include "lockstep/io/hub.hpp"
+#include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
-#include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/process.hpp"
+#include "lockstep/run/recipe.hpp"
+
+#include "data/layouts/listing.hpp"
+#include "io/safetensors_metadata.hpp"
+#include "run/class_rows.hpp"
+#include "run/run_model.hpp"
+#include "run/structure.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -24,20 +36,22 @@ void broadcast_vector(comm::World& world, std::vector<T>& values) {
   world.broadcast(std::as_writable_bytes(std::span(values)));
 }
 
-NamedTensors read_file(const fs::path& file) {
-  return names_checkpoint(file) ? model_of(Checkpoint::read(file).state) : io::read_weights(file);
+void broadcast_texts(comm::World& world, std::vector<std::string>& texts) {
+  std::size_t size = texts.size();
+  broadcast_value(world, size);
+  texts.resize(size);
+  for (std::string& text : texts) text = world.broadcast(std::move(text));
 }
 
-bool has_teacher(const config::Recipe& recipe) {
-  return recipe.has("distill.teacher") && recipe.number("distill.weight") != 0;
+void broadcast_facts(comm::World& world, std::optional<Facts>& facts) {
+  if (!world.any(facts.has_value())) return;
+  std::vector<std::string> texts;
+  for (const auto& [name, value] : facts.value_or(Facts()))
+    texts.insert(texts.end(), {name, value});
+  broadcast_texts(world, texts);
+  Facts& shared = facts.emplace();
+  for (std::size_t i = 0; i < texts.size(); i += 2) shared[texts[i]] = texts[i + 1];
 }
-
-fs::path fetch_teacher(const config::Recipe& recipe, Log& log) {
-  const std::string& source = recipe.text("distill.teacher");
-  return weights_file(fs::is_directory(source) ? checkpoint_in(source).string() : source, log);
-}
-
-}  // namespace
 
 fs::path weights_file(const std::string& source, Log& log) {
   io::HubOptions hub = io::HubOptions::from_environment();
@@ -49,8 +63,66 @@ fs::path weights_file(const std::string& source, Log& log) {
   return io::find_weights(source, hub);
 }
 
-NamedTensors read_weights(const std::string& source, Log& log) {
-  return read_file(weights_file(source, log));
+/// Empty for a file in another format.
+Facts metadata_of(const fs::path& file) {
+  try {
+    return io::read_safetensors_metadata(file);
+  } catch (const BadInput&) {
+    return {};
+  }
+}
+
+/// As `export` writes them. Another program may use the same keys in its own way.
+Classes classes_in(Facts metadata) {
+  using Json = nlohmann::json;
+  const auto items = [&](const char* key) {
+    const Json list = Json::parse(metadata[key], nullptr, /*allow_exceptions=*/false);
+    const bool flat = list.is_array() && std::ranges::all_of(list, &Json::is_primitive);
+    return flat ? list : Json::array();
+  };
+  Classes classes;
+  for (const Json& name : items("class_names")) {
+    if (!name.is_string()) return {};
+    classes.names.push_back(name.get<std::string>());
+  }
+  for (const Json& id : items("class_ids")) classes.ids.push_back(id.dump());
+  if (classes.ids.size() != classes.names.size()) classes.ids.clear();
+  return classes;
+}
+
+std::optional<Facts> structure_in(const Facts& metadata) {
+  if (!metadata.contains("fingerprint") || !metadata.contains("peer")) return std::nullopt;
+  Facts structure;
+  for (const auto& [name, value] : metadata) {
+    if (name.starts_with(kStructurePrefix)) structure[name.substr(kStructurePrefix.size())] = value;
+  }
+  return structure;
+}
+
+Weights read_source(const std::string& source, Log& log) {
+  const fs::path path = holds_checkpoint(source) ? fs::path(source) : weights_file(source, log);
+  if (!fs::is_directory(path) && !names_checkpoint(path)) {
+    const Facts metadata = metadata_of(path);
+    return {.file = path,
+            .tensors = io::read_weights(path),
+            .classes = classes_in(metadata),
+            .structure = structure_in(metadata)};
+  }
+  const Checkpoint checkpoint = read_model_file(path, log);
+  return {.file = model_file(path),
+          .tensors = model_of(checkpoint.state),
+          .classes = {checkpoint.circumstances.class_names, checkpoint.circumstances.class_ids},
+          .structure = structure_of(
+              parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string()))};
+}
+
+}  // namespace
+
+std::string Weights::hash() const {
+  Hasher hasher;
+  for (const auto& [name, tensor] : tensors) hasher.add(name).add(tensor);
+  for (const std::string& name : classes.names) hasher.add(name);
+  return hasher.hex();
 }
 
 std::string locate_weights(const std::string& value, const fs::path& base) {
@@ -81,51 +153,63 @@ void broadcast(comm::World& world, NamedTensors& tensors) {
   }
 }
 
-void load_weights(const Job& job, const std::string& source, Trainer& trainer, bool whole) {
-  NamedTensors weights;
-  do_on_root(*job.world, [&] { weights = read_weights(source, *job.log); });
-  broadcast(*job.world, weights);
-  try {
-    job.log->info("Weights from {}: {}", source, trainer.load_weights(std::move(weights), whole));
-  } catch (const BadInput& error) {
-    throw BadInput("model.weights {}: {}", source, error.what());
-  }
+void broadcast(comm::World& world, Classes& classes) {
+  broadcast_texts(world, classes.names);
+  broadcast_texts(world, classes.ids);
 }
 
-void load_teacher(const Job& job, const config::Recipe& recipe, Trainer& trainer) {
-  constexpr std::string_view kTeacher = "optimizer/teacher.";
-  if (!has_teacher(recipe)) return;
-  const std::string& source = recipe.text("distill.teacher");
-  NamedTensors teacher;
-  do_on_root(*job.world, [&] { teacher = read_file(fetch_teacher(recipe, *job.log)); });
-  broadcast(*job.world, teacher);
-  NamedTensors state = trainer.state();
-  for (auto& [path, tensor] : state) {
-    if (!path.starts_with(kTeacher)) continue;
-    const auto found = teacher.find(path.substr(kTeacher.size()));
-    if (found == teacher.end() || found->second.shape != tensor.shape) {
-      throw BadInput("distill.teacher {} is not the network of distill.layers: it has no {} of {}.",
-                     source, path.substr(kTeacher.size()), lockstep::to_string(tensor.shape));
-    }
-    tensor = std::move(found->second);
+bool takes_weights(const config::Recipe& recipe, const std::string& key) {
+  if (key == kTeacherKey) return recipe.has(key) && recipe.number("distill.weight") != 0;
+  return recipe.text(key) != kNoWeights;
+}
+
+Weights read_weights(const config::Recipe& recipe, const std::string& key, Log& log) {
+  Weights weights = read_source(recipe.text(key), log);
+  // Any other list nearby may be another model's.
+  const fs::path list = fs::path(weights.file).replace_extension(".names");
+  const ClassNames& names = weights.classes.names;
+  std::error_code ignored;
+  if (names == numbered_classes(std::ssize(names)) && fs::exists(list, ignored)) {
+    weights.classes = {read_class_list(list)};
+    weights.class_list = list.string();
   }
-  trainer.restore(std::move(state));
-  job.log->info("Distilling from {}.", source);
+  return weights;
+}
+
+Weights share_weights(const Job& job, const config::Recipe& recipe, const std::string& key) {
+  comm::World& world = *job.world;
+  Weights weights;
+  weights.file = world.on_root([&] {
+    weights = read_weights(recipe, key, *job.log);
+    return weights.file.string();
+  });
+  broadcast(world, weights.tensors);
+  broadcast(world, weights.classes);
+  weights.class_list = world.broadcast(weights.class_list);
+  broadcast_facts(world, weights.structure);
+  return weights;
+}
+
+std::vector<std::string> read_class_list(const fs::path& file) {
+  std::vector<std::string> names;
+  std::istringstream lines(io::read_text(file));
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::string_view name = data::trimmed(line); !name.empty()) names.emplace_back(name);
+  }
+  return names;
 }
 
 void cache_weights(const config::Recipe& recipe, Log& log) {
-  // A file that cannot be read is better found now than in a job.
-  const auto check = [&](const std::string& key, const fs::path& file) {
-    log.info("{} {}: {} in {}", key, recipe.text(key),
-             counted(std::ssize(read_file(file)), "tensor"), file.string());
-  };
-  const std::string& source = recipe.text("model.weights");
-  if (source == kNoWeights) {
+  if (!takes_weights(recipe, kWeightsKey)) {
     log.info("model.weights is none: the model needs no download.");
-  } else {
-    check("model.weights", weights_file(source, log));
   }
-  if (has_teacher(recipe)) check("distill.teacher", fetch_teacher(recipe, log));
+  for (const char* key : {kWeightsKey, kTeacherKey}) {
+    if (!takes_weights(recipe, key)) continue;
+    // A file that cannot be read is better found now than in a job.
+    const Weights weights = read_weights(recipe, key, log);
+    log.info("{} {}: {} in {}", key, recipe.text(key),
+             counted(std::ssize(weights.tensors), "tensor"), weights.file.string());
+  }
 }
 
 }  // namespace lockstep::run

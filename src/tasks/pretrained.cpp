@@ -48,9 +48,8 @@ NamedTensors renamed(NamedTensors weights,
   return result;
 }
 
-std::string load_weights(const Task& task, NamedTensors weights, graph::State& state, bool whole) {
+std::string load_weights(Pretrained pretrained, graph::State& state, bool whole) {
   const auto shapes = state.shapes();
-  Pretrained pretrained = task.adopt(std::move(weights));
   NamedTensors taken;
   for (auto& [name, tensor] : pretrained.tensors) {
     if (name.ends_with(".num_batches_tracked")) continue;

@@ -40,6 +40,10 @@ std::vector<config::Key> task_keys(const std::string& name) {
   return keys;
 }
 
+std::map<std::string, std::string> defaults_without_weights(const std::string& name) {
+  return kind_named(name).defaults_without_weights;
+}
+
 std::vector<FamilyKeys> task_families(const std::string& task) {
   const TaskKind& kind = kind_named(task);
   return kind.families == nullptr ? std::vector<FamilyKeys>() : kind.families();

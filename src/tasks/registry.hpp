@@ -20,6 +20,7 @@ struct TaskKind {
   std::vector<FamilyKeys> (*families)() = nullptr;
   /// Sets what the recipe says about how raw data is read. May be null.
   void (*packing)(const config::Recipe&, data::PackOptions&) = nullptr;
+  std::map<std::string, std::string> defaults_without_weights;
 };
 
 template <class ConcreteTask>

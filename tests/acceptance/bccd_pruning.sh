@@ -21,16 +21,19 @@ request=(--ratio 0.7 --method slim --multiple 8 "${on_data[@]}")
   --set model.weights="$work/dense/checkpoint.h5" --set steps=600 --set eval_every=0 \
   --set optimizer.lr=0.01 --set sparsity.mode=1 --set sparsity.strength=0.2
 
-if "$program" prune "$work/dense" "${request[@]}" --out "$work/ruined"; then
+if "$program" prune "$work/dense/checkpoint.h5" "${request[@]}" --out "$work/ruined"; then
   echo "The model without sparsity training was not refused." >&2
   exit 1
 fi
-if [[ ! -d $work/pruned ]]; then "$program" prune "$work/sparse" "${request[@]}" --out "$work/pruned"; fi
+if [[ ! -d $work/pruned ]]; then
+  "$program" prune "$work/sparse/checkpoint.h5" "${request[@]}" --out "$work/pruned"
+fi
 "$program" train "$work/pruned/recipe.yaml" "${on_data[@]}" --out "$work/tuned" \
   --set steps=400 --set optimizer.lr=0.003 --set distill.weight=1
 
 for run in dense sparse pruned tuned; do
-  "$program" eval "$work/$run" "${on_data[@]}" --set eval.split=test --out "$work/$run-test.h5"
+  "$program" eval "$work/$run/checkpoint.h5" "${on_data[@]}" --set eval.split=test \
+    --out "$work/$run-test.h5"
 done
-"$program" export "$work/tuned" --out "$work/tuned.weights"
+"$program" export "$work/tuned/checkpoint.h5" --out "$work/tuned.weights"
 PYTHONPATH=tests/peers "$(venv_path peers)/bin/python" tests/acceptance/lib/pruning_verdict.py "$work"

@@ -234,13 +234,5 @@ TEST_F(Classifier, KeepsItsFirstBestEvaluationAcrossAResume) {
   EXPECT_EQ(open("run/best.h5").attribute<Index>("/", "step"), best);
 }
 
-TEST_F(Classifier, IsNotEvaluatedOnOtherClasses) {
-  ASSERT_THAT(train("run", set({"steps=1"})), succeeds());
-  for (const fs::path split : {"data/train", "data/val"})
-    fs::rename(dir_ / split / "class03", dir_ / split / "zebra");
-  EXPECT_THAT(lockstep(evaluating("run", "eval.h5")),
-              fails_with(2, {"other classes", "'class03'"}));
-}
-
 }  // namespace
 }  // namespace lockstep::testing

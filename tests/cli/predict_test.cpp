@@ -296,35 +296,39 @@ TEST_F(Predict, FindsTheClassesOfARecipesWeights) {
   dir_.write("two.txt", "a\nb\n");
   EXPECT_THAT(run("run/best.h5", set({"data.class_list=two.txt"})),
               fails_with(2, {"two.txt names 2 classes, and the weights have 3"}));
+  EXPECT_THAT(run("run", set({"data.class_list=absent.txt"})), fails_with(2, {"absent.txt"}));
   EXPECT_THAT(run("none"), fails_with(2, {"names no weights"}));
 }
 
-TEST_F(Predict, RefusesWeightsWithTheClassesInAnotherOrder) {
+TEST_F(Predict, DarknetsWeightsHaveTheClassesOfTheirNamesFile) {
   ASSERT_THAT(lockstep({"export", "run", "--out", "net.weights"}), succeeds());
-  dir_.write("net.names", "blue\nmint\ngreen\n");
-  ASSERT_THAT(lockstep({"export", "recipe.yaml", "--out", "net.safetensors", "--set",
-                        "model.weights=net.weights"}),
-              succeeds());
-  const Words weights = set({"model.weights=net.safetensors"});
-  const std::string fault = "another order: class 1 is 'mint' against 'green'";
-  EXPECT_THAT(lockstep(evaluating("recipe.yaml", "e.h5") + weights, {.ranks = 2}),
-              fails_with(2, {fault}));
-  EXPECT_THAT(
-      lockstep(Words{"predict", "recipe.yaml", "data", "--data", "data", "--out", "out"} + weights),
-      fails_with(2, {fault}));
-  const Outcome trained = train("more", weights);
-  EXPECT_THAT(trained, succeeds());
-  EXPECT_THAT(trained.out + trained.err, ::testing::HasSubstr(fault));
-}
+  const Words weights = set({"model.weights=net.weights"});
+  const auto findings = [&](const Words& more) {
+    EXPECT_THAT(lockstep(Words{"predict", "recipe.yaml", "data/train", "--out", "out",
+                               "--min-score", "0", "--no-pictures"} +
+                         weights + more),
+                succeeds());
+    Words classes;
+    const json results = read();
+    for (const json& image : results.at("images")) {
+      for (const json& found : image.at("found")) classes.push_back(found.at("class"));
+    }
+    return classes;
+  };
+  const Words as_trained = findings({});
+  dir_.write("net.names", "green\r\nmint\r\nblue");
+  const Words as_listed = findings({});
+  ASSERT_NE(as_listed, as_trained);
+  EXPECT_EQ(findings({"--data", "data"}), as_listed);
+  EXPECT_THAT(read().at("class_names").get<Words>(), ElementsAre("blue", "green", "mint"));
 
-TEST_F(Predict, DarknetsWeightsHaveTheOrderOfTheirNamesFile) {
-  ASSERT_THAT(lockstep({"export", "run", "--out", "net.weights"}), succeeds());
-  const Words command = evaluating("recipe.yaml", "e.h5") + set({"model.weights=net.weights"});
-  EXPECT_THAT(lockstep(command), succeeds());
-  dir_.write("net.names", "blue\r\nmint\r\ngreen");
-  EXPECT_THAT(lockstep(command), fails_with(2, {"'mint' against 'green', going by", "net.names"}));
+  const Words command = evaluating("recipe.yaml", "e.h5") + weights;
+  dir_.write("net.names", "blue\nteal\ngreen\n");
+  EXPECT_THAT(lockstep(command), fails_with(2, {"going by", "net.names", "but not 'mint'"}));
   fs::rename(dir_ / "net.names", dir_ / "other.names");
   EXPECT_THAT(lockstep(command), succeeds());
+  EXPECT_THAT(lockstep(command + set({"model.weights=run", "model.anchors=[9,9]"})),
+              fails_with(2, {"--set 'model.anchors=[12,12]'"}));
 }
 
 }  // namespace

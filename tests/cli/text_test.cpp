@@ -17,6 +17,7 @@ steps: 3
 eval_every: 2
 image: {size: [64, 64]}
 model: {backbone: resnet18, width: 4, fpn_channels: 16}
+loss.probability.kind: mined
 optimizer: {kind: adam, lr: 0.02}
 eval: {short_side: 0, max_pixels: 40000}
 output: {min_score: 0.3}
@@ -142,6 +143,20 @@ TEST_F(Text, TrainsToTheSameBitsOnAnyRanksAndAcrossAResume) {
   ASSERT_THAT(train("parts", {"--stop-after", "2"}, 2), succeeds());
   ASSERT_THAT(train("parts", {}, 3), succeeds({"Resuming"}));
   EXPECT_TRUE(identical("alone", "parts"));
+}
+
+TEST_F(Text, TheShippedResNetsLearnFromRandomWeights) {
+  for (const std::string recipe : {"dbnet-r18", "dbnet-r50"}) {
+    ASSERT_THAT(
+        lockstep(
+            Words{"train", "text/" + recipe, "--data", "data", "--out", recipe, "--threads", "1"} +
+            set({"model.weights=none", "model.width=4", "model.fpn_channels=16", "batch=4",
+                 "lanes=1", "steps=150", "eval_every=0", "image.size=[64, 64]",
+                 "augment.crop=window", "augment.scale=[0.5, 1.2]", "eval.short_side=0",
+                 "eval.max_pixels=40000"})),
+        succeeds());
+    EXPECT_GT(open(recipe + "/results.h5").read_array<double>("eval/hmean").back(), 0.4) << recipe;
+  }
 }
 
 TEST_F(Text, LearnsAndEvaluatesAlikeOnAnyRanksAndInAnyBatches) {

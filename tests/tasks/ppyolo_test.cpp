@@ -152,7 +152,10 @@ TEST(PpYolo, OnlyAWholeModelMustBringItsNeck) {
   const Pretrained whole = task->adopt({{"yolo_block.0.tip.bn.var", {}}});
   EXPECT_FALSE(whole.optional(neck));
   EXPECT_TRUE(whole.optional("yolo_head.yolo_output.0.bias"));
-  EXPECT_THAT(whole.notes, ElementsAre(::testing::HasSubstr("coordinates=symmetric")));
+  EXPECT_THAT(backbone.structure, ElementsAre());
+  EXPECT_EQ(whole.structure.at("model.neck.coordinates"), "symmetric");
+  const Pretrained modern = task->adopt({{"neck.yolo_transition.0.batch_norm._variance", {}}});
+  EXPECT_EQ(modern.structure.at("model.neck.coordinates"), "paddle");
 }
 
 /// Each image has one bright rectangle on a dark ground.

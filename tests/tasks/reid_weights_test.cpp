@@ -56,7 +56,8 @@ class Thin {
     file["fc.weight"] = Tensor::zeros(DType::f32, {1000, 128});
     return file;
   }
-  std::string load(const NamedTensors& file) const { return load_weights(*task_, file, *state_); }
+  std::string load(const NamedTensors& file) const { return load_weights(adopt(file), *state_); }
+  Pretrained adopt(const NamedTensors& file) const { return task_->adopt(file); }
 
  private:
   config::Recipe recipe_;
@@ -86,7 +87,24 @@ TEST(ReidWeights, OldHeadNamesLoadAloneOrBesideTheNew) {
     EXPECT_EQ(model.tensors(), current);
   }
   old["pixel_std"] = Tensor::from_floats({3}, std::array{51.0F, 51.0F, 51.0F});
-  EXPECT_THAT(Thin().load(old), HasSubstr("trained with image.std [0.2, 0.2, 0.2]"));
+  EXPECT_EQ(Thin().adopt(old).structure.at("image.std"), "[0.2,0.2,0.2]");
+}
+
+TEST(ReidWeights, TheHeadsNamesTellWhichStemFastReidHad) {
+  const auto stem_of = [](const NamedTensors& file, const Settings& settings = {}) {
+    return Thin(settings).adopt(file).structure["model.stem_pool"];
+  };
+  const auto from_pytorch = [](NamedTensors file) {
+    file["backbone.bn1.num_batches_tracked"] = Tensor::zeros(DType::i64, {});
+    return file;
+  };
+  const NamedTensors current = from_pytorch(Thin().trained());
+  const NamedTensors between = replacing(current, "heads.weight", "heads.classifier.weight");
+  EXPECT_EQ(stem_of(current), "ceil");
+  EXPECT_EQ(stem_of(from_pytorch(Thin(mgn()).trained()), mgn()), "ceil");
+  EXPECT_EQ(stem_of(replacing(between, "bottleneck.0", "bnneck")), "padded");
+  EXPECT_EQ(stem_of(between), "");
+  EXPECT_EQ(stem_of(from_pytorch(Thin().backbone())), "");
 }
 
 TEST(ReidWeights, MatricesAndPointwiseConvolutionsStandForEachOther) {

@@ -20,6 +20,8 @@ struct ResNetVdOptions {
   /// Of the first stage.
   Index width = 64;
   graph::BatchNormOptions norm;
+  /// As in ResNetOptions.
+  bool identity_start = false;
 };
 
 /// The stem is "conv1", and the stages are "res2" to "res5".

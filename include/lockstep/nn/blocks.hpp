@@ -55,6 +55,8 @@ struct NormLayer {
   /// Of its module.
   std::string name = "norm";
   graph::BatchNormOptions options;
+  /// Whether its scale starts at 0 and not at 1.
+  bool silent = false;
 };
 
 /// A convolution in the module "conv", a batch norm and an activation.

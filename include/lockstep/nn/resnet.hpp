@@ -24,6 +24,8 @@ struct ResNetOptions {
   std::vector<Index> blocks;
   /// After the first stage, each block's "conv2" is DCNv2.
   bool deformable = false;
+  /// Bottlenecks start as the identity, with a scale of 0 in their last norm (Goyal et al., 2017).
+  bool identity_start = false;
 };
 
 std::vector<std::string> resnet_names();

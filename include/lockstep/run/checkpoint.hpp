@@ -25,6 +25,8 @@ struct Circumstances {
   Facts platform;
   /// As Dataset::class_ids.
   std::vector<std::string> class_ids;
+  /// By recipe key, a hash of the weights that the run took from it.
+  Facts weights;
 };
 
 /// All that a run needs to go on. It holds no time, host or rank count, so equal runs give equal

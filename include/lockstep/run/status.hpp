@@ -24,6 +24,8 @@ struct RunStatus {
   /// Of the latest checkpoint.
   Index saved_step = 0;
   History history;
+  /// That of best.h5.
+  std::optional<History> best;
 };
 
 /// Writes nothing and never waits. Throws BadInput if `folder` is no run.

@@ -7,10 +7,9 @@
 
 namespace lockstep::tasks {
 
-/// Loads what the task adopts of `weights`, and says what was loaded and what was not. Any misfit
+/// Loads what a task has adopted, and says what was loaded and what was not. Any misfit
 /// that the task does not allow is BadInput; with `whole`, any at all.
-std::string load_weights(const Task& task, NamedTensors weights, graph::State& state,
-                         bool whole = false);
+std::string load_weights(Pretrained pretrained, graph::State& state, bool whole = false);
 
 /// `weights` under new names. Those whose new name is empty are left out.
 NamedTensors renamed(NamedTensors weights,

@@ -48,6 +48,21 @@ struct Pretrained {
   std::function<bool(const std::string& name)> optional;
   /// Sentences for the user.
   std::vector<std::string> notes;
+  /// Values of recipe keys that the program which wrote the file implies, as `--set` takes them.
+  std::map<std::string, std::string> structure;
+};
+
+/// How classes lie along the first dimension of each tensor that grows with their number. It has
+/// equal groups of rows, such as one for each anchor, and each ends with a row for each class.
+struct ClassLayout {
+  /// For each group, the rows that come before all groups.
+  Index leading = 0;
+  /// The rows that a group starts with.
+  Index shared = 0;
+  /// Whether one class wins, so that leaving out some would raise the scores of the others.
+  bool exclusive = false;
+  /// Whether they are identities, which only training tells apart.
+  bool identities = false;
 };
 
 /// Evaluation cuts a split into chunks of `samples`, each of `lanes`, whatever the recipe's batch.
@@ -91,6 +106,7 @@ class Task {
 
   /// Takes up the tensors of a weights file: a whole model, ours or a peer's, or a backbone.
   virtual Pretrained adopt(NamedTensors weights) const = 0;
+  virtual ClassLayout class_layout() const { return {}; }
   /// The batch-norm scales that `sparsity.strength` drives to zero, by name.
   virtual std::vector<std::string> sparse_scales() const { return {}; }
   /// Sentences for the start of a run, on what the task made of the recipe and the data.
@@ -110,6 +126,10 @@ std::vector<std::string> task_names();
 /// The recipe keys of task `name`: its model, input, losses and optimiser. Throws BadInput for an
 /// unknown task.
 std::vector<config::Key> task_keys(const std::string& name);
+
+/// By key, the defaults that take the place of task `name`'s own when a model starts from no
+/// weights.
+std::map<std::string, std::string> defaults_without_weights(const std::string& name);
 
 /// The task that the recipe names. `recipe` and the dataset must outlive it.
 std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem);

@@ -68,7 +68,8 @@ class Classify final : public Task {
         });
     share_examples(evaluator);
     const auto values = hits.as<float>();
-    evaluator.details().per_class["top1"] = hit_rates(values, labels, images_.classes());
+    evaluator.details().per_class["top1"] =
+        hit_rates(values, labels, std::ssize(images_.dataset()->class_names()));
     return {{"top1", std::accumulate(values.begin(), values.end(), 0.0) /
                          static_cast<double>(split.size())}};
   }
@@ -78,6 +79,8 @@ class Classify final : public Task {
   Pretrained adopt(NamedTensors weights) const override {
     return {std::move(weights), [](const std::string& name) { return name.starts_with("fc."); }};
   }
+
+  ClassLayout class_layout() const override { return {.exclusive = true}; }
 
   std::shared_ptr<const Predictor> predictor() const override {
     return classify::predictor(images_);

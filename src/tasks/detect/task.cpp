@@ -101,6 +101,11 @@ class Detect final : public Task {
     return detector_->adopt(std::move(weights));
   }
 
+  ClassLayout class_layout() const override {
+    // An anchor's box and objectness come before its classes, and any IoUs before all anchors.
+    return {.leading = setup_.recipe->has("model.iou_aware") ? 1 : 0, .shared = 5};
+  }
+
   std::vector<std::string> sparse_scales() const override { return detector_->sparse_scales(); }
 
   std::vector<std::string> notes() const override {

@@ -61,8 +61,10 @@ class Reid final : public Task {
   Pretrained adopt(NamedTensors weights) const override {
     graph::Variables model;
     prediction_graph(*this, model);
-    return reid::adopt_weights(std::move(weights), *recipe_, network_, model);
+    return reid::adopt_weights(std::move(weights), network_, model);
   }
+
+  ClassLayout class_layout() const override { return {.identities = true}; }
 
   std::vector<std::string> notes() const override {
     std::vector<std::string> notes = network_.notes();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <set>
 
 #include <fmt/ranges.h>
@@ -66,33 +65,42 @@ class Adoption {
   Adoption(NamedTensors weights, const Network& network, const graph::Variables& model)
       : network_(&network), tensors_(std::move(weights)) {
     for (const graph::Variable& variable : model.all()) shapes_[variable.name] = variable.shape;
+    infer_stem();
     // Early versions of PyTorch kept statistics for instance norms that never used them.
     std::erase_if(tensors_, [](const auto& entry) {
       return entry.first.ends_with(".num_batches_tracked") || holds(entry.first, ".IN.running_");
     });
   }
 
-  Pretrained run(const config::Recipe& recipe) && {
-    compare_pixels("pixel_mean", recipe, "image.mean");
-    compare_pixels("pixel_std", recipe, "image.std");
+  Pretrained run() && {
+    take_pixels("pixel_mean", "image.mean");
+    take_pixels("pixel_std", "image.std");
     const bool whole = std::ranges::any_of(
         tensors_, [](const auto& entry) { return !head_of(entry.first).empty(); });
     whole ? take_whole_model() : take_backbone();
     return {std::move(tensors_),
             [fresh = std::move(fresh_)](const std::string& name) { return fresh.contains(name); },
-            std::move(notes_)};
+            std::move(notes_), std::move(structure_)};
   }
 
  private:
-  void compare_pixels(const std::string& name, const config::Recipe& recipe, std::string_view key) {
+  /// fast-reid's stem has pooled in ceil mode since November 2020. Its heads lost `bnneck` before
+  /// that, and got `weight` after; the files in between do not tell. Only PyTorch counts batches.
+  void infer_stem() {
+    if (any_holds(tensors_, ".bnneck.")) {
+      structure_["model.stem_pool"] = "padded";
+    } else if (any_holds(tensors_, ".num_batches_tracked$") &&
+               (tensors_.contains("heads.weight") || tensors_.contains("b1_head.weight"))) {
+      structure_["model.stem_pool"] = "ceil";
+    }
+  }
+
+  void take_pixels(const std::string& name, const std::string& key) {
     const auto entry = tensors_.extract(name);
     if (entry.empty()) return;
-    std::vector<float> theirs = entry.mapped().to_floats();
-    for (float& value : theirs) value /= 255;
-    const auto close = [](double a, double b) { return std::abs(a - b) < 1e-4; };
-    if (std::ranges::equal(theirs, recipe.numbers(key), close)) return;
-    notes_.push_back(fmt::format("The weights were trained with {} [{:.4g}]; the recipe's differs.",
-                                 key, fmt::join(theirs, ", ")));
+    std::vector<float> values = entry.mapped().to_floats();
+    for (float& value : values) value /= 255;
+    structure_[key] = fmt::format("[{:.5g}]", fmt::join(values, ","));
   }
 
   void take_whole_model() {
@@ -225,13 +233,14 @@ class Adoption {
   Shapes shapes_;
   std::set<std::string> fresh_;
   std::vector<std::string> notes_;
+  std::map<std::string, std::string> structure_;
 };
 
 }  // namespace
 
-Pretrained adopt_weights(NamedTensors weights, const config::Recipe& recipe, const Network& network,
+Pretrained adopt_weights(NamedTensors weights, const Network& network,
                          const graph::Variables& model) {
-  return Adoption(std::move(weights), network, model).run(recipe);
+  return Adoption(std::move(weights), network, model).run();
 }
 
 }  // namespace lockstep::tasks::reid

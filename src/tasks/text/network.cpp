@@ -27,7 +27,8 @@ nn::ResNetVdOptions vd_options(const NetworkOptions& options) {
   const bool dcn = options.deformable;
   return {.depth = std::stoi(options.backbone.substr(std::string_view("resnet").size())),
           .deformable = {false, dcn, dcn, dcn},
-          .width = options.width};
+          .width = options.width,
+          .identity_start = true};
 }
 
 nn::MobileNetV3Options mobilenet_options(const NetworkOptions& options) {
@@ -40,9 +41,12 @@ nn::MobileNetV3Options mobilenet_options(const NetworkOptions& options) {
 nn::FeatureMaps backbone(const Scope& scope, Value images, const NetworkOptions& options) {
   if (options.is_mobilenet()) return mobilenet_v3(scope, images, mobilenet_options(options));
   if (is_vd(options)) return resnet_vd(scope, images, vd_options(options));
-  const std::vector<Value> maps = resnet_stages(
-      scope, images,
-      {.name = options.backbone, .width = options.width, .deformable = options.deformable});
+  // From random weights, so deep a network would otherwise stay at a flat map.
+  const std::vector<Value> maps = resnet_stages(scope, images,
+                                                {.name = options.backbone,
+                                                 .width = options.width,
+                                                 .deformable = options.deformable,
+                                                 .identity_start = true});
   return {maps.at(0), maps.at(1), maps.at(2), maps.at(3)};
 }
 

@@ -66,7 +66,8 @@ std::vector<Key> model_keys() {
       integer("model.fpn_channels", "256", "A multiple of 4; the heads have a quarter of them.")
           .between(4, 2048),
       config::text("loss.probability.kind", "mined",
-                   "Cross-entropy of the text and the hardest background, or Dice's loss.")
+                   "Cross-entropy of the text and the hardest background, or Dice's loss, which "
+                   "is the default without model.weights.")
           .one_of({"mined", "dice"}),
       number("loss.probability.weight", "5", "Multiplies that; the paper's alpha.").at_least(0),
       number("loss.negative_ratio", "3", "For `mined`: background pixels for each of text.")

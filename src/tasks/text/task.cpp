@@ -112,11 +112,14 @@ class TextDetection final : public Task {
 }  // namespace text
 
 TaskKind text_task() {
-  return {.name = "text",
-          .typical_classes = 1,
-          .keys = text::keys,
-          .make = make_as<text::TextDetection>,
-          .packing = name_annotation_files};
+  return {
+      .name = "text",
+      .typical_classes = 1,
+      .keys = text::keys,
+      .make = make_as<text::TextDetection>,
+      .packing = name_annotation_files,
+      // Mining punishes any map that is not flat, until features tell text from its look-alikes.
+      .defaults_without_weights = {{"loss.probability.kind", "dice"}}};
 }
 
 }  // namespace lockstep::tasks

@@ -12,6 +12,7 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include "run/model.hpp"
+#include "run/structure.hpp"
 #include "tools/export/formats.hpp"
 
 namespace lockstep::tools {
@@ -86,6 +87,9 @@ Files safetensors_files(Model model, tasks::Exporter exporter, const fs::path& o
   metadata["channels"] = exporter.blue_first ? "bgr" : "rgb";
   for (const std::string key : {"mean", "std"}) {
     metadata[key] = fmt::format("[{}]", fmt::join(model.recipe->numbers("image." + key), ","));
+  }
+  for (const auto& [key, value] : run::structure_of(*model.recipe)) {
+    metadata[std::string(run::kStructurePrefix) + key] = value;
   }
   if (exporter.for_peer) model.tensors = exporter.for_peer(std::move(model.tensors));
   return {{out, exporting::safetensors_bytes(model.tensors, metadata)}};

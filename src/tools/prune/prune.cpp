@@ -4,6 +4,7 @@
 #include "lockstep/run/words.hpp"
 
 #include "run/folder.hpp"
+#include "run/loading.hpp"
 #include "tools/prune/explanation.hpp"
 
 namespace lockstep::tools {
@@ -50,7 +51,7 @@ class Pruning {
         named_(read_darknet(job, options.model)),
         folder_(claim_new_folder(job, options.out)),
         loaded_(named_),
-        original_{darknet::network_of(recipe(), loaded_.classes),
+        original_{darknet::network_of(recipe(), std::ssize(loaded_.classes)),
                   run::model_of(loaded_.trainer->state())},
         method_(options.method.value_or(method_for(recipe()))),
         ranking_(original_, method_) {}
@@ -59,6 +60,11 @@ class Pruning {
 
   void run() {
     const Phase phase("pruning");
+    if (const auto lost = run::new_classes(loaded_.classes, named_.weights.classes.names);
+        !lost.empty() && run::matches_by_name(named_.weights, loaded_.classes)) {
+      throw BadInput("The data lacks the model's {}, which pruning would lose. Give data with all.",
+                     run::some_classes(lost));
+    }
     if (ranking_.size() == 0) {
       throw BadInput("This network has nothing that method {} could remove. Try another --method.",
                      name_of(method_));

@@ -48,7 +48,7 @@ Trial try_ratio(const run::NamedModel& named, const run::LoadedModel& loaded,
   trial.model = operate(original, ranking.strands(), trial.cut);
 
   const config::Recipe recipe = calibration_recipe(named.file.recipe, trial);
-  const auto task = tasks::make_task(recipe, {loaded.classes, &loaded.dataset});
+  const auto task = tasks::make_task(recipe, {std::ssize(loaded.classes), &loaded.dataset});
   const bool calibrates = trial.cut.size() > 0 && options.calibration_batches > 0;
   run::Log quiet;
   run::Job job = named.file.job;

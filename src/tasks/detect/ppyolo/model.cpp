@@ -127,11 +127,13 @@ std::vector<YoloLevel> build_levels(graph::Graph& graph, Value images, const Mod
 Pretrained adopt_weights(NamedTensors weights, const Model& model) {
   bool whole = false;
   bool legacy = false;
+  bool from_paddle = false;
   Pretrained result;
   result.tensors = renamed(std::move(weights), [&](const std::string& given) -> std::string {
     const std::optional<std::string> modern =
         from_legacy(given, model.neck.coordinates.has_value());
     legacy = legacy || modern;
+    from_paddle = from_paddle || given.ends_with("._variance");
     std::string name = modern.value_or(given);
     if (is_beyond_backbone(name)) {
       whole = true;
@@ -144,10 +146,8 @@ Pretrained adopt_weights(NamedTensors weights, const Model& model) {
   if (model.backbone.is_resnet_vd() && nn::add_identity_projection(result.tensors, kBackbone)) {
     result.notes.emplace_back("The file's first block has no projection, so ours starts as none.");
   }
-  if (whole && legacy && model.neck.coordinates == graph::Coordinates::paddle) {
-    result.notes.emplace_back(
-        "These weights are from a static graph, whose CoordConv differs: they need "
-        "--set model.neck.coordinates=symmetric.");
+  if (whole && model.neck.coordinates && (legacy || from_paddle)) {
+    result.structure["model.neck.coordinates"] = legacy ? "symmetric" : "paddle";
   }
   result.optional = [whole](const std::string& name) {
     return name.starts_with("yolo_head.") || name.find(".conv_offset.") != std::string::npos ||

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/config/recipe.hpp"
+
+// Settings that have no effect, given the rest of their recipe.
+namespace lockstep::run {
+
+/// Throws BadInput for one that the command line gave. Returns a sentence for each of the others,
+/// which a recipe may hold for the case that they are switched on.
+std::vector<std::string> check_idle_settings(const config::Recipe& recipe);
+
+/// Throws BadInput if the schedule ignores its milestones, wherever they were given: the rate would
+/// not drop where the recipe says that it does.
+void refuse_idle_milestones(const config::Recipe& recipe);
+
+}  // namespace lockstep::run
