@@ -27,6 +27,7 @@ dependencies:
   - zlib
   - xxhash
   - curl
+  - openssl
   - pip  # For scripts/fetch.sh.
   - gtest
   - gmock

@@ -25,7 +25,7 @@ lockstep_find(OpenMP COMPONENTS CXX)
 lockstep_find(MPI COMPONENTS C)
 set(HDF5_PREFER_PARALLEL OFF)
 lockstep_find(HDF5 COMPONENTS C)
-foreach(package IN ITEMS fmt spdlog nlohmann_json pugixml JPEG PNG ZLIB CURL)
+foreach(package IN ITEMS fmt spdlog nlohmann_json pugixml JPEG PNG ZLIB CURL OpenSSL)
   lockstep_find(${package})
 endforeach()
 

@@ -102,6 +102,10 @@ describe_system() {
   done | sed '1s/^/{\n/; $s/,$/\n}/'
 }
 
+if [[ -s $out/summary.txt ]] && ! grep -Eq '^ +seed +status +seconds' "$out/summary.txt"; then
+  echo "$out/summary.txt exists, and is not this script's. Choose another OUT." >&2
+  exit 2
+fi
 for seed in "${seeds[@]}"; do
   "${launcher[@]}" "$LOCKSTEP" train "$recipe" --data "$data" --out "$out/seed-$seed" \
     --set "seed=$seed" --set "target=$target" --mlperf-log "$out/result_$seed.txt" "$@"

@@ -23,6 +23,16 @@ train=("$LOCKSTEP" train "$RECIPE" --data "$DATA" --out "$RUN" "${train[@]}")
 
 # Unbound, or a rank's threads may all share one core.
 mpirun=(mpirun --bind-to none "${launcher_options[@]}")
+# A scheduler sends SIGTERM to every process of a job. On that, mpirun and its daemons on the other
+# hosts would kill the ranks within two seconds, saved or not. Open MPI 4 reads the first variable
+# and 5 the second; both split it at spaces.
+if [[ -v SLURM_JOB_ID || -v PBS_JOBID ]]; then
+  mpirun=("$LOCKSTEP" shield "${mpirun[@]}")
+  shield="${LD_LIBRARY_PATH:+env LD_LIBRARY_PATH=$LD_LIBRARY_PATH }$LOCKSTEP shield"
+  if [[ $LOCKSTEP${LD_LIBRARY_PATH:-} != *" "* ]]; then
+    export OMPI_MCA_orte_launch_agent="$shield orted" PRTE_MCA_prte_launch_agent="$shield prted"
+  fi
+fi
 for name in PATH LD_LIBRARY_PATH "${!NCCL_@}" "${!HF_@}"; do
   if [[ -v $name ]]; then mpirun+=(-x "$name"); fi
 done
@@ -38,6 +48,11 @@ reported() {
     sed -n "s/^  \"$1\": \"\{0,1\}\([^\",]*\).*/\1/p"
 }
 
+# What tells one job's results from those of the job before it.
+last_report() {
+  echo "$(reported status) $(reported saved_step) $(reported job_id)"
+}
+
 # Kills the launcher a minute after rank 0 has gone. mpirun would go on waiting for a lost host.
 end_lingering_launcher() {
   local last_seen=
@@ -50,11 +65,12 @@ end_lingering_launcher() {
 # launch COMMAND...: runs the launcher to its end, and sets `code`. Every request to stop reaches it
 # as SIGUSR1, which it passes on; on SIGTERM or SIGINT it would kill the ranks before they had saved.
 launch() {
+  report_before=$(last_report)
   "$@" </dev/null &
   launcher=$!
   end_lingering_launcher &>/dev/null &
   local minder=$!
-  trap 'kill -USR1 "$launcher" 2>/dev/null || true' USR1
+  trap 'kill -USR1 "$launcher" 2>/dev/null || true' "${go_on_signals[@]}"
   trap 'cancelled=true; kill -USR1 "$launcher" 2>/dev/null || true' TERM INT
   # A signal ends `wait` early.
   while kill -0 "$launcher" 2>/dev/null; do wait "$launcher" || true; done
@@ -63,11 +79,15 @@ launch() {
   kill "$minder" 2>/dev/null || true
 }
 cancelled=false
+# Those on which to save, and go on in another job.
+go_on_signals=(USR1)
 
 # Says why, forgets the retries, and exits.
 finish() {
-  echo "$RUN: $2"
   rm -f "$RUN/.retries"
+  # Ctrl-C also ends the `tee` that the output goes to.
+  trap '' PIPE
+  echo "$RUN: $2" 2>/dev/null || true
   exit "$1"
 }
 
@@ -83,7 +103,13 @@ exit_unless_unfinished() {
     echo "$RUN: the job was refused."
     exit 2
   fi
-  if [[ $status == "done" ]]; then finish 0 "done."; fi
+  # A job that never began leaves an earlier job's "done", though it may have had more to do.
+  if [[ $status == "done" ]]; then
+    if [[ $(last_report) != "$report_before" ]] || { ((code == 0)) && ! $cancelled; }; then
+      finish 0 "done."
+    fi
+    status=
+  fi
   if ((code == 0)) && [[ $status == stopped && $(reported stopped_by) == --stop-after ]]; then
     finish 0 "stopped after step $step, as asked."
   fi

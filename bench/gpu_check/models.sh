@@ -14,7 +14,7 @@ models=(
   "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml scenes"
   "yolov4-tiny inputs/detect/yolov4-tiny.yaml scenes"
   "yolov4      inputs/detect/yolov4.yaml      -      augment.multiscale=1"
-  "dbnet-r18   inputs/text/dbnet-r18.yaml     icdar"
+  "dbnet-r18   inputs/text/dbnet-r18.yaml     icdar  loss.probability.kind=mined"
 )
 
 # For a rehearsal.

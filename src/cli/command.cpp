@@ -8,6 +8,7 @@
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/value_semantic.hpp>
 
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/run/words.hpp"
 
@@ -133,7 +134,9 @@ std::optional<double> Arguments::number(const std::string& name, double least, d
 
 Arguments parse(const Command& command, const std::vector<std::string>& words) {
   Arguments arguments{.command_line = "lockstep " + command.name};
-  for (const std::string& word : words) arguments.command_line += ' ' + shell_word(word);
+  for (const std::string& word : words) {
+    arguments.command_line += ' ' + shell_word(without_secrets(word));
+  }
 
   // An abbreviation that works today would break when an option is added.
   constexpr int kStyle =

@@ -21,5 +21,9 @@ Command doctor_command();
 Command keys_command();
 Command download_command();
 Command completion_command();
+Command shield_command();
+
+/// What `shield` does: replaces this process by the command `words`, with SIGTERM blocked.
+[[noreturn]] void become_shielded(std::vector<std::string> words);
 
 }  // namespace lockstep::cli

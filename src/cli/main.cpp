@@ -9,7 +9,7 @@
 #include "lockstep/run/words.hpp"
 
 #include "cli/cluster.hpp"
-#include "cli/command.hpp"
+#include "cli/commands.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -85,7 +85,12 @@ ExitCode refuse_alone(const std::string& message, bool speaks) {
 }
 
 ExitCode run_program(const Words& words) {
+  // Before MPI would take it for a rank, and because its words are another program's.
+  if (words.size() > 1 && words[0] == "shield" && !words[1].starts_with('-')) {
+    become_shielded({words.begin() + 1, words.end()});
+  }
   run::seconds_since_start();
+  run::share_one_heap_if_limited();
   // A file size limit then fails a write as a full disk does, instead of killing.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const Command* command = words.empty() ? nullptr : find_command(words[0]);

@@ -43,7 +43,9 @@ std::string plan_as_text(const run::PlanReport& report) {
   std::string text = fmt::format("{} parameters, for {} classes.\n",
                                  report.shares[0].size.parameters, report.classes);
   for (const Share& share : report.shares) text += plan_as_text(share);
-  return text;
+  return text +
+         fmt::format("\nTo write checkpoints, rank 0 needs {:.0f} MiB of its host's memory too.\n",
+                     mebibytes(report.shares[0].size.saving_bytes()));
 }
 
 /// Rank 0 holds as many lanes as any.
@@ -73,7 +75,8 @@ std::string plan_as_json(const run::PlanReport& report, std::optional<double> mi
                               {"batch", report.batch},
                               {"lanes", report.lanes},
                               {"device_model", report.device},
-                              {"precision", std::string(run::precision_name(report.precision))}};
+                              {"precision", std::string(run::precision_name(report.precision))},
+                              {"saving_bytes", report.shares[0].size.saving_bytes()}};
   for (const auto& [ranks, lanes, size] : report.shares) {
     json["shares"].push_back({{"first_rank", ranks.begin},
                               {"ranks", ranks.size()},

@@ -7,9 +7,9 @@ namespace {
 
 ExitCode report(comm::World& world, const Arguments& arguments) {
   print(world, world.on_root([&] {
-    const std::filesystem::path file = tools::write_report(
+    const auto [file, moved] = tools::write_report(
         {arguments.operands.begin(), arguments.operands.end()}, arguments.text("out"));
-    return fmt::format("Wrote {}.\n", file.string());
+    return fmt::format("{}{}Wrote {}.\n", moved, moved.empty() ? "" : "\n", file.string());
   }));
   return ExitCode::done;
 }

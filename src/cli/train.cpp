@@ -8,14 +8,17 @@ namespace lockstep::cli {
 namespace {
 
 ExitCode train(comm::World& world, const Arguments& arguments) {
-  const run::TrainOptions options{.recipe = arguments.operands[0],
-                                  .out = arguments.text("out"),
-                                  .stop_after = arguments.integer("stop-after", 0),
-                                  .time_limit = duration(arguments, "time-limit"),
-                                  .mlperf_log = arguments.text("mlperf-log"),
-                                  .accept_changes = arguments.has("accept-changes"),
-                                  .restart = arguments.has("restart"),
-                                  .profile = arguments.has("profile")};
+  const run::TrainOptions options{
+      .recipe = arguments.operands[0],
+      .out = arguments.text("out"),
+      .stop_after = arguments.integer("stop-after", 0),
+      .time_limit = duration(arguments, "time-limit"),
+      .checkpoint_interval = duration(arguments, "checkpoint-interval")
+                                 .value_or(run::TrainOptions().checkpoint_interval),
+      .mlperf_log = arguments.text("mlperf-log"),
+      .accept_changes = arguments.has("accept-changes"),
+      .restart = arguments.has("restart"),
+      .profile = arguments.has("profile")};
   if (options.accept_changes && options.restart) {
     throw BadInput("--accept-changes goes on with a run and --restart starts again. Choose one.");
   }
@@ -38,6 +41,9 @@ Command train_command() {
               {"time-limit", "TIME",
                "Save and exit 75 before this much time has passed, as 30m or 3:30:00. Default: the "
                "Slurm job's."},
+              {"checkpoint-interval", "TIME",
+               "Save at least this often, besides the recipe's checkpoints. Default: 10m; 0 for "
+               "never."},
               {"mlperf-log", "FILE", "Log the run in MLPerf's format."},
               {"profile", "", "Time each op of an early step, into profile.txt and trace.json."},
               {"accept-changes", "", "Resume although the recipe or the dataset has changed."},

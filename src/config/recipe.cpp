@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/secrets.hpp"
 
 #include "config/values.hpp"
 
@@ -167,7 +168,10 @@ const std::string& Recipe::origin(std::string_view name) const {
 }
 
 std::string Recipe::spelling(std::string_view name) const {
-  return has(name) ? to_yaml(entry(name).key, entry(name).value) : "(not set)";
+  if (!has(name)) return "(not set)";
+  Value value = entry(name).value;
+  for (std::string& item : value.items) item = without_secrets(item);
+  return to_yaml(entry(name).key, value);
 }
 
 std::string Recipe::yaml() const {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
+#include <set>
 #include <system_error>
 
 #include "lockstep/base/error.hpp"
@@ -11,12 +13,16 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/io/files.hpp"
 
+#include "data/copies.hpp"
+#include "data/earlier_pack.hpp"
 #include "data/folders.hpp"
 #include "data/manifest.hpp"
 #include "data/packer.hpp"
 #include "data/shard.hpp"
 #include "data/shard_plan.hpp"
 #include "data/source.hpp"
+#include "io/claim.hpp"
+#include "io/outputs.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -41,11 +47,43 @@ bool holds_complete_pack(const fs::path& folder) {
   }
 }
 
-void check_replaceable(const fs::path& out) {
+void refuse_other_files(const fs::path& out) {
   for (const std::string& name : names_in(out)) {
-    if (is_shard_or_work(name) || (name == kManifestName && holds_pack(out))) continue;
+    const bool passing = io::names_claim(name) || io::names_drafts(name);
+    if (passing || is_shard_or_work(name) || (name == kManifestName && holds_pack(out))) continue;
     throw BadInput("{} already holds {}, which is no part of a pack; choose a new or empty folder",
                    out.string(), name);
+  }
+}
+
+/// Those of an earlier pack in `out`, and `shards`.
+void expect_pack(io::Outputs& files, const fs::path& out, std::set<std::string> shards) {
+  for (const std::string& name : names_in(out)) {
+    if (is_shard_name(name)) shards.insert(name);
+  }
+  const auto own = [](const fs::path& file) { return io::same_job_if(io::is_sealed(file)); };
+  files.expect(std::move(shards), own);
+  files.expect({std::string(kManifestName)}, own);
+}
+
+constexpr const char* kNoPack = "is no part of a pack; choose a new or empty folder";
+
+/// Waits for its turn, so that what it then finds in `out` stays so.
+void take_folder(const fs::path& out, const Source& source, const PackOptions& options,
+                 std::optional<io::Claim>& claim) {
+  refuse_other_files(out);
+  create_folder(out);
+  claim.emplace(out, io::ClaimOptions{.queue = true, .tell = options.tell, .poll = [&] {
+                                        source.crew->advance();
+                                      }});
+  io::Outputs files(out, kNoPack);
+  expect_pack(files, out, {});
+  if (!packs_same_dataset(out, source)) {
+    throw BadInput("{} holds the shards of another dataset. Choose another --out, or delete it",
+                   out.string());
+  }
+  for (const std::string& name : names_in(out)) {
+    if (io::names_drafts(name)) fs::remove_all(out / name);
   }
 }
 
@@ -53,8 +91,11 @@ void check_replaceable(const fs::path& out) {
 fs::path open_work_folder(const fs::path& out, const Crew& crew) {
   fs::path work = out / (std::string(kWorkPrefix) + "shards");
   const std::string token = crew.on_root([&] {
-    check_replaceable(out);
     create_folder(work);
+    // The shards that are there may be private, and the new ones have yet to become so.
+    if (std::error_code ignored; fs::exists(out / kManifestName)) {
+      fs::permissions(work, fs::perms::owner_all, ignored);
+    }
     std::string name = random_name();
     io::write_file(work / name, "");
     return name;
@@ -69,21 +110,23 @@ fs::path open_work_folder(const fs::path& out, const Crew& crew) {
 }
 
 /// File by file, since `out` may be a mount point. It has a manifest only while it is complete.
-void put_in_place(const WrittenPack& pack, const fs::path& work, const fs::path& out,
-                  const Crew& crew) {
-  fs::remove(out / kManifestName);
-  for (const std::string& name : names_in(out)) {
-    if (is_shard_name(name)) fs::remove(out / name);
-    crew.advance();
-  }
+void put_in_place(const WrittenPack& pack, const fs::path& work, const fs::path& out) {
+  io::Outputs files(out, kNoPack);
+  std::set<std::string> shards;
+  for (const auto& [name, file] : pack.files) shards.insert(name);
+  expect_pack(files, out, std::move(shards));
   for (const auto& [name, file] : pack.files) {
     // With a link, a pack that is killed here still has all its work.
     std::error_code no_links;
-    fs::create_hard_link(file, out / name, no_links);
-    if (no_links) fs::rename(file, out / name);
+    fs::create_hard_link(file, files.drafts() / name, no_links);
+    if (no_links) fs::rename(file, files.drafts() / name);
   }
-  write_manifest(pack.manifest, work);
-  fs::rename(work / kManifestName, out / kManifestName);
+  write_manifest(pack.manifest, files.drafts());
+  // An equal pack stays complete throughout, for the jobs that are reading it.
+  if (!io::holds_exactly(out / kManifestName, io::read_file(files.drafts() / kManifestName))) {
+    fs::remove(out / kManifestName);
+  }
+  files.commit();
   fs::remove_all(work);
 }
 
@@ -124,10 +167,16 @@ PackReport pack(const fs::path& source, const fs::path& out, const PackOptions& 
   }
   const Crew crew(options);
   const Source listed = list_source(source, options, crew);
+  std::optional<io::Claim> claim;
+  crew.on_root([&] {
+    take_folder(out, listed, options, claim);
+    return std::string();
+  });
   const fs::path work = open_work_folder(out, crew);
   const WrittenPack written = write_shards(listed, work, options, "--out");
   crew.on_root([&] {
-    put_in_place(written, work, out, crew);
+    claim->require();
+    put_in_place(written, work, out);
     if (options.packed) options.packed(written.report);
     return std::string();
   });
@@ -135,20 +184,30 @@ PackReport pack(const fs::path& source, const fs::path& out, const PackOptions& 
 }
 
 fs::path find_or_pack(const fs::path& folder, const fs::path& cache, const PackOptions& options) {
-  if (holds_pack(folder)) return folder;
+  if (holds_pack(folder)) {
+    if (const fs::path whole = fs::canonical(folder); is_copy(whole)) io::mark_in_use(whole);
+    return folder;
+  }
   const Crew crew(options);
   const Source source = list_source(folder, options, crew);
   const fs::path parent = cache.empty() ? io::user_cache_dir() / "lockstep" / "datasets" : cache;
   fs::path entry = parent / cache_name(source, options);
+  io::mark_in_use(entry);
   if (holds_complete_pack(entry)) return entry;
 
   remove_abandoned(parent, std::chrono::hours(24));  // A younger one may be another job's.
   const WorkFolder staged(parent);
   const WorkFolder work(staged.path());
   const WrittenPack written = write_shards(source, work.path(), options, "--cache-dir");
-  put_in_place(written, work.path(), staged.path(), crew);
+  put_in_place(written, work.path(), staged.path());
+  record_source(staged.path(),
+                Hasher().add(fs::canonical(source.root).native()).add(source.variant).hex());
   enter_in_cache(staged.path(), entry);
+  io::mark_in_use(entry);
   if (options.packed) options.packed(written.report);
+  for (const std::string& removal : remove_old_copies(entry)) {
+    if (options.tell) options.tell(removal);
+  }
   return entry;
 }
 

@@ -7,9 +7,11 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/comm/world.hpp"
 
+#include "data/copies.hpp"
 #include "data/folders.hpp"
 #include "data/manifest.hpp"
 #include "data/shard.hpp"
+#include "io/claim.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -36,7 +38,7 @@ void copy_shard(const fs::path& from, const fs::path& to, const ShardRecord& sha
   const Shard original(from, shard, /*keep_open=*/true);
   const io::InputFile file(original.path());
   const WorkFolder work(to);
-  io::AtomicFile copy(work.path() / shard.file);
+  io::AtomicFile copy(work.path() / shard.file, original.path());
   std::vector<std::byte> piece;
   for (Index at = 0; at < shard.bytes; at += kPieceBytes) {
     piece.resize(std::min(kPieceBytes, shard.bytes - at));
@@ -66,6 +68,7 @@ Staged stage(comm::World& world, const fs::path& shards, const fs::path& local,
   }
   Staged staged{local / name_of_copy(manifest, records)};
   create_folder(staged.folder);
+  if (world.local_rank() == 0) io::mark_in_use(staged.folder);
 
   // Dealt out whether present or not: beside another job, two ranks may see different ones missing.
   std::vector<ShardRecord> own;
@@ -79,6 +82,12 @@ Staged stage(comm::World& world, const fs::path& shards, const fs::path& local,
   }
   if (world.local_rank() == 0) {
     remove_abandoned(staged.folder, std::chrono::hours(1));  // A younger one may be another job's.
+    remove_abandoned(local, std::chrono::hours(24));
+    record_source(staged.folder, source_of(shards));
+    if (staged.bytes_copied > 0) {
+      staged.removals = remove_old_copies(
+          staged.folder, {.room = static_cast<std::uintmax_t>(staged.bytes_copied)});
+    }
     require_space(staged.folder, staged.bytes_copied, "--stage");
   }
   world.barrier();

@@ -13,6 +13,8 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "io/placing.hpp"
+
 namespace lockstep::io {
 namespace {
 
@@ -24,14 +26,6 @@ std::string reason(int error) {
   return std::generic_category().message(error);
 }
 
-[[noreturn]] void throw_unwritable(const fs::path& path, int error) {
-  if (error == ENOSPC || error == EDQUOT) {
-    throw Failure("cannot write {}: the disk is full ({}). Free some space and run again",
-                  path.string(), reason(error));
-  }
-  throw Failure("cannot write {}: {}", path.string(), reason(error));
-}
-
 fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
@@ -40,12 +34,6 @@ fs::path folder_of(const fs::path& path) {
 fs::path temporary_beside(const fs::path& path) {
   std::random_device random;
   return folder_of(path) / fmt::format(".{:08x}{:08x}{}", random(), random(), kUnfinished);
-}
-
-// Some file systems cannot sync a folder. The rename has happened either way.
-void sync_folder(const fs::path& folder) {
-  const Descriptor descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (descriptor.get() >= 0) ::fsync(descriptor.get());
 }
 
 // With a hard link `path` never goes missing. Without them, a rename has to do.
@@ -123,14 +111,17 @@ std::vector<std::byte> read_bytes(const fs::path& path) {
   return read_whole<std::vector<std::byte>>(path);
 }
 
-AtomicFile::AtomicFile(fs::path path)
+AtomicFile::AtomicFile(fs::path path, const fs::path& like)
     : path_(std::move(path)), temporary_(temporary_beside(path_)) {
   std::error_code error;
   fs::create_directories(folder_of(path_), error);
   if (error) throw_unwritable(path_, error.value());
-  const int number = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  // Private from the start, if it may have to be.
+  const mode_t mode = fs::is_regular_file(path_, error) || fs::exists(like, error) ? 0600 : 0666;
+  const int number = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (number < 0) throw_unwritable(path_, errno);
   descriptor_ = Descriptor(number);
+  inherit_permissions(temporary_, path_, like);
 }
 
 AtomicFile::~AtomicFile() {
@@ -159,8 +150,8 @@ void AtomicFile::commit(const fs::path& previous) {
   sync_folder(folder_of(path_));
 }
 
-void write_file(const fs::path& path, std::string_view contents) {
-  AtomicFile file(path);
+void write_file(const fs::path& path, std::string_view contents, const fs::path& like) {
+  AtomicFile file(path, like);
   file.append(contents);
   file.commit();
 }

@@ -1,40 +1,24 @@
 #include "lockstep/run/evaluate.hpp"
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/io/files.hpp"
 
+#include "run/evaluation_files.hpp"
 #include "run/model.hpp"
 #include "run/per_class.hpp"
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
-namespace {
 
 namespace fs = std::filesystem;
-
-void refuse_to_overwrite(const fs::path& out) {
-  if (!fs::exists(out)) return;
-  try {
-    if (fs::is_regular_file(out) &&
-        (fs::is_empty(out) || content_of(open_run_file(out)) == "evaluation"))
-      return;
-  } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
-    // Whatever it is, it is not ours to replace.
-  }
-  throw BadInput("--out {} exists, and is not the file of an earlier `eval`. Choose another name.",
-                 out.string());
-}
-
-}  // namespace
 
 void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   comm::World& world = *job.world;
   // Before a large model is read; a config's own folder is known only afterwards.
-  do_on_root(world, [&] { refuse_to_overwrite(out); });
+  do_on_root(world, [&] { check_evaluation_files(out); });
   NamedModel named = read_model(job, model);
   if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
   const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
-  if (out.empty()) do_on_root(world, [&] { refuse_to_overwrite(results); });
+  if (out.empty()) do_on_root(world, [&] { check_evaluation_files(results); });
   // Each rank works on its own, so the recipe's lanes set no limit.
   const LoadedModel loaded(named, comm::Lanes(1, 1));
   for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
@@ -55,12 +39,7 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
     log_per_class(*job.log, history.per_class, loaded.dataset.class_names());
     job.log->info("step {}  {}  fingerprint {}", history.step, to_string(evaluation.metrics),
                   history.fingerprint);
-    for (const auto& [name, text] : evaluation.details.files) {
-      const fs::path beside = fs::path(results).replace_extension(name);
-      io::write_file(beside, text);
-      job.log->info("Wrote {}.", beside.string());
-    }
-    encode_results("evaluation", history, record).save(results);
+    write_evaluation_files(results, history, record, evaluation.details, *job.log);
   });
 }
 

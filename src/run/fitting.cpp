@@ -9,6 +9,8 @@
 #include "lockstep/run/averaging.hpp"
 #include "lockstep/run/words.hpp"
 
+#include "run/spare_memory.hpp"
+
 namespace lockstep::run {
 namespace {
 
@@ -22,6 +24,16 @@ tasks::TrainingGraph build_step(const FittedModel& model, const ModelRequest& re
                                 const tasks::StepKind& kind) {
   return tasks::training_graph(*request.task, *model.variables, request.lanes,
                                nn::optimizer_options(*request.recipe), kind);
+}
+
+std::size_t checkpoint_bytes(const graph::Variables& variables) {
+  std::size_t bytes = 0;
+  for (int bank = 0; bank < std::ssize(variables.banks()); ++bank) {
+    const bool of_model =
+        bank == graph::Variables::kParameters || bank == graph::Variables::kOthers;
+    if (of_model || variables.banks()[bank].saved) bytes += variables.bytes(bank);
+  }
+  return bytes;
 }
 
 /// As it is with all the memory that it wants.
@@ -50,6 +62,8 @@ FittedModel build(const ModelRequest& request) {
     nn::blend_average(declaring);
   }
   size.state_bytes = model.variables->bytes();
+  if (request.purpose == Purpose::training)
+    size.checkpoint_bytes = checkpoint_bytes(*model.variables);
   for (const graph::Variable& variable : model.variables->all()) {
     if (variable.is_parameter()) size.parameters += element_count(variable.shape);
   }
@@ -141,11 +155,46 @@ std::string remedy(const ModelRequest& request, std::size_t limit) {
   const auto ranks = batched ? ranks_that_fit(request, limit) : std::nullopt;
   const auto batch = batched ? batch_that_fits(request, limit) : std::nullopt;
   std::string ways;
-  if (ranks) ways = fmt::format("on {} ranks, to the same result", *ranks);
+  if (ranks) ways = fmt::format("on {} ranks with as much each, to the same result", *ranks);
   if (batch) ways += fmt::format("{}with --set batch={}", ranks ? ", or " : "", *batch);
   if (!ways.empty()) return "It would fit " + ways + ".";
   return "Neither more ranks nor a smaller batch alone would do: use more lanes and ranks, a "
          "smaller image.size or a smaller model.backbone.";
+}
+
+/// The host memory that is left for a rank beside rank 0's checkpoints. Every rank takes itself for
+/// rank 0 or its neighbour, so that `plan` need not know where ranks will run.
+std::size_t host_memory_for_rank(const HostUse& host, int kernel_threads, const ModelSize& size) {
+  // The program and its libraries before they hold a model; and what `train` has more than `plan`.
+  constexpr std::size_t kBytesOfProcess = std::size_t{128} << 20U;
+  constexpr std::size_t kBytesOfRun = std::size_t{48} << 20U;
+  // A job that resumes has read its checkpoint by the time that it plans.
+  const std::size_t held =
+      size.saving_bytes() + (host.foreseen ? size.checkpoint_bytes + kBytesOfRun : 0);
+  const std::size_t others = host.foreseen ? (host.ranks - 1) * kBytesOfProcess : 0;
+  const std::size_t spare =
+      std::min(minus_or_zero(spare_host_memory(), held + others) / host.ranks,
+               minus_or_zero(spare_address_space(host.loader_threads + kernel_threads), held));
+  // A tenth is left for the loader and for evaluation.
+  return spare / 10 * 9;
+}
+
+std::size_t limit_for(const ModelRequest& request, const ModelSize& size) {
+  const std::size_t limit = request.limit();
+  if (!request.host) return limit;
+  const bool on_cpu = request.device->info().backend == device::Backend::cpu;
+  const std::size_t on_host =
+      host_memory_for_rank(*request.host, on_cpu ? request.device->queue().threads : 0, size);
+  if (on_host == 0) {
+    throw BadInput(
+        "This host has too little memory left{}. Ask for more memory, raise `ulimit -v`, or choose "
+        "a smaller model.backbone.",
+        size.checkpoint_bytes == 0
+            ? ""
+            : fmt::format(" for the {:.0f} MiB that rank 0 needs to write a checkpoint",
+                          std::ceil(mebibytes(size.saving_bytes()))));
+  }
+  return on_cpu ? std::min(limit, on_host) : limit;
 }
 
 }  // namespace
@@ -160,7 +209,7 @@ std::string describe_recomputation(const ModelSize& size) {
 
 FittedModel fit_model(const ModelRequest& request) {
   FittedModel model = build(request);
-  const std::size_t limit = request.limit();
+  const std::size_t limit = limit_for(request, model.size);
   if (shrink(model, request, limit)) return model;
   const ModelSize& size = model.size;
   throw ModelTooLarge(

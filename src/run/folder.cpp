@@ -2,11 +2,12 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/run/process.hpp"
 
-#include "run/profiler.hpp"
-#include "run/report/page.hpp"
 #include "run/report/reporter.hpp"
+#include "run/run_files.hpp"
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
@@ -15,14 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kHeartbeat{10};
-constexpr const char* kRecipeFile = "recipe.yaml";
-constexpr const char* kLogFile = "log.txt";
-constexpr std::string_view kExactFolder = "exact-step-";
-
-/// checkpoint.h5 and "previous" give checkpoint.previous.h5.
-fs::path variant(fs::path file, const std::string& word) {
-  return file.replace_extension(word + ".h5");
-}
 
 bool create_folder(const fs::path& path) {
   std::error_code error;
@@ -39,7 +32,9 @@ bool create_folder(const fs::path& path) {
 
 RunFolder::RunFolder(fs::path path, Log& log)
     : path_(std::move(path)), log_(&log), created_(create_folder(path_)) {
-  claim_.emplace(path_, log);
+  claim_.emplace(path_,
+                 io::ClaimOptions{.tell = [&](const std::string& text) { log.info("{}", text); },
+                                  .poll = throw_if_stop_requested});
   heartbeat_ = std::thread([this] { beat(); });
 }
 
@@ -74,15 +69,13 @@ void RunFolder::beat() {
   }
 }
 
-void RunFolder::require_claim() const {
-  if (claim_->renew()) return;
-  throw Failure(
-      "This job has lost its claim on {}: another took it for dead, or the folder was "
-      "removed. It stops without writing there.",
-      path_.string());
+std::optional<Checkpoint> RunFolder::read_checkpoint() {
+  std::optional<Checkpoint> checkpoint = read_sound_checkpoint();
+  check_run_files(path_, checkpoint ? &checkpoint->history : nullptr);
+  return checkpoint;
 }
 
-std::optional<Checkpoint> RunFolder::read_checkpoint() {
+std::optional<Checkpoint> RunFolder::read_sound_checkpoint() {
   const fs::path latest = path_ / kCheckpointFile;
   std::string faults;
   for (const fs::path& file : {latest, variant(latest, "previous")}) {
@@ -99,41 +92,10 @@ std::optional<Checkpoint> RunFolder::read_checkpoint() {
       faults += fmt::format("{}\n", error.what());
     }
   }
-  if (faults.empty() && fs::exists(path_ / kBestFile)) {
-    faults = fmt::format("{} holds {} but no {}.\n", path_.string(), kBestFile, kCheckpointFile);
-  }
-  for (const char* name : {kRecipeFile, report::kReportFile, report::kPicturesFile}) {
-    if (!faults.empty() || fs::exists(path_ / kResultsFile) || !fs::exists(path_ / name)) continue;
-    faults = fmt::format("{} is no run, and a run would overwrite its {}.\n", path_.string(), name);
-  }
   if (faults.empty()) return std::nullopt;
   throw BadInput(
       "{}Choose another --out, or add --restart to move these files aside and start again.",
       faults);
-}
-
-void RunFolder::set_aside_earlier_run() {
-  int number = 1;
-  const auto aside = [&] { return path_ / fmt::format("earlier-{}", number); };
-  while (fs::exists(aside())) ++number;
-
-  // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
-  std::vector<fs::path> names;
-  for (const fs::path& file : report::event_files(path_)) names.push_back(file.filename());
-  for (const fs::path& entry : fs::directory_iterator(path_)) {
-    if (entry.filename().string().starts_with(kExactFolder)) names.push_back(entry.filename());
-  }
-  names.insert(
-      names.end(),
-      {kLogFile, kRecipeFile, report::kReportFile, report::kPicturesFile, kProfileFile, kTraceFile,
-       "detections.json", kResultsFile, variant(kBestFile, "previous"), kBestFile,
-       variant(kCheckpointFile, "damaged"), variant(kCheckpointFile, "previous"), kCheckpointFile});
-  for (const fs::path& name : names) {
-    if (!fs::exists(path_ / name)) continue;
-    fs::create_directory(aside());
-    fs::rename(path_ / name, aside() / name);
-  }
-  if (fs::exists(aside())) log_->info("Moved the earlier run's files to {}.", aside().string());
 }
 
 void RunFolder::keep_exact_run(Index step) {
@@ -152,9 +114,10 @@ void RunFolder::keep_exact_run(Index step) {
 
 void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task,
                       const data::Feed* feed) {
-  require_claim();
+  claim_->require();
   io::remove_unfinished_files(path_);
-  if (restart) set_aside_earlier_run();
+  const std::string moved = restart ? set_aside_run(path_) : set_aside_edits(path_, start.history);
+  if (!moved.empty()) log_->info("{}", moved);
   if (!exact_checkpoint_.empty() && !start.history.exact) keep_exact_run(start.history.step);
   // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
   if (checkpoint_damaged_) {
@@ -169,7 +132,7 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks
     job_ = std::move(job);
   }
   write_results();
-  io::write_file(path_ / kRecipeFile, run_.history.recipe);
+  io::write_file(path_ / kRecipeFile, run_.history.recipe, path_ / kResultsFile);
   log_->copy_to(path_ / kLogFile, [this] { return claim_->renew(); });
 }
 
@@ -180,7 +143,7 @@ void RunFolder::record_step(Index step, const Table::Row& figures) {
   warn_of_report();
   reporter_->stepped();
   const std::scoped_lock lock(mutex_);
-  if (lost_) require_claim();
+  if (lost_) claim_->require();
   run_.history.step = step;
   run_.history.train.append(step, figures);
 }
@@ -188,8 +151,8 @@ void RunFolder::record_step(Index step, const Table::Row& figures) {
 bool RunFolder::record_evaluation(const Table::Row& metrics, double score,
                                   const tasks::Details& details) {
   for (const auto& [name, text] : details.files) {
-    require_claim();
-    io::write_file(path_ / name, text);
+    claim_->require();
+    io::write_file(path_ / name, text, path_ / kResultsFile);
   }
   reporter_->evaluated(step(), details);
   const std::scoped_lock lock(mutex_);
@@ -228,8 +191,8 @@ void RunFolder::write_checkpoint(const char* name, Checkpoint checkpoint) {
   const Stopwatch watch;
   checkpoint.history.fingerprint = run::fingerprint(checkpoint.state);
   io::Hdf5Writer file = checkpoint.encode();
-  require_claim();
-  file.save(path_ / name, path_ / variant(name, "previous"));
+  claim_->require();
+  file.save(path_ / name, path_ / variant(name, "previous"), path_ / kResultsFile);
   if (std::string_view(name) == kCheckpointFile) {
     reporter_->saved(checkpoint.state);
     const std::scoped_lock lock(mutex_);
@@ -247,8 +210,8 @@ void RunFolder::write_results() {
   JobRecord job = job_.value();
   lock.unlock();
   io::Hdf5Writer file = encode_results("training", history, job);
-  require_claim();
-  file.save(path_ / kResultsFile);
+  claim_->require();
+  file.save(path_ / kResultsFile, {}, path_ / kCheckpointFile);
   reporter_->offer(std::move(history), std::move(job));
 }
 
@@ -290,7 +253,7 @@ void RunFolder::end_in_failure(const std::string& message) noexcept {
     if (!fingerprint().empty()) log_->info("The checkpoint of step {} stands.", job_->saved_step);
     {
       const std::scoped_lock lock(mutex_);
-      job_->failure = message;
+      job_->failure = without_secrets(message);
     }
     end(Status::failed);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)

@@ -14,7 +14,7 @@
 #include "lockstep/run/results.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
-#include "run/claim.hpp"
+#include "io/claim.hpp"
 
 namespace lockstep::run {
 namespace report {
@@ -22,7 +22,7 @@ class Reporter;
 }  // namespace report
 
 /// The folder RUN, in the hands of one job's rank 0. It changes no file there before `begin`, and
-/// none once its claim is lost. One thread keeps the claim and results.h5 fresh, another
+/// none once its claim is lost. One thread keeps results.h5 fresh, another
 /// writes checkpoints, and a third the report.
 class RunFolder {
  public:
@@ -36,7 +36,7 @@ class RunFolder {
   const std::filesystem::path& path() const { return path_; }
 
   /// The latest sound checkpoint, or none if the run has yet to save one. Throws BadInput if
-  /// starting afresh would overwrite something of value.
+  /// training would overwrite a file that is not this run's, or a result that it cannot go on from.
   std::optional<Checkpoint> read_checkpoint();
 
   /// Starts writing, from `start` without its state. `restart` first moves the files of the earlier
@@ -73,8 +73,7 @@ class RunFolder {
 
  private:
   void beat();
-  void require_claim() const;
-  void set_aside_earlier_run();
+  std::optional<Checkpoint> read_sound_checkpoint();
   void keep_exact_run(Index step);
   void write_checkpoint(const char* name, Checkpoint checkpoint);
   void write_results();
@@ -84,7 +83,7 @@ class RunFolder {
   std::filesystem::path path_;
   Log* log_;
   bool created_;
-  std::optional<Claim> claim_;
+  std::optional<io::Claim> claim_;
   bool checkpoint_damaged_ = false;
   /// The file that `read_checkpoint` read, if it is exact.
   std::filesystem::path exact_checkpoint_;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/secrets.hpp"
 
 namespace lockstep::run {
 
@@ -63,7 +64,8 @@ History History::read(const io::Hdf5Reader& file) {
       .step = file.attribute<Index>("/", "step"),
       .exact = file.attribute<bool>("/", "exact"),
       .fingerprint = file.attribute<std::string>("/", "fingerprint"),
-      .recipe = file.attribute<std::string>("/", "recipe"),
+      // Files of the first release may hold secrets.
+      .recipe = without_secrets(file.attribute<std::string>("/", "recipe")),
       .train = Table::read(file, "train"),
       .eval = Table::read(file, "eval"),
   };

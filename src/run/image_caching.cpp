@@ -1,59 +1,19 @@
 #include "run/image_caching.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
-#include <limits>
 
-#include "lockstep/base/cgroup.hpp"
 #include "lockstep/base/numbers.hpp"
-#include "lockstep/io/files.hpp"
 
 #include "data/image_cache.hpp"
 #include "data/sample_store.hpp"
-#include "device/cpu/host_memory.hpp"
 #include "run/host_data.hpp"
+#include "run/spare_memory.hpp"
 
 namespace lockstep::run {
 namespace {
 
-constexpr std::size_t kMebibyte = std::size_t{1} << 20U;
 /// For libraries, batches and an evaluation's features.
-constexpr std::size_t kBytesForRank = 1024 * kMebibyte;
-/// Rank 0 holds up to so many copies of the model's state while it writes a checkpoint.
-constexpr std::size_t kCheckpointCopies = 4;
-
-std::size_t less(std::size_t total, std::size_t part) {
-  return total - std::min(total, part);
-}
-
-/// What the kernel cannot take back from a cgroup, of either version.
-std::size_t held_by(const std::filesystem::path& group) {
-  std::size_t own = 0;
-  std::size_t with_children = 0;
-  std::ifstream lines(group / "memory.stat");
-  std::string name;
-  for (std::size_t bytes = 0; lines >> name >> bytes;) {
-    if (name == "anon" || name == "shmem") own += bytes;
-    if (name == "total_rss" || name == "total_shmem") with_children += bytes;
-  }
-  return std::max(own, with_children);
-}
-
-std::size_t variable(const char* name) {
-  return std::strtoull(io::environment(name).value_or("0").c_str(), nullptr, 10);
-}
-
-/// Not every cluster enforces it with a cgroup.
-std::size_t granted_by_slurm() {
-  for (const std::size_t granted :
-       {variable("SLURM_MEM_PER_NODE"),
-        variable("SLURM_MEM_PER_CPU") * variable("SLURM_CPUS_ON_NODE"),
-        variable("SLURM_MEM_PER_GPU") * variable("SLURM_GPUS_ON_NODE")}) {
-    if (granted > 0) return granted * kMebibyte;
-  }
-  return std::numeric_limits<std::size_t>::max();
-}
+constexpr std::size_t kBytesForRank = std::size_t{1} << 30U;
 
 /// Collective. If the ranks of a host cannot all reach one cache, each has a part to itself.
 std::shared_ptr<data::ImageCache> open_cache(const Job& job, Index samples, std::size_t bytes) {
@@ -91,23 +51,11 @@ void start(const Job& job, const data::Dataset& dataset, MemoryNeeds needs) {
 
 }  // namespace
 
-std::size_t spare_host_memory(const std::filesystem::path& root) {
-  std::size_t spare = std::min(device::cpu::available_host_memory(root), granted_by_slurm());
-  for (const std::filesystem::path& group : cgroup_folders("memory", root)) {
-    for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
-      std::size_t limit = 0;
-      if (std::ifstream(group / file) >> limit)
-        spare = std::min(spare, less(limit, held_by(group)));
-    }
-  }
-  return spare;
-}
-
 std::size_t image_cache_size(std::optional<std::size_t> asked, std::size_t spare,
                              const MemoryNeeds& needs) {
-  if (asked) return std::min(*asked, less(spare, needs.models));
+  if (asked) return std::min(*asked, minus_or_zero(spare, needs.models));
   // An image takes far less room in its shard than decoded, so the shards come first.
-  return less(spare, needs.models + needs.passing + needs.shards) / 2;
+  return minus_or_zero(spare, needs.models + needs.passing + needs.shards) / 2;
 }
 
 void start_image_cache(const Job& job, const data::Dataset& dataset, const Hardware& hardware,
@@ -115,7 +63,7 @@ void start_image_cache(const Job& job, const data::Dataset& dataset, const Hardw
   const bool on_host = hardware.device->info().backend == device::Backend::cpu;
   start(job, dataset,
         {.models = on_host ? job.world->local_size() * model.total_bytes() : 0,
-         .passing = kCheckpointCopies * model.state_bytes});
+         .passing = model.saving_bytes()});
 }
 
 void start_image_cache(const Job& job, const data::Dataset& dataset) {

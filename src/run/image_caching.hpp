@@ -12,10 +12,6 @@
 
 namespace lockstep::run {
 
-/// What the job could still take on this host without swapping: within what is left of its cgroups'
-/// limits, and within what Slurm has granted it.
-std::size_t spare_host_memory(const std::filesystem::path& root = "/");
-
 /// Of one host, in bytes.
 struct MemoryNeeds {
   /// The models of ranks that compute on the CPU.

@@ -42,6 +42,7 @@ data::PackOptions pack_options(const Job& job) {
           },
       .advance = throw_if_stop_requested,
       .packed = [log](const data::PackReport& report) { report_pack(report, *log); },
+      .tell = [log](const std::string& text) { log->info("{}", text); },
   };
 }
 

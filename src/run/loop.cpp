@@ -7,7 +7,6 @@
 #include "lockstep/run/scale_spread.hpp"
 
 #include "run/per_class.hpp"
-#include "run/stopwatch.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -41,7 +40,8 @@ Loop::Loop(const Parts& parts, const Position& start, Progress progress)
       at_(start),
       progress_(std::move(progress)) {}
 
-Ending Loop::run(std::optional<Index> stop_after) {
+Ending Loop::run(std::optional<Index> stop_after, double checkpoint_interval) {
+  checkpoint_interval_ = checkpoint_interval;
   share_timing();
   const Ending ending = advance(stop_after);
   if (ending == Ending::finished) parts_.mlperf->end_run(at_.step, at_.at_target);
@@ -63,7 +63,7 @@ Ending Loop::advance(std::optional<Index> stop_after) {
     const bool evaluates = schedule.evaluates_after(at_.step) && !at_.evaluated;
     const Phase phase(evaluates ? fmt::format("evaluating step {}", at_.step)
                                 : fmt::format("training step {}", at_.step + 1));
-    if (const auto ending = request_to_stop(evaluates)) return *ending;
+    if (const auto ending = heed_time_and_signals(evaluates)) return *ending;
     if (evaluates) {
       evaluate();
     } else {
@@ -78,11 +78,18 @@ Ending Loop::advance(std::optional<Index> stop_after) {
   return Ending::finished;
 }
 
-std::optional<Ending> Loop::request_to_stop(bool before_evaluation) {
+std::optional<Ending> Loop::heed_time_and_signals(bool before_evaluation) {
   if (parts_.folder != nullptr) longest_.save = parts_.folder->save_seconds();
   const bool in_time = has_time(seconds_until_stop(), longest_, before_evaluation);
-  if (!world_->any(stop_signalled() || !in_time)) return std::nullopt;
-  return world_->any(stop_signalled()) ? Ending::signalled : Ending::out_of_time;
+  // So early that one more step, and the writing, would still end within the interval.
+  const bool due = world_->is_root() && checkpoint_interval_ > 0 && !saved_ &&
+                   since_save_.seconds() + longest_.step + longest_.save >= checkpoint_interval_;
+  // One exchange serves the usual step, before which there is nothing to do.
+  if (!world_->any(stop_signalled() || !in_time || due)) return std::nullopt;
+  if (world_->any(stop_signalled())) return Ending::signalled;
+  if (world_->any(!in_time)) return Ending::out_of_time;
+  save();
+  return std::nullopt;
 }
 
 void Loop::train_step(Feeder& feeder) {
@@ -170,6 +177,7 @@ void Loop::save() {
   NamedTensors state = parts_.trainer->gather_state();
   do_on_root(*world_, [&] { parts_.folder->save(kCheckpointFile, std::move(state)); });
   saved_ = true;
+  since_save_.lap();
   progress_.saved(watch.seconds());
   seconds_["checkpoint"] += watch.seconds();
   share_timing();

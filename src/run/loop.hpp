@@ -15,6 +15,7 @@
 #include "run/progress.hpp"
 #include "run/session.hpp"
 #include "run/step_timer.hpp"
+#include "run/stopwatch.hpp"
 
 namespace lockstep::run {
 
@@ -58,12 +59,13 @@ class Loop {
 
   /// However it ends, short of an error, the checkpoint of the last step is then written or under
   /// way. So it is when a request to stop breaks off an evaluation, with an Error of code
-  /// `run_again`.
-  Ending run(std::optional<Index> stop_after);
+  /// `run_again`. The arguments are as in TrainOptions.
+  Ending run(std::optional<Index> stop_after, double checkpoint_interval);
 
  private:
   Ending advance(std::optional<Index> stop_after);
-  std::optional<Ending> request_to_stop(bool before_evaluation);
+  /// Acts on the clock and on signals, which differ between ranks: saves, or gives an ending.
+  std::optional<Ending> heed_time_and_signals(bool before_evaluation);
   void train_step(Feeder& feeder);
   void end_training();
   void record_sparsity();
@@ -78,6 +80,8 @@ class Loop {
   Position at_;
   /// Whether the checkpoint holds all that has happened.
   bool saved_ = false;
+  double checkpoint_interval_ = 0;
+  Stopwatch since_save_;
   Progress progress_;
   Durations longest_;
   std::map<std::string, double> seconds_{{"data", 0}, {"step", 0}, {"eval", 0}, {"checkpoint", 0}};

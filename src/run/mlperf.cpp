@@ -9,6 +9,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
 
+#include "io/outputs.hpp"
 #include "run/session.hpp"
 
 namespace lockstep::run {
@@ -28,9 +29,17 @@ Index unix_milliseconds() {
 }
 
 bool is_log(const fs::path& path) {
-  std::string head(kMark.size(), '\0');
-  std::ifstream(path).read(head.data(), std::ssize(head));
-  return head == kMark;
+  return io::has_text(path, kMark);
+}
+
+/// For a run that begins, so that any log is another's.
+std::unique_ptr<io::Outputs> log_output(const fs::path& path) {
+  auto output =
+      std::make_unique<io::Outputs>(path.parent_path(), "is no MLPerf log. Choose another name.");
+  output->expect({path.filename()}, [](const fs::path& file) {
+    return is_log(file) ? io::Origin::other_job : io::Origin::unknown;
+  });
+  return output;
 }
 
 OrderedJson submission(const config::Recipe& recipe) {
@@ -119,11 +128,7 @@ struct MlperfLog::State {
 
 MlperfLog::MlperfLog(const fs::path& path) : state_(std::make_unique<State>()) {
   state_->path = path;
-  std::error_code ignored;
-  if (!fs::exists(path, ignored)) return;
-  if (fs::is_regular_file(path) && (fs::is_empty(path) || is_log(path))) return;
-  throw BadInput("--mlperf-log {} exists, and is no MLPerf log. Choose another name.",
-                 path.string());
+  if (!path.empty()) log_output(path);
 }
 
 MlperfLog::~MlperfLog() = default;
@@ -140,7 +145,8 @@ void MlperfLog::start_run(const Run& run) {
   }
   std::error_code ignored;
   fs::create_directories(log.path.parent_path(), ignored);
-  if (run.step == 0 && is_log(log.path)) fs::rename(log.path, log.path.string() + ".previous");
+  const std::string moved = run.step == 0 ? log_output(log.path)->set_aside() : "";
+  if (!moved.empty()) run.log->info("{}", moved);
   log.file.open(log.path, std::ios::app);
   if (!log.file) {
     throw BadInput("--mlperf-log {} cannot be written: {}.", log.path.string(),

@@ -6,6 +6,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/log.hpp"
 #include "lockstep/run/schedule.hpp"
 
 namespace lockstep::run {
@@ -27,6 +28,7 @@ class MlperfLog {
     const Facts* provenance;
     /// The updates that earlier jobs have done.
     Index step = 0;
+    Log* log = nullptr;
   };
   void start_run(const Run& run);
 

@@ -28,11 +28,16 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
 
   PlanReport report{layout.batch(), layout.count(), problem.classes, hardware.precision,
                     hardware.device->info().model};
-  std::size_t free = hardware.device->free_bytes(1);
-  if (hardware.device->info().backend == device::Backend::cuda) {
-    free -= std::min(free, comm::gpu_buffer_bytes(count));
+  const bool on_cpu = hardware.device->info().backend == device::Backend::cpu;
+  const auto limit = [&] {
+    const std::size_t buffers = on_cpu ? 0 : comm::gpu_buffer_bytes(count);
+    return job.memory_limit.value_or(minus_or_zero(hardware.device->free_bytes(1), buffers));
+  };
+  std::optional<HostUse> host;
+  if (!job.memory_limit) {
+    // Ranks on GPUs spread over as many hosts as that takes.
+    host = {ranks && on_cpu ? count : job.world->local_size(), hardware.loader_threads(), true};
   }
-  const std::size_t limit = job.memory_limit.value_or(free);
   std::set<std::pair<Index, std::size_t>> planned;
   for (int rank = 0; rank < count; ++rank) {
     const Index held = layout.lanes_of(rank).size();
@@ -45,7 +50,7 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
     if (!planned.emplace(held, layout.subtrees_of(rank).size()).second) continue;
     const ModelSize size =
         fit_model({&recipe, task.get(), hardware.device.get(), hardware.precision,
-                   Purpose::training, lanes_for(recipe, count, rank), [&] { return limit; }})
+                   Purpose::training, lanes_for(recipe, count, rank), limit, host})
             .size;
     if (size.total_bytes() > share.size.total_bytes()) share.size = size;
   }

@@ -3,20 +3,20 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <limits>
-#include <sstream>
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
 
-#include "run/proc.hpp"
+#include "io/proc.hpp"
 #include "run/stopwatch.hpp"
 
 namespace lockstep::run {
@@ -41,7 +41,7 @@ struct Launcher {
 /// The nearest ancestor that belongs to Open MPI.
 std::optional<Launcher> find_launcher() {
   pid_t pid = getppid();
-  while (const auto status = process_status(pid)) {
+  while (const auto status = io::process_status(pid)) {
     for (const char* name : {"mpirun", "mpiexec", "orterun", "prterun"}) {
       if (status->name.starts_with(name)) return Launcher{pid};
     }
@@ -63,21 +63,6 @@ int allowed_cpus(pid_t pid) {
 }
 
 }  // namespace
-
-std::optional<ProcessStatus> process_status(pid_t pid) {
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), line, '\0');
-  const std::size_t open = line.find('(');
-  const std::size_t close = line.rfind(')');
-  if (open == std::string::npos || close == std::string::npos) return std::nullopt;
-
-  ProcessStatus status{.name = line.substr(open + 1, close - open - 1)};
-  std::istringstream fields(line.substr(close + 1));
-  fields >> status.state >> status.parent;
-  constexpr int kStartTimeField = 22;
-  for (int field = 5; field <= kStartTimeField; ++field) fields >> status.start_time;
-  return status;
-}
 
 int terminal_columns(std::FILE* stream) {
   if (io::environment("TERM").value_or("dumb") == "dumb") return 0;
@@ -102,6 +87,8 @@ void catch_stop_signals() {
   sigaction(SIGTERM, &action, nullptr);
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   sigaction(SIGINT, &action, nullptr);
+  // Ctrl-C also ends the `tee` that the output goes to.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 }
 
 std::atomic<bool>& stop_signalled() {
@@ -132,6 +119,12 @@ void throw_if_stop_requested() {
                 fmt::format("{} came before training began. Run the same command again.",
                             stop_signalled() ? "A signal" : "The time limit"));
   }
+}
+
+void share_one_heap_if_limited() {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  if (limit.rlim_cur != RLIM_INFINITY) mallopt(M_ARENA_MAX, 1);
 }
 
 Binding cpu_binding() {

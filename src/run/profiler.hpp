@@ -17,7 +17,7 @@ inline constexpr const char* kTraceFile = "trace.json";
 /// Has one warm step of a job timed launch by launch, and writes it up in a folder.
 class Profiler {
  public:
-  /// With an empty `folder` it does nothing. The references must outlive it.
+  /// Collective. With an empty `folder` it does nothing. The references must outlive it.
   Profiler(const Job& job, const Hardware& hardware, const tasks::Task& task,
            std::filesystem::path folder);
 

@@ -20,6 +20,7 @@ data::Dataset stage_dataset(const Job& job, const data::Dataset& dataset) {
   };
   const data::Staged staged =
       data::stage(*job.world, dataset.path(), std::filesystem::absolute(job.stage), progress);
+  for (const std::string& removal : staged.removals) job.log->info("{}", removal);
   if (job.world->any(staged.bytes_copied > 0)) {
     job.log->info("Staged the dataset in {}, which took {}; {} lacked {:.1f} MiB.",
                   staged.folder.string(), clock_time(watch.seconds()), job.world->host(),

@@ -1,8 +1,9 @@
 #include "lockstep/run/status.hpp"
 
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/run/results.hpp"
 
-#include "run/claim.hpp"
+#include "io/claim.hpp"
 #include "run/run_model.hpp"
 
 namespace lockstep::run {
@@ -16,7 +17,7 @@ RunStatus read_results(const fs::path& path) {
   return {.status = text("status"),
           .job_id = text("job_id"),
           .stopped_by = text("stopped_by"),
-          .failure = text("failure"),
+          .failure = without_secrets(text("failure")),
           .heartbeat_age = std::max(0.0, unix_time() - file.attribute<double>("/", "heartbeat")),
           .steps = file.attribute<Index>("/", "steps"),
           .saved_step = file.attribute<Index>("/", "saved_step"),
@@ -28,10 +29,10 @@ RunStatus read_results(const fs::path& path) {
 RunStatus read_status(const fs::path& folder) {
   if (!fs::is_directory(folder)) throw BadInput("{} is no run: not a folder.", folder.string());
   // A job may start or end meanwhile, and neither must pass for a death.
-  const auto before = Claim::live_holder(folder);
+  const auto before = io::live_holder(folder);
   const bool has_results = fs::exists(folder / kResultsFile);
   RunStatus run = has_results ? read_results(folder / kResultsFile) : RunStatus();
-  const auto after = Claim::live_holder(folder);
+  const auto after = io::live_holder(folder);
   run.holder = after.value_or(before.value_or(""));
 
   if (run.holder.empty() && !has_results) {

@@ -81,7 +81,7 @@ class Training {
                  trainer.get(), folder_.get(), &timer, &mlperf_, &profiler},
                 start.position,
                 Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
-      const Ending ending = loop.run(options_->stop_after);
+      const Ending ending = loop.run(options_->stop_after, options_->checkpoint_interval);
       report_image_cache(*job_, dataset_);
       do_on_root(*job_->world, [&] { end(ending); });
       const bool as_asked = ending == Ending::finished || ending == Ending::stopped;
@@ -178,7 +178,8 @@ class Training {
     JobRecord record = describe_job(*job_, hardware_, dataset_);
     record.steps = schedule_.steps();
     do_on_root(*job_->world, [&] {
-      mlperf_.start_run({&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step});
+      mlperf_.start_run(
+          {&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step, &log()});
       folder_->begin(std::move(origin_), std::move(record), options_->restart, task_.get(),
                      feed_.get());
     });

@@ -98,8 +98,8 @@ Trainer::Trainer(const config::Recipe& recipe, const tasks::Task& task, comm::Wo
   }
   const int sharers = ranks_sharing_memory(world, device);
   const auto limit = [&] { return options.memory_limit.value_or(device.free_bytes(sharers)); };
-  const ModelRequest request{&recipe,         &task, &device, options.precision,
-                             options.purpose, lanes, limit};
+  ModelRequest request{&recipe, &task, &device, options.precision, options.purpose, lanes, limit};
+  if (!options.memory_limit) request.host = {world.local_size(), options.threads};
   FittedModel model = options.memory_limit ? fit_model(request) : fit_free_memory(request);
   add_other_steps(model, request);
   // No rank takes memory before the others have seen what is free.

@@ -60,6 +60,10 @@ fs::path weights_file(const std::string& source, Log& log) {
     const double fraction = total == 0 ? 0 : static_cast<double>(done) / static_cast<double>(total);
     log.progress(fraction, fmt::format("downloading {}: {} MiB", source, done >> 20U));
   };
+  hub.pausing = [&](const std::string& sentence) {
+    throw_if_stop_requested();
+    if (!sentence.empty()) log.info("{}", sentence);
+  };
   return io::find_weights(source, hub);
 }
 

@@ -6,9 +6,12 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/base/secrets.hpp"
+
 namespace lockstep::run {
 
-std::string printable(std::string_view text) {
+std::string printable(std::string_view original) {
+  const std::string text = without_secrets(original);
   std::string result;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const auto byte = static_cast<unsigned char>(text[i]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/outputs.hpp"
 #include "run/report/page.hpp"
 
 namespace lockstep::tools {
@@ -27,18 +28,23 @@ void tell_apart(std::vector<report::Subject>& subjects, const std::vector<fs::pa
 
 }  // namespace
 
-fs::path write_report(const std::vector<fs::path>& runs, fs::path out) {
+WrittenReport write_report(const std::vector<fs::path>& runs, fs::path out) {
   if (runs.empty()) throw BadInput("RUN is missing.");
   std::vector<report::Subject> subjects(runs.size());
   std::ranges::transform(runs, subjects.begin(), report::read_subject);
   tell_apart(subjects, runs);
   if (out.empty()) out = default_file(runs);
-  if (fs::exists(out) && !report::may_replace(out)) {
-    throw BadInput("{} exists, and is not a report of Lockstep's. Name another file with --out.",
-                   out.string());
-  }
-  io::write_file(out, report::page(subjects));
-  return out;
+  io::Outputs files(out.parent_path(),
+                    "is not a report of Lockstep's. Name another file with --out.");
+  files.expect({out.filename()}, [&](const fs::path& file) {
+    if (!report::is_page(file)) return io::Origin::unknown;
+    // A run's own page stays that when its folder is renamed.
+    std::error_code ignored;
+    const bool own = runs.size() == 1 && fs::equivalent(file, default_file(runs), ignored);
+    return own || report::is_page_of(file, subjects) ? io::Origin::same_job : io::Origin::other_job;
+  });
+  io::write_file(files.drafts() / out.filename(), report::page(subjects));
+  return {out, files.commit()};
 }
 
 }  // namespace lockstep::tools

@@ -7,6 +7,7 @@
 #include "lockstep/base/half.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/random.hpp"
+#include "lockstep/base/secrets.hpp"
 
 #include "base/philox.hpp"
 
@@ -102,6 +103,27 @@ TEST(Hasher, KeepsItemsApart) {
   EXPECT_NE(Hasher().add("ab").add("c").hex(), Hasher().add("a").add("bc").hex());
   EXPECT_NE(Hasher().add(Tensor::zeros(DType::f32, {2, 3})).hex(),
             Hasher().add(Tensor::zeros(DType::f32, {3, 2})).hex());
+}
+
+TEST(Secrets, AreHiddenInEveryAddressAndNothingElseChanges) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"https://ann:pw@host:8/w.pth?token=abc&raw=true",
+       "https://***@host:8/w.pth?token=***&raw=true"},
+      {"from http://token@host/w: 3 tensors", "from http://***@host/w: 3 tensors"},
+      {"http://ann:p@ss@host/w, http://ann:p/s?s@host/w", "http://***@host/w, http://***@host/w"},
+      {"'x=https://host/w?c2VjcmV0==' (https://host/w#key=abc).",
+       "'x=https://host/w?***' (https://host/w#key=***)."},
+      {"weights: \"https://host/w?sig=a://b\"\nlr: 1",
+       "weights: \"https://host/w?sig=***\"\nlr: 1"},
+  };
+  for (const auto& [text, hidden] : cases) {
+    EXPECT_EQ(without_secrets(text), hidden);
+    EXPECT_EQ(without_secrets(hidden), hidden);
+  }
+  for (const char* text : {"https://host:80/org/net@main/w.pth", "http://[::1]/a@b",
+                           "org/net@v1?x=y", "starts with https:// or http://"}) {
+    EXPECT_EQ(without_secrets(text), text);
+  }
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ TEST_F(Benchmark, TheLogLosesNothingAndHidesNoTime) {
 
   const std::string first = contents_of(dir_ / "log");
   ASSERT_THAT(train("run", {"--mlperf-log", "log", "--stop-after", "1", "--restart"}), succeeds());
-  EXPECT_EQ(contents_of(dir_ / "log.previous"), first);
+  EXPECT_EQ(contents_of(dir_ / "earlier-1/log"), first);
 }
 
 }  // namespace

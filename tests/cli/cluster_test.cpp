@@ -33,6 +33,27 @@ class Cluster : public Workspace {
     fs::permissions(dir_ / "bin" / name, fs::perms::owner_all);
   }
 
+  /// Starts `script` as PBS does: by its name on the input of a shell that leads a new session.
+  /// Once it trains, runs `signal`, in which `members` lists that session, and waits for them all
+  /// to end.
+  Outcome signal_job(const std::string& script, const std::string& signal) const {
+    dir_.write("job", "echo $$ >session; " + script + "\n");
+    dir_.write("signal_all", fmt::format(R"sh(
+      members() {{ awk -v id="$(cat session)" '$6 == id && $3 != "Z" {{ print $1 }}' < <(cat /proc/[0-9]*/stat 2>/dev/null); }}
+      set -m
+      setsid --wait bash <job &
+      until [[ -f run/checkpoint.h5 ]]; do sleep 0.05; ((SECONDS < 120)) || break; done
+      {}
+      while [[ -n $(members) ]] && ((SECONDS < 240)); do sleep 0.1; done
+      kill -KILL $(members) 2>/dev/null || true
+      )sh",
+                                         signal));
+    return shell(
+        "export PBS_O_WORKDIR=$PWD PBS_NODEFILE=$PWD/nodes PBS_JOBID=17.server "
+        "OPTIONS='--threads 1 --set steps=1000000 --set checkpoint_every=2 --set eval_every=0'; "
+        "bash signal_all");
+  }
+
   /// With the mocks, and with the settings of the job scripts.
   Outcome shell(const std::string& commands) const {
     const std::string line = fmt::format(
@@ -133,13 +154,15 @@ TEST_F(Cluster, ThePbsScriptSubmitsItselfUntilTheRunIsDone) {
   pack_data();
   ASSERT_THAT(train("undisturbed"), succeeds());
   dir_.write("nodes", "localhost\nlocalhost\n");
-  mock("qsub", R"(echo "submitted $*")");
+  mock("qsub", R"(echo "submitted $*"; for last; do :; done; grep '^#PBS -q' "$last")");
+  dir_.write("17.SC", contents_of(LOCKSTEP_SOURCE_DIR "/jobs/pbs.sh") + "#PBS -q my_queue\n");
   // PBS starts a job in another folder.
   const std::string job =
       "export PBS_O_WORKDIR=$PWD PBS_NODEFILE=$PWD/nodes PBS_JOBID=17.server NETWORK=127.0.0.0/8 "
-      "OPTIONS='--threads 1'; cd /; $LOCKSTEP_DIR/jobs/pbs.sh";
+      "OPTIONS='--threads 1'; cd /; bash $PBS_O_WORKDIR/17.SC";
   EXPECT_THAT(shell("export TIME_LIMIT=1s; " + job),
-              succeeds({"2 ranks", "before the time limit", "submitted -W depend=afterany:17."}));
+              succeeds({"2 ranks", "before the time limit", "submitted -W depend=afterany:17.",
+                        "my_queue"}));
   const Outcome last = shell(job);
   EXPECT_THAT(last, succeeds({"Resuming", "run: done."}));
   EXPECT_THAT(last.out, Not(HasSubstr("submitted")));
@@ -160,6 +183,72 @@ TEST_F(Cluster, RetriesEndWhenTheyLeadNowhere) {
 
   mock("mpirun", "exit 2");
   EXPECT_THAT(shell(job), ends_with(2, {"refused"}));
+}
+
+TEST_F(Cluster, AnEarlierJobsDoneIsNotThisOnes) {
+  ASSERT_THAT(train("run"), succeeds());
+  const std::string job = "RETRY_PAUSE=0 $LOCKSTEP_DIR/jobs/hostfile.sh hosts";
+  mock("mpirun", "exit 1");
+  const Outcome failed = shell("OPTIONS='--accept-changes --set steps=20' MAX_RETRIES=1 " + job);
+  EXPECT_THAT(failed, ends_with(1, {"giving up"}));
+  EXPECT_THAT(failed.out, Not(HasSubstr("done")));
+  mock("mpirun", "$LOCKSTEP train recipe.yaml --data data --out run --threads 1");
+  EXPECT_THAT(shell(job), succeeds({"already done", "run: done."}));
+}
+
+TEST_F(Cluster, PbsGoesOnInANewJobAfterASignalToEveryProcess) {
+  dir_.write("nodes", "localhost\n");
+  mock("qsub", "echo submitted");
+  EXPECT_THAT(signal_job("$LOCKSTEP_DIR/jobs/pbs.sh", "kill -WINCH $(members)"),
+              succeeds({"on a signal", "submitted"}));
+}
+
+TEST_F(Cluster, ADeletedJobSavesEvenIfItsStepOutlastsMpirunsPatience) {
+  // The second host is this one, through a stand-in for ssh, so that a daemon is signalled too.
+  dir_.write("nodes", "localhost\n127.0.0.2\n");
+  mock("ssh",
+       R"(touch reached; while [ "${1#-}" != "$1" ]; do shift; done; shift; exec sh -c "$*")");
+  mock("qsub", "echo submitted");
+  // A frozen rank stands for a long step. On SIGTERM, mpirun would wake it and then kill it.
+  const Outcome outcome =
+      signal_job("OMPI_MCA_orte_leave_session_attached=1 $LOCKSTEP_DIR/jobs/pbs.sh", R"sh(
+      rank=$(grep -lzx OMPI_COMM_WORLD_RANK=1 $(members | sed 's|.*|/proc/&/environ|') | cut -d/ -f3)
+      kill -STOP $rank; kill -TERM $(members); sleep 2.5
+      grep State /proc/$rank/status; kill -CONT $rank)sh");
+  EXPECT_THAT(outcome, succeeds({"T (stopped)", "on a signal", "run: cancelled"}));
+  EXPECT_THAT(outcome.out, Not(HasSubstr("submitted")));
+  EXPECT_TRUE(fs::exists(dir_ / "reached"));
+  EXPECT_EQ(result<std::string>("run", "status"), "stopped");
+}
+
+TEST_F(Cluster, CtrlCSavesThoughItEndsTheReaderOfTheOutput) {
+  dir_.write("hosts", "localhost slots=1\n");
+  // As a terminal does, to the group in the foreground.
+  for (const std::string job : {"$LOCKSTEP train recipe.yaml --data data --out run $OPTIONS",
+                                "env -u PBS_JOBID $LOCKSTEP_DIR/jobs/hostfile.sh hosts"}) {
+    fs::remove_all(dir_ / "run");
+    EXPECT_THAT(signal_job("trap : INT; " + job + " | tee log; echo code ${PIPESTATUS[0]}",
+                           "kill -INT -- -$(cat session)"),
+                succeeds({"code 75"}));
+    EXPECT_EQ(result<std::string>("run", "status"), "stopped");
+  }
+}
+
+TEST_F(Cluster, CheckpointsByTheClockChangeNoBit) {
+  const Words rare = set({"checkpoint_every=0", "eval_every=0"});
+  ASSERT_THAT(train("plain", rare), succeeds());
+  ASSERT_THAT(train("timed", rare + Words{"--checkpoint-interval", "0.000001s"}, 2), succeeds());
+  EXPECT_EQ(contents_of(dir_ / "plain/checkpoint.h5"), contents_of(dir_ / "timed/checkpoint.h5"));
+
+  const FolderWatch watch(dir_ / "run");
+  Process job(
+      dir_.path(),
+      training("run") + rare + set({"steps=1000000"}) + Words{"--checkpoint-interval", "0.2s"},
+      {.ranks = 2});
+  ASSERT_TRUE(watch.wait_for(job, "checkpoint.previous.h5"));
+  kill(job.pid(), SIGUSR1);
+  job.wait();
+  EXPECT_GT(open("run/checkpoint.previous.h5").attribute<Index>("/", "step"), 0);
 }
 
 }  // namespace

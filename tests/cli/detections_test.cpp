@@ -46,6 +46,21 @@ TEST_F(Detections, AreTheSameOnAnyRanksEvenWithMoreRanksThanImages) {
   }
 }
 
+TEST_F(Detections, ReplaceOnlyThoseOfTheSameEvaluation) {
+  ASSERT_THAT(train("run"), succeeds());
+  dir_.write("e.detections.json", "[]");
+  EXPECT_THAT(lockstep(evaluating("run", "e.h5")), fails_with(2, {"e.detections.json exists"}));
+  std::filesystem::remove(dir_ / "e.detections.json");
+  for (int round = 0; round < 2; ++round)
+    ASSERT_THAT(lockstep(evaluating("run", "e.h5")), succeeds());
+  const auto before = snapshot(".");
+  ASSERT_THAT(lockstep(evaluating("run", "e.h5") + set({"nms.keep=1"})), succeeds({"earlier-1"}));
+  for (const char* name : {"e.h5", "e.detections.json"}) {
+    EXPECT_EQ(snapshot("earlier-1").at(name), before.at(name));
+    EXPECT_NE(snapshot(".").at(name), before.at(name));
+  }
+}
+
 TEST_F(Detections, AreRefusedWhereTheyCannotBeScored) {
   EXPECT_THAT(train("run", set({"eval.split=test"})), fails_with(2, {"no split 'test'"}));
   ASSERT_THAT(train("run"), succeeds());

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/workspace.hpp"
+#include "support/scoped_variable.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -68,6 +69,37 @@ TEST_F(Memory, TheBatchThatIsSuggestedFits) {
   ASSERT_NE(at, std::string::npos) << message;
   const std::string advice = message.substr(at, message.find('.', at) - at);
   EXPECT_THAT(lockstep(plan + larger() + set({advice})), succeeds());
+}
+
+TEST_F(Memory, TheLeastAddressSpaceThatPlanAcceptsServesTrainingAndResuming) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer reserves terabytes";
+#endif
+  // Its checkpoints take more memory than its steps do.
+  const Words model = set({"model.backbone=resnet18", "batch=8", "steps=2"});
+  const auto plan_in = [&](rlim_t bytes) {
+    return lockstep(Words{"plan", "recipe.yaml", "--data", "data", "--threads", "1"} + model,
+                    {.address_space_limit = bytes});
+  };
+  rlim_t refused = 0;
+  rlim_t accepted = rlim_t{8} << 30U;
+  while (accepted - refused > 32 << 20U) {
+    const rlim_t middle = (refused + accepted) / 2;
+    (plan_in(middle).code == 0 ? accepted : refused) = middle;
+  }
+  EXPECT_THAT(plan_in(refused), fails_with(2, {"does not fit"}));
+  EXPECT_THAT(plan_in(accepted - (400 << 20U)), fails_with(2, {"to write a checkpoint"}));
+  for (const Words& stop : {Words{"--stop-after", "1"}, Words{}}) {
+    EXPECT_THAT(lockstep(training("run") + model + stop, {.address_space_limit = accepted}),
+                succeeds());
+  }
+}
+
+TEST_F(Memory, PlanSharesTheHostAmongRanksOnTheCpu) {
+  const ScopedVariable granted("SLURM_MEM_PER_NODE", "400");
+  EXPECT_THAT(planning({"--ranks", "1"}), succeeds());
+  EXPECT_THAT(planning({"--ranks", "8"}), fails_with(2, {"too little memory"}));
+  EXPECT_THAT(planning({"--ranks", "8", "--memory-limit", "1GiB"}), succeeds());
 }
 
 TEST_F(Memory, ALimitNeedsItsUnit) {

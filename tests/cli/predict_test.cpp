@@ -244,7 +244,8 @@ TEST_F(Predict, ReplacesOnlyItsOwnFiles) {
   const std::string mine = "out/pictures/000007-mine.jpg";
   copy_image(mine);
   ASSERT_THAT(predict({"data/train"}), succeeds());
-  EXPECT_THAT(predict({"out/pictures/000000-0001.jpg"}), fails_with(2, {"would replace"}));
+  EXPECT_THAT(predict({"out/pictures/000000-0001.jpg"}),
+              fails_with(2, {"of an earlier `predict`"}));
   ASSERT_THAT(predict({"out"}), succeeds());
   EXPECT_THAT(files_in_results(), ElementsAre(mine));
   EXPECT_THAT(snapshot("out/pictures"), SizeIs(2));
@@ -257,6 +258,23 @@ TEST_F(Predict, ReplacesOnlyItsOwnFiles) {
     EXPECT_THAT(predict({"data/train"}, "other"), fails_with(2, {name, "not written by"}));
     EXPECT_EQ(contents_of(dir_ / "other" / name), foreign);
   }
+}
+
+TEST_F(Predict, KeepsEarlierResultsThroughAFailureAndThoseOfOtherImages) {
+  ASSERT_THAT(predict({"data/train"}), succeeds());
+  const auto files = snapshot("out");
+  const auto pictures = snapshot("out/pictures");
+  EXPECT_THAT(lockstep({"predict", "run", "data/train", "--out", "out"}, {.file_size_limit = 2048}),
+              fails_with(1, {"cannot write"}));
+  EXPECT_EQ(snapshot("out"), files);
+  EXPECT_EQ(snapshot("out/pictures"), pictures);
+
+  ASSERT_THAT(predict({"data/train"}), succeeds());
+  EXPECT_FALSE(fs::exists(dir_ / "out/earlier-1"));
+  ASSERT_THAT(predict({"data/train/0001.ppm"}), succeeds({"out/earlier-1"}));
+  EXPECT_EQ(snapshot("out/earlier-1"), files);
+  EXPECT_EQ(snapshot("out/earlier-1/pictures"), pictures);
+  EXPECT_THAT(snapshot("out/pictures"), SizeIs(1));
 }
 
 TEST_F(Predict, LeavesNoHalfFileOnAFullDisk) {

@@ -14,7 +14,7 @@
 
 #include "lockstep/base/error.hpp"
 
-#include "run/proc.hpp"
+#include "io/proc.hpp"
 #include "support/temp_dir.hpp"
 
 namespace lockstep::testing {
@@ -72,9 +72,11 @@ Process::Process(const fs::path& folder, const Words& arguments, const Launch& l
     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     dup2(out.writing.get(), STDOUT_FILENO);
     dup2(err.writing.get(), STDERR_FILENO);
-    if (launch.file_size_limit) {
-      const rlimit limit{*launch.file_size_limit, *launch.file_size_limit};
-      setrlimit(RLIMIT_FSIZE, &limit);
+    for (const auto& [resource, bytes] : {std::pair{RLIMIT_FSIZE, launch.file_size_limit},
+                                          {RLIMIT_AS, launch.address_space_limit}}) {
+      if (!bytes) continue;
+      const rlimit limit{*bytes, *bytes};
+      setrlimit(resource, &limit);
     }
     if (chdir(folder.c_str()) == 0) execvp(argv[0], argv.data());
     _exit(127);
@@ -93,7 +95,7 @@ pid_t Process::pid_of_rank(int rank) const {
   const std::string mark = fmt::format("OMPI_COMM_WORLD_RANK={}", rank) + '\0';
   for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
     const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-    const auto status = run::process_status(pid);
+    const auto status = io::process_status(pid);
     if (status && status->parent == pid_ &&
         contents_of(entry.path() / "environ").find(mark) != std::string::npos) {
       return pid;

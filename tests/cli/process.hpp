@@ -33,6 +33,8 @@ struct Launch {
   std::string program;
   /// NAME=VALUE.
   Words environment;
+  /// RLIMIT_AS, as `ulimit -v` sets it.
+  std::optional<rlim_t> address_space_limit;
 };
 
 /// The real program, running in `folder`, which also holds its caches. It sees no GPU.

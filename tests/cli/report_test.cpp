@@ -98,9 +98,21 @@ TEST_F(Report, ThatCannotBeWrittenCostsOneWarning) {
   EXPECT_TRUE(identical("undisturbed", "run"));
 }
 
+TEST_F(Report, OfOtherRunsIsKeptAndAUsersTraceToo) {
+  dir_.write("a/trace.json", "{}");
+  EXPECT_THAT(train("a", {"--profile"}), fails_with(2, {"trace.json exists"}));
+  ASSERT_THAT(train("a", {"--stop-after", "1"}), succeeds());
+  const Words again = {"a", "--out", "page.html"};
+  report(again, "page.html");
+  const std::string first = report(again, "page.html");
+  EXPECT_NE(report({"a/checkpoint.h5", "--out", "page.html"}, "page.html"), first);
+  EXPECT_EQ(contents_of(dir_ / "earlier-1/page.html"), first);
+  EXPECT_FALSE(fs::exists(dir_ / "earlier-2"));
+}
+
 TEST_F(Report, AUsersOwnPageIsNotOverwrittenAndRestartMovesEveryFile) {
   dir_.write("run/report.html", "mine");
-  EXPECT_THAT(train("run"), fails_with(2, {"would overwrite its report.html"}));
+  EXPECT_THAT(train("run"), fails_with(2, {"report.html exists", "would overwrite"}));
   ASSERT_THAT(train("run", set({"steps=4"}) + Words{"--restart", "--profile"}), succeeds());
   EXPECT_EQ(contents_of(dir_ / "run/earlier-1/report.html"), "mine");
   const auto before = snapshot("run");

@@ -5,12 +5,17 @@
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/io/hdf5.hpp"
 
 #include "data/archives.hpp"
+#include "data/copies.hpp"
+#include "data/folders.hpp"
+#include "io/claim.hpp"
 #include "support/datasets.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
@@ -129,7 +134,7 @@ TEST_F(Pack, ASplitWithNothingReadableIsRefused) {
 }
 
 TEST_F(Pack, OtherFilesAreNeverClobbered) {
-  for (const char* name : {"thesis.tex", "manifest.h5"}) {
+  for (const char* name : {"thesis.tex", "manifest.h5", "mine.shard.h5"}) {
     fs::remove_all(out);
     testing::write_bytes(out / name, "mine");
     EXPECT_THAT(packing(), throws_with<BadInput>(name, "new or empty folder"));
@@ -137,6 +142,53 @@ TEST_F(Pack, OtherFilesAreNeverClobbered) {
   }
   EXPECT_THROW(pack(source, source), BadInput);
   EXPECT_THROW(pack(source, out / "manifest.h5"), BadInput);
+}
+
+TEST_F(Pack, AnotherDatasetsShardsStayEvenIfItsFilesHaveTheSameNames) {
+  pack(source, out);
+  const auto before = files_in(out);
+  fs::rename(source, folder / "moved");
+  testing::write_class_folders(source, {.classes = 3, .images = 4, .test_images = 1, .height = 5});
+  EXPECT_THAT(packing(), throws_with<BadInput>("another dataset"));
+  EXPECT_TRUE(files_in(out) == before);
+
+  fs::remove(folder / "moved/train/class00/0000.ppm");
+  for (const std::string& name : names_in(out))
+    fs::permissions(out / name, fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(pack(folder / "moved", out, {.shard_bytes = 7000}).splits[0].samples, 11);
+  for (const std::string& name : names_in(out)) {
+    EXPECT_EQ(fs::status(out / name).permissions(), fs::perms::owner_read | fs::perms::owner_write)
+        << name;
+  }
+}
+
+TEST_F(Pack, ASecondPackIntoOneFolderWaitsItsTurn) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const io::Descriptor go_on(ends[1]);
+  const io::Descriptor held(ends[0]);
+  const pid_t first = fork();
+  if (first == 0) {
+    char byte = 0;
+    const auto hold = [&](Index done, Index) {
+      std::ignore = done == 1 && read(held.get(), &byte, 1);
+    };
+    alarm(60);
+    pack(source, out, {.shard_bytes = 1, .progress = hold});
+    std::_Exit(0);
+  }
+  while (!fs::exists(out / ".packing-shards")) std::this_thread::yield();
+  std::string told;
+  pack(source, out, {.tell = [&](const std::string& text) {
+         told = text;
+         std::ignore = write(go_on.get(), "x", 1);
+       }});
+  int status = -1;
+  waitpid(first, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(told, HasSubstr(fmt::format("in use by another job: process {}", first)));
+  EXPECT_NO_THROW(Dataset(out).verify());
+  EXPECT_EQ(files_in(out).size(), 3);
 }
 
 TEST_F(Pack, AnAbandonedPackLeavesTheEarlierOne) {
@@ -284,7 +336,41 @@ TEST_F(Pack, TheLoserOfARaceUsesTheWinnersPack) {
   const fs::path loser = find_or_pack(source, cache, {.progress = overtake});
   EXPECT_EQ(loser, winner);
   EXPECT_NO_THROW(Dataset(loser).verify());
-  EXPECT_EQ(files_in(cache).size(), 4);
+  EXPECT_THAT(names_in(cache), ElementsAre(winner.filename()));
+}
+
+TEST_F(Pack, TheCacheKeepsTwoUnusedVersionsOfADatasetAndAllThatAreInUse) {
+  const fs::path in_use = find_or_pack(source, cache);
+  const auto end_job = [](const fs::path& entry, int hours_ago) {
+    for (const std::string& name : names_in(entry)) {
+      if (io::names_claim(name)) fs::remove(entry / name);
+    }
+    fs::last_write_time(entry, fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
+    return entry;
+  };
+  const fs::path other = end_job(find_or_pack(testing::write_idx(folder / "idx"), cache), 100);
+  std::vector<fs::path> versions;
+  for (int edit = 0; edit < 5; ++edit) {
+    testing::write_image(source / fmt::format("train/class00/new{}.ppm", edit), kShape, 0,
+                         50 + edit);
+    versions.push_back(end_job(find_or_pack(source, cache), 10 - edit));
+  }
+  EXPECT_THAT(names_in(cache), ::testing::UnorderedElementsAre(
+                                   in_use.filename(), other.filename(), versions[2].filename(),
+                                   versions[3].filename(), versions[4].filename()));
+
+  // Room for one, which is the one last used. A folder that is no copy is not the cache's.
+  const fs::path mine = cache / "notes-0123456789abcdef";
+  testing::write_bytes(mine / "thesis.tex", "mine");
+  const auto bytes = static_cast<std::uintmax_t>(Dataset(versions[3]).bytes());
+  EXPECT_THAT(remove_old_copies(
+                  versions[4], {.bytes = bytes + fs::file_size(versions[3] / "manifest.h5") + 100}),
+              ::testing::SizeIs(2));
+  EXPECT_THAT(names_in(cache),
+              ::testing::UnorderedElementsAre(in_use.filename(), mine.filename(),
+                                              versions[3].filename(), versions[4].filename()));
+  EXPECT_THAT(remove_old_copies(versions[4], {.room = fs::space(cache).capacity}),
+              ElementsAre(HasSubstr(versions[3])));
 }
 
 }  // namespace

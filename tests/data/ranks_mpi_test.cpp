@@ -7,6 +7,7 @@
 #include "lockstep/data/stage.hpp"
 
 #include "data/archives.hpp"
+#include "io/claim.hpp"
 #include "support/throws.hpp"
 #include "support/world.hpp"
 
@@ -18,6 +19,12 @@ using testing::files_in;
 using testing::world;
 
 constexpr Index kShardBytes = 400;
+
+auto pack_files_in(const fs::path& copy) {
+  auto files = files_in(copy);
+  std::erase_if(files, [](const auto& file) { return std::string(file.first).starts_with('.'); });
+  return files;
+}
 
 /// All ranks work in rank 0's folder.
 class Ranks : public ::testing::Test {
@@ -68,6 +75,8 @@ TEST_F(Ranks, ChangeNoByteOfAPack) {
     on_root([&] {
       pack_alone(source, folder / "alone");
       EXPECT_TRUE(files_in(out) == files_in(folder / "alone")) << source;
+      fs::remove_all(out);
+      fs::remove_all(folder / "alone");
     });
   }
 }
@@ -109,7 +118,7 @@ TEST_F(Ranks, ShareTheStagingAndCopyNothingTwice) {
   pack_together("download");
   std::vector<Index> copied;
   const Staged first = stage_together(copied);
-  EXPECT_TRUE(files_in(first.folder) == files_in(out));
+  EXPECT_TRUE(pack_files_in(first.folder) == files_in(out));
   EXPECT_EQ(first.bytes_copied, Dataset(out).bytes());
   EXPECT_EQ(std::reduce(copied.begin(), copied.end()), first.bytes_copied);
   EXPECT_THAT(copied, ::testing::Each(::testing::Gt(0)));
@@ -119,11 +128,28 @@ TEST_F(Ranks, ShareTheStagingAndCopyNothingTwice) {
   on_root([&] { fs::resize_file(shard, 10); });
   EXPECT_EQ(stage_together(copied).bytes_copied, bytes);
   EXPECT_EQ(std::reduce(copied.begin(), copied.end()), bytes);
-  EXPECT_TRUE(files_in(first.folder) == files_in(out));
+  EXPECT_TRUE(pack_files_in(first.folder) == files_in(out));
 
   // The same images, cut otherwise.
   on_root([&] { pack(folder / "download", out); });
   EXPECT_NE(stage_together(copied).folder, first.folder);
+}
+
+TEST_F(Ranks, StagingDisplacesOldVersionsThatNoJobUses) {
+  std::vector<Index> copied;
+  std::vector<fs::path> copies;
+  for (const Index bytes : {1, 400, 800, 100'000}) {
+    on_root([&] { pack(folder / "download", out, {.shard_bytes = bytes}); });
+    copies.push_back(stage_together(copied).folder);
+    on_root([&] {
+      for (const fs::path& file : fs::directory_iterator(copies.back())) {
+        if (io::names_claim(file.filename().native())) fs::remove(file);
+      }
+      fs::last_write_time(copies.back(),
+                          fs::file_time_type::clock::now() - std::chrono::hours(9 - copies.size()));
+    });
+  }
+  for (const fs::path& copy : copies) EXPECT_EQ(fs::exists(copy), copy != copies[0]) << copy;
 }
 
 }  // namespace

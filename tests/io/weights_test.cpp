@@ -105,6 +105,10 @@ std::string redirect_to(const std::string& url, const std::string& etag = "e1") 
                                    url, kCommit, etag));
 }
 
+// Of "weights", by sha256sum and by `git hash-object`.
+constexpr auto kSha256 = "9a129038d9a00aed0cf6a7ea059ca50a813449061ab87848cf1a13eafdf33b2c";
+constexpr auto kGitName = "3ab313fff6f41bb35969cd359e9ddfb8033b3ac2";
+
 MockServer::Answer always(const std::string& text) {
   return [text](const std::string& /*request*/) { return text; };
 }
@@ -115,7 +119,8 @@ class Hub : public ::testing::Test {
     return {.cache = cache_.path(),
             .downloads = cache_ / "downloads",
             .endpoint = server.url(),
-            .token = "secret"};
+            .token = "secret",
+            .first_pause = std::chrono::milliseconds(1)};
   }
   fs::path fetch(const MockServer& server, const char* name = "org/net.v1") const {
     return hub_weights(name, options(server));
@@ -267,13 +272,79 @@ TEST_F(Hub, AnAddressIsDownloadedOnceAndGetsNoToken) {
   EXPECT_EQ(find_weights(site.url() + "/..", options(hub_)).filename(), "weights");
 }
 
-TEST_F(Hub, PyTorchsCopyOfAHashedFileServes) {
+TEST_F(Hub, PyTorchsCopyOfAHashedFileServesIfItIsSound) {
   HubOptions with_torch = options(hub_);
   with_torch.torch_home = cache_ / "torch";
-  const fs::path hashed = cache_.write("torch/checkpoints/r50-19c8e357.pth", "theirs");
+  const std::string name = fmt::format("/r50-{:.8}.pth", kSha256);
+  const fs::path hashed = cache_.write("torch/checkpoints" + name, "weights");
   cache_.write("torch/checkpoints/r50.pth", "theirs");
-  EXPECT_EQ(find_weights(store_.url() + "/r50-19c8e357.pth", with_torch), hashed);
+  EXPECT_EQ(find_weights(store_.url() + name, with_torch), hashed);
   EXPECT_EQ(contents_of(find_weights(store_.url() + "/r50.pth", with_torch)), "weights");
+  cache_.write("torch/checkpoints" + name, "weighs");
+  EXPECT_EQ(contents_of(find_weights(store_.url() + name, with_torch)), "weights");
+}
+
+TEST_F(Hub, WhatLacksItsKnownHashLeavesNothing) {
+  const MockServer altered(always(response(200, "", "wEights")));
+  for (const char* hash : {kSha256, kGitName}) {
+    const MockServer hub(always(redirect_to(altered.url(), hash)));
+    EXPECT_THAT([&] { fetch(hub); }, throws_with<Failure>(hash, "damaged"));
+    EXPECT_THAT([&] { find_weights(hub.url() + "/w.bin", options(hub)); },
+                throws_with<Failure>(hash));
+    EXPECT_THAT(cached_files(), ::testing::IsEmpty());
+    EXPECT_EQ(contents_of(fetch(MockServer(always(redirect_to(store_.url(), hash))))), "weights");
+    fs::remove_all(folder_);
+  }
+  EXPECT_THAT([&] { find_weights(store_.url() + "/r50-19c8e357.pth", options(hub_)); },
+              throws_with<Failure>("hash 19c8e357"));
+  EXPECT_THAT(cached_files(), ::testing::IsEmpty());
+  EXPECT_EQ(contents_of(find_weights(store_.url() + "/r50-20240131.pth", options(hub_))),
+            "weights");
+}
+
+TEST_F(Hub, ABusyServerIsAskedSixTimesAndARefusalOnce) {
+  for (const auto& [status, requests] : {std::pair{408, 6}, {429, 6}, {503, 6}, {403, 1}}) {
+    const MockServer hub(always(response(status, "")));
+    EXPECT_THROW(fetch(hub), Error);
+    EXPECT_EQ(hub.requests().size(), requests) << status;
+  }
+  std::atomic<int> calls = 0;
+  const MockServer recovering([&](const std::string& /*request*/) {
+    if (++calls == 1) return ""s;
+    return calls % 2 == 0 ? response(429, "") : redirect_to(store_.url());
+  });
+  EXPECT_EQ(contents_of(fetch(recovering)), "weights");
+}
+
+TEST_F(Hub, APauseIsAsLongAsTheServerAsksAndCanBeEnded) {
+  for (const char* header : {"Retry-After: 55\r\n", "RateLimit: \"api\";r=0;t=55\r\n"}) {
+    const MockServer hub(always(response(429, header)));
+    HubOptions impatient = options(hub);
+    impatient.pausing = [](const std::string& sentence) { throw Failure("{}", sentence); };
+    EXPECT_THAT([&] { hub_weights("org/net", impatient); }, throws_with<Failure>("again in 56 s"));
+  }
+}
+
+TEST_F(Hub, ABrokenTransferGoesOnWhereItStopped) {
+  // A byte at a time, which takes more requests than there are retries.
+  const MockServer store([](const std::string& request) {
+    const std::size_t range = request.find("Range: bytes=");
+    if (range == std::string::npos)
+      return response(200, "ETag: \"v1\"\r\nContent-Length: 7\r\n", "w");
+    const std::size_t at = request[range + 13] - '0';
+    return response(
+        206, fmt::format("Content-Range: bytes {}-6/7\r\nContent-Length: {}\r\n", at, 7 - at),
+        "weights"s.substr(at, 1));
+  });
+  EXPECT_EQ(contents_of(find_weights(store.url() + "/w.bin", options(hub_))), "weights");
+  EXPECT_EQ(store.requests().size(), 7);
+  EXPECT_THAT(store.requests().back(), HasSubstr("If-Range: \"v1\""));
+
+  const MockServer replaced([](const std::string& request) {
+    const bool first = request.find("Range") == std::string::npos;
+    return response(200, "ETag: \"v\"\r\nContent-Length: 7\r\n", first ? "old" : "weights");
+  });
+  EXPECT_EQ(contents_of(find_weights(replaced.url() + "/w.bin", options(hub_))), "weights");
 }
 
 TEST_F(Hub, AnAddressThatGivesNoWeightsLeavesNothing) {

@@ -110,6 +110,46 @@ TEST_F(Folder, ABestModelWithoutItsCheckpointIsNotOverwritten) {
               throws_with<BadInput>("best.h5", "--restart"));
 }
 
+TEST_F(Folder, AFileOfAnotherIsNotOverwrittenWhateverElseIsThere) {
+  for (const char* name :
+       {"results.h5", "recipe.yaml", "report.html", "pictures.h5", "detections.json"}) {
+    const fs::path file = dir_.write(name, "mine");
+    EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
+                throws_with<BadInput>(name, "--restart"));
+    fs::remove(file);
+  }
+  encode_results("evaluation", {}, {}).save(dir_ / kResultsFile);
+  EXPECT_THROW(RunFolder(dir_.path(), log_).read_checkpoint(), BadInput);
+  Checkpoint{.state = state_of(1)}.encode().save(dir_ / kCheckpointFile);
+  EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
+              throws_with<BadInput>("results.h5", "Move it away"));
+  // Its own, though damaged.
+  encode_results("training", {}, {}).save(dir_ / kResultsFile);
+  fs::resize_file(dir_ / kResultsFile, 600);
+  EXPECT_TRUE(RunFolder(dir_.path(), log_).read_checkpoint());
+}
+
+TEST_F(Folder, ResultsOutliveTheirCheckpointsUnlessNothingWasEverSaved) {
+  encode_results("training", {.step = 3}, {.status = Status::failed}).save(dir_ / kResultsFile);
+  EXPECT_FALSE(RunFolder(dir_.path(), log_).read_checkpoint());
+  encode_results("training", {.step = 40, .fingerprint = "f"}, {.status = Status::done})
+      .save(dir_ / kResultsFile);
+  EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
+              throws_with<BadInput>("up to step 40", "--restart"));
+}
+
+TEST_F(Folder, AnEditedRecipeIsKept) {
+  const auto resume = [&] {
+    RunFolder(dir_.path(), log_).begin({.history = {.recipe = "task: reid\n"}}, {}, false);
+  };
+  resume();
+  resume();
+  EXPECT_FALSE(fs::exists(dir_ / "earlier-1"));
+  dir_.write("recipe.yaml", "task: reid  # my note\n");
+  resume();
+  EXPECT_THAT(testing::contents_of(dir_ / "earlier-1/recipe.yaml"), HasSubstr("my note"));
+}
+
 TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
   RunFolder folder(dir_.path(), log_);
   folder.begin({}, {}, false);
@@ -132,21 +172,21 @@ TEST_F(Folder, AnotherHostsClaimHoldsWhileItIsRenewed) {
     for (; alive; std::this_thread::sleep_for(20ms))
       fs::last_write_time(claim, fs::file_time_type::clock::now());
   });
-  EXPECT_THAT([&] { Claim(dir_.path(), log_); }, throws_with<BadInput>("process 42 on node9"));
+  EXPECT_THAT([&] { io::Claim(dir_.path(), {}); }, throws_with<BadInput>("process 42 on node9"));
   alive = false;
   renewing.wait();
-  const Claim successor(dir_.path(), log_, {.expiry = 300ms});
+  const io::Claim successor(dir_.path(), {.expiry = 300ms});
   EXPECT_FALSE(fs::exists(claim));
 }
 
 TEST_F(Folder, AnExpiredClaimIsNotWaitedFor) {
   fs::last_write_time(dir_.write(kForeignClaim, ""), fs::file_time_type::clock::now() - 25h);
-  EXPECT_TRUE(Claim(dir_.path(), log_, {.expiry = 24h}).renew());
+  EXPECT_TRUE(io::Claim(dir_.path(), {.expiry = 24h}).renew());
 }
 
 TEST_F(Folder, JobsThatComeAtOnceNeverOverlap) {
   const auto take_turn = [&] {
-    const Claim claim(dir_.path(), log_, {.grace = 1h});
+    const io::Claim claim(dir_.path(), {.grace = 1h});
     const bool alone = fs::create_directory(dir_ / "inside");
     std::this_thread::sleep_for(20ms);
     return alone && fs::remove(dir_ / "inside") && claim.renew();

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "run/spare_memory.hpp"
 #include "support/scoped_variable.hpp"
 #include "support/temp_dir.hpp"
 

@@ -82,18 +82,22 @@ struct PackOptions {
   /// Called on rank 0 once the shards are in place: tells the caller of find_or_pack that it
   /// packed.
   std::function<void(const PackReport&)> packed;
+  /// Gets sentences for the user on what else happens: a wait, or a removal from the cache.
+  std::function<void(const std::string&)> tell;
 };
 
 std::vector<std::string> format_names();
 
 /// Decodes every image of `source` to check it, and writes shards and a manifest into `out`, which
-/// must be new, empty or an earlier pack. An interrupted pack never looks complete, and the next
-/// goes on from its finished shards. Ranks and threads change no byte. Only rank 0 gets a report.
+/// must be new, empty or an earlier pack of that dataset. Packs into one folder take turns. An
+/// interrupted pack never looks complete, and the next goes on from its finished shards. Ranks and
+/// threads change no byte. Only rank 0 gets a report.
 PackReport pack(const std::filesystem::path& source, const std::filesystem::path& out,
                 const PackOptions& options = {});
 
 /// `folder` if it holds shards; otherwise its pack in `cache`, made now if the sources are new or
 /// have changed. An empty `cache` means $XDG_CACHE_HOME/lockstep/datasets, or the same in ~/.cache.
+/// The entry stays for as long as this process lives, but a new one may displace old, unused ones.
 /// Jobs may race, but each lists the sources, so call this on one rank, without a `world`.
 std::filesystem::path find_or_pack(const std::filesystem::path& folder,
                                    const std::filesystem::path& cache = {},

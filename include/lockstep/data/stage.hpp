@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "lockstep/base/shape.hpp"
 
@@ -16,6 +18,8 @@ struct Staged {
   std::filesystem::path folder;
   /// What this host lacked; 0 if an earlier job left all of it.
   Index bytes_copied = 0;
+  /// On a host's first rank: a sentence for each old, unused copy that made way.
+  std::vector<std::string> removals;
 };
 
 /// Copies the packed dataset `shards` into a folder of its own below `local`, on each host. A

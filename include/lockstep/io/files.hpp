@@ -59,8 +59,9 @@ std::vector<std::byte> read_bytes(const std::filesystem::path& path);
 /// without `commit`, the folder is as it was.
 class AtomicFile {
  public:
-  /// Creates the folders above `path`.
-  explicit AtomicFile(std::filesystem::path path);
+  /// Creates the folders above `path`. The file gets the permissions of the one that it replaces,
+  /// or else those of `like`, if that exists.
+  explicit AtomicFile(std::filesystem::path path, const std::filesystem::path& like = {});
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -82,7 +83,8 @@ class AtomicFile {
 };
 
 /// Replaces `path` through an AtomicFile.
-void write_file(const std::filesystem::path& path, std::string_view contents);
+void write_file(const std::filesystem::path& path, std::string_view contents,
+                const std::filesystem::path& like = {});
 
 /// Removes the hidden temporaries that killed processes left in `folder`. Call it only while
 /// nothing else writes there.

@@ -22,8 +22,13 @@ struct HubOptions {
   bool offline = false;
   /// How long a connection may stay silent.
   std::chrono::seconds stall_limit{30};
+  /// Before the first of five retries. It doubles, up to 8 times this.
+  std::chrono::milliseconds first_pause{1000};
   /// Called as a download starts and proceeds; `total` is 0 if unknown. It may throw to end it.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress;
+  /// Called often during a pause: first with a sentence for the user, and then with none. It may
+  /// throw too.
+  std::function<void(const std::string& sentence)> pausing;
 
   /// From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME, TORCH_HOME, HF_ENDPOINT, HF_TOKEN or the token
   /// file, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. Proxy and certificate variables always

@@ -26,6 +26,15 @@ struct FittedModel {
   ModelSize size;
 };
 
+/// The job on one host, whose memory it has to fit in.
+struct HostUse {
+  int ranks = 1;
+  /// Of each rank.
+  int loader_threads = 1;
+  /// Whether the job is only being planned: its other ranks have yet to start, and it may resume.
+  bool foreseen = false;
+};
+
 struct ModelRequest {
   const config::Recipe* recipe = nullptr;
   const tasks::Task* task = nullptr;
@@ -35,6 +44,8 @@ struct ModelRequest {
   comm::Lanes lanes;
   /// The bytes that the model may take. Asked once the libraries have taken theirs.
   std::function<std::size_t()> limit;
+  /// None if `limit` is the user's, and so holds whatever this host has.
+  std::optional<HostUse> host;
 };
 
 class ModelTooLarge : public BadInput {

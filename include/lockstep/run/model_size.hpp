@@ -16,6 +16,8 @@ struct ModelSize {
   Index parameters = 0;
   /// Weights, gradients and optimiser state.
   std::size_t state_bytes = 0;
+  /// What a checkpoint holds of those; 0 unless the model trains.
+  std::size_t checkpoint_bytes = 0;
   /// At the largest size, with nothing frozen but what always is.
   graph::Footprint step;
   /// Of the same step without recomputation.
@@ -28,6 +30,9 @@ struct ModelSize {
     return std::max({step.arena_bytes, evaluation_bytes, calibration_bytes});
   }
   std::size_t total_bytes() const { return state_bytes + arena_bytes(); }
+  /// On rank 0's host, at most: the state that is being written, the file that HDF5 builds from it,
+  /// that file's image, and the state of the next checkpoint, which waits its turn.
+  std::size_t saving_bytes() const { return 4 * checkpoint_bytes; }
 };
 
 /// What it saves, and what it costs.

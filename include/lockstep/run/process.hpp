@@ -10,7 +10,8 @@ namespace lockstep::run {
 /// The width of the terminal on which the user sees `stream`, or 0 if they see it on none.
 int terminal_columns(std::FILE* stream);
 
-/// From now on SIGUSR1, SIGTERM and SIGINT only set `stop_signalled`. A second SIGINT kills.
+/// From now on SIGUSR1, SIGTERM and SIGINT only set `stop_signalled`. A second SIGINT kills, and
+/// a broken pipe does not.
 void catch_stop_signals();
 std::atomic<bool>& stop_signalled();
 
@@ -24,6 +25,9 @@ double seconds_until_stop();
 bool stop_requested();
 /// For long work that leaves nothing to save. The Error's code is `run_again`.
 void throw_if_stop_requested();
+
+/// Under `ulimit -v`, keeps each new thread from reserving 64 MiB of it for a heap of its own.
+void share_one_heap_if_limited();
 
 struct Binding {
   /// The hardware threads that this process may use.

@@ -15,6 +15,8 @@ struct TrainOptions {
   std::optional<Index> stop_after;
   /// Seconds from the start of the process. None for the scheduler's, if there is one.
   std::optional<double> time_limit;
+  /// The most seconds of work that a kill may cost; 0 for no checkpoints but the recipe's.
+  double checkpoint_interval = 600;
   /// Empty for none.
   std::filesystem::path mlperf_log;
   bool accept_changes = false;

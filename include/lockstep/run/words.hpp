@@ -11,7 +11,7 @@
 
 namespace lockstep::run {
 
-/// `text` with its control characters, but for newlines, spelt out.
+/// `text` with its control characters, but for newlines, spelt out, and its secrets hidden.
 std::string printable(std::string_view text);
 
 /// "1 rank", "2 ranks".

@@ -10,8 +10,6 @@
 namespace lockstep::io::hdf5 {
 namespace {
 
-constexpr std::string_view kTitle = "Lockstep HDF5 seal 1\n";
-
 [[noreturn]] void throw_damaged(const InputFile& file, std::string_view how) {
   throw BadInput("{} is damaged: {}", file.path().string(), how);
 }
@@ -20,13 +18,13 @@ constexpr std::string_view kTitle = "Lockstep HDF5 seal 1\n";
 Image parse_seal(const InputFile& file, const std::string& seal) {
   if (file.size() < kSealSize)
     throw_damaged(file, fmt::format("it has only {} bytes", file.size()));
-  if (!seal.starts_with(kTitle)) {
+  if (!seal.starts_with(kSealTitle)) {
     throw BadInput("{} is damaged, or was not written by Lockstep: it does not start with a seal",
                    file.path().string());
   }
   Image image;
   std::string label;
-  std::istringstream fields(seal.substr(kTitle.size()));
+  std::istringstream fields(seal.substr(kSealTitle.size()));
   fields >> label >> image.size >> label >> image.skipped.offset >> image.skipped.size;
   if (!fields || image.size == 0 || image.skipped.offset > image.size ||
       image.skipped.size > image.size - image.skipped.offset) {
@@ -48,7 +46,7 @@ std::string make_seal(std::span<const std::byte> image, Extent skipped) {
 
 std::string make_seal(std::span<const std::byte> before, std::uint64_t skipped,
                       std::span<const std::byte> after) {
-  std::string seal = fmt::format("{}size {}\nskip {} {}\nxxh3 {}\n", kTitle,
+  std::string seal = fmt::format("{}size {}\nskip {} {}\nxxh3 {}\n", kSealTitle,
                                  before.size() + skipped + after.size(), before.size(), skipped,
                                  Hasher().add(before).add(after).hex());
   seal.resize(kSealSize);

@@ -12,6 +12,7 @@ namespace lockstep::io::hdf5 {
 
 /// The smallest user block that HDF5 allows.
 inline constexpr std::size_t kSealSize = 512;
+inline constexpr std::string_view kSealTitle = "Lockstep HDF5 seal 1\n";
 
 /// The user block to put before `image`: lines of text that give its size, the part of it that is
 /// skipped, and the checksum of the rest.

@@ -109,10 +109,11 @@ void Hdf5Writer::set_attribute(const std::string& object, const std::string& nam
   }
 }
 
-void Hdf5Writer::save(const std::filesystem::path& path, const std::filesystem::path& previous) {
+void Hdf5Writer::save(const std::filesystem::path& path, const std::filesystem::path& previous,
+                      const std::filesystem::path& like) {
   const std::vector<std::byte> image = image_of(*state_->file);
   // HDF5 finds an image behind a user block by itself: its addresses are relative.
-  AtomicFile file(path);
+  AtomicFile file(path, like);
   file.append(hdf5::make_seal(image, Extent{}));
   file.append(image);
   file.commit(previous);

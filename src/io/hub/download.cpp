@@ -1,5 +1,5 @@
 #include <cstdlib>
-#include <thread>
+#include <optional>
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -8,8 +8,10 @@
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/weights.hpp"
 
+#include "io/hub/digest.hpp"
 #include "io/hub/http.hpp"
 #include "io/hub/model.hpp"
+#include "io/hub/retries.hpp"
 #include "io/hub/strings.hpp"
 
 namespace lockstep::io::hub {
@@ -19,7 +21,6 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 constexpr int kMostRedirects = 10;
-constexpr int kAttempts = 3;
 
 /// What the hub says about a file.
 struct Listing {
@@ -39,7 +40,14 @@ bool describes_large_file(const http::Response& response) {
   return !response.redirect.empty() && !response.header("x-linked-etag").empty();
 }
 
-http::Response follow(http::Request request, const HubOptions& options) {
+std::string bare_etag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+// `digest`, if given, learns the hash of a file that the hub redirects to.
+http::Response follow(http::Request request, const HubOptions& options, Digest* digest = nullptr) {
   request.stall_limit = options.stall_limit;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     request.token = request.url.starts_with(origin_of(options.endpoint)) ? options.token : "";
@@ -50,6 +58,10 @@ http::Response follow(http::Request request, const HubOptions& options) {
     if (request.url.starts_with("https://") && !response.redirect.starts_with("https://")) {
       return {.problem = "it redirects to an unencrypted address"};
     }
+    if (const Digest named = Digest::of_etag(bare_etag(response.header("x-linked-etag")));
+        digest != nullptr && !named.start.empty()) {
+      *digest = named;
+    }
     request.url = response.redirect;
   }
   return {.problem = "it redirects without end"};
@@ -57,10 +69,6 @@ http::Response follow(http::Request request, const HubOptions& options) {
 
 bool is_denial(const http::Response& response) {
   return response.status == 401 || response.status == 403 || response.status == 404;
-}
-
-std::string cause(const http::Response& response) {
-  return response.problem.empty() ? fmt::format("HTTP {}", response.status) : response.problem;
 }
 
 // Such as a proxy's or a sharing site's, which must not stay in the cache as the weights.
@@ -92,7 +100,10 @@ std::vector<std::string> listed_weights(const Model& model, const HubOptions& op
       throw_refusal({.problem = "its listing is endless"}, model, options);
     text += piece;
   };
-  follow({.url = model.listing_url(options), .body = take}, options);
+  for (Retries retries(options);
+       retries.wait_after(follow({.url = model.listing_url(options), .body = take}, options));) {
+    text.clear();
+  }
   std::vector<std::string> names;
   bool named = false;
   const auto watch = [&](int /*depth*/, Json::parse_event_t event, const Json& value) {
@@ -110,7 +121,10 @@ std::vector<std::string> listed_weights(const Model& model, const HubOptions& op
 http::Response find_file(Model& model, const HubOptions& options) {
   const auto ask_for = [&](std::string_view file) {
     model.file = file;
-    return follow({.url = model.url(options)}, options);
+    for (Retries retries(options);;) {
+      http::Response response = follow({.url = model.url(options)}, options);
+      if (!retries.wait_after(response)) return response;
+    }
   };
   http::Response response = ask_for(kWeightsFile);
   if (response.status == 404) response = ask_for(kPickledFile);
@@ -131,11 +145,9 @@ Listing ask(Model& model, const HubOptions& options) {
     throw_refusal(response, model, options);
   }
   Listing listing{response.header("x-repo-commit"),
-                  response.header(large ? "x-linked-etag" : "etag"),
+                  bare_etag(response.header(large ? "x-linked-etag" : "etag")),
                   std::strtoull(response.header(large ? "x-linked-size" : "content-length").c_str(),
                                 nullptr, 10)};
-  if (listing.etag.starts_with("W/")) listing.etag.erase(0, 2);
-  std::erase(listing.etag, '"');
   if (!is_plain_name(listing.commit) || !is_plain_name(listing.etag)) {
     throw_refusal({.problem = "the answer is not the hub's; a proxy may be in the way"}, model,
                   options);
@@ -147,47 +159,95 @@ struct Source {
   std::string url;
   /// 0 if unknown.
   std::uint64_t size = 0;
+  Digest digest;
   /// Throws the error for an answer that is no file.
   std::function<void(const http::Response&)> refuse;
 };
 
-// Leaves `blob` complete, or absent and the response's problem set.
-http::Response try_transfer(const Source& source, const fs::path& blob, const HubOptions& options) {
-  AtomicFile file(blob);
-  const std::uint64_t most = source.size > 0 ? source.size : kMaxWeightBytes;
-  std::uint64_t done = 0;
-  const auto take = [&](std::string_view piece) {
-    if (done == 0 && is_web_page(piece)) {
-      throw BadInput("{} gives a web page. Name the address of the file itself", source.url);
-    }
-    done += piece.size();
-    if (done > most) source.refuse({.problem = fmt::format("more than {} bytes came", most)});
-    file.append(piece);
-    if (options.progress) options.progress(done, source.size);
-  };
-  take("");
-  http::Response response = follow({.url = source.url, .body = take}, options);
-  if (response.status != 200 || !response.problem.empty()) return response;
-  if (done < source.size) {
-    response.problem = fmt::format("only {} of {} bytes came", done, source.size);
-  } else if (done == 0) {
-    response.problem = "nothing came";
-  } else {
-    file.commit();
-  }
-  return response;
-}
+/// One file's way into the cache, over as many requests as that takes.
+class Download {
+ public:
+  Download(Source source, fs::path blob, const HubOptions& options)
+      : source_(std::move(source)), blob_(std::move(blob)), options_(&options) {}
 
-void transfer(const Source& source, const fs::path& blob, const HubOptions& options) {
-  for (int attempt = 1;; ++attempt) {
-    const http::Response response = try_transfer(source, blob, options);
-    if (response.status == 200 && response.problem.empty()) return;
-    const bool may_pass =
-        response.status == 200 || response.status == 429 || response.status >= 500;
-    if (!may_pass || attempt == kAttempts) source.refuse(response);
-    std::this_thread::sleep_for(attempt * std::chrono::milliseconds(250));
+  /// Leaves the blob complete and verified, or absent.
+  void run() {
+    begin_anew();
+    Retries retries(*options_);
+    for (std::uint64_t furthest = 0;;) {
+      const http::Response response = request_rest();
+      if (has_body(response) && response.problem.empty()) break;
+      if (done_ > std::exchange(furthest, std::max(furthest, done_))) retries.start_over();
+      if (!retries.wait_after(response)) source_.refuse(response);
+    }
+    if (!source_.digest.fits(file_->read_back())) {
+      source_.refuse(
+          {.problem = fmt::format("what came does not have the hash {}, so it is damaged "
+                                  "or another file",
+                                  source_.digest.start)});
+    }
+    file_->commit();
   }
-}
+
+ private:
+  static bool has_body(const http::Response& response) {
+    return response.status == 200 || response.status == 206;
+  }
+
+  void begin_anew() {
+    file_.emplace(blob_);
+    done_ = 0;
+    take("");
+  }
+
+  http::Response request_rest() {
+    // Otherwise nothing would show that two parts are of different files.
+    if (done_ > 0 && version_.empty() && source_.digest.start.empty()) begin_anew();
+    // All that was due came before the connection broke, and a range cannot be empty.
+    if (done_ > 0 && done_ == source_.size) begin_anew();
+    bool opened = false;
+    const auto open = [&](const http::Response& response) {
+      opened = true;
+      if (response.status == 200) {
+        if (done_ > 0) begin_anew();
+        version_ = response.header("etag").starts_with('"') ? response.header("etag") : "";
+      } else if (!response.header("content-range").starts_with(fmt::format("bytes {}-", done_))) {
+        source_.refuse({.problem = "another part came than was asked for"});
+      }
+    };
+    http::Response response = follow({.url = source_.url,
+                                      .body = [&](std::string_view piece) { take(piece); },
+                                      .before_body = open,
+                                      .offset = done_,
+                                      .version = version_},
+                                     *options_, &source_.digest);
+    if (has_body(response) && response.problem.empty() && (!opened || done_ < source_.size)) {
+      response.problem =
+          opened ? fmt::format("only {} of {} bytes came", done_, source_.size) : "nothing came";
+      response.interrupted = true;
+    }
+    return response;
+  }
+
+  void take(std::string_view piece) {
+    if (done_ == 0 && is_web_page(piece)) {
+      throw BadInput("{} gives a web page. Name the address of the file itself", source_.url);
+    }
+    done_ += piece.size();
+    const std::uint64_t most = source_.size > 0 ? source_.size : kMaxWeightBytes;
+    if (done_ > most) source_.refuse({.problem = fmt::format("more than {} bytes came", most)});
+    file_->append(piece);
+    if (options_->progress) options_->progress(done_, source_.size);
+  }
+
+  Source source_;
+  fs::path blob_;
+  const HubOptions* options_;
+  std::optional<AtomicFile> file_;
+  std::uint64_t done_ = 0;
+  /// The strong ETag of what has come, if it had one.
+  std::string version_;
+};
 
 // Where there are no symbolic links the blob itself moves, as with huggingface_hub.
 void link(const fs::path& blob, const fs::path& name) {
@@ -202,7 +262,8 @@ void link(const fs::path& blob, const fs::path& name) {
 
 }  // namespace
 
-void download(const std::string& url, const fs::path& file, const HubOptions& options) {
+void download(const std::string& url, const Digest& digest, const fs::path& file,
+              const HubOptions& options) {
   const auto refuse = [&](const http::Response& response) {
     if (is_denial(response)) {
       throw BadInput("there is no file to be had at {} ({}). Check the address", url,
@@ -210,7 +271,7 @@ void download(const std::string& url, const fs::path& file, const HubOptions& op
     }
     throw Failure("cannot download {} ({}). {}", url, cause(response), how_to_bring(url));
   };
-  transfer({.url = url, .refuse = refuse}, file, options);
+  Download({.url = url, .digest = digest, .refuse = refuse}, file, options).run();
 }
 
 fs::path download(Model model, const HubOptions& options) {
@@ -222,8 +283,9 @@ fs::path download(Model model, const HubOptions& options) {
     // By commit, in case the branch has moved since it was listed.
     const Source source{
         Model{model.repository, listing.commit, model.file}.url(options), listing.size,
+        Digest::of_etag(listing.etag),
         [&](const http::Response& response) { throw_refusal(response, model, options); }};
-    if (fs::file_size(blob, absent) != listing.size) transfer(source, blob, options);
+    if (fs::file_size(blob, absent) != listing.size) Download(source, blob, options).run();
     link(blob, weights);
   }
   if (model.revision != listing.commit) {

@@ -1,8 +1,10 @@
 #include "io/hub/http.hpp"
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>
+#include <utility>
 
 #include <curl/curl.h>
 
@@ -22,6 +24,7 @@ struct Transfer {
   const Request* request = nullptr;
   CURL* curl = nullptr;
   Response response;
+  bool in_body = false;
   /// Exceptions must not pass through libcurl.
   std::exception_ptr thrown;
 };
@@ -40,10 +43,15 @@ std::size_t on_header(const char* data, std::size_t /*one*/, std::size_t size, v
 
 std::size_t on_body(const char* data, std::size_t /*one*/, std::size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
-  long status = 0;
+  const Request& request = *transfer.request;
+  long& status = transfer.response.status;
   curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &status);
+  if (status != 200 && status != 206) return size;
   try {
-    if (status == 200) transfer.request->body({data, size});
+    if (!std::exchange(transfer.in_body, true) && request.before_body) {
+      request.before_body(transfer.response);
+    }
+    request.body({data, size});
     return size;
   } catch (...) {
     transfer.thrown = std::current_exception();
@@ -62,6 +70,35 @@ void use_certificate_variables(CURL* curl) {
   if (const auto folder = environment("SSL_CERT_DIR")) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, folder->c_str());
   }
+}
+
+bool is_interruption(CURLcode result) {
+  constexpr std::array kInterruptions{CURLE_COULDNT_RESOLVE_PROXY,
+                                      CURLE_COULDNT_RESOLVE_HOST,
+                                      CURLE_COULDNT_CONNECT,
+                                      CURLE_SSL_CONNECT_ERROR,
+                                      CURLE_OPERATION_TIMEDOUT,
+                                      CURLE_PARTIAL_FILE,
+                                      CURLE_GOT_NOTHING,
+                                      CURLE_SEND_ERROR,
+                                      CURLE_RECV_ERROR,
+                                      CURLE_HTTP2,
+                                      CURLE_HTTP2_STREAM};
+  return std::ranges::count(kInterruptions, result) > 0;
+}
+
+using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
+
+/// Not libcurl's own resuming, which fails if the server answers with the whole file.
+HeaderList range_headers(const Request& request) {
+  curl_slist* list = nullptr;
+  if (request.offset > 0) {
+    list = curl_slist_append(list, fmt::format("Range: bytes={}-", request.offset).c_str());
+    if (!request.version.empty()) {
+      list = curl_slist_append(list, ("If-Range: " + request.version).c_str());
+    }
+  }
+  return {list, curl_slist_free_all};
 }
 
 void configure(Transfer& transfer) {
@@ -103,6 +140,8 @@ Response send(const Request& request) {
 
   Transfer transfer{&request, curl.get()};
   configure(transfer);
+  const HeaderList headers = range_headers(request);
+  curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, detail.data());
   const CURLcode result = curl_easy_perform(curl.get());
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
@@ -110,6 +149,7 @@ Response send(const Request& request) {
   Response& response = transfer.response;
   if (result != CURLE_OK) {
     response.problem = detail[0] != '\0' ? detail.data() : curl_easy_strerror(result);
+    response.interrupted = is_interruption(result);
   }
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &response.status);
   const char* redirect = nullptr;

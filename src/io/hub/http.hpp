@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -8,14 +9,21 @@
 
 namespace lockstep::io::http {
 
+struct Response;
+
 struct Request {
   std::string url;
   /// Sent as a bearer token, unless empty.
   std::string token;
   std::chrono::seconds stall_limit{};
-  /// Takes the body of a response with status 200, piece by piece, and may throw. Without it, the
-  /// request is a HEAD.
+  /// Takes the body of a response with status 200 or 206, piece by piece, and may throw. Without
+  /// it, the request is a HEAD.
   std::function<void(std::string_view)> body;
+  /// If given, it gets that response's status and headers before the first piece.
+  std::function<void(const Response&)> before_body;
+  /// Where in the file the body is to begin, if the file is still that of the ETag `version`.
+  std::uint64_t offset = 0;
+  std::string version;
 };
 
 struct Response {
@@ -23,6 +31,8 @@ struct Response {
   long status = 0;
   /// Why the transfer did not finish; empty if it did.
   std::string problem;
+  /// Whether that is the network's, and may pass.
+  bool interrupted = false;
   /// By lower-case name.
   std::map<std::string, std::string> headers;
   /// Absolute; empty unless the response is a redirect.

@@ -6,6 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/weights.hpp"
 
@@ -58,29 +59,37 @@ std::optional<fs::path> cached(const hub::Model& model, const HubOptions& option
   return weights_in(model.weights(options, commit).parent_path());
 }
 
-// As resnet50-19c8e357.pth does. PyTorch caches by name alone, which only such a name makes safe.
-bool holds_hash(const fs::path& name) {
-  constexpr std::size_t kLeastDigits = 8;
-  const std::string stem = name.stem();
-  const std::size_t dash = stem.find_last_not_of("0123456789abcdef");
-  return dash != std::string::npos && stem[dash] == '-' && stem.size() - dash > kLeastDigits;
+// A password gives access to a file and does not choose it, and the cache's names are no secret.
+std::string without_login(std::string url) {
+  const std::size_t start = url.find("//") + 2;
+  const std::size_t at = url.rfind('@', url.find_first_of("/?#", start));
+  return at == std::string::npos ? url : url.erase(start, at + 1 - start);
 }
 
 fs::path url_weights(const std::string& url, const HubOptions& options) {
   const std::string name = fs::path(url.substr(0, url.find_first_of("?#"))).filename();
-  fs::path file =
-      options.downloads / Hasher().add(url).hex() / (hub::is_plain_name(name) ? name : "weights");
+  fs::path file = options.downloads / Hasher().add(without_login(url)).hex() /
+                  (hub::is_plain_name(name) ? name : "weights");
   std::error_code absent;
   if (fs::exists(file, absent)) return file;
+  // PyTorch caches by name alone, which only a hash in the name makes safe.
+  const hub::Digest digest = hub::Digest::in_name(name);
   for (const char* folder : {"hub/checkpoints", "checkpoints"}) {
     fs::path theirs = options.torch_home / folder / name;
-    if (holds_hash(name) && fs::is_regular_file(theirs, absent)) return theirs;
+    if (digest.start.empty() || !fs::is_regular_file(theirs, absent)) continue;
+    if (digest.fits(InputFile(theirs))) return theirs;
+  }
+  if (url.find(kHiddenSecret) != std::string::npos) {
+    throw BadInput(
+        "{} lacks its password or token, which a run does not store. Give the whole address "
+        "again, as with --set model.weights=ADDRESS",
+        url);
   }
   if (options.offline) {
     throw BadInput("{} is not in the cache, and HF_HUB_OFFLINE forbids downloading it. {}", url,
                    hub::how_to_bring(url));
   }
-  hub::download(url, file, options);
+  hub::download(url, digest, file, options);
   return file;
 }
 

@@ -7,6 +7,8 @@
 
 #include "lockstep/io/hub.hpp"
 
+#include "io/hub/digest.hpp"
+
 namespace lockstep::io::hub {
 
 inline constexpr std::string_view kWeightsFile = "model.safetensors";
@@ -36,7 +38,8 @@ struct Model {
 std::filesystem::path download(Model model, const HubOptions& options);
 
 /// Puts what is at `url` into `file`, completely or not at all.
-void download(const std::string& url, const std::filesystem::path& file, const HubOptions& options);
+void download(const std::string& url, const Digest& digest, const std::filesystem::path& file,
+              const HubOptions& options);
 
 /// A sentence for the user of a host without internet.
 std::string how_to_bring(const Model& model, const HubOptions& options);

@@ -34,7 +34,7 @@ struct Search {
     if (!fs::is_regular_file(status) || !io::is_image_file(operand)) {
       ++strays;
     } else if (spurned(operand)) {
-      throw BadInput("{} is a picture that this command would replace. Choose another --out.",
+      throw BadInput("{} is a picture of an earlier `predict` into --out. Choose another --out.",
                      operand.string());
     } else {
       found += operand.string() + kEnd;

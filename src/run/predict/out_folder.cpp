@@ -23,31 +23,30 @@ constexpr std::size_t kRowDigits = 6;
 constexpr std::string_view kMark = "\xFF\xFE\x00\x12lockstep predict"sv;
 constexpr std::size_t kMarkOffset = 20;
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
+bool is_picture(const fs::path& file) {
+  const std::string name = file.filename();
+  const std::size_t digits = name.find_first_not_of("0123456789");
+  return name.ends_with(".jpg") && digits >= kRowDigits && name[digits] == '-' &&
+         io::has_text(file, kMark, kMarkOffset);
 }
 
-/// A job that is killed may leave an empty file.
-bool is_empty_or_has(const fs::path& file, std::size_t offset, std::string_view text) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(fs::symlink_status(file, ignored))) return false;
-  std::string head(offset + text.size(), '\0');
-  std::ifstream(file, std::ios::binary).read(head.data(), std::ssize(head));
-  return head.ends_with(text) || fs::is_empty(file, ignored);
+bool lists(const io::Hdf5Reader& file, const std::string& group,
+           std::span<const ImageFile> images) {
+  if (!file.contains(group)) return images.empty();
+  return std::ranges::equal(file.read_strings(group + "/file"), images, {}, {}, &ImageFile::path);
 }
 
-bool holds_predictions(const fs::path& file) {
+io::Origin origin_of_predictions(const fs::path& path, const Subject& subject) {
   try {
-    return io::Hdf5Reader(file).attribute<std::string>("/", "content") == kPredictions;
+    const io::Hdf5Reader file(path);
+    if (file.attribute<std::string>("/", "content") != kPredictions) return io::Origin::unknown;
+    const bool same = file.attribute<std::string>("/", "fingerprint") == subject.fingerprint &&
+                      lists(file, "images", subject.images) &&
+                      lists(file, "gallery", subject.gallery);
+    return same ? io::Origin::same_job : io::Origin::other_job;
   } catch (const BadInput&) {
-    return false;
+    return io::Origin::unknown;
   }
-}
-
-[[noreturn]] void refuse_foreign_file(const fs::path& file) {
-  throw BadInput("{} exists, and was not written by `predict`. Choose another --out.",
-                 file.string());
 }
 
 }  // namespace
@@ -79,52 +78,54 @@ std::string OutFolder::picture_name(Index row, const ImageFile& image) {
 }
 
 bool OutFolder::is_old_picture(const fs::path& file) const {
-  const std::string name = file.filename();
-  const std::size_t digits = name.find_first_not_of("0123456789");
+  // Those that were set aside lie one folder further down.
+  const fs::path above = fs::absolute(file).parent_path() / "..";
   std::error_code ignored;
-  return name.ends_with(".jpg") && digits >= kRowDigits && name[digits] == '-' &&
-         fs::equivalent(fs::absolute(file).parent_path(), path_ / kPictures, ignored) &&
-         is_empty_or_has(file, kMarkOffset, kMark);
+  return is_picture(file) &&
+         (fs::equivalent(above, path_, ignored) || fs::equivalent(above / "..", path_, ignored));
 }
 
-void OutFolder::check(std::span<const ImageFile> pictured) const {
-  if (is_there(path_) && !fs::is_directory(path_)) {
-    throw BadInput("--out {} is a file, and must be a folder.", path_.string());
+std::unique_ptr<io::Outputs> OutFolder::outputs_for(const Subject& subject) const {
+  for (const fs::path& folder : {path_, path_ / kPictures}) {
+    if (std::error_code ignored; fs::exists(folder, ignored) && !fs::is_directory(folder)) {
+      throw BadInput("{} is a file, and must be a folder. Choose another --out.", folder.string());
+    }
   }
-  const std::string opening = fmt::format(R"({{"content":"{}",)", kPredictions);
-  if (is_there(json()) && !is_empty_or_has(json(), 0, opening)) refuse_foreign_file(json());
-  if (is_there(hdf5()) && !holds_predictions(hdf5())) refuse_foreign_file(hdf5());
-  if (pictured.empty() || !is_there(path_ / kPictures)) return;
-  if (!fs::is_directory(path_ / kPictures)) refuse_foreign_file(path_ / kPictures);
-  for (Index row = 0; row < std::ssize(pictured); ++row) {
-    const fs::path file = path_ / picture_name(row, pictured[row]);
-    if (is_there(file) && !is_old_picture(file)) refuse_foreign_file(file);
+  std::set<std::string> pictures;
+  for (Index row = 0; subject.pictures && row < std::ssize(subject.images); ++row) {
+    pictures.insert(picture_name(row, subject.images[row]));
   }
-}
-
-void OutFolder::clear() const {
-  std::error_code error;
-  fs::create_directories(path_, error);
-  if (error) throw BadInput("Cannot make --out {}: {}.", path_.string(), error.message());
-  data::remove_abandoned(path_, std::chrono::hours(24));
-  fs::remove(json());
-  fs::remove(hdf5());
   for (const std::string& name : data::names_in(path_ / kPictures)) {
-    if (const fs::path file = path_ / kPictures / name; is_old_picture(file)) fs::remove(file);
+    if (is_picture(path_ / kPictures / name)) pictures.insert(fs::path(kPictures) / name);
   }
+
+  // The other files are of the job that the HDF5 file is of, which is therefore asked first.
+  const auto job = std::make_shared<io::Origin>(io::Origin::other_job);
+  const auto of_that_job_if = [job](bool own) { return own ? *job : io::Origin::unknown; };
+  auto files =
+      std::make_unique<io::Outputs>(path_, "was not written by `predict`. Choose another --out.");
+  files->expect({kPredictionsHdf5}, [job, &subject](const fs::path& file) {
+    return *job = origin_of_predictions(file, subject);
+  });
+  files->expect({kPredictionsJson}, [=](const fs::path& file) {
+    return of_that_job_if(io::has_text(file, fmt::format(R"({{"content":"{}",)", kPredictions)));
+  });
+  files->expect(std::move(pictures),
+                [=](const fs::path& file) { return of_that_job_if(is_picture(file)); });
+  return files;
 }
 
-void OutFolder::write_picture(const std::string& name, const io::Image& picture) const {
+void OutFolder::write_picture(const fs::path& file, const io::Image& picture) {
   const std::string bytes = io::encode_jpeg(picture).insert(kMarkOffset, kMark);
   std::error_code shows_below;
-  fs::create_directories(path_ / kPictures, shows_below);
+  fs::create_directory(file.parent_path(), shows_below);
   // Not through an AtomicFile, whose two syncs would take longer than the model does.
-  std::ofstream file(path_ / name, std::ios::binary);
-  file.write(bytes.data(), std::ssize(bytes));
-  file.close();
-  if (!file) {
-    throw Failure("cannot write {}: {}", (path_ / name).string(),
-                  std::generic_category().message(errno));
+  std::ofstream stream(file, std::ios::binary);
+  stream.write(bytes.data(), std::ssize(bytes));
+  stream.close();
+  if (!stream) {
+    throw Failure("cannot write {}: {}{}", file.string(), std::generic_category().message(errno),
+                  errno == ENOENT ? ". Every host must see --out" : "");
   }
 }
 

@@ -1,41 +1,56 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "io/outputs.hpp"
+#include "run/model_classes.hpp"
 #include "run/predict/image_files.hpp"
 
 namespace lockstep::run {
 
+inline constexpr const char* kPredictionsJson = "predictions.json";
+inline constexpr const char* kPredictionsHdf5 = "predictions.h5";
 /// Both files begin with, or have an attribute, `content` of this value.
 inline constexpr const char* kPredictions = "predictions";
 
 /// `text` with each byte that is not UTF-8 spelt out, as `\xe9`.
 std::string as_utf8(std::string_view text);
 
-/// The folder of `predict`. It replaces only what an earlier `predict` wrote there, which it knows
-/// by content: each picture carries a comment, so that even those of a killed job are known.
+/// What is known of a job's predictions before any is made.
+struct Subject {
+  std::string task;
+  tasks::Finds finds = tasks::Finds::classes;
+  std::string fingerprint;
+  Classes classes;
+  std::vector<ImageFile> images;
+  std::vector<ImageFile> gallery;
+  /// "file: fault".
+  std::vector<std::string> skipped;
+  bool pictures = true;
+};
+
+/// The folder of `predict`. It knows what an earlier `predict` wrote there by content: each picture
+/// carries a comment. That was the same job if it had the same weights and images.
 class OutFolder {
  public:
+  /// Touches nothing.
   explicit OutFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path json() const { return path_ / "predictions.json"; }
-  std::filesystem::path hdf5() const { return path_ / "predictions.h5"; }
   /// Relative to the folder. `row` keeps images of one name apart.
   static std::string picture_name(Index row, const ImageFile& image);
 
   /// Whether `file` is a picture of an earlier `predict` into this folder.
   bool is_old_picture(const std::filesystem::path& file) const;
-  /// Throws BadInput if another's file is in the way of the results, or of these images' pictures.
-  void check(std::span<const ImageFile> pictured) const;
-  /// Makes the folder, and removes earlier results.
-  void clear() const;
+  /// Throws BadInput if another's file is in the way of the subject's results or pictures.
+  std::unique_ptr<io::Outputs> outputs_for(const Subject& subject) const;
 
   /// From any rank and thread.
-  void write_picture(const std::string& name, const io::Image& picture) const;
+  static void write_picture(const std::filesystem::path& file, const io::Image& picture);
 
  private:
   std::filesystem::path path_;

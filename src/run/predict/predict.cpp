@@ -83,14 +83,18 @@ class Predicting {
 
   /// Gives the number of findings, on rank 0.
   Index run(tasks::Evaluator& evaluator) {
-    do_on_root(*job_->world, [&] {
-      out_->check(subject_->pictures ? std::span(subject_->images) : std::span<const ImageFile>());
-      out_->clear();
-      files_.emplace(*out_, *subject_);
+    drafts_ = job_->world->on_root([&] {
+      outputs_ = out_->outputs_for(*subject_);
+      files_.emplace(outputs_->drafts(), *subject_);
+      return outputs_->drafts().string();
     });
     subject_->gallery.empty() ? predict_each(evaluator) : match(evaluator);
     const Phase phase("writing the results");
-    do_on_root(*job_->world, [&] { files_->finish(); });
+    do_on_root(*job_->world, [&] {
+      files_->finish();
+      if (const std::string moved = outputs_->commit(); !moved.empty())
+        job_->log->info("{}", moved);
+    });
     return files_ ? files_->findings() : 0;
   }
 
@@ -120,8 +124,8 @@ class Predicting {
         std::vector<Finding>& findings = predictions[row - part.begin].findings;
         selection_.apply(findings);
         if (!subject_->pictures) return;
-        out_->write_picture(OutFolder::picture_name(row, subject_->images[row]),
-                            picture_of(*subject_, row, findings));
+        OutFolder::write_picture(drafts_ / OutFolder::picture_name(row, subject_->images[row]),
+                                 picture_of(*subject_, row, findings));
       });
       return predictions;
     };
@@ -193,7 +197,9 @@ class Predicting {
   const tasks::Predictor* predictor_;
   Selection selection_;
   int threads_;
+  fs::path drafts_;
   /// On rank 0.
+  std::unique_ptr<io::Outputs> outputs_;
   std::optional<ResultFiles> files_;
 };
 
@@ -211,7 +217,7 @@ void conclude(Log& log, const Subject& subject, const OutFolder& out, Index find
   if (subject.finds == Finds::features && subject.gallery.empty()) {
     log.info("These are features. To find each image's best matches, add --gallery DIR.");
   }
-  log.info("Wrote {}, {}{}.", out.json().string(), out.hdf5().filename().string(),
+  log.info("Wrote {}, {}{}.", (out.path() / kPredictionsJson).string(), kPredictionsHdf5,
            subject.pictures ? " and pictures/" : "");
 }
 
@@ -219,7 +225,7 @@ void conclude(Log& log, const Subject& subject, const OutFolder& out, Index find
 
 void predict(const Job& job, const PredictOptions& options) {
   const OutFolder out(options.out);
-  do_on_root(*job.world, [&] { out.check({}); });
+  do_on_root(*job.world, [&] { out.outputs_for({}); });
   NamedModel named = read_model(job, options.model, Use::inference);
   const auto is_old = [&](const fs::path& file) { return out.is_old_picture(file); };
   Subject subject{.task = named.file.recipe.text("task"),

@@ -13,7 +13,6 @@ using tasks::Finds;
 using tasks::Prediction;
 
 constexpr std::int64_t kVersion = 1;
-constexpr const char* kUnfinishedJson = "json";
 
 bool has_findings(const Subject& subject) {
   return subject.finds != Finds::features || !subject.gallery.empty();
@@ -92,12 +91,11 @@ void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const 
 
 }  // namespace
 
-ResultFiles::ResultFiles(const OutFolder& out, const Subject& subject)
-    : out_(&out),
+ResultFiles::ResultFiles(std::filesystem::path folder, const Subject& subject)
+    : folder_(std::move(folder)),
       subject_(&subject),
-      scratch_(out.path()),
-      json_(scratch_.path() / kUnfinishedJson),
-      columns_(scratch_.path()) {
+      json_(folder_ / kPredictionsJson),
+      columns_(folder_) {
   json_.append(opening(subject));
   const std::array<Index, 1> zero{};
   if (has_findings(subject)) columns_.append<Index>("found/offsets", zero);
@@ -177,11 +175,10 @@ void ResultFiles::finish() {
   if (!subject.gallery.empty()) write_list(file, "gallery", subject.gallery);
   // Which makes the group.
   if (has_findings(subject)) file.set_attribute("found", "count", findings_);
-  columns_.save(file, out_->hdf5());
+  columns_.save(file, folder_ / kPredictionsHdf5);
 
   json_.append("\n]}\n");
   json_.commit();
-  std::filesystem::rename(scratch_.path() / kUnfinishedJson, out_->json());
 }
 
 }  // namespace lockstep::run

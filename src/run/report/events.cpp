@@ -152,7 +152,7 @@ void EventLog::start_file(const History& history) {
 
   const double now = unix_time();
   const fs::path path = folder_ / fmt::format("{}{:.6f}{}", kPrefix, now, kSuffix);
-  io::AtomicFile file(path);
+  io::AtomicFile file(path, folder_ / kResultsFile);
   // TensorBoard takes the earliest time in a file for the start of the run.
   file.append(opening(times_.size() > 1 && times_[1] > 0 ? times_[1] : now));
   rows_ = {};

@@ -4,10 +4,12 @@
 #include <array>
 #include <ctime>
 
+#include "lockstep/base/hash.hpp"
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/run/build.hpp"
 
+#include "io/outputs.hpp"
 #include "run/report/sections.hpp"
 #include "run/report/style.hpp"
 
@@ -71,6 +73,12 @@ Html gallery(const std::vector<Picture>& pictures, double scale, const std::stri
   return html("{}{}", remark(explanation), division(columns_for(pictures[0], scale), figures));
 }
 
+std::string opening_for(Runs runs) {
+  Hasher names;
+  for (const Subject& run : runs) names.add(run.name);
+  return fmt::format("{}<!-- of {} -->\n", kOpening, names.hex());
+}
+
 std::string figures_date(const Subject& run) {
   const auto seconds = static_cast<std::time_t>(run.time);
   std::tm parts{};
@@ -106,8 +114,15 @@ Html predictions(Runs runs) {
 
 Html samples(Runs runs) {
   return for_each_run(runs, [](const Subject& run) {
-    return gallery(run.pictures.samples, 0.5,
-                   "As the model gets them: augmented, with their labels.");
+    std::vector<Picture> pictures = run.pictures.samples;
+    // An identity's name may be a person's, and the pictures.h5 of an earlier release holds it.
+    const bool named = recipe_of(run)["task"] != "reid";
+    for (Picture& picture : pictures) {
+      if (!named) picture.caption.clear();
+    }
+    return gallery(
+        pictures, 0.5,
+        fmt::format("As the model gets them: augmented{}.", named ? ", with their labels" : ""));
   });
 }
 
@@ -121,19 +136,18 @@ std::string page(Runs runs) {
     sections += html("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", id, title, content);
   }
   const bool alone = runs.size() == 1;
-  return std::string(kOpening) + html(kPage,
-                                      alone ? runs[0].name : fmt::format("{} runs", runs.size()),
-                                      Html{kStyle}, summary(runs), links, sections,
-                                      this_build().version, alone ? figures_date(runs[0]) : "")
-                                     .markup;
+  return opening_for(runs) + html(kPage, alone ? runs[0].name : fmt::format("{} runs", runs.size()),
+                                  Html{kStyle}, summary(runs), links, sections,
+                                  this_build().version, alone ? figures_date(runs[0]) : "")
+                                 .markup;
 }
 
-bool may_replace(const std::filesystem::path& file) {
-  if (!std::filesystem::is_regular_file(file)) return false;
-  const io::InputFile input(file);
-  std::string start(std::min<std::uint64_t>(input.size(), kOpening.size()), '\0');
-  input.read(0, std::as_writable_bytes(std::span(start)));
-  return start.empty() || start == kOpening;
+bool is_page(const std::filesystem::path& file) {
+  return io::has_text(file, kOpening);
+}
+
+bool is_page_of(const std::filesystem::path& file, Runs runs) {
+  return io::has_text(file, opening_for(runs));
 }
 
 }  // namespace lockstep::run::report

@@ -13,7 +13,9 @@ inline constexpr const char* kReportFile = "report.html";
 /// One HTML file, without scripts or links to others. Several runs are overlaid; there must be one.
 std::string page(std::span<const Subject> runs);
 
-/// Whether an existing `file` is empty, or a page of any version of Lockstep.
-bool may_replace(const std::filesystem::path& file);
+/// Whether `file` is a page of any version of Lockstep.
+bool is_page(const std::filesystem::path& file);
+/// Whether it is one of runs with these names.
+bool is_page_of(const std::filesystem::path& file, std::span<const Subject> runs);
 
 }  // namespace lockstep::run::report

@@ -35,14 +35,14 @@ std::vector<Picture> read_group(const io::Hdf5Reader& file, const std::string& g
 
 }  // namespace
 
-void Pictures::save(const std::filesystem::path& path) const {
+void Pictures::save(const std::filesystem::path& path, const std::filesystem::path& like) const {
   io::Hdf5Writer file;
   file.set_attribute("/", "format_version", kFormatVersion);
   file.set_attribute("/", "content", std::string("pictures"));
   file.set_attribute("/", "step", step);
   write_group(file, "samples", samples);
   write_group(file, "predictions", predictions);
-  file.save(path);
+  file.save(path, {}, like);
 }
 
 Pictures Pictures::read(const std::filesystem::path& path) {

@@ -24,7 +24,8 @@ struct Pictures {
   /// Of the model that made the predictions.
   Index step = 0;
 
-  void save(const std::filesystem::path& path) const;
+  /// `like` is as for an io::AtomicFile.
+  void save(const std::filesystem::path& path, const std::filesystem::path& like = {}) const;
   /// Throws BadInput.
   static Pictures read(const std::filesystem::path& path);
 };

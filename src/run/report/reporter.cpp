@@ -112,10 +112,11 @@ void Reporter::refresh() {
   attempt([&] { events_.update(subject_.history); });
   attempt([&] { draw_pictures(news); });
   attempt([&] {
-    if (!pictures_saved_) subject_.pictures.save(folder_ / kPicturesFile);
+    if (!pictures_saved_) subject_.pictures.save(folder_ / kPicturesFile, folder_ / kResultsFile);
     pictures_saved_ = true;
   });
-  attempt([&] { io::write_file(folder_ / kReportFile, page({&subject_, 1})); });
+  attempt(
+      [&] { io::write_file(folder_ / kReportFile, page({&subject_, 1}), folder_ / kResultsFile); });
 }
 
 void Reporter::take_figures(News& news) {

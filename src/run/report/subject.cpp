@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/run/status.hpp"
 
 namespace lockstep::run::report {
@@ -36,7 +37,7 @@ Facts read_facts(const io::Hdf5Reader& file, const std::string& group) {
   Facts facts;
   if (!file.contains(group)) return facts;
   for (const std::string& name : file.attribute_names(group)) {
-    facts[name] = file.attribute<std::string>(group, name);
+    facts[name] = without_secrets(file.attribute<std::string>(group, name));
   }
   return facts;
 }
@@ -46,7 +47,7 @@ void read_job(const io::Hdf5Reader& results, Subject& subject) {
   if (content_of(results) == "training") subject.status = text("status");
   subject.time = results.attribute<double>("/", "heartbeat");
   JobRecord& job = subject.job;
-  job.failure = text("failure");
+  job.failure = without_secrets(text("failure"));
   job.stopped_by = text("stopped_by");
   job.steps = results.attribute<Index>("/", "steps");
   job.provenance = read_facts(results, "provenance");

@@ -42,9 +42,8 @@ class MatchIllustrator final : public Illustrator {
   explicit MatchIllustrator(const LabelledImages& input) : input_(&input) {}
 
   Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
-    Picture picture = input_->training_picture(feed, step, position);
-    picture.caption.insert(0, "Identity ");
-    return picture;
+    // Without its caption: an identity's name may be a person's, and reports get passed around.
+    return {input_->training_picture(feed, step, position).image, ""};
   }
 
   std::vector<Picture> examples(const Details& details) const override {

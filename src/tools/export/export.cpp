@@ -1,8 +1,7 @@
 #include "lockstep/tools/export.hpp"
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
+#include <map>
 #include <utility>
 
 #include <fmt/ranges.h>
@@ -11,6 +10,7 @@
 #include "lockstep/io/files.hpp"
 #include "lockstep/tasks/darknet.hpp"
 
+#include "io/outputs.hpp"
 #include "run/model.hpp"
 #include "run/structure.hpp"
 #include "tools/export/formats.hpp"
@@ -79,9 +79,8 @@ Files onnx_files(const exporting::Network& network, const Metadata& metadata,
   return files;
 }
 
-/// Unlike the network in ONNX, the peer's has its classifier, and does not normalise its input.
-Files safetensors_files(Model model, tasks::Exporter exporter, const fs::path& out) {
-  exporter.names_classes = true;
+/// Unlike the network in ONNX, the peer's does not normalise its input.
+Files safetensors_files(Model model, const tasks::Exporter& exporter, const fs::path& out) {
   Metadata metadata = describe(model, exporter);
   metadata["peer"] = exporter.peer;
   metadata["channels"] = exporter.blue_first ? "bgr" : "rgb";
@@ -116,12 +115,6 @@ Files files_for(Model model, const ExportOptions& options, run::Log& log) {
                     model.classes, options);
 }
 
-bool would_be_lost(const fs::path& path, const std::string& contents) {
-  if (!fs::exists(path)) return false;
-  std::ifstream file(path, std::ios::binary);
-  return !std::equal(std::istreambuf_iterator<char>(file), {}, contents.begin(), contents.end());
-}
-
 /// Whether the model is being read from `path`.
 bool is_source(const fs::path& path, const run::NamedModel& model) {
   std::error_code missing;
@@ -139,20 +132,24 @@ void check_place(const fs::path& path) {
 }
 
 void write(const Files& files, const run::NamedModel& model, bool overwrite) {
-  for (const auto& [path, contents] : files) {
+  std::map<fs::path, io::Outputs> folders;
+  for (const auto& file : files) {
+    const fs::path& path = file.first;
     check_place(path);
     if (is_source(path, model)) {
       throw BadInput("{} is what is being exported. Choose another --out.", path.string());
     }
-    if (!overwrite && would_be_lost(path, contents)) {
-      throw BadInput("{} exists, with other contents. Choose another name, or add --force.",
-                     path.string());
-    }
+    const fs::path folder = path.parent_path();
+    folders.try_emplace(folder, folder, "has other contents. Choose another name, or add --force.");
+    folders.at(folder).expect({path.filename()}, [&file, overwrite](const fs::path& found) {
+      return io::same_job_if(overwrite || io::holds_exactly(found, file.second));
+    });
   }
   for (const auto& [path, contents] : files) {
-    io::write_file(path, contents);
-    model.file.job.log->info("Wrote {}.", path.string());
+    io::write_file(folders.at(path.parent_path()).drafts() / path.filename(), contents);
   }
+  for (auto& [folder, outputs] : folders) outputs.commit();
+  for (const auto& [path, contents] : files) model.file.job.log->info("Wrote {}.", path.string());
 }
 
 }  // namespace

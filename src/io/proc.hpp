@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-namespace lockstep::run {
+namespace lockstep::io {
 
 /// From /proc/PID/stat.
 struct ProcessStatus {
@@ -18,4 +18,4 @@ struct ProcessStatus {
 
 std::optional<ProcessStatus> process_status(pid_t pid);
 
-}  // namespace lockstep::run
+}  // namespace lockstep::io

@@ -1,9 +1,12 @@
-#include "run/claim.hpp"
+#include "io/claim.hpp"
 
 #include <array>
 #include <charconv>
+#include <condition_variable>
 #include <fstream>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -16,18 +19,18 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/io/files.hpp"
-#include "lockstep/run/process.hpp"
 
-#include "run/proc.hpp"
+#include "io/proc.hpp"
 
-namespace lockstep::run {
+namespace lockstep::io {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr std::string_view kPrefix = ".claim+";
+constexpr std::string_view kClaimPrefix = ".claim+";
 constexpr auto kPause = 100ms;
+constexpr auto kRenewal = 10s;
 
 struct Holder {
   /// Equal for processes that can see each other's pids: one boot, one pid namespace.
@@ -37,12 +40,12 @@ struct Holder {
   std::string host;
 
   std::string file_name() const {
-    return fmt::format("{}{}+{}+{}+{}", kPrefix, system, pid, start_time, host);
+    return fmt::format("{}{}+{}+{}+{}", kClaimPrefix, system, pid, start_time, host);
   }
 
   static Holder of(const fs::path& claim) {
     Holder holder;
-    std::istringstream fields(claim.filename().string().substr(kPrefix.size()));
+    std::istringstream fields(claim.filename().string().substr(kClaimPrefix.size()));
     for (std::string* field : {&holder.system, &holder.pid, &holder.start_time, &holder.host}) {
       std::getline(fields, *field, '+');
     }
@@ -70,15 +73,15 @@ struct Holder {
 
 std::vector<fs::path> claims_in(const fs::path& folder) {
   std::vector<fs::path> claims;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().starts_with(kPrefix)) claims.push_back(entry.path());
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    if (names_claim(path.filename().native())) claims.push_back(path);
   }
   return claims;
 }
 
 /// Opening a file makes NFS ask the server for its time.
 std::optional<std::chrono::nanoseconds> modified(const fs::path& path) {
-  const io::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (fstat(file.get(), &status) != 0 && stat(path.c_str(), &status) != 0) return std::nullopt;
   return std::chrono::seconds(status.st_mtim.tv_sec) +
@@ -89,68 +92,104 @@ bool touch(const fs::path& path) {
   return utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0;
 }
 
-bool lives_on_this_host(const fs::path& claim, const ClaimTimes& times) {
+bool create_empty(const fs::path& path) {
+  return Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)).get() >= 0;
+}
+
+void wait_a_moment(const ClaimOptions& options) {
+  std::this_thread::sleep_for(kPause);
+  if (options.poll) options.poll();
+}
+
+bool lives_on_this_host(const fs::path& claim, const ClaimOptions& options) {
   const Holder holder = Holder::of(claim);
   for (auto waited = 0ms; modified(claim) && holder.is_running_here(); waited += kPause) {
-    if (waited >= times.grace) return true;
-    std::this_thread::sleep_for(kPause);
+    if (waited >= options.grace) return true;
+    wait_a_moment(options);
   }
   return false;
 }
 
 /// Watches the claim until it is renewed or expires. Its age is by the file system's clock, which
 /// all hosts share.
-bool lives_on_another_host(const fs::path& claim, const ClaimTimes& times, Log& log) {
+bool lives_on_another_host(const fs::path& claim, const ClaimOptions& options) {
   const auto renewed = modified(claim);
   if (!renewed) return false;
   touch(claim.parent_path());
   const auto age = std::max(modified(claim.parent_path()).value_or(*renewed) - *renewed, 0ns);
-  if (age >= times.expiry) return false;
+  if (age >= options.expiry) return false;
 
-  log.info("{} was last used on {}. Waiting up to {} s to see whether that job lives.",
-           claim.parent_path().string(), Holder::of(claim).host,
-           std::chrono::ceil<std::chrono::seconds>(times.expiry - age).count());
-  for (auto waited = age; waited < times.expiry; waited += kPause) {
-    std::this_thread::sleep_for(kPause);
-    throw_if_stop_requested();
+  if (options.tell) {
+    options.tell(
+        fmt::format("{} was last used on {}. Waiting up to {} s to see whether that job lives.",
+                    claim.parent_path().string(), Holder::of(claim).host,
+                    std::chrono::ceil<std::chrono::seconds>(options.expiry - age).count()));
+  }
+  for (auto waited = age; waited < options.expiry; waited += kPause) {
+    wait_a_moment(options);
     if (const auto latest = modified(claim); latest != renewed) return latest.has_value();
   }
   return false;
 }
 
-void remove_dead_claims(const fs::path& folder, const Holder& self, const ClaimTimes& times,
-                        Log& log) {
+/// Returns the first holder that lives, if any does.
+std::optional<Holder> remove_dead_claims(const fs::path& folder, const Holder& self,
+                                         const ClaimOptions& options) {
   for (const fs::path& claim : claims_in(folder)) {
     const Holder holder = Holder::of(claim);
-    if (holder.system == self.system ? lives_on_this_host(claim, times)
-                                     : lives_on_another_host(claim, times, log)) {
-      throw BadInput(
-          "{} is in use by another job: process {} on {}. Wait for it to end, or choose "
-          "another --out.",
-          folder.string(), holder.pid, holder.host);
+    if (holder.system == self.system ? lives_on_this_host(claim, options)
+                                     : lives_on_another_host(claim, options)) {
+      return holder;
     }
     // A rival that had only withdrawn its file may be back by now, and keeps it.
     if (holder.system != self.system || !holder.is_running_here()) fs::remove(claim);
   }
+  return std::nullopt;
 }
+
+void await_free(const fs::path& folder, const Holder& self, ClaimOptions options) {
+  while (const auto holder = remove_dead_claims(folder, self, options)) {
+    const std::string in_use = fmt::format("{} is in use by another job: process {} on {}.",
+                                           folder.string(), holder->pid, holder->host);
+    if (!options.queue) throw BadInput("{} Wait for it to end, or choose another --out.", in_use);
+    if (const auto tell = std::exchange(options.tell, {})) tell(in_use + " Waiting for it to end.");
+    wait_a_moment(options);
+  }
+}
+
+/// Removes its files when the process ends.
+struct Marks {
+  std::mutex mutex;
+  std::set<fs::path> files;
+
+  ~Marks() {
+    for (const fs::path& file : files) unlink(file.c_str());
+  }
+};
 
 }  // namespace
 
-Claim::Claim(const fs::path& folder, Log& log, const ClaimTimes& times) {
+Claim::Claim(const fs::path& folder, const ClaimOptions& options) {
   const Holder self = Holder::this_process();
   file_ = folder / self.file_name();
   Random random(checksum(std::as_bytes(std::span(file_.native()))), 0, 0, "claim");
   while (true) {
-    remove_dead_claims(folder, self, times, log);
-    if (io::Descriptor(open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)).get() < 0) {
+    await_free(folder, self, options);
+    if (!create_empty(file_)) {
       throw Failure("Cannot write in {}: {}.", folder.string(),
                     std::generic_category().message(errno));
     }
-    if (claims_in(folder) == std::vector{file_}) return;
+    if (claims_in(folder) == std::vector{file_}) break;
     // Two jobs came at once. Both withdraw, for different times.
     fs::remove(file_);
     std::this_thread::sleep_for(kPause * random.uniform(0, 3));
   }
+  renewing_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any wake;
+    while (!wake.wait_for(lock, stop, kRenewal, [&] { return stop.stop_requested(); })) renew();
+  });
 }
 
 Claim::~Claim() {
@@ -158,21 +197,40 @@ Claim::~Claim() {
   fs::remove(file_, ignored);
 }
 
-std::optional<std::string> Claim::live_holder(const fs::path& folder, const ClaimTimes& times) {
+bool Claim::renew() const {
+  return touch(file_) || (errno != ENOENT && errno != ESTALE);
+}
+
+void Claim::require() const {
+  if (renew()) return;
+  throw Failure(
+      "This job has lost its claim on {}: another took it for dead, or the folder was "
+      "removed. It stops without writing there.",
+      file_.parent_path().string());
+}
+
+void mark_in_use(const fs::path& folder) {
+  static Marks marks;
+  const fs::path file = fs::absolute(folder / Holder::this_process().file_name());
+  const std::scoped_lock lock(marks.mutex);
+  if (create_empty(file)) marks.files.insert(file);
+}
+
+std::optional<std::string> live_holder(const fs::path& folder, std::chrono::milliseconds expiry) {
   const std::string system = Holder::this_process().system;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   for (const fs::path& claim : claims_in(folder)) {
     const Holder holder = Holder::of(claim);
     if (holder.system == system ? holder.is_running_here()
-                                : now - modified(claim).value_or(0ns) < times.expiry) {
+                                : now - modified(claim).value_or(0ns) < expiry) {
       return fmt::format("process {} on {}", holder.pid, holder.host);
     }
   }
   return std::nullopt;
 }
 
-bool Claim::renew() const {
-  return touch(file_) || (errno != ENOENT && errno != ESTALE);
+bool names_claim(std::string_view name) {
+  return name.starts_with(kClaimPrefix);
 }
 
-}  // namespace lockstep::run
+}  // namespace lockstep::io

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+// The packs that Lockstep makes of its own accord, and can make again: the cache's entries, and
+// staged copies. Each is a folder whose name ends in a dash and 16 hexadecimal digits.
+
+namespace lockstep::data {
+
+/// Whether `folder` is one.
+bool is_copy(const std::filesystem::path& folder);
+
+/// Records what `copy` was made from, so that the versions of one dataset know each other.
+void record_source(const std::filesystem::path& copy, const std::string& source);
+/// What was recorded in `shards`; else what stands for their own place.
+std::string source_of(const std::filesystem::path& shards);
+
+/// For the copies beside a new one that no job is using.
+struct CopyBound {
+  /// Of any one dataset.
+  int versions = 2;
+  /// Of all together. They never get more than a quarter of the disk.
+  std::uintmax_t bytes = std::uintmax_t{64} << 30U;
+  /// What must be free on the disk afterwards.
+  std::uintmax_t room = 0;
+};
+
+/// Removes this user's copies beside `current`, the longest unused first, until `bound` holds. A
+/// job shows that it uses one by io::mark_in_use. Returns a sentence for each that went.
+std::vector<std::string> remove_old_copies(const std::filesystem::path& current,
+                                           const CopyBound& bound = {});
+
+}  // namespace lockstep::data

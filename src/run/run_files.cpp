@@ -1,0 +1,110 @@
+#include "run/run_files.hpp"
+
+#include <optional>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/secrets.hpp"
+#include "lockstep/run/results.hpp"
+
+#include "io/outputs.hpp"
+#include "run/profiler.hpp"
+#include "run/report/events.hpp"
+#include "run/report/page.hpp"
+
+namespace lockstep::run {
+namespace {
+
+namespace fs = std::filesystem;
+using io::Origin;
+
+/// None unless `file` is the sound results file of a run.
+std::optional<History> recorded_training(const fs::path& file) {
+  try {
+    const io::Hdf5Reader results = open_run_file(file);
+    if (content_of(results) == "training") return History::read(results);
+  } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
+    // It is missing, damaged, or another program's.
+  }
+  return std::nullopt;
+}
+
+bool is_damaged(const fs::path& file) {
+  try {
+    const io::Hdf5Reader sound(file);
+    return false;
+  } catch (const BadInput&) {
+    return io::is_sealed(file);
+  }
+}
+
+std::set<std::string> best_files() {
+  return {kBestFile, variant(kBestFile, "previous")};
+}
+
+}  // namespace
+
+fs::path variant(fs::path file, const std::string& word) {
+  return file.replace_extension(word + ".h5");
+}
+
+void check_run_files(const fs::path& folder, const History* resumed) {
+  constexpr const char* kRestart =
+      "Choose another --out, or add --restart to move these files aside and start again.";
+  const std::optional<History> recorded = recorded_training(folder / kResultsFile);
+  // An attempt that never saved has no result to lose.
+  if (resumed == nullptr && recorded && !recorded->fingerprint.empty()) {
+    throw BadInput("{} holds the results of a run up to step {}, but no {} to go on from. {}",
+                   folder.string(), recorded->step, kCheckpointFile, kRestart);
+  }
+  const bool is_run = resumed != nullptr || recorded;
+  io::Outputs files(folder, resumed != nullptr
+                                ? "is not this run's. Move it away, so that the run can go on."
+                                : fmt::format("training would overwrite it. {}", kRestart));
+  files.expect(best_files(),
+               [&](const fs::path& /*file*/) { return io::same_job_if(resumed != nullptr); });
+  files.expect({kResultsFile}, [&](const fs::path& file) {
+    return io::same_job_if(recorded || (is_run && is_damaged(file)));
+  });
+  files.expect({report::kPicturesFile}, [&](const fs::path& file) {
+    return io::same_job_if(is_run && io::is_sealed(file));
+  });
+  files.expect({report::kReportFile}, [&](const fs::path& file) {
+    return io::same_job_if(is_run && report::is_page(file));
+  });
+  // These bear no mark of their own. In a run, `set_aside_edits` sees to them.
+  files.expect({kRecipeFile, kDetectionsFile},
+               [&](const fs::path& /*file*/) { return io::same_job_if(is_run); });
+}
+
+std::string set_aside_edits(const fs::path& folder, const History& start) {
+  const History last = recorded_training(folder / kResultsFile).value_or(start);
+  const auto kept_unless = [](bool own) { return own ? Origin::same_job : Origin::other_job; };
+  io::Outputs files(folder, "is no file. Move it away.");
+  files.expect({kRecipeFile}, [&](const fs::path& file) {
+    const std::string text = without_secrets(io::read_file(file));
+    return kept_unless(text == last.recipe || text == start.recipe);
+  });
+  files.expect({kDetectionsFile},
+               [&](const fs::path& /*file*/) { return kept_unless(!last.eval.steps.empty()); });
+  return files.set_aside();
+}
+
+std::string set_aside_run(const fs::path& folder) {
+  std::set<std::string> names = best_files();
+  names.insert({kLogFile, kRecipeFile, report::kReportFile, report::kPicturesFile, kProfileFile,
+                kTraceFile, kDetectionsFile, kResultsFile, variant(kCheckpointFile, "damaged"),
+                variant(kCheckpointFile, "previous")});
+  for (const fs::path& file : report::event_files(folder)) names.insert(file.filename());
+  for (const fs::path& entry : fs::directory_iterator(folder)) {
+    const fs::path name = entry.filename();
+    if (name.string().starts_with(kExactFolder)) names.insert({name / kCheckpointFile, name / kBestFile});
+  }
+  const auto earlier = [](const fs::path& /*file*/) { return Origin::other_job; };
+  io::Outputs files(folder, "is no file. Move it away.");
+  files.expect(std::move(names), earlier);
+  // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
+  files.expect({kCheckpointFile}, earlier);
+  return files.set_aside();
+}
+
+}  // namespace lockstep::run

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "lockstep/run/history.hpp"
+
+// Which files in a folder are a run's own. The functions that move files return a sentence for the
+// user, or nothing if there were none to move.
+
+namespace lockstep::run {
+
+inline constexpr const char* kRecipeFile = "recipe.yaml";
+inline constexpr const char* kLogFile = "log.txt";
+inline constexpr const char* kDetectionsFile = "detections.json";
+
+/// checkpoint.h5 and "previous" give checkpoint.previous.h5.
+std::filesystem::path variant(std::filesystem::path file, const std::string& word);
+
+/// Throws BadInput unless training may replace whatever has the names of its files. `resumed` is of
+/// the checkpoint that it goes on from; null if there is none.
+void check_run_files(const std::filesystem::path& folder, const History* resumed);
+
+/// Moves the files that the user may have edited, or put there, since the run's last job.
+std::string set_aside_edits(const std::filesystem::path& folder, const History& start);
+
+/// Moves every file that has a name of a run's, whatever its origin.
+std::string set_aside_run(const std::filesystem::path& folder);
+
+}  // namespace lockstep::run
