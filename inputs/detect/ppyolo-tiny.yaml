@@ -7,7 +7,6 @@ image:
   size: [320, 320]
 augment:
   sizes: [192, 224, 256, 288, 320, 352, 384, 416, 448, 480, 512]
-  max_boxes: 100
   mixup: {epochs: 500}
 model:
   backbone: mobilenet_v3_large

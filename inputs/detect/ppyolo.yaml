@@ -7,7 +7,6 @@ image:
   size: [608, 608]
 augment:
   sizes: [320, 352, 384, 416, 448, 480, 512, 544, 576, 608]
-  max_boxes: 50
 model:
   backbone: resnet50_vd
   weights: https://paddledet.bj.bcebos.com/models/pretrained/ResNet50_vd_ssld_pretrained.pdparams

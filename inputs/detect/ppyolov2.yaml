@@ -7,7 +7,6 @@ image:
   size: [640, 640]
 augment:
   sizes: [320, 352, 384, 416, 448, 480, 512, 544, 576, 608, 640, 672, 704, 736, 768]
-  max_boxes: 100
 model:
   backbone: resnet50_vd
   weights: https://paddledet.bj.bcebos.com/models/pretrained/ResNet50_vd_ssld_pretrained.pdparams

@@ -16,7 +16,6 @@ augment:
   jitter: 0.3
   zoom: 1.5
   mosaic: 0.5
-  max_boxes: 200
 optimizer:
   lr: 0.00261
   momentum: 0.9

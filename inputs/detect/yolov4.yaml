@@ -16,7 +16,6 @@ augment:
   jitter: 0.3
   mosaic: 0.5
   multiscale: 1.4
-  max_boxes: 200
 optimizer:
   lr: 0.0013
   momentum: 0.949

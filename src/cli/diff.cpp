@@ -10,7 +10,8 @@ namespace {
 std::string summary(const std::string& name, std::size_t width, const run::History& history) {
   std::string line = fmt::format("{:<{}}  step {}  fingerprint {}", name, width, history.step,
                                  history.fingerprint);
-  if (!history.eval.steps.empty()) line += "  " + run::to_string(history.eval.last_row());
+  if (!history.eval.steps.empty())
+    line += "  " + run::to_string(history.eval.last_row(), history.scored);
   return line + (history.exact ? "\n" : "  (not exact)\n");
 }
 

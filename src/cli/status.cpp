@@ -29,6 +29,10 @@ std::string status_as_json(const run::RunStatus& run) {
       {"best_step", run.best ? Json(run.best->step) : Json()},
       {"best_fingerprint", run.best ? Json(run.best->fingerprint) : Json()},
       {"best_eval", run.best ? Json(run.best->eval.last_row()) : Json()},
+      {"eval_split", history.scored.split},
+      {"eval_images", history.scored.images},
+      {"eval_trained_on", history.scored.trained_on},
+      {"test", history.test.last_row()},
   };
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
@@ -52,7 +56,11 @@ std::string status_as_text(const std::string& name, const run::RunStatus& run) {
   }
   if (!history.eval.steps.empty()) {
     text += fmt::format("Evaluated at step {}: {}\n", history.eval.steps.back(),
-                        run::to_string(history.eval.last_row()));
+                        run::to_string(history.eval.last_row(), history.scored));
+  }
+  if (!history.test.steps.empty()) {
+    text += fmt::format("Tested with the model of step {}: {}\n", history.test.steps.back(),
+                        run::to_string(history.test.last_row(), history.tested));
   }
   if (run.best) {
     text += fmt::format("Best at step {}: {}  fingerprint {}\nAs a model, {} means that best.h5.\n",

@@ -60,9 +60,7 @@ Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Set
     }
     assign(*target, setting);
   }
-  for (const Setting& setting : overrides) {
-    if (Entry* target = entry_for(setting)) assign(*target, setting);
-  }
+  for (const Setting& setting : overrides) set(setting);
   for (const Key& key : keys) {
     if (key.fallback == kRequired && !has(key.name)) {
       throw BadInput("The recipe lacks {0}. Add a line `{0}: ...` with {1}.", key.name,
@@ -79,6 +77,10 @@ Recipe Recipe::parse(const std::vector<Key>& keys, const std::string& yaml,
 }
 
 /// Null for a section with nothing in it, as when its keys are commented out.
+void Recipe::set(const Setting& setting) {
+  if (Entry* target = entry_for(setting)) assign(*target, setting);
+}
+
 Recipe::Entry* Recipe::entry_for(const Setting& setting) {
   if (const auto found = entries_.find(setting.key); found != entries_.end()) return &found->second;
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/hash.hpp"
 #include "lockstep/io/image.hpp"
 
 namespace lockstep::data {
@@ -14,6 +15,13 @@ namespace {
 // A chunk ends at whichever of these it reaches first.
 constexpr Index kChunkSamples = 2048;
 constexpr Index kChunkBytesPerThread = Index{8} << 20U;
+
+void run_on_threads(int threads, const std::function<void()>& work) {
+  std::vector<std::future<void>> others;
+  for (int i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& other : others) other.get();
+}
 
 }  // namespace
 
@@ -30,12 +38,25 @@ std::vector<Checked> Checker::check_some(Range samples, int threads) const {
       bytes += std::ssize(chunk[i].image);
     }
   };
-  std::vector<std::future<void>> others;
-  for (int i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& other : others) other.get();
+  run_on_threads(threads, work);
   chunk.resize(std::min(claimed.load(), most));
   return chunk;
+}
+
+std::vector<std::optional<std::uint64_t>> Checker::checksums(Range samples, int threads) const {
+  std::vector<std::optional<std::uint64_t>> sums(samples.size());
+  std::atomic<Index> claimed = 0;
+  run_on_threads(threads, [&] {
+    std::shared_ptr<const io::InputFile> archive;
+    for (Index i = claimed++; i < samples.size(); i = claimed++) {
+      try {
+        sums[i] = checksum(read(samples.begin + i, archive));
+      } catch (const BadInput&) {
+        sums[i] = std::nullopt;
+      }
+    }
+  });
+  return sums;
 }
 
 Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archive) const {

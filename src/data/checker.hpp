@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,6 +30,8 @@ class Checker {
 
   /// The first of `samples`, and as many more as keep `threads` busy in a few MiB each.
   std::vector<Checked> check_some(Range samples, int threads) const;
+  /// Of each sample's image file, as its shard will have it; none for one that cannot be read.
+  std::vector<std::optional<std::uint64_t>> checksums(Range samples, int threads) const;
 
  private:
   Checked check(Index sample, std::shared_ptr<const io::InputFile>& archive) const;

@@ -23,11 +23,25 @@ Index shards_kept_open(Index shards) {
   return static_cast<Index>(std::min<rlim_t>(shards, limit.rlim_cur / 2));
 }
 
+std::vector<const SampleStore*> stores_of(const std::vector<Split>& splits) {
+  std::vector<const SampleStore*> stores;
+  stores.reserve(splits.size());
+  for (const Split& split : splits) stores.push_back(&split.store());
+  return stores;
+}
+
 }  // namespace
 
-Split::Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open)
-    : record_(&record),
-      store_(std::make_shared<SampleStore>(folder, record, kept_open)),
+Split::Split(const std::filesystem::path& folder, std::shared_ptr<const SplitRecord> record,
+             Index kept_open)
+    : record_(std::move(record)),
+      store_(std::make_shared<SampleStore>(folder, *record_, kept_open)),
+      size_(store_->size()) {}
+
+Split::Split(std::shared_ptr<const SplitRecord> record, const std::vector<Split>& parts,
+             std::span<const Index> samples)
+    : record_(std::move(record)),
+      store_(std::make_shared<SampleStore>(*record_, stores_of(parts), samples)),
       size_(store_->size()) {}
 
 const std::string& Split::name() const {
@@ -55,19 +69,26 @@ Index Split::most_objects() const {
   return std::ranges::max(column("objects"));
 }
 
+std::vector<std::uint64_t> Split::checksums() const {
+  return store_->checksums();
+}
+
 void Split::read_ahead(Index index) const {
   store_->read_ahead(index);
 }
 
 Dataset::Dataset(const std::filesystem::path& folder)
-    : folder_(folder), manifest_(std::make_shared<const Manifest>(read_manifest(folder))) {
+    : folder_(folder),
+      manifest_(std::make_shared<const Manifest>(read_manifest(folder))),
+      hash_(manifest_->hash) {
   Index shards = 0;
   for (const SplitRecord& split : manifest_->splits) shards += std::ssize(split.shards);
   Index kept_open = shards_kept_open(shards);
   for (const SplitRecord& split : manifest_->splits) {
-    splits_.emplace_back(folder, split, kept_open);
+    splits_.emplace_back(split.name, Split(folder, {manifest_, &split}, kept_open));
     kept_open -= std::ssize(split.shards);
   }
+  scored_name_ = manifest_->val_is_test || (kind() == "reid" && !unsplit()) ? "test" : "val";
 }
 
 const std::string& Dataset::kind() const {
@@ -82,19 +103,27 @@ const std::vector<std::string>& Dataset::class_ids() const {
   return manifest_->class_ids;
 }
 
-const std::string& Dataset::hash() const {
-  return manifest_->hash;
+const std::vector<std::string>& Dataset::skipped() const {
+  return manifest_->skipped;
+}
+
+const std::vector<std::string>& Dataset::notes() const {
+  return manifest_->notes;
+}
+
+bool Dataset::unsplit() const {
+  return manifest_->unsplit;
 }
 
 bool Dataset::has(std::string_view split) const {
-  return std::ranges::count(splits_, split, &Split::name) != 0;
+  return std::ranges::any_of(splits_, [&](const auto& one) { return one.first == split; });
 }
 
 const Split& Dataset::split(std::string_view name) const {
   std::string names;
-  for (const Split& split : splits_) {
-    if (split.name() == name) return split;
-    names += (names.empty() ? "" : ", ") + split.name();
+  for (const auto& [known, split] : splits_) {
+    if (known == name) return split;
+    names += (names.empty() ? "" : ", ") + known;
   }
   throw BadInput("the {} dataset in {} has no split '{}', only {}", kind(), folder_.string(), name,
                  names);
@@ -110,7 +139,7 @@ Index Dataset::bytes() const {
 
 void Dataset::verify(Index part, Index parts) const {
   Index number = 0;
-  for (const Split& split : splits_) {
+  for (const auto& [name, split] : splits_) {
     for (const auto& shard : split.store().shards()) {
       if (number++ % parts == part) shard->verify();
     }

@@ -62,6 +62,10 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   file.set_attribute("/", "hash", manifest.hash);
   file.write("class_names", manifest.class_names);
   if (!manifest.class_ids.empty()) file.write("class_ids", manifest.class_ids);
+  if (manifest.unsplit) file.set_attribute("/", "unsplit", true);
+  if (manifest.val_is_test) file.set_attribute("/", "val_is_test", true);
+  if (!manifest.skipped.empty()) file.write("skipped", manifest.skipped);
+  if (!manifest.notes.empty()) file.write("notes", manifest.notes);
   file.write("splits", each(manifest.splits, &SplitRecord::name));
   for (const SplitRecord& split : manifest.splits) {
     for (const auto& [column, values] : split.columns) {
@@ -87,6 +91,10 @@ Manifest read_manifest(const fs::path& folder) {
   Manifest manifest{file.attribute<std::string>("/", "kind"),
                     file.attribute<std::string>("/", "hash"), file.read_strings("class_names")};
   if (file.contains("class_ids")) manifest.class_ids = file.read_strings("class_ids");
+  manifest.unsplit = file.has_attribute("/", "unsplit");
+  manifest.val_is_test = file.has_attribute("/", "val_is_test");
+  if (file.contains("skipped")) manifest.skipped = file.read_strings("skipped");
+  if (file.contains("notes")) manifest.notes = file.read_strings("notes");
   for (const std::string& name : file.read_strings("splits")) {
     manifest.splits.push_back(read_split(file, name));
   }

@@ -35,6 +35,13 @@ struct Manifest {
   std::vector<std::string> class_names;
   std::vector<std::string> class_ids;
   std::vector<SplitRecord> splits;
+  /// The source had no splits, so any that there are were drawn in packing.
+  bool unsplit = false;
+  /// The source had only test images to evaluate on, and they are stored as "val".
+  bool val_is_test = false;
+  /// As in PackReport.
+  std::vector<std::string> skipped;
+  std::vector<std::string> notes;
 };
 
 void write_manifest(const Manifest& manifest, const std::filesystem::path& folder);

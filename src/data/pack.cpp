@@ -29,6 +29,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Raise it when the same source would give another pack, so that the cache makes a new one.
+constexpr Index kPackingRules = 2;
+
 bool is_shard_or_work(const std::string& name) {
   return is_shard_name(name) || name.starts_with(kWorkPrefix);
 }
@@ -134,7 +137,7 @@ void put_in_place(const WrittenPack& pack, const fs::path& work, const fs::path&
 std::string cache_name(const Source& source, const PackOptions& options) {
   const fs::path root = fs::canonical(source.root);
   Hasher hasher;
-  hasher.add(kFormatVersion).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
+  hasher.add(kPackingRules).add(root.native()).add(source.format).add(options.skip_bad ? 1 : 0);
   if (!source.variant.empty()) hasher.add(source.variant);
   for (const std::string& file : source.files) {
     hasher.add(file).add(stamp_of(root / file).version);

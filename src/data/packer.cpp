@@ -14,6 +14,7 @@
 #include "data/box_survey.hpp"
 #include "data/checker.hpp"
 #include "data/folders.hpp"
+#include "data/hold_out.hpp"
 #include "data/shard.hpp"
 #include "data/shard_plan.hpp"
 
@@ -40,6 +41,24 @@ std::string_view hint_on_accents(const std::vector<std::string>& faults) {
   if (std::ranges::none_of(faults, beyond_ascii)) return {};
   return "\nIf such a file seems to be there, its accents may be stored as on a Mac, apart from "
          "their letters. Use one Unicode form in both places: `convmv --nfc` renames files.";
+}
+
+/// `images` has each split's checksums, sorted.
+void note_copies(std::map<std::string, std::vector<std::uint64_t>>& images,
+                 std::vector<std::string>& notes) {
+  const std::vector<std::pair<std::string, std::string>> pairs{{"val", "train"},
+                                                               {"test", "train"},
+                                                               {"query", "train"},
+                                                               {"gallery", "train"},
+                                                               {"test", "val"}};
+  for (const auto& [split, other] : pairs) {
+    const std::vector<std::uint64_t>& others = images[other];
+    const Index copies = std::ranges::count_if(images[split], [&](std::uint64_t image) {
+      return std::ranges::binary_search(others, image);
+    });
+    if (copies == 0) continue;
+    notes.push_back(fmt::format("Images of {} that are in {} too: {}.", split, other, copies));
+  }
 }
 
 class Packer {
@@ -185,15 +204,23 @@ class Packer {
                                 .notes = source_->notes},
                      .manifest = {.kind = source_->kind,
                                   .class_names = source_->class_names,
-                                  .class_ids = source_->class_ids}};
+                                  .class_ids = source_->class_ids,
+                                  .unsplit = source_->unsplit,
+                                  .val_is_test = source_->val_is_test}};
     if (source_->splits.empty()) refuse_as_empty("the dataset");
     Hasher hasher;
     hasher.add(source_->kind).add(pack.report.classes);
     for (const std::string& name : source_->class_names) hasher.add(name);
     for (const std::string& id : source_->class_ids) hasher.add(id);
-    for (const SourceSplit& split : source_->splits) gather_split(split, pack, hasher);
+    std::map<std::string, std::vector<std::uint64_t>> images;
+    for (const SourceSplit& split : source_->splits) {
+      images[split.name] = gather_split(split, pack, hasher);
+    }
+    note_copies(images, pack.report.notes);
     pack.manifest.hash = pack.report.hash = hasher.hex();
     if (source_->kind == "detect") survey_boxes(pack);
+    pack.manifest.skipped = pack.report.skipped;
+    pack.manifest.notes = pack.report.notes;
     return pack;
   }
 
@@ -211,8 +238,10 @@ class Packer {
     std::ranges::move(survey.notes(), std::back_inserter(pack.report.notes));
   }
 
-  void gather_split(const SourceSplit& split, WrittenPack& pack, Hasher& hasher) const {
-    SplitRecord& record = pack.manifest.splits.emplace_back(SplitRecord{split.name});
+  /// Returns the checksums of its images, sorted.
+  std::vector<std::uint64_t> gather_split(const SourceSplit& split, WrittenPack& pack,
+                                          Hasher& hasher) const {
+    SplitRecord record{split.name};
     std::vector<std::uint64_t> checksums;
     Index samples = 0;
     for (std::size_t i = 0; i < plan_.size(); ++i) {
@@ -230,6 +259,7 @@ class Packer {
       pack.report.bytes += index.file_bytes;
       crew_->advance();
     }
+    if (checksums.empty() && split.may_be_empty) return {};
     if (checksums.empty()) refuse_as_empty(fmt::format("the split '{}'", split.name));
 
     pack.report.splits.push_back({split.name, samples});
@@ -237,6 +267,10 @@ class Packer {
     for (const auto& [name, values] : record.columns) {
       hasher.add(name).add(std::as_bytes(std::span(values)));
     }
+    pack.manifest.splits.push_back(std::move(record));
+    std::vector<std::uint64_t> images = image_checksums(checksums, samples);
+    std::ranges::sort(images);
+    return images;
   }
 
   [[noreturn]] void refuse_as_empty(const std::string& what) const {
@@ -260,7 +294,8 @@ class Packer {
 
 WrittenPack write_shards(const Source& source, const fs::path& folder, const PackOptions& options,
                          std::string_view option) {
-  return Packer(source, folder, options).run(option);
+  const std::optional<Source> divided = with_held_out_images(source, options.threads);
+  return Packer(divided ? *divided : source, folder, options).run(option);
 }
 
 }  // namespace lockstep::data

@@ -26,13 +26,27 @@ SampleStore::SampleStore(const std::filesystem::path& folder, const SplitRecord&
   }
 }
 
+SampleStore::SampleStore(const SplitRecord& record, const std::vector<const SampleStore*>& parts,
+                         std::span<const Index> samples)
+    : record_(&record) {
+  std::vector<Index> places;
+  for (const SampleStore* part : parts) {
+    const Index first = shard_ends_.empty() ? 0 : shard_ends_.back();
+    shards_.insert(shards_.end(), part->shards_.begin(), part->shards_.end());
+    for (const Index end : part->shard_ends_) shard_ends_.push_back(first + end);
+    for (Index i = 0; i < part->size(); ++i) places.push_back(first + part->place_of(i));
+  }
+  for (const Index sample : samples) places_.push_back(places[sample]);
+}
+
 std::pair<const Shard*, Index> SampleStore::locate(Index index) const {
   if (index < 0 || index >= size()) {
     throw Failure("the split '{}' has {} samples, and no number {}", record_->name, size(), index);
   }
-  const Index number = std::ranges::upper_bound(shard_ends_, index) - shard_ends_.begin();
+  const Index place = place_of(index);
+  const Index number = std::ranges::upper_bound(shard_ends_, place) - shard_ends_.begin();
   const Index first = number == 0 ? 0 : shard_ends_[number - 1];
-  return {shards_[number].get(), index - first};
+  return {shards_[number].get(), place - first};
 }
 
 io::ImagePart SampleStore::image(Index index, Index reduction, const io::ChoosePart& choose) const {
@@ -71,6 +85,14 @@ void SampleStore::read_ahead(Index index) const {
   const auto [shard, sample] = locate(index);
   const bool annotated = record_->columns.contains("objects");
   if (annotated || !cache_ || !cache_->holds(index)) shard->read_ahead(sample);
+}
+
+std::vector<std::uint64_t> SampleStore::checksums() const {
+  std::vector<std::uint64_t> all;
+  for (const auto& shard : shards_) std::ranges::copy(shard->checksums(), std::back_inserter(all));
+  std::vector<std::uint64_t> own(size());
+  for (Index i = 0; i < size(); ++i) own[i] = all[place_of(i)];
+  return own;
 }
 
 void SampleStore::open_shards() const {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,8 +34,11 @@ class SampleStore {
  public:
   /// As Split's. `record` must outlive it.
   SampleStore(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
+  /// Those `samples` of `parts`, which count through one part after another.
+  SampleStore(const SplitRecord& record, const std::vector<const SampleStore*>& parts,
+              std::span<const Index> samples);
 
-  Index size() const { return shard_ends_.back(); }
+  Index size() const { return places_.empty() ? shard_ends_.back() : std::ssize(places_); }
   const std::vector<std::shared_ptr<const Shard>>& shards() const { return shards_; }
 
   /// Null for none.
@@ -44,6 +49,8 @@ class SampleStore {
   io::ImagePart image(Index index, Index reduction, const io::ChoosePart& choose = nullptr) const;
   Annotation annotation(Index index) const;
   void read_ahead(Index index) const;
+  /// As Split's.
+  std::vector<std::uint64_t> checksums() const;
 
   /// Reads every shard's index now, and not with its first sample.
   void open_shards() const;
@@ -53,10 +60,13 @@ class SampleStore {
  private:
   /// A sample's shard, and its number there.
   std::pair<const Shard*, Index> locate(Index index) const;
+  Index place_of(Index index) const { return places_.empty() ? index : places_[index]; }
 
   const SplitRecord* record_;
   std::vector<std::shared_ptr<const Shard>> shards_;
   std::vector<Index> shard_ends_;
+  /// Each sample's number among all that the shards hold; empty if it has them all, in order.
+  std::vector<Index> places_;
   std::shared_ptr<ImageCache> cache_;
 };
 

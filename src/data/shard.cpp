@@ -25,6 +25,12 @@ bool is_shard_name(const std::string& name) {
   return name.ends_with(".shard.h5");
 }
 
+std::vector<std::uint64_t> image_checksums(std::span<const std::uint64_t> pieces, Index samples) {
+  std::vector<std::uint64_t> images(samples);
+  for (Index i = 0; i < samples; ++i) images[i] = pieces[i * (std::ssize(pieces) / samples)];
+  return images;
+}
+
 void ShardWriter::add_piece(std::span<const std::byte> piece) {
   pieces_.append("images", piece);
   offsets_.push_back(offsets_.back() + std::ssize(piece));
@@ -125,6 +131,14 @@ std::vector<std::byte> Shard::read(Index sample) const {
 Annotation Shard::annotation(Index sample) const {
   if (contents().pieces_per_sample == 1) throw Failure("{} has no annotations", path_.string());
   return decode_annotation(read_piece(sample, 1));
+}
+
+std::vector<std::uint64_t> Shard::checksums() const {
+  try {
+    return image_checksums(contents().checksums, record_.samples);
+  } catch (const BadInput& fault) {
+    throw_damaged(fault.what(), path_.parent_path());
+  }
 }
 
 void Shard::read_ahead(Index sample) const {

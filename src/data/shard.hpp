@@ -26,6 +26,9 @@ bool is_shard_name(const std::string& name);
 // A shard's bytes are a row of pieces: each sample's image file, and then its annotation, if the
 // dataset has any.
 
+/// Of the checksums of all pieces of `samples` samples, those of the images.
+std::vector<std::uint64_t> image_checksums(std::span<const std::uint64_t> pieces, Index samples);
+
 /// Gathers one shard: its index in memory, and its pieces in a hidden folder in `folder`.
 class ShardWriter {
  public:
@@ -73,6 +76,8 @@ class Shard {
   /// A sample's image file, verified.
   std::vector<std::byte> read(Index sample) const;
   Annotation annotation(Index sample) const;
+  /// Of its image files. Reads only the index.
+  std::vector<std::uint64_t> checksums() const;
   void read_ahead(Index sample) const;
   void verify() const;
 

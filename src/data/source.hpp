@@ -44,6 +44,8 @@ struct SourceSplit {
   /// state, or zeros, and the packer completes each with `fit_to_image`.
   std::vector<Annotation> annotations;
   Units units = Units::pixels;
+  /// If none of its images can be used, the dataset goes without it.
+  bool may_be_empty = false;
 
   Place place(Index sample) const { return places.empty() ? Place{} : places[sample]; }
 };
@@ -64,6 +66,7 @@ struct Source {
   std::vector<std::string> class_names;
   /// As Dataset::class_ids.
   std::vector<std::string> class_ids;
+  /// "train" comes first. Without "val", the packer holds out a part of it.
   std::vector<SourceSplit> splits;
   /// Every file that the samples and labels depend on, relative to the root.
   std::vector<std::string> files;
@@ -78,6 +81,9 @@ struct Source {
   std::filesystem::path description;
   /// As in PackOptions, if they are in use.
   AnnotationFiles named;
+  /// As in Manifest.
+  bool unsplit = false;
+  bool val_is_test = false;
 };
 
 /// Lists the dataset in `folder`, or one folder down. Collective.

@@ -23,7 +23,7 @@ constexpr Index kPieceBytes = Index{8} << 20U;
 /// Not by the dataset's hash alone, which is the same however the shards are cut.
 std::string name_of_copy(const Manifest& manifest, const std::vector<ShardRecord>& shards) {
   Hasher hasher;
-  hasher.add(manifest.hash);
+  hasher.add(manifest.hash).add(manifest.unsplit ? 1 : 0).add(manifest.val_is_test ? 1 : 0);
   for (const ShardRecord& shard : shards) hasher.add(shard.file).add(shard.bytes).add(shard.hash);
   return fmt::format("lockstep-{:.16}", hasher.hex());
 }

@@ -47,6 +47,8 @@ io::Hdf5Writer Checkpoint::encode() const {
   file.write("class_names", circumstances.class_names);
   if (!circumstances.class_ids.empty()) file.write("class_ids", circumstances.class_ids);
   file.set_attribute("/", "dataset_hash", circumstances.dataset_hash);
+  file.write("training_images", training_images.checksums);
+  file.set_attribute("/", "training_images_complete", training_images.complete);
   write_facts(file, "platform", circumstances.platform);
   write_facts(file, "weights", circumstances.weights);
   if (best_score) file.set_attribute("/", "best_score", *best_score);
@@ -68,6 +70,11 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   circumstances.weights = read_facts(file, "weights");
   if (file.has_attribute("/", "best_score")) {
     checkpoint.best_score = file.attribute<double>("/", "best_score");
+  }
+  checkpoint.training_images.complete = false;
+  if (file.contains("training_images")) {
+    checkpoint.training_images = {file.read_array<std::uint64_t>("training_images"),
+                                  file.attribute<bool>("/", "training_images_complete")};
   }
   for (const std::string& name : file.datasets()) {
     if (is_state(name)) checkpoint.state[name] = file.read(name);

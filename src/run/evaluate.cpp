@@ -3,6 +3,7 @@
 #include "lockstep/base/activity.hpp"
 
 #include "run/evaluation_files.hpp"
+#include "run/held_out.hpp"
 #include "run/model.hpp"
 #include "run/per_class.hpp"
 #include "run/stopwatch.hpp"
@@ -19,8 +20,7 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
   const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
   if (out.empty()) do_on_root(world, [&] { check_evaluation_files(results); });
-  // Each rank works on its own, so the recipe's lanes set no limit.
-  const LoadedModel loaded(named, comm::Lanes(1, 1));
+  const LoadedModel loaded(named, Use::evaluation);
   for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
 
   const Phase phase("evaluating");
@@ -35,10 +35,12 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
                     .fingerprint = fingerprint(loaded.trainer->state()),
                     .recipe = named.file.recipe.yaml()};
     history.eval.append(history.step, evaluation.metrics);
+    history.scored = scored_images(loaded.dataset, loaded.training_images);
+    warn_of_training_images(history.scored, *job.log);
     history.per_class = evaluation.details.per_class;
     log_per_class(*job.log, history.per_class, loaded.dataset.class_names());
-    job.log->info("step {}  {}  fingerprint {}", history.step, to_string(evaluation.metrics),
-                  history.fingerprint);
+    job.log->info("step {}  {}  fingerprint {}", history.step,
+                  to_string(evaluation.metrics, history.scored), history.fingerprint);
     write_evaluation_files(results, history, record, evaluation.details, *job.log);
   });
 }

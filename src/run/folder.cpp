@@ -149,7 +149,7 @@ void RunFolder::record_step(Index step, const Table::Row& figures) {
 }
 
 bool RunFolder::record_evaluation(const Table::Row& metrics, double score,
-                                  const tasks::Details& details) {
+                                  const tasks::Details& details, const Scored& scored) {
   for (const auto& [name, text] : details.files) {
     claim_->require();
     io::write_file(path_ / name, text, path_ / kResultsFile);
@@ -157,10 +157,17 @@ bool RunFolder::record_evaluation(const Table::Row& metrics, double score,
   reporter_->evaluated(step(), details);
   const std::scoped_lock lock(mutex_);
   run_.history.per_class = details.per_class;
+  run_.history.scored = scored;
   run_.history.eval.append(run_.history.step, metrics);
   if (run_.best_score && score <= *run_.best_score) return false;
   run_.best_score = score;
   return true;
+}
+
+void RunFolder::record_test(Index step, const Table::Row& metrics, const Scored& tested) {
+  const std::scoped_lock lock(mutex_);
+  run_.history.test.append(step, metrics);
+  run_.history.tested = tested;
 }
 
 void RunFolder::record_sparsity(const Table::Row& spread) {

@@ -50,10 +50,13 @@ class RunFolder {
   Index step() const { return run_.history.step; }
   /// Up to that step. Call it only once saving has finished.
   const History& history() const { return run_.history; }
+  const TrainingImages& training_images() const { return run_.training_images; }
   void record_step(Index step, const Table::Row& figures);
   /// Writes the details' files too. Returns whether this is the best evaluation so far.
   bool record_evaluation(const Table::Row& metrics, double score,
-                         const tasks::Details& details = {});
+                         const tasks::Details& details = {}, const Scored& scored = {});
+  /// Of the model of `step`. Only results.h5 keeps it.
+  void record_test(Index step, const Table::Row& metrics, const Scored& tested);
   void record_sparsity(const Table::Row& spread);
   void record_timing(Timing timing);
 

@@ -4,6 +4,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/run/words.hpp"
 
 namespace lockstep::run {
 
@@ -46,6 +47,36 @@ std::string to_string(const Table::Row& row) {
   return text;
 }
 
+void Scored::write(io::Hdf5Writer& file, const std::string& prefix) const {
+  if (split.empty()) return;
+  file.set_attribute("/", prefix + "_split", split);
+  file.set_attribute("/", prefix + "_images", images);
+  file.set_attribute("/", prefix + "_trained_on", trained_on);
+}
+
+Scored Scored::read(const io::Hdf5Reader& file, const std::string& prefix) {
+  if (!file.has_attribute("/", prefix + "_split")) return {};
+  return {file.attribute<std::string>("/", prefix + "_split"),
+          file.attribute<Index>("/", prefix + "_images"),
+          file.attribute<Index>("/", prefix + "_trained_on")};
+}
+
+std::string to_string(const Scored& scored) {
+  std::string doubt;
+  if (scored.trained_on == Scored::kUnknown) {
+    doubt = ", which may be training images";
+  } else if (scored.trained_on == scored.images) {
+    doubt = ", all of them training images";
+  } else if (scored.trained_on > 0) {
+    doubt = fmt::format(", {} of them training images", scored.trained_on);
+  }
+  return fmt::format("{} ({}{})", scored.split, counted(scored.images, "image"), doubt);
+}
+
+std::string to_string(const Table::Row& row, const Scored& scored) {
+  return to_string(row) + (scored.split.empty() ? "" : "  on " + to_string(scored));
+}
+
 void History::write(io::Hdf5Writer& file, const std::string& content) const {
   file.set_attribute("/", "format_version", kFormatVersion);
   file.set_attribute("/", "content", content);
@@ -55,6 +86,9 @@ void History::write(io::Hdf5Writer& file, const std::string& content) const {
   file.set_attribute("/", "recipe", recipe);
   train.write(file, "train");
   eval.write(file, "eval");
+  scored.write(file, "eval");
+  if (!test.steps.empty()) test.write(file, "test");
+  tested.write(file, "test");
   for (const auto& [metric, values] : per_class) file.write("per_class/" + metric, values);
   if (!sparsity.steps.empty()) sparsity.write(file, "sparsity");
 }
@@ -68,7 +102,10 @@ History History::read(const io::Hdf5Reader& file) {
       .recipe = without_secrets(file.attribute<std::string>("/", "recipe")),
       .train = Table::read(file, "train"),
       .eval = Table::read(file, "eval"),
+      .scored = Scored::read(file, "eval"),
+      .tested = Scored::read(file, "test"),
   };
+  if (file.contains("test")) history.test = Table::read(file, "test");
   for (const std::string& metric : file.datasets("per_class")) {
     history.per_class[metric] = file.read_array<double>("per_class/" + metric);
   }

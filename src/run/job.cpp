@@ -8,8 +8,6 @@ namespace lockstep::run {
 namespace {
 
 void report_pack(const data::PackReport& report, Log& log) {
-  for (const std::string& image : report.skipped) log.warn("skipped {}", image);
-  for (const std::string& note : report.notes) log.info("{}", note);
   if (report.resumed_shards > 0)
     log.info("Kept {} of an earlier attempt.", counted(report.resumed_shards, "shard"));
   std::string splits;
@@ -19,6 +17,11 @@ void report_pack(const data::PackReport& report, Log& log) {
 }
 
 }  // namespace
+
+void report_findings(const data::Dataset& dataset, Log& log) {
+  for (const std::string& image : dataset.skipped()) log.warn("skipped {}", image);
+  for (const std::string& note : dataset.notes()) log.info("{}", note);
+}
 
 void do_on_root(comm::World& world, const std::function<void()>& work) {
   world.on_root([&] {

@@ -42,6 +42,13 @@ std::vector<Key> run_keys() {
              "Training ends at the first evaluation that scores this, in the figure that picks "
              "best.h5.")
           .between(0, 1),
+      text(
+          "eval.split", "val",
+          "The images to evaluate on. `test` stands in for a missing `val`; `all` is for a dataset "
+          "without splits.")
+          .one_of({"val", "test", "train", "all"}),
+      config::flag("data.keep_overlap", "false",
+                   "Train also on images that are held out too. Their scores then say so."),
       text("precision", "auto", "Of activations. `auto` is the device's fastest.")
           .one_of({"auto", "fp32", "bf16", "fp16"}),
       text("model.weights", "none",

@@ -139,17 +139,19 @@ void Loop::evaluate() {
   log_->info("Evaluating step {}.", at_.step);
   const Stopwatch watch;
   parts_.mlperf->start_evaluation(at_.step);
-  const Evaluation evaluation = evaluate_until_stopped();
+  const Evaluation evaluation = evaluate_until_stopped(*world_, *parts_.trainer);
   const tasks::Metrics& metrics = evaluation.metrics;
   const double score = parts_.task->score(metrics);
   parts_.mlperf->end_evaluation(at_.step, score);
   do_on_root(*world_, [&] {
-    const bool best = parts_.folder->record_evaluation(metrics, score, evaluation.details);
+    const bool best =
+        parts_.folder->record_evaluation(metrics, score, evaluation.details, *parts_.scored);
     if (best) parts_.folder->save(kBestFile, parts_.trainer->state());
     if (at_.step == parts_.schedule->steps()) {
       log_per_class(*log_, evaluation.details.per_class, parts_.dataset->class_names());
     }
-    log_->info("step {}  {}{}", at_.step, to_string(metrics), best ? "  (best so far)" : "");
+    log_->info("step {}  {}{}", at_.step, to_string(metrics, *parts_.scored),
+               best ? "  (best so far)" : "");
   });
   at_.evaluated = true;
   at_.at_target = parts_.schedule->reaches_target(score);
@@ -158,16 +160,6 @@ void Loop::evaluate() {
   progress_.evaluated(watch.seconds());
   seconds_["eval"] += watch.seconds();
   longest_.evaluation = std::max(longest_.evaluation, watch.seconds());
-}
-
-// An evaluation may outlast the scheduler's warning, and the step before it has been saved.
-Evaluation Loop::evaluate_until_stopped() {
-  world_->on_poll([] {
-    if (stop_requested()) throw Error(ExitCode::run_again, "an evaluation was broken off");
-  });
-  Evaluation evaluation = parts_.trainer->evaluate();
-  world_->on_poll(nullptr);
-  return evaluation;
 }
 
 void Loop::save() {

@@ -53,6 +53,8 @@ class Loop {
     StepTimer* timer;
     MlperfLog* mlperf;
     Profiler* profiler;
+    /// On rank 0.
+    const Scored* scored;
   };
 
   Loop(const Parts& parts, const Position& start, Progress progress);
@@ -70,7 +72,6 @@ class Loop {
   void end_training();
   void record_sparsity();
   void evaluate();
-  Evaluation evaluate_until_stopped();
   void save();
   void share_timing();
 

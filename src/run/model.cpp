@@ -3,9 +3,11 @@
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/recipe.hpp"
 
+#include "run/held_out.hpp"
 #include "run/idle_settings.hpp"
 #include "run/loading.hpp"
 #include "run/run_model.hpp"
+#include "run/stored_limits.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -95,12 +97,17 @@ const Job& job_with_data(const NamedModel& model) {
   return model.file.job;
 }
 
+data::Dataset dataset_for(const RecipeFile& file, Use use) {
+  if (use == Use::training) return open_dataset(file.job, file.recipe);
+  return for_evaluation(open_packed(file.job, file.recipe), file.recipe, *file.job.log);
+}
+
 /// None if MODEL is a recipe.
 std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   Checkpoint checkpoint;
   const std::string recipe = job.world->on_root([&] {
     checkpoint = checkpoint_named(model, *job.log).value_or(Checkpoint());
-    return checkpoint.history.recipe;
+    return recipe_without_default_limits(checkpoint);
   });
   if (recipe.empty()) return std::nullopt;
   std::erase_if(checkpoint.state,
@@ -118,7 +125,7 @@ Classes standalone_classes(NamedModel& model) {
                [&] { classes = classes_of_weights(model.file, model.path, model.weights); });
     broadcast(*job.world, classes);
   } else {
-    const data::Dataset dataset = open_dataset(job, model.file.recipe);
+    const data::Dataset dataset = open_packed(job, model.file.recipe);
     classes = {dataset.class_names(), dataset.class_ids()};
   }
   if (layout_of(model).identities) return classes;
@@ -164,12 +171,19 @@ NamedModel read_model(const Job& job, const fs::path& model, Use use) {
   return named;
 }
 
-LoadedModel::LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes)
-    : hardware(choose_hardware(job_with_data(model), model.file.recipe, lanes)),
-      dataset(open_dataset(model.file.job, model.file.recipe)),
+// In evaluation each rank works on its own, so the recipe's lanes set no limit.
+LoadedModel::LoadedModel(NamedModel& model, Use use)
+    : hardware(
+          choose_hardware(job_with_data(model), model.file.recipe,
+                          use == Use::training ? std::nullopt : std::optional(comm::Lanes(1, 1)))),
+      dataset(dataset_for(model.file, use)),
       classes(classes_to_score(model, dataset.class_names())),
       task(tasks::make_task(model.file.recipe, {std::ssize(classes), &dataset})) {
   task->check_evaluation();
+  do_on_root(*model.file.job.world, [&] {
+    training_images = model.trained ? training_images_of(model.checkpoint, dataset)
+                                    : training_images_of(model.weights, dataset);
+  });
   trainer = with_weights(model, *task, classes, hardware);
 }
 

@@ -29,8 +29,9 @@ NamedModel read_model(const Job& job, const std::filesystem::path& model,
 
 /// A model on this rank's device, ready to be evaluated on the job's data.
 struct LoadedModel {
-  /// Collective. `model` must outlive it, and gives up its tensors. `lanes` replace the recipe's.
-  explicit LoadedModel(NamedModel& model, const std::optional<comm::Lanes>& lanes = std::nullopt);
+  /// Collective. `model` must outlive it, and gives up its tensors. With Use::training, it has the
+  /// recipe's lanes, and the data as a run takes it.
+  LoadedModel(NamedModel& model, Use use);
 
   Hardware hardware;
   data::Dataset dataset;
@@ -38,6 +39,8 @@ struct LoadedModel {
   std::vector<std::string> classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;
+  /// On rank 0.
+  TrainingImages training_images;
 };
 
 /// A model on this rank's device, whose task has no dataset.

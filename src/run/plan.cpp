@@ -7,6 +7,7 @@
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/session.hpp"
+#include "run/spare_memory.hpp"
 
 namespace lockstep::run {
 

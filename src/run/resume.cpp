@@ -5,6 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/run/recipe.hpp"
+#include "lockstep/run/results.hpp"
 
 #include "run/loading.hpp"
 
@@ -90,6 +91,19 @@ void adopt_classes(Checkpoint& checkpoint, const Successor& job, Log& log) {
   known = wanted;
 }
 
+std::string hint_on_old_splits(const std::filesystem::path& folder) {
+  std::string shards = "those that it was trained on";
+  try {
+    shards = open_run_file(folder / kResultsFile).attribute<std::string>("provenance", "dataset");
+  } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
+    // The hint is of use without the path.
+  }
+  return fmt::format(
+      "\nLockstep 0.1.0 began this run, and split raw datasets in another way. To go on with the "
+      "same splits, give --data its shards: {}",
+      shards);
+}
+
 }  // namespace
 
 Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
@@ -115,8 +129,9 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
     throw BadInput(
         "{} was trained to step {} with another recipe or dataset:{}\n"
         "Add --accept-changes to go on from there, or --restart to move it aside and start "
-        "again, or choose another --out.",
-        name, history.step, indented(changes));
+        "again, or choose another --out.{}",
+        name, history.step, indented(changes),
+        new_data && !checkpoint.training_images.recorded() ? hint_on_old_splits(name) : "");
   }
   require_classes(name, before.class_names, job.circumstances.class_names);
   if (history.step > job.schedule->steps()) {

@@ -97,7 +97,8 @@ std::string set_aside_run(const fs::path& folder) {
   for (const fs::path& file : report::event_files(folder)) names.insert(file.filename());
   for (const fs::path& entry : fs::directory_iterator(folder)) {
     const fs::path name = entry.filename();
-    if (name.string().starts_with(kExactFolder)) names.insert({name / kCheckpointFile, name / kBestFile});
+    if (name.string().starts_with(kExactFolder))
+      names.insert({name / kCheckpointFile, name / kBestFile});
   }
   const auto earlier = [](const fs::path& /*file*/) { return Origin::other_job; };
   io::Outputs files(folder, "is no file. Move it away.");

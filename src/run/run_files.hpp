@@ -13,6 +13,8 @@ namespace lockstep::run {
 inline constexpr const char* kRecipeFile = "recipe.yaml";
 inline constexpr const char* kLogFile = "log.txt";
 inline constexpr const char* kDetectionsFile = "detections.json";
+/// Followed by the step at which the run gave up exactness.
+inline constexpr const char* kExactFolder = "exact-step-";
 
 /// checkpoint.h5 and "previous" give checkpoint.previous.h5.
 std::filesystem::path variant(std::filesystem::path file, const std::string& word);

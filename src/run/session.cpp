@@ -4,9 +4,11 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/data/identities.hpp"
+#include "lockstep/run/process.hpp"
 #include "lockstep/tasks/packing.hpp"
 
 #include "data/named_files.hpp"
+#include "run/held_out.hpp"
 #include "run/host_data.hpp"
 #include "run/staging.hpp"
 #include "run/stored_plan.hpp"
@@ -33,7 +35,7 @@ void report_absent_annotations(const Job& job, const data::AnnotationFiles& name
 
 }  // namespace
 
-data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
+data::Dataset open_packed(const Job& job, const config::Recipe& recipe) {
   comm::World& world = *job.world;
   const Phase phase("opening the dataset");
   const data::PackOptions options = tasks::pack_options_for(recipe, pack_options(job));
@@ -44,6 +46,7 @@ data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
     if (shards != job.data) report_absent_annotations(job, options.annotation_files);
     return std::filesystem::absolute(shards).string();
   }));
+  report_findings(dataset, *job.log);
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
   // Each host may have a copy of its own, so each checks all of it.
   if (dataset.bytes() <= kBytesVerifiedAtLaunch)
@@ -52,11 +55,13 @@ data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
   return dataset;
 }
 
+data::Dataset open_dataset(const Job& job, const config::Recipe& recipe) {
+  return for_training(open_packed(job, recipe), recipe, *job.log);
+}
+
 Index evaluation_images(const data::Dataset& dataset) {
   Index images = 0;
-  for (const char* split : {"val", "query", "gallery"}) {
-    if (dataset.has(split)) images += dataset.split(split).size();
-  }
+  for (const data::Split& split : dataset.scored()) images += split.size();
   return images;
 }
 
@@ -86,6 +91,15 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
                 static_cast<double>(size.parameters) / 1e6, mebibytes(size.total_bytes()));
   if (size.recomputes()) job.log->info("To fit, it recomputes: {}.", describe_recomputation(size));
   return trainer;
+}
+
+Evaluation evaluate_until_stopped(comm::World& world, Trainer& trainer) {
+  world.on_poll([] {
+    if (stop_requested()) throw Error(ExitCode::run_again, "an evaluation was broken off");
+  });
+  Evaluation evaluation = trainer.evaluate();
+  world.on_poll(nullptr);
+  return evaluation;
 }
 
 Timing gather_timing(comm::World& world, const std::map<std::string, double>& seconds) {

@@ -13,6 +13,8 @@
 namespace lockstep::run {
 
 /// Collective. Rank 0 packs the job's data if it is raw, and each host stages it if the job asks.
+data::Dataset open_packed(const Job& job, const config::Recipe& recipe);
+/// The same, as a new run takes it: see `for_training`.
 data::Dataset open_dataset(const Job& job, const config::Recipe& recipe);
 
 Index evaluation_images(const data::Dataset& dataset);
@@ -25,6 +27,10 @@ tasks::Problem problem_for(const config::Recipe& recipe,
 std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& recipe,
                                       const tasks::Task& task, const Hardware& hardware,
                                       Purpose purpose = Purpose::training);
+
+/// Collective. An evaluation may outlast the scheduler's warning, so a request to stop breaks it
+/// off with an Error of code `run_again`.
+Evaluation evaluate_until_stopped(comm::World& world, Trainer& trainer);
 
 /// Collective. From this rank's seconds in each activity; all ranks name the same activities.
 Timing gather_timing(comm::World& world, const std::map<std::string, double>& seconds);

@@ -2,15 +2,19 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/process.hpp"
+#include "lockstep/run/recipe.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
 #include "run/advice.hpp"
+#include "run/final_test.hpp"
+#include "run/held_out.hpp"
 #include "run/idle_settings.hpp"
 #include "run/image_caching.hpp"
 #include "run/loading.hpp"
 #include "run/loop.hpp"
 #include "run/resume.hpp"
 #include "run/run_model.hpp"
+#include "run/stored_limits.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -55,11 +59,13 @@ class Training {
         recipe_(std::move(recipe)),
         hardware_(choose_hardware(job, recipe_)),
         folder_(claim_folder(job, options.out)),
-        dataset_(open_dataset(job, recipe_)),
+        found_(read_checkpoint()),
+        dataset_(open_data()),
         task_(tasks::make_task(recipe_, {std::ssize(dataset_.class_names()), &dataset_})),
         feed_(task_->training_feed()),
         schedule_(recipe_, images()) {
     task_->check_evaluation();
+    test_ = FinalTest::of(job, recipe_, dataset_);
   }
   /// The folder is claimed first, but its report draws on the task and the feed.
   ~Training() { folder_.reset(); }
@@ -70,19 +76,15 @@ class Training {
     job_->world->broadcast(std::as_writable_bytes(std::span(&start, 1)));
     if (!start.has_work) return ExitCode::done;
 
-    const auto trainer = make_trainer(*job_, recipe_, *task_, hardware_);
+    auto trainer = make_trainer(*job_, recipe_, *task_, hardware_);
     initialise(*trainer, start);
     start_image_cache(*job_, dataset_, hardware_, trainer->size());
     try {
       begin(start);
-      StepTimer timer(*job_, *trainer, hardware_.lanes, recipe_);
-      Profiler profiler(*job_, hardware_, *task_, options_->profile ? options_->out : "");
-      Loop loop({job_, &recipe_, &dataset_, &hardware_, &schedule_, task_.get(), feed_.get(),
-                 trainer.get(), folder_.get(), &timer, &mlperf_, &profiler},
-                start.position,
-                Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
-      const Ending ending = loop.run(options_->stop_after, options_->checkpoint_interval);
+      const Ending ending = run_loop(*trainer, start.position);
+      trainer.reset();
       report_image_cache(*job_, dataset_);
+      if (test_ && ending == Ending::finished) test_->run(hardware_, folder_.get());
       do_on_root(*job_->world, [&] { end(ending); });
       const bool as_asked = ending == Ending::finished || ending == Ending::stopped;
       return as_asked ? ExitCode::done : ExitCode::run_again;
@@ -95,23 +97,58 @@ class Training {
   }
 
  private:
-  Start find_start() {
+  std::optional<Checkpoint> read_checkpoint() const {
     const Phase phase("reading the checkpoint");
+    std::optional<Checkpoint> found;
+    if (!options_->restart) do_on_root(*job_->world, [&] { found = folder_->read_checkpoint(); });
+    return found;
+  }
+
+  /// Unless changes are accepted, a run goes on with the limits and the images that it began with.
+  data::Dataset open_data() {
+    comm::World& world = *job_->world;
+    const bool as_it_began = found_ && !options_->accept_changes;
+    const std::string stored = world.broadcast(as_it_began ? found_->history.recipe : "");
+    const std::string hash = world.broadcast(as_it_began ? found_->circumstances.dataset_hash : "");
+    if (!stored.empty()) {
+      keep_stored_limits(recipe_, parse_recipe(stored, "the recipe in " + name()), log());
+    }
+    return for_training(open_packed(*job_, recipe_), recipe_, log(), hash);
+  }
+
+  Ending run_loop(Trainer& trainer, const Position& start) {
+    StepTimer timer(*job_, trainer, hardware_.lanes, recipe_);
+    Profiler profiler(*job_, hardware_, *task_, options_->profile ? options_->out : "");
+    Loop loop({job_, &recipe_, &dataset_, &hardware_, &schedule_, task_.get(), feed_.get(),
+               &trainer, folder_.get(), &timer, &mlperf_, &profiler, &scored_},
+              start, Progress(schedule_, recipe_.integer("batch"), evaluation_images(dataset_)));
+    return loop.run(options_->stop_after, options_->checkpoint_interval);
+  }
+
+  /// `earlier` are those that the model had trained on before this job.
+  void note_training_images(TrainingImages earlier) {
+    origin_.training_images = with_images_of(dataset_.split("train"), std::move(earlier));
+    scored_ = scored_images(dataset_, origin_.training_images);
+  }
+
+  Start find_start() {
     const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform,
                             dataset_.class_ids()};
-    auto found = options_->restart ? std::nullopt : folder_->read_checkpoint();
-    if (!found) {
+    if (!found_) {
       check_settings();
       origin_.history.exact = hardware_.exact;
       origin_.history.recipe = recipe_.yaml();
       origin_.circumstances = now;
+      note_training_images({});
       return {};
     }
-    origin_ = std::move(*found);
+    origin_ = *std::exchange(found_, {});
+    TrainingImages earlier = training_images_of(origin_, dataset_);
     const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
     // A run that goes on as it was is not held to rules that it started without.
     if (change != Change::none) check_settings();
+    note_training_images(std::move(earlier));
     History& history = origin_.history;
     Position position{.step = history.step};
     position.owes_ending = change != Change::none && history.step == schedule_.steps() &&
@@ -136,7 +173,7 @@ class Training {
     if (at.ends(schedule_) && results_are_done(options_->out / kResultsFile, at.step)) {
       log().info("{}", describe_models(options_->out, origin_.history));
       log().info("{} is already done: step {}  {}  fingerprint {}", name(), at.step,
-                 to_string(origin_.history.eval.last_row()), origin_.history.fingerprint);
+                 to_string(origin_.history.eval.last_row(), scored_), origin_.history.fingerprint);
       return true;
     }
     if (!options_->stop_after || at.step < *options_->stop_after) return false;
@@ -158,8 +195,11 @@ class Training {
             name(), error.what());
       }
     } else if (takes_weights(recipe_, kWeightsKey)) {
-      load_weights(recipe_, take_weights(kWeightsKey), dataset_.class_names(), Loading::to_train,
-                   trainer, log());
+      Weights weights = take_weights(kWeightsKey);
+      do_on_root(*job_->world,
+                 [&] { note_training_images(training_images_of(weights, dataset_)); });
+      load_weights(recipe_, std::move(weights), dataset_.class_names(), Loading::to_train, trainer,
+                   log());
     }
     // Otherwise the checkpoint has brought it.
     if (takes_weights(recipe_, kTeacherKey) && (start.position.step == 0 || start.changed)) {
@@ -186,6 +226,9 @@ class Training {
     log().info("Training {} on {} images of {} class{}: {}, {} to an epoch.", name(), images(),
                dataset_.class_names().size(), dataset_.class_names().size() == 1 ? "" : "es",
                counted(schedule_.steps(), "step"), schedule_.steps_per_epoch());
+    log().info("{} is chosen on {}.{}", kBestFile, to_string(scored_),
+               test_ ? " It is scored on test once, at the end." : "");
+    warn_of_training_images(scored_, log());
     for (const std::string& note : task_->notes()) log().info("{}", note);
     log().info("{}", explain_schedule(recipe_, schedule_, images()));
     for (const std::string& doubt : schedule_doubts(recipe_, schedule_, images())) {
@@ -236,12 +279,17 @@ class Training {
   Hardware hardware_;
   /// Null but on rank 0.
   std::unique_ptr<RunFolder> folder_;
+  /// On rank 0, the checkpoint to resume from, until `find_start` takes it.
+  std::optional<Checkpoint> found_;
   data::Dataset dataset_;
   std::unique_ptr<tasks::Task> task_;
   std::unique_ptr<data::Feed> feed_;
   Schedule schedule_;
-  /// On rank 0, what the job starts from.
+  /// May be null.
+  std::unique_ptr<FinalTest> test_;
+  /// On rank 0, what the job starts from, and what its evaluations are of.
   Checkpoint origin_;
+  Scored scored_;
 };
 
 }  // namespace

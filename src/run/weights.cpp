@@ -112,12 +112,13 @@ Weights read_source(const std::string& source, Log& log) {
             .classes = classes_in(metadata),
             .structure = structure_in(metadata)};
   }
-  const Checkpoint checkpoint = read_model_file(path, log);
+  Checkpoint checkpoint = read_model_file(path, log);
   return {.file = model_file(path),
-          .tensors = model_of(checkpoint.state),
+          .tensors = model_of(std::exchange(checkpoint.state, {})),
           .classes = {checkpoint.circumstances.class_names, checkpoint.circumstances.class_ids},
           .structure = structure_of(
-              parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string()))};
+              parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string())),
+          .run = std::move(checkpoint)};
 }
 
 }  // namespace

@@ -31,6 +31,8 @@ struct Weights {
   std::string class_list;
   /// As `structure_of` gives it, if Lockstep wrote the file.
   std::optional<Facts> structure;
+  /// On rank 0, the checkpoint that they are from, without its tensors.
+  std::optional<Checkpoint> run;
 
   /// The same for the same tensors and class names, wherever they lie.
   std::string hash() const;

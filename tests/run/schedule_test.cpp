@@ -78,11 +78,8 @@ TEST(Schedule, DropsAtStepsByTheirOwnFactors) {
   expect_rates({"steps=4", "schedule.kind=step", "schedule.milestone_steps=[1, 3]",
                 "schedule.gammas=[10, 0.01]"},
                {1, 10, 10, 0.1});
-  EXPECT_THAT(
-      [] {
-        schedule_of({"steps=4", "schedule.gammas=[2]"});
-      },
-      throws_with<BadInput>("1 factors, for 0 milestones"));
+  EXPECT_THAT([] { schedule_of({"steps=4", "schedule.gammas=[2]"}); },
+              throws_with<BadInput>("1 factors, for 0 milestones"));
 }
 
 TEST(Schedule, ByEpochIsFastReids) {

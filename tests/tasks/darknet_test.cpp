@@ -262,11 +262,8 @@ TEST(DarknetWeights, MayEndWithALayerButNowhereElse) {
 }
 
 TEST(DarknetWeights, OfAnotherKindOfModelAreRefused) {
-  EXPECT_THAT(
-      [] {
-        adopt_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}});
-      },
-      throws_with<BadInput>("not a Darknet network's"));
+  EXPECT_THAT([] { adopt_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}}); },
+              throws_with<BadInput>("not a Darknet network's"));
 }
 
 TEST(DarknetColours, ChangeAsInHsvAndOnlyWithinThePart) {

@@ -24,6 +24,9 @@ class Recipe {
   static Recipe parse(const std::vector<Key>& keys, const std::string& yaml,
                       const std::vector<std::string>& overrides = {});
 
+  /// Applies one more override.
+  void set(const Setting& setting);
+
   /// Whether the key is declared and has a value.
   bool has(std::string_view name) const;
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lockstep/base/shape.hpp"
@@ -22,7 +23,12 @@ struct SplitRecord;
 class Split {
  public:
   /// Its first `kept_open` shards stay open once read; the others are opened for each read.
-  Split(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
+  Split(const std::filesystem::path& folder, std::shared_ptr<const SplitRecord> record,
+        Index kept_open);
+  /// Those `samples` of `parts`, which count through one part after another. `record` has their
+  /// columns.
+  Split(std::shared_ptr<const SplitRecord> record, const std::vector<Split>& parts,
+        std::span<const Index> samples);
 
   const std::string& name() const;
   Index size() const { return size_; }
@@ -39,6 +45,8 @@ class Split {
   Annotation annotation(Index index) const;
   /// In any one image.
   Index most_objects() const;
+  /// Of each image's file, so that copies have the same. Reads the index of each shard.
+  std::vector<std::uint64_t> checksums() const;
   /// Starts fetching this sample from the disk. Damage is left for `image` to report.
   void read_ahead(Index index) const;
 
@@ -46,7 +54,7 @@ class Split {
   SampleStore& store() const { return *store_; }
 
  private:
-  const SplitRecord* record_;
+  std::shared_ptr<const SplitRecord> record_;
   std::shared_ptr<SampleStore> store_;
   Index size_;
 };
@@ -65,11 +73,28 @@ class Dataset {
   /// The dataset's own id for each class, as JSON text; empty if it has none.
   const std::vector<std::string>& class_ids() const;
   /// Of the images, labels and class names, in order: not of paths, dates or the cut into shards.
-  const std::string& hash() const;
+  const std::string& hash() const { return hash_; }
+  /// What packing found, as in PackReport.
+  const std::vector<std::string>& skipped() const;
+  const std::vector<std::string>& notes() const;
+  /// Whether it came without splits, so that any held-out images were drawn in packing.
+  bool unsplit() const;
 
   bool has(std::string_view split) const;
   /// Throws BadInput, naming the splits that there are, if absent.
   const Split& split(std::string_view name) const;
+
+  /// With a "train" that lacks every image that another split has too, and a hash of its own. It is
+  /// unchanged if there is no such image, or no other.
+  Dataset without_overlap() const;
+  /// With the images of `split`, a value of `eval.split`, where tasks look for what to score: in
+  /// "val", or in "query" and "gallery". Throws BadInput if that split is absent, unless it is
+  /// "val".
+  Dataset scoring(const std::string& split) const;
+  /// Those one or two splits.
+  std::vector<Split> scored() const;
+  /// What they are in truth: "val", "test", "train" or "all".
+  const std::string& scored_name() const { return scored_name_; }
 
   /// The size of all shards.
   Index bytes() const;
@@ -78,9 +103,14 @@ class Dataset {
   void verify(Index part = 0, Index parts = 1) const;
 
  private:
+  void replace(const std::string& name, Split split);
+  void score_together(const std::vector<Split>& parts);
+
   std::filesystem::path folder_;
   std::shared_ptr<const Manifest> manifest_;
-  std::vector<Split> splits_;
+  std::string hash_;
+  std::vector<std::pair<std::string, Split>> splits_;
+  std::string scored_name_;
 };
 
 }  // namespace lockstep::data

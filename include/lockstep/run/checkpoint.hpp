@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -29,6 +30,16 @@ struct Circumstances {
   Facts weights;
 };
 
+/// The images that a model has trained on, in its own run and in those that it started from.
+struct TrainingImages {
+  /// As Split::checksums, but sorted and without repeats.
+  std::vector<std::uint64_t> checksums;
+  /// False where a checkpoint of Lockstep 0.1.0, which recorded none, has had a part.
+  bool complete = true;
+
+  bool recorded() const { return complete || !checksums.empty(); }
+};
+
 /// All that a run needs to go on. It holds no time, host or rank count, so equal runs give equal
 /// files.
 struct Checkpoint {
@@ -38,6 +49,7 @@ struct Checkpoint {
   std::optional<double> best_score;
   /// As Trainer::state gives it.
   NamedTensors state;
+  TrainingImages training_images;
 
   /// Throws Failure if the state holds a value that is not finite.
   io::Hdf5Writer encode() const;

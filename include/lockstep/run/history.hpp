@@ -33,6 +33,28 @@ struct Table {
 /// "mAP 0.2500  rank1 0.5000".
 std::string to_string(const Table::Row& row);
 
+/// The images that a score is of.
+struct Scored {
+  static constexpr Index kUnknown = -1;
+
+  /// As Dataset::scored_name; empty if the file does not say.
+  std::string split;
+  Index images = 0;
+  /// How many of them the model has trained on.
+  Index trained_on = 0;
+
+  bool held_out() const { return trained_on == 0; }
+
+  /// As the root attributes `prefix`_split and so on.
+  void write(io::Hdf5Writer& file, const std::string& prefix) const;
+  static Scored read(const io::Hdf5Reader& file, const std::string& prefix);
+};
+
+/// "val (36 images)", or "val (128 images, all of them training images)".
+std::string to_string(const Scored& scored);
+/// "top1 0.9000  on val (36 images)".
+std::string to_string(const Table::Row& row, const Scored& scored);
+
 /// What checkpoints and results both record of a run.
 struct History {
   /// Updates done.
@@ -45,6 +67,11 @@ struct History {
   std::string recipe;
   Table train{.columns = {{"loss", {}}, {"lr", {}}}};
   Table eval;
+  /// What its last row is of, and so what has chosen best.h5.
+  Scored scored;
+  /// The figures of best.h5 on the test split, once training has ended; without rows otherwise.
+  Table test;
+  Scored tested;
   /// Of the last evaluation, by metric.
   std::map<std::string, std::vector<double>> per_class;
   /// How the scales under `sparsity.strength` are spread; without rows otherwise.

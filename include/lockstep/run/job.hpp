@@ -8,6 +8,7 @@
 
 #include "lockstep/comm/transport.hpp"
 #include "lockstep/comm/world.hpp"
+#include "lockstep/data/dataset.hpp"
 #include "lockstep/data/pack.hpp"
 #include "lockstep/device/device.hpp"
 #include "lockstep/run/log.hpp"
@@ -46,6 +47,9 @@ struct Job {
 
 /// World::on_root, for work without a result.
 void do_on_root(comm::World& world, const std::function<void()>& work);
+
+/// Says what packing found in it, whenever that was.
+void report_findings(const data::Dataset& dataset, Log& log);
 
 /// Options for packing on rank 0, which report to the job's log.
 data::PackOptions pack_options(const Job& job);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "lockstep/base/tensor.hpp"
@@ -44,6 +45,13 @@ struct Prediction {
   std::vector<Finding> findings;
 };
 
+/// The findings that will be reported. A task need not make the others.
+struct Wanted {
+  float min_score = std::numeric_limits<float>::lowest();
+  /// The most in an image.
+  Index top = std::numeric_limits<std::int32_t>::max();
+};
+
 /// What a task's predictions hold.
 enum class Finds {
   /// `values` has each class's logit.
@@ -67,7 +75,8 @@ class Predictor {
   /// give the same bits as the whole.
   virtual Index chunk() const = 0;
   /// One for each image. Not collective: this rank does them all.
-  virtual std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const = 0;
+  virtual std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
+                                          const Wanted& wanted) const = 0;
 
   /// Collective, and for Finds::features. `features` is fp32, with a row for each of `queries`
   /// images and then for each image of the gallery. Gives every rank each query's `most` best

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/random.hpp"
 
 #include "data/layouts/classes.hpp"
 #include "data/layouts/layouts.hpp"
@@ -17,28 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// In order of preference.
-constexpr std::array<std::string_view, 4> kValidationFolders{"val", "valid", "validation", "test"};
-constexpr Index kHeldOutOneIn = 10;
-
-/// Moves a share of each class out of `train`: the same images whatever the recipe's seed.
-ImagesByClass hold_out(Source& source, ImagesByClass& train) {
-  ImagesByClass validation;
-  for (auto& [name, images] : train) {
-    const Index count = std::ssize(images);
-    const Index share = count < 2 ? 0 : std::max<Index>(count / kHeldOutOneIn, 1);
-    const std::vector<Index> rank = Random(0, 0, 0, "validation of " + name).permutation(count);
-    std::vector<ListedImage> kept;
-    for (Index i = 0; i < count; ++i) {
-      (rank[i] < share ? validation[name] : kept).push_back(std::move(images[i]));
-    }
-    images = std::move(kept);
-  }
-  source.notes.push_back(fmt::format(
-      "There are no class folders for validation, so val is 1 in {} images of each class, drawn "
-      "with a fixed seed.",
-      kHeldOutOneIn));
-  return validation;
-}
+constexpr std::array<std::string_view, 4> kEvaluationFolders{"val", "valid", "validation", "test"};
 
 void add_split(Source& source, const std::string& name, const ImagesByClass& classes) {
   if (classes.empty()) return;
@@ -62,7 +40,7 @@ void add_split(Source& source, const std::string& name, const ImagesByClass& cla
 
 bool names_a_split(const std::string& folder) {
   const std::string name = lower_case(folder);
-  return name == "train" || std::ranges::count(kValidationFolders, name) != 0;
+  return name == "train" || std::ranges::count(kEvaluationFolders, name) != 0;
 }
 
 }  // namespace
@@ -92,14 +70,13 @@ ImagesByClass list_classes(Source& source, const fs::path& folder, bool with_arc
   return classes;
 }
 
-void add_class_splits(Source& source, ImagesByClass train, ImagesByClass validation) {
+void add_class_splits(Source& source, const ImagesByClass& train, const ImagesByClass& validation) {
   if (train.size() == 1) {
     throw BadInput(
         "{} has only one class with images, '{}'; name the folder that holds a folder for each "
         "class",
         source.root.string(), train.begin()->first);
   }
-  if (validation.empty()) validation = hold_out(source, train);
   source.kind = "classify";
   for (const auto& [name, images] : train) source.class_names.push_back(name);
   add_split(source, "train", train);
@@ -114,18 +91,27 @@ bool has_split_class_folders(const fs::path& folder) {
 
 void list_split_class_folders(Source& source) {
   const Listing listing = list_folder(source.root);
-  ImagesByClass train = list_classes(source, listing.folder("train").value_or("train"));
+  const ImagesByClass train = list_classes(source, listing.folder("train").value_or("train"));
   ImagesByClass validation;
-  for (const std::string_view name : kValidationFolders) {
+  ImagesByClass test;
+  for (const std::string_view name : kEvaluationFolders) {
     const auto folder = listing.folder(name);
     if (!folder) continue;
     if (validation.empty()) {
       validation = list_classes(source, *folder);
+      source.val_is_test = name == "test" && !validation.empty();
       if (!validation.empty()) continue;
+    } else if (name == "test") {
+      test = list_classes(source, *folder);
+      // Competitions put their unlabelled images in a folder such as test/unknown.
+      const auto is_known = [&](const auto& entry) { return train.contains(entry.first); };
+      if (!std::ranges::all_of(test, is_known)) test.clear();
+      if (!test.empty()) continue;
     }
     source.notes.push_back(fmt::format("The folder {} is not used.", *folder));
   }
-  add_class_splits(source, std::move(train), std::move(validation));
+  add_class_splits(source, train, validation);
+  add_split(source, "test", test);
 }
 
 bool has_class_folders(const fs::path& folder) {

@@ -24,8 +24,8 @@ using ImagesByClass = std::map<std::string, std::vector<ListedImage>>;
 ImagesByClass list_classes(Source& source, const std::filesystem::path& folder,
                            bool with_archives = false);
 
-/// Without `validation`, a share of `train` becomes that.
-void add_class_splits(Source& source, ImagesByClass train, ImagesByClass validation);
+/// `validation` may be empty.
+void add_class_splits(Source& source, const ImagesByClass& train, const ImagesByClass& validation);
 
 bool is_tar_name(const std::string& name);
 

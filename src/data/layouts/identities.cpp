@@ -118,6 +118,7 @@ void add_identity_split(Source& source, const std::string& name, const Shots& sh
 void add_splits(Source& source, const ShotSplits& splits) {
   const std::vector<std::string> test_identities = identities_in(splits.query, splits.gallery);
   source.kind = "reid";
+  source.unsplit = splits.unsplit;
   source.class_names = identities_in(splits.train);
   add_identity_split(source, "train", splits.train, source.class_names);
   add_identity_split(source, "query", splits.query, test_identities);

@@ -177,7 +177,7 @@ void list_idx(Source& source) {
   add_idx_split(source, true);
   add_idx_split(source, false);
   number_classes(source);
-  if (source.splits.size() == 1) source.notes.emplace_back("There are no t10k files, so no val.");
+  source.val_is_test = source.splits.size() > 1;
 }
 
 }  // namespace lockstep::data

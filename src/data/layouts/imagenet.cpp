@@ -141,7 +141,7 @@ void list_imagenet(Source& source) {
   const Part val = find_part(source.root, "val");
   ImagesByClass validation;
   if (val.exists() && !train.empty()) validation = list_validation(source, val, train);
-  add_class_splits(source, std::move(train), std::move(validation));
+  add_class_splits(source, train, validation);
 }
 
 }  // namespace lockstep::data

@@ -291,18 +291,23 @@ ShotSplits read_tables(Source& source, const ShotRequest& request) {
   ShotSplits splits{rows["train"], rows["query"], rows["gallery"]};
   Shots test = rows["test"];
   if (splits.gallery.empty() && !splits.query.empty()) std::swap(splits.gallery, test);
-  // Even if this dataset is not tested now: a later evaluation must not meet trained identities.
-  if (Shots& unassigned = rows[""]; !unassigned.empty()) {
+  if (Shots& unassigned = rows[""]; !request.train && !unassigned.empty()) {
+    test = unassigned;
+  } else if (!unassigned.empty()) {
+    // Even if this dataset is not tested now: a later evaluation must not meet trained identities.
     test = hold_out_identities(unassigned);
     splits.train = unassigned;
+    splits.unsplit = !request.combine_all;
     source.notes.emplace_back(
-        test.empty()
-            ? "No identity can be held out for evaluation: it needs two cameras."
-            : "The table has no split column, so 1 in 5 of the identities that two cameras "
-              "have seen is held out, drawn with a fixed seed.");
+        test.empty() ? "The table has no split column, and too few identities that two cameras "
+                       "have seen for any to be held out."
+                     : "The table has no split column, so about 1 in 5 of the identities is held "
+                       "out, each chosen by its own name.");
   }
   if (!test.empty()) {
-    choose_queries(test, splits);
+    const auto [query, gallery] = choose_queries(test);
+    for (const Index shot : query) splits.query.push_back(test[shot]);
+    for (const Index shot : gallery) splits.gallery.push_back(test[shot]);
     source.notes.emplace_back(
         "The queries are one image for each test identity and camera, drawn with a fixed seed.");
   }

@@ -1,8 +1,8 @@
 #include "data/layouts/shots.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "lockstep/base/random.hpp"
@@ -12,12 +12,17 @@
 namespace lockstep::data {
 namespace {
 
-constexpr std::size_t kPeopleHeldOutOneIn = 5;
+/// Changing this rule would turn identities that existing runs have trained on into held-out ones.
+bool is_held_out(const Shot& shot) {
+  constexpr std::uint64_t kOneInFive = std::numeric_limits<std::uint64_t>::max() / 5;
+  return Random(0, 0, 0, "test " + shot.identity).bits() < kOneInFive;
+}
 
-/// By identity and camera.
-std::map<std::string, std::map<std::int32_t, Shots>> grouped(const Shots& shots) {
-  std::map<std::string, std::map<std::int32_t, Shots>> groups;
-  for (const Shot& shot : shots) groups[shot.identity][shot.camera].push_back(shot);
+/// Their numbers, by identity and camera.
+std::map<std::string, std::map<std::int32_t, std::vector<Index>>> grouped(const Shots& shots) {
+  std::map<std::string, std::map<std::int32_t, std::vector<Index>>> groups;
+  for (Index i = 0; i < std::ssize(shots); ++i)
+    groups[shots[i].identity][shots[i].camera].push_back(i);
   return groups;
 }
 
@@ -34,25 +39,15 @@ void drop_junk(Source& source, Shots& shots) {
 }
 
 Shots hold_out_identities(Shots& train) {
-  // Each draws its own lot, so that adding identities moves few of the others.
-  std::vector<std::pair<std::uint64_t, std::string>> lots;
-  const auto groups = grouped(train);
-  for (const auto& [identity, cameras] : groups) {
-    if (cameras.size() > 1) lots.emplace_back(Random(0, 0, 0, "test " + identity).bits(), identity);
-  }
-  if (lots.empty() || groups.size() < 2) return {};
-  std::ranges::sort(lots);
-  lots.resize(std::max<std::size_t>(lots.size() / kPeopleHeldOutOneIn, 1));
-  std::set<std::string> chosen;
-  for (const auto& [lot, identity] : lots) chosen.insert(identity);
-  const auto is_chosen = [&](const Shot& shot) { return chosen.contains(shot.identity); };
   Shots test;
-  std::ranges::copy_if(train, std::back_inserter(test), is_chosen);
-  std::erase_if(train, is_chosen);
+  std::ranges::copy_if(train, std::back_inserter(test), is_held_out);
+  if (test.size() == train.size() || choose_queries(test).query.empty()) return {};
+  std::erase_if(train, is_held_out);
   return test;
 }
 
-void choose_queries(const Shots& test, ShotSplits& splits) {
+QueryChoice choose_queries(const Shots& test) {
+  QueryChoice choice;
   for (auto& [identity, cameras] : grouped(test)) {
     Random random(0, 0, 0, "queries of " + identity);
     // A camera's only image stays in the gallery, for the other cameras' queries to find.
@@ -61,12 +56,13 @@ void choose_queries(const Shots& test, ShotSplits& splits) {
     for (auto& [camera, shots] : cameras) {
       if (cameras.size() > 1 && (shots.size() > 1 || std::exchange(needs_a_query, false))) {
         const auto query = shots.begin() + random.below(std::ssize(shots));
-        splits.query.push_back(*query);
+        choice.query.push_back(*query);
         shots.erase(query);
       }
-      splits.gallery.insert(splits.gallery.end(), shots.begin(), shots.end());
+      choice.gallery.insert(choice.gallery.end(), shots.begin(), shots.end());
     }
   }
+  return choice;
 }
 
 }  // namespace lockstep::data

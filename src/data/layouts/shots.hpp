@@ -25,6 +25,8 @@ struct ShotSplits {
   Shots train;
   Shots query;
   Shots gallery;
+  /// As in Manifest.
+  bool unsplit = false;
 };
 
 /// Which dataset a layout is to read, and what of it. It may read more.
@@ -52,9 +54,16 @@ ShotSplits read_tables(Source& source, const ShotRequest& request);
 /// Whether `file` is a CSV or TSV file with the columns that read_tables needs, or most of them.
 bool is_shot_table(const std::filesystem::path& file);
 
-/// Moves a fifth of the identities that two cameras have seen from `train` to the result.
+/// Moves about a fifth of the identities from `train` to the result, each by its name alone; or
+/// none, if that would leave nothing to train on or no query with a match.
 Shots hold_out_identities(Shots& train);
-/// Divides `test` between the query and the gallery of `splits`.
-void choose_queries(const Shots& test, ShotSplits& splits);
+
+/// Numbers of shots.
+struct QueryChoice {
+  std::vector<Index> query;
+  std::vector<Index> gallery;
+};
+
+QueryChoice choose_queries(const Shots& test);
 
 }  // namespace lockstep::data

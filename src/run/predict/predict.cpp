@@ -22,7 +22,7 @@ using tasks::Finds;
 using tasks::Prediction;
 
 /// Which of an image's findings are reported.
-struct Selection {
+struct Selection : tasks::Wanted {
   Selection(const PredictOptions& options, Finds finds) {
     if (finds == Finds::boxes) min_score = pictures::kLeastBoxScore;
     if (finds == Finds::classes) top = 5;
@@ -36,9 +36,6 @@ struct Selection {
     std::erase_if(findings, [&](const Finding& finding) { return finding.score < min_score; });
     findings.resize(std::min(top, std::ssize(findings)));
   }
-
-  float min_score = std::numeric_limits<float>::lowest();
-  Index top = std::numeric_limits<std::int32_t>::max();
 };
 
 io::Image picture_of(const Subject& subject, Index row, const std::vector<Finding>& findings) {
@@ -113,7 +110,8 @@ class Predicting {
 
   std::vector<Prediction> predict(tasks::Evaluator& evaluator, std::span<const ImageFile> files,
                                   Range part) const {
-    return predictor_->predict(evaluator, FileImages(files.subspan(part.begin, part.size())));
+    return predictor_->predict(evaluator, FileImages(files.subspan(part.begin, part.size())),
+                               selection_);
   }
 
   /// Selects, draws and writes what `work` finds in each of the images.

@@ -18,12 +18,15 @@ std::string progress(const Subject& run) {
   return run.job.steps > 0 ? step + " of " + grouped(run.job.steps) : step;
 }
 
-/// Why the run is not going on, and what could not be read.
+/// Why the run is not going on, why its scores may flatter it, and what could not be read.
 Html notices(const Subject& run, const std::string& prefix) {
   std::vector<std::string> sentences = run.faults;
   if (!run.job.failure.empty()) sentences.insert(sentences.begin(), run.job.failure);
   if (run.status == "dead") {
     sentences.emplace_back("Its job ended without a word. The same command resumes it.");
+  }
+  if (!run.history.scored.held_out()) {
+    sentences.push_back(fmt::format("The scores are on {}.", to_string(run.history.scored)));
   }
   Html all;
   for (const std::string& text : sentences) {
@@ -47,6 +50,7 @@ Html description(const Subject& run) {
   if (!run.fact("ranks").empty()) add(counted(std::stoll(run.fact("ranks")), "rank"));
   add(run.fact("device"));
   add(run.fact("precision"));
+  if (!run.history.scored.split.empty()) add("scored on " + to_string(run.history.scored));
   add(run.history.exact ? "exact" : "not exact");
   return division("words", words);
 }
@@ -72,6 +76,12 @@ Html tiles(const Subject& run) {
   for (const std::string& metric : headline_metrics({&run, 1})) {
     all += metric_tile(history.eval, metric);
   }
+  for (const std::string& metric : headline_metrics({&run, 1})) {
+    if (!history.test.columns.contains(metric)) continue;
+    all +=
+        tile("Test " + metric, fraction(last_value(history.test, metric)),
+             html("step {} on {}", grouped(history.test.steps.back()), to_string(history.tested)));
+  }
   if (!history.train.steps.empty()) {
     all += tile("Loss", figure(last_value(history.train, "loss")), html("of the last step"));
   }
@@ -88,7 +98,8 @@ Html comparison(Runs runs) {
   const std::vector<std::string> metrics = headline_metrics(runs);
   Html headings = html(R"(<th>Run<th>Status<th class="n">Step)");
   for (const std::string& metric : metrics) headings += html(R"(<th class="n">{})", metric);
-  headings += html(R"(<th class="n">Loss<th class="n">Ranks<th class="n">A step<th>Fingerprint)");
+  headings += html(
+      R"(<th>Scored on<th class="n">Loss<th class="n">Ranks<th class="n">A step<th>Fingerprint)");
   Html rows;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const Subject& run = runs[i];
@@ -97,6 +108,8 @@ Html comparison(Runs runs) {
     for (const std::string& metric : metrics) {
       rows += html(R"(<td class="n">{})", fraction(last_value(run.history.eval, metric)));
     }
+    const Scored& scored = run.history.scored;
+    rows += html("<td>{}", scored.split.empty() ? "" : to_string(scored));
     const double seconds = seconds_per_step(run);
     rows += html(R"(<td class="n">{}<td class="n">{}<td class="n">{}<td><code>{}</code>{})",
                  figure(last_value(run.history.train, "loss")), run.fact("ranks"),

@@ -16,7 +16,8 @@ class ClassPredictor final : public Predictor {
   Finds finds() const override { return Finds::classes; }
   Index chunk() const override { return ChunkShape{}.samples; }
 
-  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
+                                  const Wanted& /*wanted*/) const override {
     return input_->predict(evaluator, images, kLogits);
   }
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr Index kFloatsPerDetection = sizeof(Detection) / sizeof(float);
 
-NmsOptions nms_options(const config::Recipe& recipe) {
+NmsOptions nms_options(const config::Recipe& recipe, Index keep) {
   using enum NmsOptions::Kind;
   const std::map<std::string, NmsOptions::Kind> kinds{
       {"greedy", greedy}, {"diou", diou}, {"matrix", matrix}};
@@ -27,7 +27,7 @@ NmsOptions nms_options(const config::Recipe& recipe) {
           .sigma = recipe.has("nms.sigma") ? std::optional(number("nms.sigma")) : std::nullopt,
           .add_pixel = recipe.flag("nms.add_pixel"),
           .clip = recipe.flag("nms.clip"),
-          .keep = recipe.integer("nms.keep")};
+          .keep = recipe.has("nms.keep") ? recipe.integer("nms.keep") : keep};
 }
 
 /// A row of Detections for each image. A score of 0 marks the padding.
@@ -88,12 +88,17 @@ std::string means_as_text(const ClassFigures& figures) {
 
 }  // namespace
 
-Viewer::Viewer(const config::Recipe& recipe, Index classes)
+Viewer::Viewer(const config::Recipe& recipe, Index classes, Index keep)
     : classes_(classes),
       size_{recipe.integers("image.size")[0], recipe.integers("image.size")[1]},
       letterbox_(recipe.flag("image.letterbox")),
       filter_(data::filter_named(recipe.text("image.interpolation"))),
-      nms_(nms_options(recipe)) {}
+      nms_(nms_options(recipe, keep)) {}
+
+void Viewer::narrow(float min_score, Index most) {
+  nms_.min_score = std::max(nms_.min_score, std::nextafter(min_score, 0.0F));
+  nms_.keep = std::min(nms_.keep, most);
+}
 
 Framing Viewer::framing(data::ImageSize image) const {
   return letterbox_ ? letterboxed(image, size_) : stretched(image, size_);
@@ -135,9 +140,10 @@ Found rounded(const Detection& detection) {
 
 Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
                           const data::Dataset& dataset) {
-  const data::Split& split = dataset.split(recipe.text("eval.split"));
+  const data::Split& split = dataset.split("val");
   const Index classes = std::ssize(dataset.class_names());
-  const Tensor detections = detect_all(evaluator, SplitImages(split), Viewer(recipe, classes));
+  const Viewer viewer(recipe, classes, detection_limit(split.most_objects()));
+  const Tensor detections = detect_all(evaluator, SplitImages(split), viewer);
   std::istringstream means(evaluator.world().on_root([&] {
     const std::vector<ScoredImage> images = with_truths(detections, split, evaluator.world());
     const ClassFigures figures = score(images, classes, recipe);

@@ -25,7 +25,11 @@ inline constexpr std::uint8_t kLetterboxGrey = 128;
 /// All that lies between an image and the model, and between the model and detections.
 class Viewer {
  public:
-  Viewer(const config::Recipe& recipe, Index classes);
+  /// `keep` stands in for an `nms.keep` that is not set.
+  Viewer(const config::Recipe& recipe, Index classes, Index keep = kMostBoxes);
+
+  /// Spares NMS the work on boxes that score less than `min_score`, or are not the `most` best.
+  void narrow(float min_score, Index most);
 
   data::ImageSize size() const { return size_; }
   Index most_detections() const { return nms_.keep; }
@@ -53,7 +57,7 @@ std::vector<Finding> findings_of(std::span<const Detection> detections);
 /// To a thousandth of a pixel, so that the results file is short and holds just what was scored.
 Found rounded(const Detection& detection);
 
-/// Collective. Scores the recipe's `eval.split`, and fills the evaluator's details on rank 0. A
+/// Collective. Scores "val", and fills the evaluator's details on rank 0. A
 /// figure that the data leaves undefined, such as AP_small without small objects, is left out.
 Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
                           const data::Dataset& dataset);

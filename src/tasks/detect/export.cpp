@@ -27,7 +27,8 @@ Exporter::Settings suppression(const config::Recipe& recipe) {
   if (kind == "diou") numbers.emplace_back("beta");
   if (kind == "matrix" && recipe.has("nms.sigma")) numbers.emplace_back("sigma");
   for (const std::string& key : numbers) settings[key] = recipe.number("nms." + key);
-  for (const std::string& key : {"top"s, "keep"s}) settings[key] = recipe.integer("nms." + key);
+  settings["top"] = recipe.integer("nms.top");
+  settings["keep"] = recipe.has("nms.keep") ? recipe.integer("nms.keep") : kMostBoxes;
   for (const std::string& key : {"add_pixel"s, "clip"s}) settings[key] = recipe.flag("nms." + key);
   return settings;
 }

@@ -6,6 +6,7 @@
 #include "lockstep/data/dataset.hpp"
 
 #include "tasks/detect/detector.hpp"
+#include "tasks/detect/nms.hpp"
 #include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks::detect {
@@ -18,7 +19,6 @@ using config::number;
 using config::text;
 
 constexpr double kLargestSide = 8192;
-constexpr double kMostBoxes = 1e5;
 /// COCO's images hold up to 93.
 constexpr Index kObjectsWithoutData = 100;
 
@@ -74,8 +74,9 @@ std::vector<config::Key> output_keys() {
       flag("nms.add_pixel", "false", "Corners are pixels, so the sides of overlaps gain one."),
       flag("nms.clip", "false",
            "Before NMS, clip boxes to between 0 and size - 1, as Paddle does."),
-      integer("nms.keep", "100", "The most detections in an image.").between(1, kMostBoxes),
-      text("eval.split", "val", "The images to evaluate on.").one_of({"val", "test", "train"}),
+      integer("nms.keep", kOptional,
+              "The most detections in an image; if not set, as many as the data needs.")
+          .between(1, kMostBoxes),
       text("eval.metric", "coco",
            "What decides the best checkpoint: COCO's AP or AP50, or a VOC mAP, reported as `mAP`.")
           .one_of({"coco", "coco50", "voc11", "voc", "paddle_integral"}),

@@ -119,19 +119,22 @@ float extra_pixel(const NmsOptions& options) {
   return options.add_pixel ? 1 : 0;
 }
 
-std::vector<Detection> greedy(Queue& queue, data::ImageSize image, const NmsOptions& options) {
-  const auto suppresses = [&](const Detection& better, const Detection& worse) {
-    if (better.label != worse.label) return false;
-    const float iou = overlap(better.box, worse.box, extra_pixel(options));
+std::vector<Detection> greedy(Queue& queue, Index classes, data::ImageSize image,
+                              const NmsOptions& options) {
+  const auto suppresses = [&](const Corners& better, const Corners& worse) {
+    const float iou = overlap(better, worse, extra_pixel(options));
     if (iou <= options.iou || options.kind != NmsOptions::Kind::diou) return iou > options.iou;
-    return iou - std::pow(centre_distance(better.box, worse.box, image), options.beta) >
-           options.iou;
+    return iou - std::pow(centre_distance(better, worse, image), options.beta) > options.iou;
   };
   std::vector<Detection> kept;
+  std::vector<std::vector<Corners>> by_class(classes);
   while (std::ssize(kept) < options.keep) {
     const std::optional<Detection> next = queue.next();
     if (!next) break;
-    if (std::ranges::none_of(kept, [&](const Detection& one) { return suppresses(one, *next); })) {
+    std::vector<Corners>& rivals = by_class[next->label];
+    if (std::ranges::none_of(rivals,
+                             [&](const Corners& box) { return suppresses(box, next->box); })) {
+      rivals.push_back(next->box);
       kept.push_back(*next);
     }
   }
@@ -228,7 +231,7 @@ std::vector<Detection> suppress(std::span<const float> candidates, Index classes
   Queue queue(candidates, classes, framing, options);
   std::vector<Detection> kept = options.kind == NmsOptions::Kind::matrix
                                     ? matrix(queue, classes, options)
-                                    : greedy(queue, framing.image, options);
+                                    : greedy(queue, classes, framing.image, options);
   for (Detection& detection : kept) detection.box = inside(detection.box, framing.image);
   return kept;
 }

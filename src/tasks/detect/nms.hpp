@@ -35,6 +35,9 @@ Framing stretched(data::ImageSize image, data::ImageSize input);
 /// In proportion, and centred.
 Framing letterboxed(data::ImageSize image, data::ImageSize input);
 
+/// In one image: the largest `nms.keep` and `augment.max_boxes`.
+inline constexpr Index kMostBoxes = 100'000;
+
 /// The recipe's `nms.*`.
 struct NmsOptions {
   enum class Kind : std::uint8_t { greedy, diou, matrix };
@@ -49,7 +52,7 @@ struct NmsOptions {
   std::optional<float> sigma;
   bool add_pixel = false;
   bool clip = false;
-  Index keep = 100;
+  Index keep = kMostBoxes;
 };
 
 /// One image's detections, inside the image and best first; ties go to the earlier candidate, then

@@ -20,12 +20,15 @@ class BoxPredictor final : public Predictor {
   Finds finds() const override { return Finds::boxes; }
   Index chunk() const override { return kChunk.samples; }
 
-  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
+                                  const Wanted& wanted) const override {
+    Viewer viewer = viewer_;
+    viewer.narrow(wanted.min_score, wanted.top);
     std::vector<Prediction> all(images.size());
-    evaluator.predict_here(viewer_.feed(images), images.size(), kCandidates,
+    evaluator.predict_here(viewer.feed(images), images.size(), kCandidates,
                            [&](Index image, std::span<const float> candidates) {
                              all[image].findings =
-                                 findings_of(viewer_.detections(candidates, images.size_of(image)));
+                                 findings_of(viewer.detections(candidates, images.size_of(image)));
                            });
     return all;
   }
@@ -64,7 +67,7 @@ class BoxIllustrator final : public Illustrator {
   }
 
   std::vector<Picture> examples(const Details& details) const override {
-    const data::Split& split = dataset_->split(setup_->recipe->text("eval.split"));
+    const data::Split& split = dataset_->split("val");
     std::vector<Picture> all;
     for (auto [sample, found] : details.examples) {
       std::erase_if(

@@ -96,7 +96,7 @@ class Curve {
 
 constexpr int kThresholds = 10;
 constexpr int kAt75 = 5;
-constexpr std::size_t kMostDetections = 100;
+constexpr Index kCocoDetections = 100;
 constexpr int kRecallSteps = 100;
 
 double threshold(int number) {
@@ -149,11 +149,7 @@ class Matcher {
       verdicts.at(level) = unmatched;
       if (match == truths_.size()) continue;
       taken_[match].at(level) = true;
-      if (match >= counted_) {
-        verdicts.at(level) = Verdict::ignored;
-      } else if (truths_[match]->id != "0") {  // pycocotools takes the id 0 for "no match".
-        verdicts.at(level) = Verdict::right;
-      }
+      verdicts.at(level) = match < counted_ ? Verdict::right : Verdict::ignored;
     }
     return verdicts;
   }
@@ -186,12 +182,12 @@ struct ClassVerdicts {
   std::vector<Judged> found;
 };
 
-ClassVerdicts judge_class(const std::vector<Cell>& cells, const Areas& areas) {
+ClassVerdicts judge_class(const std::vector<Cell>& cells, const Areas& areas, std::size_t limit) {
   ClassVerdicts all;
   for (const Cell& cell : cells) {
     Matcher matcher(cell, areas);
     all.truths += matcher.counted();
-    for (std::size_t rank = 0; rank < std::min(cell.found.size(), kMostDetections); ++rank) {
+    for (std::size_t rank = 0; rank < std::min(cell.found.size(), limit); ++rank) {
       all.found.push_back({cell.found[rank]->score, rank, matcher.judge(cell.found[rank]->box)});
     }
   }
@@ -219,17 +215,21 @@ CocoCurves trace(const ClassVerdicts& verdicts, std::size_t most_detections) {
   return curves;
 }
 
-void add_coco_figures(const std::vector<Cell>& cells, const Areas& areas, ClassFigures& figures) {
-  const ClassVerdicts verdicts = judge_class(cells, areas);
-  const CocoCurves curves = trace(verdicts, kMostDetections);
+void add_coco_figures(const std::vector<Cell>& cells, const Areas& areas, Index limit,
+                      ClassFigures& figures) {
+  const ClassVerdicts verdicts = judge_class(cells, areas, limit);
+  const CocoCurves curves = trace(verdicts, limit);
   const std::string suffix = areas.suffix;
   figures["AP" + suffix].push_back(defined_mean(curves.precisions));
-  figures[suffix.empty() ? "AR100" : "AR" + suffix].push_back(defined_mean(curves.recalls));
+  if (!suffix.empty() || limit > kCocoDetections) {
+    figures["AR" + suffix].push_back(defined_mean(curves.recalls));
+  }
   if (!suffix.empty()) return;
   figures["AP50"].push_back(curves.precisions.front());
   figures["AP75"].push_back(curves.precisions[kAt75]);
-  figures["AR1"].push_back(defined_mean(trace(verdicts, 1).recalls));
-  figures["AR10"].push_back(defined_mean(trace(verdicts, 10).recalls));
+  for (const int most : {1, 10, 100}) {
+    figures[fmt::format("AR{}", most)].push_back(defined_mean(trace(verdicts, most).recalls));
+  }
 }
 
 bool voc_ignores(const data::Object* truth) {
@@ -279,10 +279,18 @@ double defined_mean(std::span<const double> figures) {
   return count > 0 ? sum / count : kUndefined;
 }
 
+Index detection_limit(Index most_objects) {
+  return std::max(kCocoDetections, most_objects + most_objects / 2);
+}
+
 ClassFigures coco_figures(std::span<const ScoredImage> images, Index classes) {
+  Index limit = 0;
+  for (const ScoredImage& image : images) {
+    limit = std::max(limit, detection_limit(std::ssize(image.truth.objects)));
+  }
   ClassFigures figures;
   for (const std::vector<Cell>& cells : cells_by_class(images, classes)) {
-    for (const Areas& areas : kAreas) add_coco_figures(cells, areas, figures);
+    for (const Areas& areas : kAreas) add_coco_figures(cells, areas, limit, figures);
   }
   return figures;
 }

@@ -29,8 +29,13 @@ using ClassFigures = std::map<std::string, std::vector<double>>;
 /// Of the figures that are not NaN; NaN if there are none.
 double defined_mean(std::span<const double> figures);
 
+/// How many detections of an image count where one image has `most_objects`: COCO's 100, unless
+/// that leaves too little room for wrong ones beside the right ones.
+Index detection_limit(Index most_objects);
+
 /// The twelve of pycocotools: AP, AP50, AP75, AP_small, AP_medium, AP_large, AR1, AR10, AR100,
 /// AR_small, AR_medium and AR_large. A difficult object is ignored, as one of another size is.
+/// If `detection_limit` is over 100, all but AR1, AR10 and AR100 use it, and so does a further AR.
 ClassFigures coco_figures(std::span<const ScoredImage> images, Index classes);
 
 enum class VocRule : std::uint8_t {

@@ -84,7 +84,7 @@ class Detect final : public Task {
       throw BadInput("the dataset has {} classes, and the model {}", dataset_->class_names().size(),
                      setup_.classes);
     }
-    require_objects(setup_.recipe->text("eval.split"), "evaluate on");
+    require_objects("val", "evaluate on");
   }
 
   Metrics evaluate(Evaluator& evaluator) const override {
@@ -110,15 +110,18 @@ class Detect final : public Task {
 
   std::vector<std::string> notes() const override {
     std::vector<std::string> all = detector_->notes();
-    if (setup_.train == nullptr) return all;
-    const Index capacity = detector_->capacity();
-    const Index crowded = std::ranges::count_if(setup_.train->column("objects"),
-                                                [&](Index objects) { return objects > capacity; });
-    if (crowded > 0) {
+    if (const Index crowded = images_beyond("nms.keep", "val"); crowded > 0) {
+      all.push_back(
+          fmt::format("Evaluated images with more than the {} boxes of nms.keep: {}. The other "
+                      "boxes will count "
+                      "as missed; with nms.keep=null it follows the data.",
+                      setup_.recipe->integer("nms.keep"), crowded));
+    }
+    if (const Index crowded = images_beyond("augment.max_boxes", "train"); crowded > 0) {
       all.push_back(
           fmt::format("Training images with more than the {} boxes of augment.max_boxes: {}. The "
                       "other boxes will count as background.",
-                      capacity, crowded));
+                      detector_->capacity(), crowded));
     }
     return all;
   }
@@ -134,10 +137,18 @@ class Detect final : public Task {
   }
 
  private:
+  /// Those of the split with more objects than the recipe's `limit`, if it sets that.
+  Index images_beyond(const char* limit, const char* split) const {
+    if (dataset_ == nullptr || !dataset_->has(split) || !setup_.recipe->has(limit)) return 0;
+    const Index most = setup_.recipe->integer(limit);
+    return std::ranges::count_if(dataset_->split(split).column("objects"),
+                                 [&](Index objects) { return objects > most; });
+  }
+
   void require_objects(const std::string& split, const char* purpose) const {
     if (dataset_->split(split).most_objects() > 0) return;
-    throw BadInput("no image of the split '{}' of {} has a box, so there is nothing to {}", split,
-                   dataset_->path().string(), purpose);
+    throw BadInput("no image of the split '{}' of {} has a box, so there is nothing to {}",
+                   dataset_->split(split).name(), dataset_->path().string(), purpose);
   }
 
   const data::Dataset* dataset_;

@@ -18,7 +18,8 @@ class FeaturePredictor final : public Predictor {
   Finds finds() const override { return Finds::features; }
   Index chunk() const override { return ChunkShape{}.samples; }
 
-  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
+                                  const Wanted& /*wanted*/) const override {
     std::vector<Prediction> all = input_->predict(evaluator, images, kFeatures);
     if (!recipe_->flag("eval.flip")) return all;
     const std::vector<Prediction> mirrored = input_->predict(evaluator, images, kFeatures, true);

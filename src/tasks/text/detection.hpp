@@ -7,6 +7,9 @@
 
 namespace lockstep::tasks::text {
 
+/// More than an image can have.
+inline constexpr Index kAllContours = 1'000'000'000;
+
 struct DetectionOptions {
   /// Pixels with a higher probability are text.
   float threshold = 0.3F;
@@ -14,7 +17,7 @@ struct DetectionOptions {
   double min_score = 0.7;
   /// A core grows by this times its area over its perimeter.
   double unclip = 1.5;
-  Index most_contours = 1000;
+  Index most_contours = kAllContours;
   /// Follow curved text, instead of fitting rectangles.
   bool polygons = false;
   /// Thicken the text by a pixel before tracing it.

@@ -79,8 +79,6 @@ std::vector<Key> model_keys() {
 
 std::vector<Key> output_keys() {
   return {
-      config::text("eval.split", "val", "The images to evaluate on.")
-          .one_of({"val", "test", "train"}),
       integer("eval.short_side", "736", "An image with a shorter side is enlarged to it.")
           .between(0, kLargestSide),
       integer("eval.long_side", kOptional, "And then one with a longer side is shrunk to it.")
@@ -97,7 +95,9 @@ std::vector<Key> output_keys() {
           .one_of({"boxes", "polygons"}),
       number("output.threshold", "0.3", "Pixels with a higher probability are text.").between(0, 1),
       flag("output.dilate", "false", "Thicken them by a pixel."),
-      integer("output.max_contours", "1000", "The most outlines examined in an image.").at_least(1),
+      integer("output.max_contours", kOptional,
+              "The most outlines examined in an image; if not set, all.")
+          .at_least(1),
       number("output.min_score", "0.7", "The least mean probability in one.").between(0, 1),
       number("output.unclip", "1.5", "It grows by this times its area over its perimeter.")
           .between(0, 100),
@@ -188,10 +188,11 @@ Options read_options(const Recipe& recipe) {
           .detection = {.threshold = single("output.threshold"),
                         .min_score = recipe.number("output.min_score"),
                         .unclip = recipe.number("output.unclip"),
-                        .most_contours = recipe.integer("output.max_contours"),
+                        .most_contours = recipe.has("output.max_contours")
+                                             ? recipe.integer("output.max_contours")
+                                             : kAllContours,
                         .polygons = recipe.text("output.shape") == "polygons",
-                        .dilate = recipe.flag("output.dilate")},
-          .split = recipe.text("eval.split")};
+                        .dilate = recipe.flag("output.dilate")}};
 }
 
 }  // namespace lockstep::tasks::text

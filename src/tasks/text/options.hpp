@@ -28,7 +28,6 @@ struct Options {
   LossOptions loss;
   SizeRule sizes;
   DetectionOptions detection;
-  std::string split;
 };
 
 std::vector<config::Key> keys();

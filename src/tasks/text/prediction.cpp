@@ -24,7 +24,8 @@ class TextPredictor final : public Predictor {
   /// Each image has a lane of its own.
   Index chunk() const override { return 1; }
 
-  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images) const override {
+  std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
+                                  const Wanted& /*wanted*/) const override {
     std::vector<Prediction> all(images.size());
     detect_text(evaluator, images, form_batches(image_sizes(images), options_->sizes), *options_,
                 [&](Index image, const std::vector<Detection>& found) {
@@ -66,7 +67,7 @@ class TextIllustrator final : public Illustrator {
   }
 
   std::vector<Picture> examples(const Details& details) const override {
-    const data::Split& split = dataset_->split(options_->split);
+    const data::Split& split = dataset_->split("val");
     std::vector<Picture> all;
     for (const auto& [sample, found] : details.examples) {
       const data::Annotation image = split.annotation(sample);

@@ -55,11 +55,11 @@ class TextDetection final : public Task {
 
   void check_evaluation() const override {
     if (dataset_ == nullptr) throw BadInput("this needs a dataset; give --data");
-    split_with_text(options_.split, "evaluate on");
+    split_with_text("val", "evaluate on");
   }
 
   Metrics evaluate(Evaluator& evaluator) const override {
-    return evaluate_text(evaluator, dataset_->split(options_.split), options_);
+    return evaluate_text(evaluator, dataset_->split("val"), options_);
   }
 
   double score(const Metrics& metrics) const override { return metrics.at("hmean"); }
@@ -69,8 +69,8 @@ class TextDetection final : public Task {
   }
 
   std::vector<std::string> notes() const override {
-    if (dataset_ == nullptr || !dataset_->has(options_.split)) return {};
-    const data::Split& split = dataset_->split(options_.split);
+    if (dataset_ == nullptr || !dataset_->has("val")) return {};
+    const data::Split& split = dataset_->split("val");
     const SizeRule& rule = options_.sizes;
     const std::vector<ImageSize> sources = image_sizes(SplitImages(split));
     const auto capped = [&](ImageSize size) { return rule.caps(size); };
@@ -101,7 +101,7 @@ class TextDetection final : public Task {
       if (!std::ranges::all_of(split.annotation(i).objects, &data::Object::dont_care)) return split;
     }
     throw BadInput("no image of the split '{}' of {} has legible text, so there is nothing to {}",
-                   name, dataset_->path().string(), purpose);
+                   split.name(), dataset_->path().string(), purpose);
   }
 
   const data::Dataset* dataset_;

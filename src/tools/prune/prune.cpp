@@ -4,6 +4,7 @@
 #include "lockstep/run/words.hpp"
 
 #include "run/folder.hpp"
+#include "run/held_out.hpp"
 #include "run/loading.hpp"
 #include "tools/prune/explanation.hpp"
 
@@ -50,7 +51,7 @@ class Pruning {
       : options_(&options),
         named_(read_darknet(job, options.model)),
         folder_(claim_new_folder(job, options.out)),
-        loaded_(named_),
+        loaded_(named_, run::Use::training),
         original_{darknet::network_of(recipe(), std::ssize(loaded_.classes)),
                   run::model_of(loaded_.trainer->state())},
         method_(options.method.value_or(method_for(recipe()))),
@@ -70,6 +71,7 @@ class Pruning {
                      name_of(method_));
     }
     log().info("{}", describe_ranking(ranking_, method_));
+    run::do_on_root(*job().world, [&] { note_scored_images(); });
     before_ = assess(*loaded_.trainer);
     loaded_.trainer.reset();
     if (before_.ap50() <= options_->max_drop) {
@@ -87,6 +89,18 @@ class Pruning {
   const config::Recipe& recipe() const { return named_.file.recipe; }
   const run::Job& job() const { return named_.file.job; }
   run::Log& log() const { return *job().log; }
+
+  /// Calibration runs on the training images.
+  void note_scored_images() {
+    const data::Dataset& dataset = loaded_.dataset;
+    if (dataset.has("train")) {
+      loaded_.training_images =
+          run::with_images_of(dataset.split("train"), loaded_.training_images);
+    }
+    scored_ = run::scored_images(dataset, loaded_.training_images);
+    log().info("The model is judged on {}.", to_string(scored_));
+    run::warn_of_training_images(scored_, log());
+  }
 
   Trial attempt(double ratio) const {
     return try_ratio(named_, loaded_, original_, ranking_, *options_, ratio);
@@ -163,7 +177,8 @@ class Pruning {
         .history = {.exact = named_.checkpoint.history.exact && loaded_.hardware.exact,
                     .recipe = fine_tuning_recipe(trial).yaml()},
         .circumstances = {dataset.hash(), dataset.class_names(), loaded_.hardware.platform,
-                          dataset.class_ids()}};
+                          dataset.class_ids()},
+        .training_images = loaded_.training_images};
     run::Checkpoint unpruned = start;
     unpruned.history.recipe = recipe().yaml();
     unpruned.state = as_state(original_.tensors);
@@ -176,7 +191,7 @@ class Pruning {
     unpruned.encode().save(options_->out / kUnprunedFile);
     const run::Evaluation& evaluation = trial.standing.evaluation;
     folder_->record_evaluation(evaluation.metrics, loaded_.task->score(evaluation.metrics),
-                               evaluation.details);
+                               evaluation.details, scored_);
     folder_->save(run::kBestFile, as_state(trial.model.tensors));
     folder_->save(run::kCheckpointFile, as_state(trial.model.tensors));
     folder_->end(run::Status::done);
@@ -198,6 +213,8 @@ class Pruning {
   PruneMethod method_;
   Ranking ranking_;
   Standing before_;
+  /// On rank 0.
+  run::Scored scored_;
 };
 
 }  // namespace

@@ -173,9 +173,6 @@ void distribute(Source& source, CocoFile& file, const fs::path& json, const std:
     }
     const auto label = labels.find(unquoted(entry.category));
     if (label == labels.end()) refuse_category(file, entry, json);
-    if (entry.object.id == "0" && split != "train") {
-      ++source.mended["Annotations with the id 0, which pycocotools and Lockstep score as missed"];
-    }
     entry.object.label = label->second;
     image->second->objects.push_back(std::move(entry.object));
   }

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/random.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 
@@ -17,34 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kHeldOutOneIn = 10;
 constexpr Index kFilesReadAtOnce = 256;
-
-/// The same images whatever the recipe's seed.
-void hold_out(Source& source, AnnotatedSplits& splits) {
-  std::vector<AnnotatedImage> all = std::exchange(splits["train"], {});
-  const Index count = std::ssize(all);
-  const Index share = std::max<Index>(count / kHeldOutOneIn, 1);
-  const std::vector<Index> rank = Random(0, 0, 0, "validation").permutation(count);
-  for (Index i = 0; i < count; ++i) {
-    splits[rank[i] < share ? "val" : "train"].push_back(std::move(all[i]));
-  }
-  source.notes.push_back(fmt::format(
-      "There is no validation split, so val is {} of the {} training images, drawn with a fixed "
-      "seed.",
-      share, count));
-}
-
-void note_shared_images(Source& source, AnnotatedSplits& splits) {
-  std::set<fs::path> train;
-  for (const AnnotatedImage& image : splits["train"]) train.insert(image.origin);
-  for (const char* name : {"val", "test"}) {
-    source.mended[fmt::format("Images of {} that are in train too, and will flatter it", name)] =
-        std::ranges::count_if(splits[name], [&](const AnnotatedImage& image) {
-          return train.contains(image.origin);
-        });
-  }
-}
 
 /// Names repeat across folders, and detections must say which image is meant.
 void make_ids_unique(std::vector<AnnotatedImage>& images) {
@@ -107,8 +79,6 @@ NamedSplits splits_named_by(Source& source, const std::vector<fs::path>& files) 
 
 void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
   source.kind = "detect";
-  if (splits["val"].empty() && splits["train"].size() > 1) hold_out(source, splits);
-  note_shared_images(source, splits);
   for (const auto& [name, ignored] : split_names()) {
     if (splits[name].empty()) continue;
     make_ids_unique(splits[name]);

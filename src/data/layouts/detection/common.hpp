@@ -39,7 +39,6 @@ struct AnnotatedImage {
 
 using AnnotatedSplits = std::map<std::string, std::vector<AnnotatedImage>>;
 
-/// Without "val", a share of "train" becomes that.
 void add_detection_splits(Source& source, AnnotatedSplits splits, Units units);
 
 /// For an image whose format has no ids: its name as a number, or else as a string.

@@ -44,7 +44,7 @@ void add_text(Source& source, AnnotatedImage& image, Polygon polygon, bool dont_
 void add_text_splits(Source& source, AnnotatedSplits splits) {
   if (splits["val"].empty() && !splits["test"].empty()) {
     std::swap(splits["val"], splits["test"]);
-    source.notes.emplace_back("There is no validation split, so the test images are val.");
+    source.val_is_test = true;
   }
   source.class_names = {"text"};
   add_detection_splits(source, std::move(splits), Units::pixels);

@@ -107,7 +107,7 @@ void read_input(Ledger& cfg) {
   cfg.set("augment.mosaic", cfg.flag("mosaic", false) ? kMosaicShare : 0.0, "mosaic");
   cfg.copy("jitter", "augment.jitter", "0.2");
   cfg.copy("resize", "augment.zoom");
-  cfg.copy("max", "augment.max_boxes", "200");
+  cfg.copy("max", "augment.max_boxes");
   cfg.set("augment.form", "darknet");
   cfg.no_effect("mosaic_bound", "boxes always end where their part of a mosaic does");
   if (cfg.flag("mosaic", false) || cfg.flag("cutmix", false)) {

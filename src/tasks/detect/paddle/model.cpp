@@ -255,7 +255,8 @@ double read_nms(Translation& config, const std::string& path) {
   ledger.set("nms.kind", matrix ? "matrix" : "greedy", path);
   ledger.set("nms.min_score", score, nms / "score_threshold");
   ledger.set("nms.top", std::max<Index>(top, 0), nms / "nms_top_k");
-  ledger.set("nms.keep", keep < 0 ? 100'000 : keep, nms / "keep_top_k");
+  // Every stock config has COCO's 100, which is also ours unless the data needs more.
+  if (keep != 100) ledger.set("nms.keep", keep < 0 ? 100'000 : keep, nms / "keep_top_k");
   ledger.set("nms.add_pixel", !ledger.flag(nms / "normalized", !matrix && !config.legacy),
              nms / "normalized");
   ledger.require(nms / "background_label", {"-1"}, "YOLO has no class for the background: use -1.");

@@ -237,7 +237,7 @@ std::string read_training_transform(Translation& config, const Module& step) {
   if (resizes(step)) {
     read_sizes(ledger, step);
   } else if (is({"PadBox"})) {
-    ledger.copy(step / "num_max_boxes", "augment.max_boxes", "50");
+    ledger.no_effect(step / "num_max_boxes", "labels are padded to as many boxes as the data has");
   } else if (is({"Gt2YoloTarget"})) {
     read_targets(config, step);
   } else {

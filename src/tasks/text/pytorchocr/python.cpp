@@ -60,7 +60,7 @@ void read_python_model(Ledger& ledger) {
   ledger.copy("post_process.thresh", "output.threshold", "0.6");
   ledger.copy("post_process.box_thresh", "output.min_score", "0.6");
   ledger.copy("post_process.unclip_ratio", "output.unclip");
-  ledger.copy("post_process.max_candidates", "output.max_contours");
+  ledger.no_effect("post_process.max_candidates", "every outline is examined");
   ledger.copy("post_process.use_dilation", "output.dilate");
 }
 

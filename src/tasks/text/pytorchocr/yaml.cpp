@@ -80,7 +80,7 @@ void read_model(Ledger& ledger) {
   ledger.copy("PostProcess.thresh", "output.threshold");
   ledger.copy("PostProcess.box_thresh", "output.min_score");
   ledger.copy("PostProcess.unclip_ratio", "output.unclip", "2");
-  ledger.copy("PostProcess.max_candidates", "output.max_contours");
+  ledger.no_effect("PostProcess.max_candidates", "every outline is examined");
   ledger.copy("PostProcess.use_dilation", "output.dilate");
   const std::string type = "PostProcess.box_type";
   ledger.set("output.shape", ledger.choice(type, "quad", {{"quad", "boxes"}, {"poly", "polygons"}}),

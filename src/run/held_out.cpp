@@ -1,0 +1,77 @@
+#include "run/held_out.hpp"
+
+#include <algorithm>
+
+namespace lockstep::run {
+
+data::Dataset for_training(const data::Dataset& packed, const config::Recipe& recipe, Log& log,
+                           const std::string& resumed_hash) {
+  const std::string& split = recipe.text("eval.split");
+  if (recipe.flag("data.keep_overlap") || resumed_hash == packed.hash()) {
+    return packed.scoring(split);
+  }
+  const data::Dataset dataset = packed.without_overlap();
+  if (dataset.hash() != packed.hash()) {
+    log.info(
+        "Training images that are held out too, and so left out of training: {}. With "
+        "data.keep_overlap=true they are trained on, and the scores say so.",
+        packed.split("train").size() - dataset.split("train").size());
+  }
+  return dataset.scoring(split);
+}
+
+data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& recipe, Log& log) {
+  // A recipe's own eval.split is about the dataset that it trains on.
+  if (!packed.unsplit() || recipe.origin("eval.split") == "--set") {
+    return packed.scoring(recipe.text("eval.split"));
+  }
+  log.info(
+      "The dataset has no splits, so all of it is scored. With --set eval.split=val, only what "
+      "training holds out of it is.");
+  return packed.scoring("all");
+}
+
+TrainingImages training_images_of(const Checkpoint& checkpoint, const data::Dataset& dataset) {
+  if (checkpoint.training_images.recorded()) return checkpoint.training_images;
+  const data::Dataset packed(dataset.path());
+  if (packed.hash() != checkpoint.circumstances.dataset_hash || !packed.has("train")) {
+    return checkpoint.training_images;
+  }
+  return with_images_of(packed.split("train"), {});
+}
+
+TrainingImages training_images_of(const Weights& weights, const data::Dataset& dataset) {
+  return weights.run ? training_images_of(*weights.run, dataset) : TrainingImages();
+}
+
+TrainingImages with_images_of(const data::Split& train, TrainingImages known) {
+  std::vector<std::uint64_t>& all = known.checksums;
+  std::ranges::copy(train.checksums(), std::back_inserter(all));
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return known;
+}
+
+Scored scored_images(const data::Dataset& dataset, const TrainingImages& known) {
+  Scored scored{dataset.scored_name()};
+  for (const data::Split& split : dataset.scored()) {
+    scored.images += split.size();
+    scored.trained_on += std::ranges::count_if(split.checksums(), [&](std::uint64_t image) {
+      return std::ranges::binary_search(known.checksums, image);
+    });
+  }
+  if (scored.trained_on == 0 && !known.complete) scored.trained_on = Scored::kUnknown;
+  return scored;
+}
+
+void warn_of_training_images(const Scored& scored, Log& log) {
+  if (scored.trained_on == Scored::kUnknown) {
+    log.warn(
+        "Lockstep 0.1.0 trained this model on another dataset, or on other splits of this one, and "
+        "did not record the images. Some of those that are scored may be among them.");
+  } else if (!scored.held_out()) {
+    log.warn("The scores on {} do not tell how the model does on new images.", to_string(scored));
+  }
+}
+
+}  // namespace lockstep::run
