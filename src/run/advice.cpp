@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/nn/selection.hpp"
 #include "lockstep/run/words.hpp"
@@ -148,6 +149,25 @@ std::string explain_schedule(const config::Recipe& recipe, const Schedule& sched
                      recipe.has("steps")
                          ? " The length is in steps, so a larger batch takes longer, not less."
                          : "");
+}
+
+void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedule) {
+  const auto is_the_files = [&](const char* key) {
+    return recipe.has(key) && !recipe.origin(key).starts_with("--set");
+  };
+  // A run that was shortened is a trial, and a peer's config trains as it does in the peer.
+  if (!is_the_files("epochs") || recipe.text("schedule.form") != "multiplied") return;
+  std::string faults;
+  for (const auto& [key, doubt] : {std::pair{"schedule.warmup_steps", mostly_warm_up(schedule)},
+                                   {"freeze.steps", never_thawed(recipe, schedule)}}) {
+    if (doubt && is_the_files(key) && recipe.integer(key) >= schedule.steps()) {
+      faults += '\n' + *doubt;
+    }
+  }
+  if (faults.empty()) return;
+  throw BadInput("The recipe was made for a larger dataset: on this one, {} are only {}.{}",
+                 counted(recipe.integer("epochs"), "epoch"), counted(schedule.steps(), "step"),
+                 faults);
 }
 
 std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,

@@ -98,27 +98,17 @@ std::optional<Checkpoint> RunFolder::read_sound_checkpoint() {
       faults);
 }
 
-void RunFolder::keep_exact_run(Index step) {
-  const fs::path kept = path_ / fmt::format("{}{}", kExactFolder, step);
-  const auto copy = [&](const fs::path& file, const char* name) {
-    io::write_file(kept / name, io::read_file(file));
-    fs::permissions(kept / name, fs::status(file).permissions());
-  };
-  // An earlier job may have kept it, and the user may be training on there.
-  if (!fs::exists(kept / kCheckpointFile)) {
-    if (fs::exists(path_ / kBestFile)) copy(path_ / kBestFile, kBestFile);
-    copy(exact_checkpoint_, kCheckpointFile);
-  }
-  log_->info("The last exact checkpoint is kept: to go on from it, give --out {}.", kept.string());
-}
-
 void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task,
                       const data::Feed* feed) {
   claim_->require();
   io::remove_unfinished_files(path_);
-  const std::string moved = restart ? set_aside_run(path_) : set_aside_edits(path_, start.history);
+  const std::string moved =
+      restart ? set_aside_run(path_, start.history) : set_aside_edits(path_, start.history);
   if (!moved.empty()) log_->info("{}", moved);
-  if (!exact_checkpoint_.empty() && !start.history.exact) keep_exact_run(start.history.step);
+  if (!exact_checkpoint_.empty() && !start.history.exact) {
+    log_->info("The last exact checkpoint is kept: to go on from it, give --out {}.",
+               keep_exact_run(exact_checkpoint_, start.history.step).string());
+  }
   // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
   if (checkpoint_damaged_) {
     fs::rename(path_ / kCheckpointFile, path_ / variant(kCheckpointFile, "damaged"));
@@ -133,6 +123,7 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks
   }
   write_results();
   io::write_file(path_ / kRecipeFile, run_.history.recipe, path_ / kResultsFile);
+  if (!fs::exists(path_ / kLogFile)) io::write_file(path_ / kLogFile, "", path_ / kResultsFile);
   log_->copy_to(path_ / kLogFile, [this] { return claim_->renew(); });
 }
 
@@ -218,7 +209,9 @@ void RunFolder::write_results() {
   lock.unlock();
   io::Hdf5Writer file = encode_results("training", history, job);
   claim_->require();
-  file.save(path_ / kResultsFile, {}, path_ / kCheckpointFile);
+  // After a restart, only the recipe has the earlier run's permissions.
+  const char* like = fs::exists(path_ / kCheckpointFile) ? kCheckpointFile : kRecipeFile;
+  file.save(path_ / kResultsFile, {}, path_ / like);
   reporter_->offer(std::move(history), std::move(job));
 }
 

@@ -77,7 +77,6 @@ class RunFolder {
  private:
   void beat();
   std::optional<Checkpoint> read_sound_checkpoint();
-  void keep_exact_run(Index step);
   void write_checkpoint(const char* name, Checkpoint checkpoint);
   void write_results();
   void write_last_report(Status status);

@@ -35,9 +35,11 @@ std::string arrange_head(const config::Recipe& recipe, NamedTensors& tensors,
   }
   rows.arrange(tensors, known, wanted, trainer.state());
   const ClassNames added = new_classes(known, wanted);
+  // An identity's name may be a person's.
+  const bool named = !added.empty() && !rows.layout().identities;
   return fmt::format("Classes are matched by name: {} of the {} keep their weights.{}",
                      wanted.size() - added.size(), wanted.size(),
-                     added.empty() ? "" : fmt::format(" New: {}.", some_classes(added)));
+                     !named ? "" : fmt::format(" New: {}.", some_classes(added)));
 }
 
 config::Recipe recipe_of_teacher(const config::Recipe& recipe) {

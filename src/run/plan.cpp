@@ -6,6 +6,8 @@
 #include "lockstep/data/feed.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
+#include "run/advice.hpp"
+#include "run/idle_settings.hpp"
 #include "run/session.hpp"
 #include "run/spare_memory.hpp"
 
@@ -24,7 +26,13 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
   const auto task = tasks::make_task(recipe, problem);
   // Whatever `train` would refuse.
   task->training_feed();
-  if (dataset) task->check_evaluation();
+  refuse_idle_milestones(recipe);
+  for (const std::string& sentence : check_idle_settings(recipe)) job.log->info("{}", sentence);
+  if (dataset) {
+    task->check_evaluation();
+    refuse_unfit_schedule(recipe,
+                          Schedule(recipe, dataset->split("train").size() - task->unused_images()));
+  }
   for (const std::string& note : task->notes()) job.log->info("{}", note);
 
   PlanReport report{layout.batch(), layout.count(), problem.classes, hardware.precision,

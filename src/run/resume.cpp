@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/secrets.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/results.hpp"
 
@@ -46,18 +47,39 @@ bool is_of_a_data_path(const std::string& difference) {
          (key.ends_with("_annotations") || key.ends_with("_images") || key == "data.class_list");
 }
 
+/// Of the weights that are now under a name that the run has stored. The checkpoint has all that is
+/// needed, so there is none if they are gone, and an address is not fetched again. But what is
+/// hidden of an address may be no token, and choose another file.
+std::optional<std::string> hash_under_stored_name(const config::Recipe& recipe,
+                                                  const std::string& key, Log& log) {
+  const std::string& source = recipe.text(key);
+  if (std::error_code ignored; std::filesystem::exists(source, ignored)) {
+    return read_weights(recipe, key, log).hash();
+  }
+  if (without_secrets(source) == source) return std::nullopt;
+  try {
+    return read_weights(recipe, key, log).hash();
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::run_again) throw;
+    log.info("{} cannot be fetched, and is taken to be what the run started from.", source);
+    return std::nullopt;
+  }
+}
+
 /// Makes `changes` tell whether the weights of `key` have changed, and not whether their name has.
 /// Throws BadInput for other starting weights, since a run that has started never loads them.
 void compare_weights(const std::string& key, const config::Recipe& earlier, const Facts& hashes,
                      const config::Recipe& recipe, std::vector<std::string>& changes, Log& log) {
   if (!takes_weights(recipe, key)) return;
   const std::string& source = recipe.text(key);
-  const bool same_name = earlier.has(key) && earlier.text(key) == source;
-  const bool hashed = hashes.contains(key);
-  // The checkpoint has all that is needed, so weights that are gone or remote are not fetched.
-  std::error_code ignored;
-  if (same_name && !(hashed && std::filesystem::exists(source, ignored))) return;
-  if (hashed && read_weights(recipe, key, log).hash() == hashes.at(key)) {
+  const bool same_name = earlier.has(key) && earlier.text(key) == without_secrets(source);
+  std::optional<std::string> hash;
+  if (hashes.contains(key)) {
+    hash = same_name ? hash_under_stored_name(recipe, key, log)
+                     : read_weights(recipe, key, log).hash();
+  }
+  if (same_name && !hash) return;
+  if (hash && *hash == hashes.at(key)) {
     std::erase_if(changes,
                   [&](const std::string& change) { return change.starts_with(key + ':'); });
   } else if (key == kWeightsKey) {

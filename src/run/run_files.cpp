@@ -1,11 +1,14 @@
 #include "run/run_files.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/io/files.hpp"
 #include "lockstep/run/results.hpp"
 
+#include "data/folders.hpp"
 #include "io/outputs.hpp"
 #include "run/profiler.hpp"
 #include "run/report/events.hpp"
@@ -16,6 +19,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using io::Origin;
+
+/// Followed by the step at which the run gave up exactness.
+constexpr const char* kExactFolder = "exact-step-";
 
 /// None unless `file` is the sound results file of a run.
 std::optional<History> recorded_training(const fs::path& file) {
@@ -39,6 +45,14 @@ bool is_damaged(const fs::path& file) {
 
 std::set<std::string> best_files() {
   return {kBestFile, variant(kBestFile, "previous")};
+}
+
+/// Whether `keep_exact_run` made it. Once a job has gone on in it, it is a run of its own.
+bool is_kept_run(const fs::path& folder) {
+  return folder.filename().string().starts_with(kExactFolder) && fs::is_directory(folder) &&
+         std::ranges::all_of(data::names_in(folder), [](const std::string& name) {
+           return name == kCheckpointFile || name == kBestFile || io::names_drafts(name);
+         });
 }
 
 }  // namespace
@@ -89,23 +103,53 @@ std::string set_aside_edits(const fs::path& folder, const History& start) {
   return files.set_aside();
 }
 
-std::string set_aside_run(const fs::path& folder) {
+std::string set_aside_run(const fs::path& folder, const History& start) {
   std::set<std::string> names = best_files();
   names.insert({kLogFile, kRecipeFile, report::kReportFile, report::kPicturesFile, kProfileFile,
                 kTraceFile, kDetectionsFile, kResultsFile, variant(kCheckpointFile, "damaged"),
                 variant(kCheckpointFile, "previous")});
   for (const fs::path& file : report::event_files(folder)) names.insert(file.filename());
-  for (const fs::path& entry : fs::directory_iterator(folder)) {
-    const fs::path name = entry.filename();
-    if (name.string().starts_with(kExactFolder))
-      names.insert({name / kCheckpointFile, name / kBestFile});
-  }
+  std::vector<std::string> kept = data::names_in(folder);
+  std::erase_if(kept, [&](const std::string& name) { return !is_kept_run(folder / name); });
+  for (const fs::path name : kept) names.insert({name / kCheckpointFile, name / kBestFile});
   const auto earlier = [](const fs::path& /*file*/) { return Origin::other_job; };
   io::Outputs files(folder, "is no file. Move it away.");
   files.expect(std::move(names), earlier);
   // The checkpoint goes last: a job killed on the way leaves a run that still resumes.
   files.expect({kCheckpointFile}, earlier);
-  return files.set_aside();
+  io::write_file(files.drafts() / kRecipeFile, start.recipe);
+  std::string moved = files.commit();
+  std::error_code not_empty;
+  for (const std::string& name : kept) fs::remove(folder / name, not_empty);
+  return moved;
+}
+
+fs::path keep_exact_run(const fs::path& checkpoint, Index step) {
+  const fs::path folder = checkpoint.parent_path();
+  const std::string bytes = io::read_file(checkpoint);
+  // A job that was killed before it saved may have kept it already.
+  const auto is_free = [&](const fs::path& kept) {
+    const fs::path file = kept / kCheckpointFile;
+    return !fs::exists(kept) ||
+           (is_kept_run(kept) && (!fs::exists(file) || io::holds_exactly(file, bytes)));
+  };
+  fs::path kept = folder / fmt::format("{}{}", kExactFolder, step);
+  for (int number = 2; !is_free(kept); ++number) {
+    kept = folder / fmt::format("{}{}-{}", kExactFolder, step, number);
+  }
+  if (fs::exists(kept / kCheckpointFile)) return kept;
+
+  io::Outputs files(kept, "is no checkpoint. Move it away.");
+  // The checkpoint comes last, so that a folder that has one is complete.
+  for (const char* name : {kBestFile, kCheckpointFile}) {
+    files.expect({name}, [](const fs::path& file) { return io::same_job_if(io::is_sealed(file)); });
+  }
+  if (const fs::path best = folder / kBestFile; fs::exists(best)) {
+    io::write_file(files.drafts() / kBestFile, io::read_file(best), best);
+  }
+  io::write_file(files.drafts() / kCheckpointFile, bytes, checkpoint);
+  files.commit();
+  return kept;
 }
 
 }  // namespace lockstep::run

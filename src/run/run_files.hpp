@@ -13,8 +13,6 @@ namespace lockstep::run {
 inline constexpr const char* kRecipeFile = "recipe.yaml";
 inline constexpr const char* kLogFile = "log.txt";
 inline constexpr const char* kDetectionsFile = "detections.json";
-/// Followed by the step at which the run gave up exactness.
-inline constexpr const char* kExactFolder = "exact-step-";
 
 /// checkpoint.h5 and "previous" give checkpoint.previous.h5.
 std::filesystem::path variant(std::filesystem::path file, const std::string& word);
@@ -26,7 +24,12 @@ void check_run_files(const std::filesystem::path& folder, const History* resumed
 /// Moves the files that the user may have edited, or put there, since the run's last job.
 std::string set_aside_edits(const std::filesystem::path& folder, const History& start);
 
-/// Moves every file that has a name of a run's, whatever its origin.
-std::string set_aside_run(const std::filesystem::path& folder);
+/// Moves every file that has a name of a run's, whatever its origin, and writes the recipe of
+/// `start` with their permissions.
+std::string set_aside_run(const std::filesystem::path& folder, const History& start);
+
+/// Copies `checkpoint`, which is of `step`, and the best one beside it into a folder from which the
+/// run can go on, and returns that folder.
+std::filesystem::path keep_exact_run(const std::filesystem::path& checkpoint, Index step);
 
 }  // namespace lockstep::run

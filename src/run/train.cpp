@@ -166,6 +166,7 @@ class Training {
 
   void check_settings() const {
     refuse_idle_milestones(recipe_);
+    refuse_unfit_schedule(recipe_, schedule_);
     for (const std::string& sentence : check_idle_settings(recipe_)) log().info("{}", sentence);
   }
 

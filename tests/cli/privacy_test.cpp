@@ -1,6 +1,7 @@
 // What must not get out: private files, secrets in addresses, and people's names.
 
 #include "lockstep/io/hub.hpp"
+#include "lockstep/run/checkpoint.hpp"
 
 #include "cli/workspace.hpp"
 #include "run/report/pictures.hpp"
@@ -39,6 +40,12 @@ TEST_F(Privacy, APrivateRunStaysPrivateInTheFilesThatItGainsToo) {
   for (const fs::path& file : fs::directory_iterator(dir_ / "run")) {
     EXPECT_EQ(fs::status(file).permissions(), kOwn) << file;
   }
+
+  ASSERT_THAT(train("run", set({"seed=1"}) + Words{"--accept-changes"}), succeeds({"exact-step"}));
+  ASSERT_THAT(train("run", set({"steps=1"}) + Words{"--restart"}), succeeds());
+  for (const fs::path& file : fs::recursive_directory_iterator(dir_ / "run")) {
+    EXPECT_TRUE(fs::is_directory(file) || fs::status(file).permissions() == kOwn) << file;
+  }
 }
 
 TEST_F(Privacy, TheSecretsOfAnAddressReachOnlyItsServer) {
@@ -71,6 +78,37 @@ TEST_F(Privacy, TheSecretsOfAnAddressReachOnlyItsServer) {
               fails_with(2, {"lacks its password or token"}));
 }
 
+TEST_F(Privacy, ARunResumesWithoutItsTokenButNotFromAnotherFileOfThatAddress) {
+  ASSERT_THAT(train("a", set({"steps=1"})), succeeds());
+  ASSERT_THAT(train("b", set({"steps=1", "seed=1"})), succeeds());
+  const MockServer server([&](const std::string& request) {
+    const bool first = request.find("id=a") != std::string::npos;
+    const std::string body = contents_of(dir_ / (first ? "a" : "b") / "checkpoint.h5");
+    return fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
+  });
+  const ScopedVariable direct("no_proxy", "127.0.0.1");
+  const std::string address = server.url() + "/w.h5?id=";
+  for (const char* id : {"a", "b"}) {
+    io::find_weights(address + id, {.downloads = dir_ / "cache/lockstep/weights"});
+  }
+  const auto up_to = [&](const char* step, const char* id) {
+    return train("run", set({"model.weights=" + address + id}) + Words{"--stop-after", step});
+  };
+  ASSERT_THAT(up_to("1", "a"), succeeds());
+  EXPECT_THAT(up_to("2", "b"), fails_with(2, {"holds other weights"}));
+  EXPECT_THAT(up_to("2", "expired"), succeeds({"Resuming"}));
+
+  // As the first release wrote it.
+  run::Checkpoint checkpoint = run::Checkpoint::read(dir_ / "run/checkpoint.h5");
+  std::string& recipe = checkpoint.history.recipe;
+  recipe.replace(recipe.find("***"), 3, "SECRET");
+  checkpoint.circumstances.weights.clear();
+  checkpoint.encode().save(dir_ / "run/checkpoint.h5");
+  EXPECT_THAT(up_to("3", "SECRET"), succeeds({"Resuming"}));
+  EXPECT_TRUE(result<bool>("run", "exact"));
+  EXPECT_THAT(contents_of(dir_ / "run/checkpoint.h5"), Not(HasSubstr("SECRET")));
+}
+
 TEST_F(Privacy, NoReportOrExportNamesAnIdentity) {
   fs::remove_all(dir_ / "data");
   std::string rows = "path,identity,camera,split\n";
@@ -81,12 +119,21 @@ TEST_F(Privacy, NoReportOrExportNamesAnIdentity) {
   }
   dir_.write("data/list.csv", rows);
   ASSERT_THAT(train("run", set({"steps=1"})), succeeds());
-  for (const char* file : {"shared/m.safetensors", "shared/m.onnx"}) {
-    ASSERT_THAT(lockstep({"export", "run", "--out", file}), succeeds());
+  for (const Words& command :
+       {Words{"export", "run", "--out", "shared/m.safetensors"},
+        Words{"export", "run", "--out", "shared/m.onnx", "--triton", "shared/triton"},
+        Words{"predict", "run", "data/0.ppm", "--gallery", "data", "--out", "shared/found"},
+        evaluating("run", "shared/e.h5")}) {
+    ASSERT_THAT(lockstep(command), succeeds());
   }
-  EXPECT_THAT(files_holding("Mustermann", "run"),
-              AllOf(::testing::Contains("checkpoint.h5"),
-                    ::testing::Each(::testing::ContainsRegex("^(checkpoint|best)"))));
+  write_image(dir_ / "data/new.ppm", {}, 20, 99);
+  dir_.write("data/list.csv", rows + "new.ppm,Mustermann20,0,train\n");
+  ASSERT_THAT(train("tuned", set({"steps=1", "model.weights=run"})), succeeds({"8 of the 9"}));
+  for (const char* run : {"run", "tuned"}) {
+    EXPECT_THAT(files_holding("Mustermann", run),
+                AllOf(::testing::Contains("checkpoint.h5"),
+                      ::testing::Each(::testing::ContainsRegex("^(checkpoint|best)"))));
+  }
 
   // As the first release wrote it.
   auto pictures = run::report::Pictures::read(dir_ / "run/pictures.h5");

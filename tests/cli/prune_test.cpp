@@ -139,6 +139,14 @@ TEST_F(Pruning, LeavesTheStatisticsOfFrozenBatchNorms) {
   EXPECT_THAT(variances(2), ::testing::Each(::testing::Ne(1.0F)));
 }
 
+TEST_F(Pruning, SeeksNoRatioWithoutAScoreToKeepAndFineTunesOnARealBatch) {
+  ASSERT_THAT(train("run", set({"steps=1", "batch=1", "lanes=auto"})), succeeds());
+  EXPECT_THAT(prune("run", "auto", "cut"), fails_with(2, {"every ratio is within --max-drop"}));
+  EXPECT_FALSE(fs::exists(dir_ / "cut"));
+  ASSERT_THAT(prune("run", "0.1", "cut"), succeeds());
+  EXPECT_THAT(contents_of(dir_ / "cut/recipe.yaml"), ::testing::HasSubstr("\nbatch: 64\n"));
+}
+
 TEST_F(Pruning, RefusesBadOptions) {
   EXPECT_THAT(prune("recipe.yaml", "80", "cut"), fails_with(2, {"--ratio", "0 to 1, or auto"}));
   EXPECT_THAT(prune("recipe.yaml", "0.5", "cut", {"--method", "best"}), fails_with(2, {"slim"}));

@@ -117,6 +117,19 @@ TEST_F(TrainingOptions, PrefixesMustNameSomething) {
   EXPECT_THAT(train("run", set({"sparsity.strength=0.1"})), fails_with(2, {"Darknet"}));
 }
 
+TEST_F(TrainingOptions, ARecipeForALargerDatasetIsRefusedWithSettingsThatFit) {
+  dir_.write("recipe.yaml",
+             "{task: reid, batch: 16, epochs: 2, image.size: [16, 8], model.backbone: resnet8, "
+             "schedule.warmup_steps: 2000, freeze: {layers: [backbone.], steps: 1000}}");
+  const Words remedy{"schedule.warmup_steps=0", "freeze.steps=0"};
+  EXPECT_THAT(train("run"), fails_with(2, remedy));
+  EXPECT_THAT(lockstep({"plan", "recipe.yaml", "--data", "data"}), fails_with(2, remedy));
+  const Outcome mended = train("run", set(remedy));
+  EXPECT_THAT(mended, succeeds());
+  EXPECT_THAT(mended.out, Not(HasSubstr("warning")));
+  EXPECT_THAT(train("trial", set({"epochs=1"})), succeeds({"frozen layers never train"}));
+}
+
 TEST_F(TrainingOptions, TheScheduleIsExplained) {
   const Outcome outcome = train("run", set({"steps=30"}));
   EXPECT_THAT(outcome, succeeds({"30 steps", "epochs and 480 images seen", "Expected time: "}));

@@ -150,6 +150,30 @@ TEST_F(Folder, AnEditedRecipeIsKept) {
   EXPECT_THAT(testing::contents_of(dir_ / "earlier-1/recipe.yaml"), HasSubstr("my note"));
 }
 
+TEST_F(Folder, AKeptExactRunNeverTakesAnothersPlaceAndMovesWithItsRun) {
+  const auto give_up_exactness = [&](float value) {
+    Checkpoint{.history = {.step = 3, .exact = true}, .state = state_of(value)}.encode().save(
+        dir_ / kCheckpointFile);
+    RunFolder folder(dir_.path(), log_);
+    Checkpoint start = folder.read_checkpoint().value_or(Checkpoint());
+    start.history.exact = false;
+    folder.begin(std::move(start), {}, false);
+  };
+  const auto kept = [&](const std::string& name) {
+    return Checkpoint::read(dir_ / name / kCheckpointFile).state;
+  };
+  for (const float value : {1.0F, 1.0F, 2.0F}) give_up_exactness(value);
+  EXPECT_EQ(kept("exact-step-3"), state_of(1));
+  EXPECT_EQ(kept("exact-step-3-2"), state_of(2));
+
+  // The user has gone on in the first, which is now a run of its own.
+  dir_.write("exact-step-3/log.txt", "went on");
+  RunFolder(dir_.path(), log_).begin({}, {}, true);
+  EXPECT_EQ(kept("exact-step-3"), state_of(1));
+  EXPECT_EQ(kept("earlier-1/exact-step-3-2"), state_of(2));
+  EXPECT_FALSE(fs::exists(dir_ / "exact-step-3-2"));
+}
+
 TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
   RunFolder folder(dir_.path(), log_);
   folder.begin({}, {}, false);

@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 constexpr const char* kUnprunedFile = "unpruned.h5";
 /// `--ratio auto` tries hundredths.
 constexpr int kRatioSteps = 100;
+/// What Darknet's own cfg files train with.
+constexpr Index kDarknetBatch = 64;
 
 run::NamedModel read_darknet(const run::Job& job, const fs::path& path) {
   run::NamedModel model = run::read_model(job, path);
@@ -75,6 +77,12 @@ class Pruning {
     before_ = assess(*loaded_.trainer);
     loaded_.trainer.reset();
     if (before_.ap50() <= options_->max_drop) {
+      if (!options_->ratio) {
+        throw BadInput(
+            "The model's AP50 is only {:.4f}, so every ratio is within --max-drop {}, and `auto` "
+            "would leave nothing. Train it further, lower --max-drop, or name a --ratio.",
+            before_.ap50(), options_->max_drop);
+      }
       log().warn("The model's AP50 is only {:.4f}, so --max-drop {} guards nothing.",
                  before_.ap50(), options_->max_drop);
     }
@@ -89,6 +97,8 @@ class Pruning {
   const config::Recipe& recipe() const { return named_.file.recipe; }
   const run::Job& job() const { return named_.file.job; }
   run::Log& log() const { return *job().log; }
+  /// As a cfg is that comes with published weights.
+  bool is_set_for_testing() const { return recipe().integer("batch") == 1; }
 
   /// Calibration runs on the training images.
   void note_scored_images() {
@@ -157,6 +167,9 @@ class Pruning {
          {"sparsity.strength=0", "freeze.layers=null", "freeze.except=null", "distill.weight=0"}) {
       changes.push_back(config::parse_override(change));
     }
+    if (is_set_for_testing()) {
+      changes.push_back(config::parse_override(fmt::format("batch={}", kDarknetBatch)));
+    }
     if (!trial.cut.blocks.empty()) {
       // These pick layers by number, and the numbers have moved.
       changes.push_back(config::parse_override("optimizer.lr_factors=[]"));
@@ -199,8 +212,8 @@ class Pruning {
         "Wrote {0}. Fingerprint {1}\nTo fine-tune it: lockstep train {2} --data DIR --out RUN\n"
         "With --set distill.weight=1 it also learns from the unpruned model.",
         options_->out.string(), folder_->fingerprint(), (options_->out / "recipe.yaml").string());
-    if (recipe().integer("batch") == 1) {
-      log().warn("Its batch is 1, as in a cfg for testing. To fine-tune, add --set batch=64.");
+    if (is_set_for_testing()) {
+      log().info("The model's batch of 1 is for testing, so that recipe has {}.", kDarknetBatch);
     }
   }
 
