@@ -33,6 +33,8 @@ std::string status_as_json(const run::RunStatus& run) {
       {"eval_images", history.scored.images},
       {"eval_trained_on", history.scored.trained_on},
       {"test", history.test.last_row()},
+      {"test_images", history.tested.images},
+      {"test_trained_on", history.tested.trained_on},
   };
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
@@ -64,7 +66,7 @@ std::string status_as_text(const std::string& name, const run::RunStatus& run) {
   }
   if (run.best) {
     text += fmt::format("Best at step {}: {}  fingerprint {}\nAs a model, {} means that best.h5.\n",
-                        run.best->step, run::to_string(run.best->eval.last_row()),
+                        run.best->step, run::to_string(run.best->eval.last_row(), run.best->scored),
                         run.best->fingerprint, name);
   }
   return text;

@@ -76,11 +76,11 @@ Recipe Recipe::parse(const std::vector<Key>& keys, const std::string& yaml,
   return {keys, parse_yaml(yaml, "recipe"), parsed};
 }
 
-/// Null for a section with nothing in it, as when its keys are commented out.
 void Recipe::set(const Setting& setting) {
   if (Entry* target = entry_for(setting)) assign(*target, setting);
 }
 
+/// Null for a section with nothing in it, as when its keys are commented out.
 Recipe::Entry* Recipe::entry_for(const Setting& setting) {
   if (const auto found = entries_.find(setting.key); found != entries_.end()) return &found->second;
 

@@ -94,9 +94,12 @@ Dataset Dataset::scoring(const std::string& split) const {
   Dataset view = *this;
   const bool has_own = !scored().empty();
   std::string chosen = split;
-  if (split == "val")
-    chosen = has_own ? scored_name_ : has("test") ? "test" : unsplit() ? "train" : "";
-  if (chosen.empty() || (has_own && chosen == scored_name_)) return view;
+  if (split == "val") {
+    // Without any of these there is nothing to score, which the task reports.
+    if (has_own || !(has("test") || unsplit())) return view;
+    chosen = has("test") ? "test" : "train";
+  }
+  if (has_own && chosen == scored_name_) return view;
 
   view.scored_name_ = chosen;
   if (chosen == "all") {

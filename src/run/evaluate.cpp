@@ -30,10 +30,14 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   record.status = Status::done;
   record.timing = gather_timing(world, {{"eval", watch.seconds()}});
   do_on_root(world, [&] {
+    // So that it is told from an evaluation of only the part that training holds out.
+    config::Recipe recipe = named.file.recipe;
+    if (loaded.dataset.scored_name() == "all")
+      recipe.set({"eval.split", {.items = {"all"}}, "eval"});
     History history{.step = named.checkpoint.history.step,
                     .exact = named.checkpoint.history.exact && loaded.hardware.exact,
                     .fingerprint = fingerprint(loaded.trainer->state()),
-                    .recipe = named.file.recipe.yaml()};
+                    .recipe = recipe.yaml()};
     history.eval.append(history.step, evaluation.metrics);
     history.scored = scored_images(loaded.dataset, loaded.training_images);
     warn_of_training_images(history.scored, *job.log);

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <optional>
+#include <string>
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/job.hpp"
 
-// Which images a job trains on, which it scores, and whether those are in truth held out.
-
 #include "run/weights.hpp"
+
+// Which images a job trains on, which it scores, and whether those are in truth held out.
 
 namespace lockstep::run {
 

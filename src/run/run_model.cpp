@@ -9,11 +9,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// "step 40  top1 0.9000", without figures unless that step was evaluated.
+/// "step 40  top1 0.9000  on val (36 images)", without figures unless that step was evaluated.
 std::string step_and_score(const History& history) {
   const bool evaluated = history.eval.ends_at(history.step);
   return fmt::format("step {}{}", history.step,
-                     evaluated ? "  " + to_string(history.eval.last_row()) : "");
+                     evaluated ? "  " + to_string(history.eval.last_row(), history.scored) : "");
 }
 
 /// Whether the weights after `step` went on to give a loss like those of a run that learns.
@@ -73,16 +73,19 @@ Checkpoint read_model_file(const fs::path& path, Log& log) {
   return checkpoint;
 }
 
-std::optional<History> best_of(const fs::path& run) {
+std::optional<History> best_of(const fs::path& run, const History& last) {
   try {
-    return History::read(open_run_file(run / kBestFile));
+    History best = History::read(open_run_file(run / kBestFile));
+    // Lockstep 0.1.0 named no split. A job that scores other images chooses another best.
+    if (best.scored.split.empty()) best.scored = last.scored;
+    return best;
   } catch (const BadInput&) {
     return std::nullopt;
   }
 }
 
 std::string describe_models(const fs::path& run, const History& last) {
-  const std::optional<History> best = best_of(run);
+  const std::optional<History> best = best_of(run, last);
   const std::string meant = fmt::format(", which {} means as a model", run.string());
   const std::string first = best ? fmt::format("Best: {}  in {}{}\n", step_and_score(*best),
                                                (run / kBestFile).string(), meant)

@@ -19,8 +19,8 @@ std::filesystem::path model_file(const std::filesystem::path& path);
 /// Reads that, and says which it is. Throws BadInput for a checkpoint that its run diverged from.
 Checkpoint read_model_file(const std::filesystem::path& path, Log& log);
 
-/// That of the run's best.h5, unless it is absent or damaged.
-std::optional<History> best_of(const std::filesystem::path& run);
+/// That of the run's best.h5, unless it is absent or damaged. `last` is the run's latest.
+std::optional<History> best_of(const std::filesystem::path& run, const History& last);
 
 /// A line each for the best and the last checkpoint of `run`, whose history is `last`.
 std::string describe_models(const std::filesystem::path& run, const History& last);

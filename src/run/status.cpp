@@ -39,7 +39,7 @@ RunStatus read_status(const fs::path& folder) {
     throw BadInput("{} holds no {}: it is no run, or its job ended before training began.",
                    folder.string(), kResultsFile);
   }
-  run.best = best_of(folder);
+  run.best = best_of(folder, run.history);
   if (run.status == "running") {
     if (run.holder.empty()) run.status = "dead";
   } else if (!has_results || (after && run.status != "done")) {

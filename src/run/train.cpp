@@ -143,6 +143,8 @@ class Training {
       return {};
     }
     origin_ = *std::exchange(found_, {});
+    const bool unlabelled =
+        !origin_.training_images.recorded() && !origin_.history.eval.steps.empty();
     TrainingImages earlier = training_images_of(origin_, dataset_);
     const Change change =
         adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
@@ -150,6 +152,8 @@ class Training {
     if (change != Change::none) check_settings();
     note_training_images(std::move(earlier));
     History& history = origin_.history;
+    // So that scores which Lockstep 0.1.0 stored are labelled too.
+    if (unlabelled && change == Change::none) history.scored = scored_;
     Position position{.step = history.step};
     position.owes_ending = change != Change::none && history.step == schedule_.steps() &&
                            (recipe_.has("swa.start") || recipe_.integer("precise_bn.batches") > 0);

@@ -1,6 +1,9 @@
 // The files of format version 1, which the first release wrote once. See their README.
 
+#include "lockstep/data/dataset.hpp"
+
 #include "cli/workspace.hpp"
+#include "support/shapes.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -133,6 +136,46 @@ TEST_F(FormatVersion1, AStoppedRunEndsAsTheFinishedOneDid) {
                 Pointwise(DoubleNear(1e-3), column(finished, "train/loss")));
     EXPECT_EQ(column(run + "/results.h5", "eval/step"), column(finished, "eval/step"));
   }
+}
+
+TEST_F(FormatVersion1, ShardsKeepTheirHashes) {
+  EXPECT_EQ(data::Dataset(dir_ / "old/classify-shards").without_overlap().hash(),
+            "d1334c3dd6f1a5897a496b506694847b");
+  EXPECT_EQ(data::Dataset(dir_ / "old/detect-shards").without_overlap().hash(),
+            "78a5cdd794af067e8f89fe3cae94c4d1");
+}
+
+TEST_F(FormatVersion1, ARunWithOverlapGoesOnAsItBeganAndSaysSo) {
+  const Words resume{"train", "old/overlap/recipe.yaml", "--out", "old/overlap/run"};
+  const std::string label = "on val (4 images, 2 of them training images)";
+  ASSERT_THAT(
+      on_shards("overlap/shards", resume + Words{"--stop-after", "4"}),
+      succeeds({"Resuming after step 3", "on 6 images", label + "  in old/overlap/run/best"}));
+  // The second time, the checkpoint is one of this release.
+  ASSERT_THAT(on_shards("overlap/shards", resume), succeeds({"on 6 images", label, "Done"}));
+  EXPECT_NEAR(column("old/overlap/run/results.h5", "eval/AP").back(), 0.3122, 1e-4);
+  EXPECT_EQ(result<Index>("old/overlap/run", "eval_trained_on"), 2);
+}
+
+TEST_F(FormatVersion1, AModelIsNotTakenToBeNewToAnyImages) {
+  const Words evaluate{"eval", "old/overlap/run", "--out", "e.h5"};
+  EXPECT_THAT(on_shards("overlap/shards", evaluate),
+              succeeds({"on val (4 images, 2 of them training images)"}));
+
+  write_coco(dir_ / "old/raw", {.train = 40, .val = 0});
+  const Words resume{"train", "old/run/recipe.yaml", "--out", "old/run"};
+  const std::string doubt = "images, which may be training images)";
+  EXPECT_THAT(on_shards("raw", {"eval", "old/run", "--out", "raw.h5"}), succeeds({doubt}));
+  EXPECT_THAT(on_shards("raw", resume), fails_with(2, {"give --data its shards: /"}));
+  EXPECT_THAT(on_shards("raw", resume + Words{"--accept-changes"}), succeeds({doubt, "Done"}));
+  EXPECT_EQ(result<Index>("old/run", "eval_trained_on"), -1);
+}
+
+TEST_F(FormatVersion1, AModelIsEvaluatedWithoutTheOldLimitOnBoxes) {
+  ASSERT_THAT(open("old/run/checkpoint.h5").attribute<std::string>("/", "recipe"),
+              HasSubstr("keep: 100"));
+  ASSERT_THAT(on_shards("shards", {"eval", "old/run", "--out", "e.h5"}), succeeds());
+  EXPECT_THAT(open("e.h5").attribute<std::string>("/", "recipe"), Not(HasSubstr("keep: 100")));
 }
 
 }  // namespace

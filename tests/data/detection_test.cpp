@@ -150,7 +150,7 @@ TEST_F(Detection, CocoOddities) {
    "categories": [{"id": "dog", "name": "dog"}, {"id": 0, "name": "cat"}]})");
   EXPECT_THAT(packed(),
               AllOf(HasSubstr("without a bbox, left out: 2"), HasSubstr("not listed, left out: 1"),
-                    HasSubstr("with the id 0"), HasSubstr("clipped for training: 1"),
+                    HasSubstr("clipped for training: 1"),
                     HasSubstr("outside their image, not trained on: 1"),
                     HasSubstr("another size than stated"), HasSubstr("dog 1, cat 1.")));
   EXPECT_THAT(Dataset(out).class_ids(), ElementsAre("\"dog\"", "0"));

@@ -70,6 +70,26 @@ def test_all_twelve_coco_figures(tmp_path, seed):
     assert np.nan_to_num(ours["AP"], nan=-1) == pytest.approx(theirs, abs=1e-9, rel=0)
 
 
+def test_the_limit_on_detections_follows_a_crowded_image(tmp_path):
+    common = {"image_id": 1, "category_id": 1, "area": 400, "iscrowd": 0}
+    boxes = [common | {"id": i, "bbox": [i % 15 * 24, i // 15 * 24, 20, 20]} for i in range(180)]
+    coco = {
+        "images": [{"id": 1, "file_name": "1.png", "width": 360, "height": 288}],
+        "annotations": boxes,
+        "categories": [{"id": 1, "name": "thing"}],
+    }
+    detections = noisy_detections(coco, np.random.default_rng(0))
+    assert len(detections) > 270
+    ours = our_figures(packed(tmp_path, coco), [1], detections)
+    usual, _ = pycocotools_figures(tmp_path / "val.json", detections)
+    wider, by_class = pycocotools_figures(tmp_path / "val.json", detections, limit=270)
+    assert by_class[1] > usual["AP"]
+    # Under another limit, pycocotools' summary has no AP, and its AR100 is at that limit.
+    theirs = wider | {"AP": by_class[1], "AR100": usual["AR100"]}
+    assert twelve_of(ours) == pytest.approx(theirs, abs=1e-9, rel=0)
+    assert ours["AR"] == pytest.approx([wider["AR100"]], abs=1e-9, rel=0)
+
+
 def test_voc_curves(tmp_path):
     """Each truth is found once, and the wrong detections are far from all, so scikit-learn needs
     no matching."""

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import xxhash
 from PIL import Image
-from small_runs import CLASSES, RUNS, small_runs
+from small_runs import CLASSES, RUNS, lockstep, small_runs
 
 ROOT = Path(__file__).parents[2]
 # For each kind of file, the lines above its tables.
@@ -104,9 +105,25 @@ def read_all(folder):
     return files
 
 
+def with_other_splits(runs, folder):
+    """Packs and a run of datasets with no splits, with `test` for `val`, and with both."""
+    raw = runs / "classify/raw"
+    shutil.copytree(raw / "train", folder / "raw/train")
+    (folder / "raw/train/class 0/broken.png").write_text("no image")
+    packing = ["--skip-bad", "--threads", "1"]
+    lockstep("pack", folder / "raw", "--out", folder / "unsplit", *packing)
+    for split in ("test", "val"):
+        shutil.copytree(raw / "val", folder / "raw" / split)
+        lockstep("pack", folder / "raw", "--out", folder / split, *packing)
+    places = ["--data", folder / "val", "--out", folder / "run"]
+    lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")
+    return folder
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    return read_all(small_runs(tmp_path_factory))
+    runs = small_runs(tmp_path_factory)
+    return read_all(runs) | read_all(with_other_splits(runs, tmp_path_factory.mktemp("splits")))
 
 
 @pytest.mark.parametrize("kind", TABLES)

@@ -119,7 +119,8 @@ template <class Write>
 void EventLog::encode_new_rows(const History& history, const Write& write) {
   const double now = unix_time();
   const std::array tables = {&history.train, &history.eval, &history.sparsity};
-  const std::array groups = {"train/", "eval/", "sparsity/"};
+  const char* scores = history.scored.trained_on > 0 ? "eval_on_training_images/" : "eval/";
+  const std::array groups = {"train/", scores, "sparsity/"};
   std::string records;
   for (std::size_t i = 0; i < tables.size(); ++i) {
     for (std::size_t& row = rows_[i]; row < tables[i]->steps.size(); ++row) {

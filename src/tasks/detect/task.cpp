@@ -113,8 +113,7 @@ class Detect final : public Task {
     if (const Index crowded = images_beyond("nms.keep", "val"); crowded > 0) {
       all.push_back(
           fmt::format("Evaluated images with more than the {} boxes of nms.keep: {}. The other "
-                      "boxes will count "
-                      "as missed; with nms.keep=null it follows the data.",
+                      "boxes will count as missed; with nms.keep=null it follows the data.",
                       setup_.recipe->integer("nms.keep"), crowded));
     }
     if (const Index crowded = images_beyond("augment.max_boxes", "train"); crowded > 0) {
