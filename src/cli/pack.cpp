@@ -1,4 +1,5 @@
 #include "lockstep/base/activity.hpp"
+#include "lockstep/data/identities.hpp"
 
 #include "cli/cluster.hpp"
 #include "cli/commands.hpp"
@@ -16,6 +17,14 @@ ExitCode pack(comm::World& world, const Arguments& arguments) {
   options.val_labels = arguments.text("val-labels");
   options.datasets = {arguments.texts("train"), arguments.texts("test"),
                       arguments.has("combine-all")};
+  run::do_on_root(world, [&] {
+    const auto unused = data::unused_names(arguments.operands[0], options.datasets);
+    if (unused.empty()) return;
+    throw BadInput(
+        "{} is one dataset, so --train and --test cannot choose {} in it. Name the folder that "
+        "holds the datasets, or leave them out.",
+        arguments.operands[0], unused.front());
+  });
   options.world = &world;
   options.threads = job.threads.value_or(world.cores());
   const data::PackReport report = data::pack(arguments.operands[0], arguments.text("out"), options);

@@ -66,6 +66,10 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   if (manifest.val_is_test) file.set_attribute("/", "val_is_test", true);
   if (!manifest.skipped.empty()) file.write("skipped", manifest.skipped);
   if (!manifest.notes.empty()) file.write("notes", manifest.notes);
+  const auto& [train, test, combine_all] = manifest.datasets;
+  if (!train.empty()) file.write("train_datasets", train);
+  if (!test.empty()) file.write("test_datasets", test);
+  if (combine_all) file.set_attribute("/", "combine_all", true);
   file.write("splits", each(manifest.splits, &SplitRecord::name));
   for (const SplitRecord& split : manifest.splits) {
     for (const auto& [column, values] : split.columns) {
@@ -95,6 +99,10 @@ Manifest read_manifest(const fs::path& folder) {
   manifest.val_is_test = file.has_attribute("/", "val_is_test");
   if (file.contains("skipped")) manifest.skipped = file.read_strings("skipped");
   if (file.contains("notes")) manifest.notes = file.read_strings("notes");
+  auto& [train, test, combine_all] = manifest.datasets;
+  if (file.contains("train_datasets")) train = file.read_strings("train_datasets");
+  if (file.contains("test_datasets")) test = file.read_strings("test_datasets");
+  combine_all = file.has_attribute("/", "combine_all");
   for (const std::string& name : file.read_strings("splits")) {
     manifest.splits.push_back(read_split(file, name));
   }

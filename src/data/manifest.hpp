@@ -42,6 +42,8 @@ struct Manifest {
   /// As in PackReport.
   std::vector<std::string> skipped;
   std::vector<std::string> notes;
+  /// As in PackOptions, so that a recipe can be held to it.
+  DatasetChoice datasets;
 };
 
 void write_manifest(const Manifest& manifest, const std::filesystem::path& folder);

@@ -206,7 +206,8 @@ class Packer {
                                   .class_names = source_->class_names,
                                   .class_ids = source_->class_ids,
                                   .unsplit = source_->unsplit,
-                                  .val_is_test = source_->val_is_test}};
+                                  .val_is_test = source_->val_is_test,
+                                  .datasets = source_->datasets}};
     if (source_->splits.empty()) refuse_as_empty("the dataset");
     Hasher hasher;
     hasher.add(source_->kind).add(pack.report.classes);

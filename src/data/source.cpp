@@ -83,6 +83,14 @@ std::string describe_layouts(const std::string& format) {
   return text;
 }
 
+void require_use_of_class_list(const Source& source) {
+  if (source.named.class_list.empty() || source.format == "voc") return;
+  throw BadInput(
+      "data.class_list has no effect on {}, whose {} layout names its own classes. Add --set "
+      "data.class_list=null",
+      source.root.string(), source.format);
+}
+
 Source with_counts(Source source) {
   note_lookalikes(source, source.kind == "reid" ? "identities" : "classes", source.class_names);
   for (const auto& [what, count] : source.mended) {
@@ -107,6 +115,7 @@ std::vector<std::string> format_names() {
 Source list_source(const fs::path& folder, const PackOptions& options, const Crew& crew) {
   if (Source named{.root = folder, .crew = &crew};
       list_named_detection(named, options.annotation_files)) {
+    require_use_of_class_list(named);
     return with_counts(std::move(named));
   }
   const std::string format =
@@ -138,6 +147,7 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
       throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
                      root->string());
     }
+    require_use_of_class_list(source);
     return with_counts(std::move(source));
   }
   throw BadInput("found no dataset in {} or one folder down. {}Looked for:{}", folder.string(),

@@ -1,6 +1,7 @@
 #include "run/idle_settings.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/ranges.h>
 
@@ -31,59 +32,124 @@ struct Dependence {
   }
 };
 
-std::vector<Dependence> dependences(const config::Recipe& recipe) {
-  const auto is = [&](std::string_view key, const KeyNames& values) {
-    return Condition{recipe.has(key) && std::ranges::count(values, recipe.text(key)) > 0,
-                     fmt::format("{} is {}", key, fmt::join(values, " or "))};
+/// Puts questions to a recipe. A key that its task lacks meets no condition.
+struct Conditions {
+  const config::Recipe* recipe;
+
+  Condition is(std::string_view key, const KeyNames& values) const {
+    return {recipe->has(key) && std::ranges::count(values, recipe->text(key)) > 0,
+            fmt::format("{} is {}", key, fmt::join(values, " or "))};
+  }
+  Condition above(double least, const KeyNames& keys) const {
+    const auto exceeds = [&](auto key) { return recipe->has(key) && recipe->number(key) > least; };
+    return {std::ranges::any_of(keys, exceeds),
+            fmt::format("{} is above {}", fmt::join(keys, " or "), least)};
+  }
+  Condition positive(const KeyNames& keys) const { return above(0, keys); }
+  Condition given(const KeyNames& keys) const {
+    return {std::ranges::any_of(keys, [&](auto key) { return recipe->has(key); }),
+            fmt::format("{} is set", fmt::join(keys, " or "))};
+  }
+  Condition backbone_is(std::string_view family) const {
+    return {recipe->text("model.backbone").starts_with(family),
+            fmt::format("model.backbone is a {}", family)};
+  }
+};
+
+std::vector<Dependence> common_dependences(const Conditions& when) {
+  const Condition falls = when.is("schedule.kind", {"cosine", "polynomial"});
+  const Condition waits = when.is("schedule.form", {"fast-reid"});
+  return {
+      {{"schedule.gamma", "schedule.gammas"}, when.is("schedule.kind", {"step"})},
+      {{"schedule.final_lr", "schedule.end_step"}, falls},
+      {{"schedule.delay_steps", "schedule.delay_epochs"}, waits.holds ? waits : falls},
+      {{"schedule.power"}, when.is("schedule.kind", {"polynomial"})},
+      {{"schedule.warmup_kind", "schedule.warmup_factor"},
+       when.positive(
+           {"schedule.warmup_steps", "schedule.warmup_epochs", "schedule.warmup_fraction"})},
+      {{"ema."}, when.positive({"ema.decay"})},
+      {{"swa."}, when.given({"swa.start"})},
+      {{"swa.final_lr"}, when.given({"swa.lr_factor"})},
+      {{"optimizer.momentum", "optimizer.nesterov"}, when.is("optimizer.kind", {"sgd", "lars"})},
+      {{"optimizer.betas", "optimizer.epsilon"}, when.is("optimizer.kind", {"adam"})},
+      {{"optimizer.trust"}, when.is("optimizer.kind", {"lars"})},
+      {{"optimizer.clip_each"}, when.positive({"optimizer.clip_norm"})},
+      {{"freeze.steps"}, when.given({"freeze.layers", "freeze.except"})},
+      {{"gradients.rank"}, when.is("gradients.compression", {"powersgd"})},
   };
-  const auto positive = [&](const KeyNames& keys) {
-    const auto above_zero = [&](auto key) { return recipe.has(key) && recipe.number(key) > 0; };
-    return Condition{std::ranges::any_of(keys, above_zero),
-                     fmt::format("{} is above 0", fmt::join(keys, " or "))};
+}
+
+/// Of `classify` and `reid`.
+std::vector<Dependence> label_dependences(const Conditions& when) {
+  return {
+      {{"augment.auto_form", "augment.auto_decay_steps"}, when.positive({"augment.auto"})},
+      {{"augment.crop_from", "augment.crop_area", "augment.crop_ratio"},
+       when.is("augment.resized_crop", {"true"})},
+      {{"augment.pad_mode"}, when.positive({"augment.pad"})},
+      {{"augment.brightness", "augment.contrast", "augment.saturation", "augment.hue"},
+       when.positive({"augment.jitter"})},
+      {{"augment.mix_form"}, when.positive({"augment.mix"})},
+      {{"augment.erase_area", "augment.erase_form", "augment.erase_value"},
+       when.positive({"augment.erase"})},
+      {{"model.non_local"}, when.is("model.architecture", {"baseline"})},
+      {{"model.non_local"}, when.is("model.backbone", {"resnet50", "resnet101"})},
+      {{"model.classifier_margin"}, when.is("model.classifier", {"cos", "arc", "circle"})},
+      {{"loss.focal."}, when.positive({"loss.focal.weight"})},
+      {{"loss.triplet."}, when.positive({"loss.triplet.weight"})},
+      {{"loss.circle."}, when.positive({"loss.circle.weight"})},
+      {{"loss.cosface."}, when.positive({"loss.cosface.weight"})},
+      {{"loss.memory."}, when.positive({"loss.memory.weight"})},
+      {{"eval.aqe."}, when.is("eval.aqe.enabled", {"true"})},
+      {{"eval.rerank."}, when.is("eval.rerank.enabled", {"true"})},
   };
-  const auto given = [&](const KeyNames& keys) {
-    return Condition{std::ranges::any_of(keys, [&](auto key) { return recipe.has(key); }),
-                     fmt::format("{} is set", fmt::join(keys, " or "))};
+}
+
+std::vector<Dependence> detection_dependences(const Conditions& when) {
+  const auto listed = [&](std::string_view transform) {
+    constexpr const char* kList = "augment.transforms";
+    // Darknet's augmentation has no such list.
+    return Condition{
+        !when.recipe->has(kList) || std::ranges::count(when.recipe->texts(kList), transform) > 0,
+        fmt::format("{} has {}", kList, transform)};
   };
   return {
-      {{"schedule.gamma", "schedule.gammas"}, is("schedule.kind", {"step"})},
-      {{"schedule.final_lr", "schedule.delay_steps", "schedule.delay_epochs", "schedule.end_step"},
-       is("schedule.kind", {"cosine", "polynomial"})},
-      {{"schedule.power"}, is("schedule.kind", {"polynomial"})},
-      {{"schedule.warmup_kind", "schedule.warmup_factor"},
-       positive({"schedule.warmup_steps", "schedule.warmup_epochs", "schedule.warmup_fraction"})},
-      {{"ema."}, positive({"ema.decay"})},
-      {{"swa."}, given({"swa.start"})},
-      {{"swa.final_lr"}, given({"swa.lr_factor"})},
-      {{"optimizer.momentum", "optimizer.nesterov"}, is("optimizer.kind", {"sgd", "lars"})},
-      {{"optimizer.betas", "optimizer.epsilon"}, is("optimizer.kind", {"adam"})},
-      {{"optimizer.trust"}, is("optimizer.kind", {"lars"})},
-      {{"optimizer.clip_each"}, positive({"optimizer.clip_norm"})},
-      {{"freeze.steps"}, given({"freeze.layers", "freeze.except"})},
-      {{"gradients.rank"}, is("gradients.compression", {"powersgd"})},
-      {{"augment.auto_form", "augment.auto_decay_steps"}, positive({"augment.auto"})},
-      {{"augment.crop_from", "augment.crop_area", "augment.crop_ratio"},
-       is("augment.resized_crop", {"true"})},
-      {{"augment.pad_mode"}, positive({"augment.pad"})},
-      {{"augment.mix_form"}, positive({"augment.mix"})},
-      {{"augment.erase_area", "augment.erase_form", "augment.erase_value"},
-       positive({"augment.erase"})},
-      {{"augment.crop_tries", "augment.crop_side"}, is("augment.crop", {"between_words"})},
-      {{"augment.on_text"}, is("augment.crop", {"window"})},
-      {{"loss.negative_ratio"}, is("loss.probability.kind", {"mined"})},
-      {{"loss.focal."}, positive({"loss.focal.weight"})},
-      {{"loss.triplet."}, positive({"loss.triplet.weight"})},
-      {{"loss.circle."}, positive({"loss.circle.weight"})},
-      {{"loss.cosface."}, positive({"loss.cosface.weight"})},
-      {{"loss.memory."}, positive({"loss.memory.weight"})},
-      {{"distill.teacher"}, positive({"distill.weight"})},
-      {{"eval.aqe."}, is("eval.aqe.enabled", {"true"})},
-      {{"eval.rerank."}, is("eval.rerank.enabled", {"true"})},
-      {{"eval.iou"}, is("eval.metric", {"voc11", "voc", "paddle_integral"})},
-      {{"nms.iou"}, is("nms.kind", {"greedy", "diou"})},
-      {{"nms.beta"}, is("nms.kind", {"diou"})},
-      {{"nms.post_score", "nms.sigma"}, is("nms.kind", {"matrix"})},
+      {{"augment.multiscale_every", "augment.multiscale_unit", "augment.largest_steps"},
+       when.above(1, {"augment.multiscale"})},
+      {{"augment.mixup."}, listed("mixup")},
+      {{"augment.distort."}, listed("distort")},
+      {{"augment.expand."}, listed("expand")},
+      {{"augment.crop."}, listed("crop")},
+      {{"augment.flip"}, listed("flip")},
+      {{"loss.iou."}, when.positive({"loss.iou.weight"})},
+      {{"loss.iou_aware."}, when.given({"model.iou_aware"})},
+      {{"distill.teacher"}, when.positive({"distill.weight"})},
+      {{"eval.iou"}, when.is("eval.metric", {"voc11", "voc", "paddle_integral"})},
+      {{"nms.iou"}, when.is("nms.kind", {"greedy", "diou"})},
+      {{"nms.beta"}, when.is("nms.kind", {"diou"})},
+      {{"nms.post_score", "nms.sigma"}, when.is("nms.kind", {"matrix"})},
   };
+}
+
+std::vector<Dependence> text_dependences(const Conditions& when) {
+  return {
+      {{"augment.crop_tries", "augment.crop_side"}, when.is("augment.crop", {"between_words"})},
+      {{"augment.on_text"}, when.is("augment.crop", {"window"})},
+      {{"model.width"}, when.backbone_is("resnet")},
+      {{"model.scale"}, when.backbone_is("mobilenet")},
+      {{"loss.negative_ratio"}, when.is("loss.probability.kind", {"mined"})},
+      {{"eval.short_side", "eval.long_side"},
+       {!when.recipe->has("eval.size"), "eval.size is null"}},
+  };
+}
+
+std::vector<Dependence> dependences(const config::Recipe& recipe) {
+  const std::string& task = recipe.text("task");
+  auto* of_task = label_dependences;
+  if (task == "detect") of_task = detection_dependences;
+  if (task == "text") of_task = text_dependences;
+  std::vector<Dependence> all = common_dependences({&recipe});
+  std::ranges::move(of_task({&recipe}), std::back_inserter(all));
+  return all;
 }
 
 /// The keys that have a value other than their default.
@@ -92,11 +158,8 @@ std::vector<std::string> chosen_keys(const config::Recipe& recipe) {
   for (const char* key : {"task", "model.backbone"}) {
     least.push_back({key, {.items = {recipe.text(key)}}, recipe.origin(key)});
   }
-  std::vector<std::string> keys;
-  for (const std::string& difference : differences(resolve_recipe(least), recipe)) {
-    const std::string key = difference.substr(0, difference.find(':'));
-    if (recipe.has(key)) keys.push_back(key);
-  }
+  std::vector<std::string> keys = differing_keys(resolve_recipe(least), recipe);
+  std::erase_if(keys, [&](const std::string& key) { return !recipe.has(key); });
   return keys;
 }
 
@@ -128,6 +191,22 @@ void refuse_idle_milestones(const config::Recipe& recipe) {
         recipe.origin(key), key, kind,
         recipe.has("schedule.gammas") ? " --set schedule.gammas=null" : "");
   }
+}
+
+void note_training_settings(const config::Recipe& recipe, Log& log) {
+  constexpr std::array kOfTraining{
+      "augment.",  "checkpoint_every", "distill.", "ema.",       "epochs",      "eval_every",
+      "freeze.",   "gradients.",       "loss.",    "optimizer.", "precise_bn.", "sampler.",
+      "schedule.", "sparsity.",        "steps",    "swa.",       "target",      "tuned_for."};
+  std::vector<std::string> keys;
+  for (const config::Setting& setting : config::parse_yaml(recipe.yaml(), "the recipe")) {
+    const auto starts = [&](const char* start) { return setting.key.starts_with(start); };
+    if (std::ranges::any_of(kOfTraining, starts) && recipe.origin(setting.key) == "--set") {
+      keys.push_back(setting.key);
+    }
+  }
+  if (keys.empty()) return;
+  log.info("These act only in training, and have no effect here: {}.", fmt::join(keys, ", "));
 }
 
 }  // namespace lockstep::run

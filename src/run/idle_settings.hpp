@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lockstep/config/recipe.hpp"
+#include "lockstep/run/log.hpp"
 
 // Settings that have no effect, given the rest of their recipe.
 namespace lockstep::run {
@@ -15,5 +16,9 @@ std::vector<std::string> check_idle_settings(const config::Recipe& recipe);
 /// Throws BadInput if the schedule ignores its milestones, wherever they were given: the rate would
 /// not drop where the recipe says that it does.
 void refuse_idle_milestones(const config::Recipe& recipe);
+
+/// For a command that does not train: names the keys of training that the command line gave. They
+/// are no fault, since one list of overrides often serves both commands.
+void note_training_settings(const config::Recipe& recipe, Log& log);
 
 }  // namespace lockstep::run

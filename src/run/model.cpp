@@ -3,6 +3,7 @@
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/recipe.hpp"
 
+#include "run/data_keys.hpp"
 #include "run/held_out.hpp"
 #include "run/idle_settings.hpp"
 #include "run/loading.hpp"
@@ -102,12 +103,22 @@ data::Dataset dataset_for(const RecipeFile& file, Use use) {
   return for_evaluation(open_packed(file.job, file.recipe), file.recipe, *file.job.log);
 }
 
+/// A checkpoint's recipe describes the dataset that it trained on, and the job may have another.
+std::string for_the_jobs_data(const Job& job, const std::string& yaml, const fs::path& model) {
+  if (yaml.empty() || job.data.empty()) return yaml;
+  const auto overrides = overrides_for_other_data(recipe_of_checkpoint(job, yaml, model),
+                                                  Bearer::checkpoint, job.data);
+  if (overrides.empty()) return yaml;
+  job.log->info("{}", describe_other_data(overrides));
+  return parse_recipe(yaml, "the recipe in " + model.string(), overrides).yaml();
+}
+
 /// None if MODEL is a recipe.
 std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   Checkpoint checkpoint;
   const std::string recipe = job.world->on_root([&] {
     checkpoint = checkpoint_named(model, *job.log).value_or(Checkpoint());
-    return recipe_without_default_limits(checkpoint);
+    return for_the_jobs_data(job, recipe_without_default_limits(checkpoint), model);
   });
   if (recipe.empty()) return std::nullopt;
   std::erase_if(checkpoint.state,

@@ -8,6 +8,7 @@
 #include "lockstep/tasks/importer.hpp"
 #include "lockstep/tasks/task.hpp"
 
+#include "run/data_keys.hpp"
 #include "run/shipped_recipes.hpp"
 #include "run/weights.hpp"
 
@@ -124,6 +125,18 @@ void choose_data(Reading& reading, const Job& job, Use use) {
   }
 }
 
+/// A peer's config describes a dataset, and --data may name another.
+void replace_dataset(Reading& reading, const config::Recipe& recipe, const Job& job) {
+  std::error_code ignored;
+  if (job.data.empty() || fs::equivalent(job.data, reading.data, ignored)) return;
+  const auto overrides = overrides_for_other_data(recipe, Bearer::peers_config, job.data);
+  if (overrides.empty()) return;
+  for (const std::string& text : overrides) {
+    reading.overrides.push_back(config::parse_override(text));
+  }
+  reading.notes.push_back(describe_other_data(overrides));
+}
+
 Reading read_files(const Job& job, const fs::path& name, Use use) {
   const fs::path path = find_recipe(name);
   tasks::ConfigFile file{.path = path};
@@ -140,6 +153,7 @@ Reading read_files(const Job& job, const fs::path& name, Use use) {
   const std::string key = "model.weights";
   const std::string weights = locate_weights(recipe.text(key), base_of(reading, key, folder));
   reading.overrides.push_back({key, {.items = {weights}}, recipe.origin(key)});
+  if (importer != nullptr) replace_dataset(reading, recipe, job);
   choose_data(reading, job, use);
   return reading;
 }

@@ -8,6 +8,7 @@
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/results.hpp"
 
+#include "run/data_keys.hpp"
 #include "run/loading.hpp"
 
 namespace lockstep::run {
@@ -38,13 +39,6 @@ bool had_the_same_rates(const Table& train, const Schedule& schedule) {
 std::string fact(const Facts& facts, const std::string& name) {
   const auto found = facts.find(name);
   return found == facts.end() ? "(none)" : found->second;
-}
-
-/// The dataset's hash covers what such a file holds, wherever it lies.
-bool is_of_a_data_path(const std::string& difference) {
-  const std::string key = difference.substr(0, difference.find(':'));
-  return key.starts_with("data.") &&
-         (key.ends_with("_annotations") || key.ends_with("_images") || key == "data.class_list");
 }
 
 /// Of the weights that are now under a name that the run has stored. The checkpoint has all that is
@@ -128,6 +122,13 @@ std::string hint_on_old_splits(const std::filesystem::path& folder) {
 
 }  // namespace
 
+void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored) {
+  for (const auto& [key, ignored] : tasks::defaults_without_weights(recipe.text("task"))) {
+    if (!stored.has(key) || recipe.origin(key) != "default") continue;
+    recipe.set({key, {.items = {stored.text(key)}}, stored.origin(key)});
+  }
+}
+
 Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,
                     Log& log) {
   History& history = checkpoint.history;
@@ -144,7 +145,10 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
     changes.push_back(
         fmt::format("dataset: {} -> {}", before.dataset_hash, job.circumstances.dataset_hash));
   } else {
-    std::erase_if(changes, is_of_a_data_path);
+    // The hash covers what these keys lead to, wherever it lies and however it is named.
+    std::erase_if(changes, [](const std::string& change) {
+      return says_how_data_is_read(change.substr(0, change.find(':')));
+    });
   }
   if (changes.empty()) return Change::none;
   if (!job.accept_changes) {
@@ -183,8 +187,7 @@ void refuse_fall_to_cpu(const Checkpoint& checkpoint, const std::string& name,
   if (!before.contains("CUDA") || platform.contains("CUDA")) return;
   throw BadInput(
       "{} was trained on a GPU ({}), and this job has none. Run it where every rank has one, or "
-      "add "
-      "--device cpu to go on slowly and give up exactness.",
+      "add --device cpu to go on slowly and give up exactness.",
       name, fact(before, "device"));
 }
 

@@ -23,6 +23,10 @@ enum class Change {
   substance,
 };
 
+/// Some defaults depend on whether a run starts from weights. Gives `recipe` those of the run's
+/// `stored` one, since a run starts only once.
+void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored);
+
 /// Makes the checkpoint of run `name` the successor's. Throws BadInput, showing the difference, for
 /// changes to recipe or dataset that are not accepted, and for new classes or starting weights.
 Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Successor& job,

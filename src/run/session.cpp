@@ -1,13 +1,10 @@
 #include "run/session.hpp"
 
-#include <fmt/ranges.h>
-
 #include "lockstep/base/activity.hpp"
-#include "lockstep/data/identities.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/tasks/packing.hpp"
 
-#include "data/named_files.hpp"
+#include "run/data_keys.hpp"
 #include "run/held_out.hpp"
 #include "run/host_data.hpp"
 #include "run/staging.hpp"
@@ -19,32 +16,17 @@ namespace {
 /// In a larger dataset, samples are checked only as they are read.
 constexpr Index kBytesVerifiedAtLaunch = Index{256} << 20U;
 
-void report_unused_names(const Job& job, const data::DatasetChoice& choice) {
-  const std::vector<std::string> names = data::unused_names(job.data, choice);
-  if (names.empty()) return;
-  job.log->info(
-      "Naming {} in data.train or data.test has no effect: {} is one dataset, and is used as it "
-      "is. To choose by name, give --data the folder that holds the datasets.",
-      fmt::join(names, " and "), job.data.string());
-}
-
-void report_absent_annotations(const Job& job, const data::AnnotationFiles& named) {
-  const std::string absent = data::absent_annotations(job.data, named);
-  if (!absent.empty()) job.log->info("{}, so the layout was detected.", absent);
-}
-
 }  // namespace
 
-data::Dataset open_packed(const Job& job, const config::Recipe& recipe) {
+data::Dataset open_packed(const Job& job, const config::Recipe& recipe,
+                          const config::Recipe* stored) {
   comm::World& world = *job.world;
   const Phase phase("opening the dataset");
   const data::PackOptions options = tasks::pack_options_for(recipe, pack_options(job));
   data::Dataset dataset = open_on_each_host(job, options, world.on_root([&] {
     const Phase packing("finding or packing the dataset");
-    const std::filesystem::path shards = data::find_or_pack(job.data, job.cache_dir, options);
-    report_unused_names(job, options.datasets);
-    if (shards != job.data) report_absent_annotations(job, options.annotation_files);
-    return std::filesystem::absolute(shards).string();
+    require_data_keys(recipe, job.data, stored);
+    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options)).string();
   }));
   report_findings(dataset, *job.log);
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);

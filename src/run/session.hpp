@@ -13,7 +13,9 @@
 namespace lockstep::run {
 
 /// Collective. Rank 0 packs the job's data if it is raw, and each host stages it if the job asks.
-data::Dataset open_packed(const Job& job, const config::Recipe& recipe);
+/// `stored` is the recipe of the run that the job resumes.
+data::Dataset open_packed(const Job& job, const config::Recipe& recipe,
+                          const config::Recipe* stored = nullptr);
 /// The same, as a new run takes it: see `for_training`.
 data::Dataset open_dataset(const Job& job, const config::Recipe& recipe);
 

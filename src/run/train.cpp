@@ -107,13 +107,14 @@ class Training {
   /// Unless changes are accepted, a run goes on with the limits and the images that it began with.
   data::Dataset open_data() {
     comm::World& world = *job_->world;
-    const bool as_it_began = found_ && !options_->accept_changes;
-    const std::string stored = world.broadcast(as_it_began ? found_->history.recipe : "");
-    const std::string hash = world.broadcast(as_it_began ? found_->circumstances.dataset_hash : "");
-    if (!stored.empty()) {
-      keep_stored_limits(recipe_, parse_recipe(stored, "the recipe in " + name()), log());
-    }
-    return for_training(open_packed(*job_, recipe_), recipe_, log(), hash);
+    const std::string yaml = world.broadcast(found_ ? found_->history.recipe : "");
+    if (yaml.empty()) return open_dataset(*job_, recipe_);
+    const config::Recipe stored = parse_recipe(yaml, "the recipe in " + name());
+    keep_starting_defaults(recipe_, stored);
+    if (options_->accept_changes) return open_dataset(*job_, recipe_);
+    keep_stored_limits(recipe_, stored, log());
+    const std::string hash = world.broadcast(found_ ? found_->circumstances.dataset_hash : "");
+    return for_training(open_packed(*job_, recipe_, &stored), recipe_, log(), hash);
   }
 
   Ending run_loop(Trainer& trainer, const Position& start) {

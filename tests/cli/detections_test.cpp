@@ -72,16 +72,6 @@ TEST_F(Detections, AreRefusedWhereTheyCannotBeScored) {
   EXPECT_THAT(train("empty"), fails_with(2, {"has a box"}));
 }
 
-TEST_F(Detections, AbsentAnnotationsAreNotedAlsoWhenThePackIsReused) {
-  const Words plan = Words{"plan", "recipe.yaml", "--data", "data", "--threads", "1"} +
-                     set({"data.train_annotations=gone.json"});
-  const std::string note = "gone.json, are not there, so the layout was detected";
-  EXPECT_THAT(lockstep(plan), succeeds({note, "Packed"}));
-  const Outcome again = lockstep(plan);
-  EXPECT_THAT(again, succeeds({note}));
-  EXPECT_THAT(again, ::testing::Not(succeeds({"Packed"})));
-}
-
 TEST_F(Detections, CanBeTimedWithoutData) {
   EXPECT_THAT(lockstep({"bench", "recipe.yaml", "--threads", "1", "--json"}),
               succeeds({"ms_per_step"}));

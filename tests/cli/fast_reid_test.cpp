@@ -203,7 +203,7 @@ TEST_F(FastReid, TrainsAndEvaluatesWithTheConfigsOwnPaths) {
   const Words of_the_run{"eval",  "logs/a run", "--threads", "1",
                          "--out", "e.h5",       "--data",    "datasets/Market-1501-v15.09.15"};
   EXPECT_THAT(lockstep(of_the_run + Words{"data.test=[VeRi]"}),
-              succeeds({"Naming VeRi in data.train or data.test has no effect"}));
+              fails_with(2, {"data.test=[VeRi] cannot be honoured"}));
   EXPECT_THAT(lockstep(of_the_run + Words{"TEST.RERANK.ENABLED", "True"}),
               fails_with(2, {"Did you mean eval.rerank.enabled?"}));
 

@@ -182,6 +182,8 @@ TEST_F(Models, SettingsWithoutEffectAreRefusedOrNamed) {
   EXPECT_FALSE(fs::exists(dir_ / "run"));
   dir_.write("recipe.yaml", contents_of(dir_ / "recipe.yaml") + "swa.period: 3\n");
   EXPECT_THAT(train("run", set({"steps=1"})), succeeds({"swa.period has no effect unless"}));
+  EXPECT_THAT(lockstep(evaluating("run", "e.h5") + set({"ema.decay=0", "steps=2", "batch=4"})),
+              succeeds({"no effect here: steps, ema.decay."}));
 }
 
 TEST_F(Models, AGpusRunGoesOnOnTheCpuOnlyIfAskedAndItsExactCheckpointIsKept) {

@@ -159,6 +159,17 @@ TEST_F(Text, TheShippedResNetsLearnFromRandomWeights) {
   }
 }
 
+TEST_F(Text, ARunKeepsTheLossThatItsStartingWeightsDecided) {
+  std::string recipe = kTextRecipe;
+  const std::string line = "loss.probability.kind: mined";
+  dir_.write("recipe.yaml", recipe.erase(recipe.find(line), line.size()));
+  ASSERT_THAT(train("first", set({"steps=1"})), succeeds());
+  ASSERT_THAT(train("run", set({"model.weights=first"}) + Words{"--stop-after", "1"}), succeeds());
+  ASSERT_THAT(train("run", {"--accept-changes"}), succeeds({"model.weights"}));
+  EXPECT_THAT(contents_of(dir_ / "first/recipe.yaml"), HasSubstr("kind: dice"));
+  EXPECT_THAT(contents_of(dir_ / "run/recipe.yaml"), HasSubstr("kind: mined"));
+}
+
 TEST_F(Text, LearnsAndEvaluatesAlikeOnAnyRanksAndInAnyBatches) {
   ASSERT_THAT(train("run", set({"steps=150", "eval_every=0", "lanes=1", "augment.crop=window",
                                 "augment.scale=[0.5, 1.2]", "schedule.kind=cosine",

@@ -95,6 +95,11 @@ TEST(Dependencies, OrderEveryConflictAndNothingElse) {
   }
 }
 
+struct ForwardOnly final : graph::Op {
+  std::string_view name() const override { return "forward_only"; }
+  void lower(graph::Lowering& /*lower*/, const graph::Node& /*node*/) const override {}
+};
+
 TEST(Graph, NamesWhatDoesNotFit) {
   const auto build = [](const Model& model) { return [=] { Bench(model, {}); }; };
   EXPECT_THAT(build([](Graph& g) {
@@ -103,9 +108,9 @@ TEST(Graph, NamesWhatDoesNotFit) {
               throws_with<Failure>("linear needs", "fp32[6, 4] per sample", "[2, 5] replicated"));
   EXPECT_THAT(build([](Graph& g) {
                 const Value x = trainable_samples(g, "x", {4});
-                return loss_of(g, emit(g, ShortCopy{}, {x}, g.type(x)));
+                return loss_of(g, emit(g, ForwardOnly{}, {x}, g.type(x)));
               }),
-              throws_with<Failure>("short_copy, which has no derivative"));
+              throws_with<Failure>("forward_only, which has no derivative"));
 }
 
 TEST(Graph, LetsANanReachTheLoss) {

@@ -32,6 +32,31 @@ TEST(IdleSettings, AreRefusedFromTheCommandLineAndNamedInAFile) {
               ElementsAre());
 }
 
+TEST(IdleSettings, FollowTheTaskAndTheFamily) {
+  const std::string ppyolo = "{task: detect, model.backbone: resnet18_vd}";
+  struct Case {
+    std::string yaml;
+    std::string setting;
+    std::string switched_on;
+  };
+  for (const Case& one : std::vector<Case>{
+           {"task: classify", "augment.hue=0.2", "augment.jitter=1"},
+           {"{task: reid, model.backbone: resnet18}", "model.non_local=true",
+            "model.backbone=resnet50"},
+           {"task: reid", "schedule.delay_epochs=2", "schedule.form=fast-reid"},
+           {"task: detect", "augment.multiscale_every=2", "augment.multiscale=1.2"},
+           {ppyolo, "loss.iou_aware.weight=2", "model.iou_aware=0.4"},
+           {"{task: detect, model.backbone: resnet18_vd, augment.transforms: [flip]}",
+            "augment.expand.ratio=2", "augment.transforms=[expand]"},
+           {"task: text", "model.scale=1", "model.backbone=mobilenet_v3_small"},
+           {"{task: text, eval.size: [64, 64]}", "eval.short_side=32", "eval.size=null"}}) {
+    EXPECT_THAT([&] { idle_in(one.yaml, {one.setting}); }, throws_with<BadInput>("no effect"))
+        << one.setting;
+    EXPECT_THAT(idle_in(one.yaml, {one.setting, one.switched_on}), ElementsAre());
+  }
+  EXPECT_THAT(idle_in("task: detect", {"augment.hue=0.2", "augment.flip=0"}), ElementsAre());
+}
+
 TEST(IdleSettings, MilestonesAreRefusedWhereverTheyStandAndTheRemedyWorks) {
   const std::string yaml = "{task: detect, schedule: {milestone_steps: [5], gammas: [0.5]}}";
   EXPECT_THAT([&] { idle_in(yaml); },

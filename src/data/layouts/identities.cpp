@@ -182,6 +182,10 @@ std::vector<std::string> unused_names(const fs::path& root, const DatasetChoice&
     names.push_back(choice.test.front());
   }
   std::error_code ignored;
+  // In a folder of datasets, a name that is not found is a fault of its own.
+  const bool is_one =
+      fs::is_directory(root, ignored) ? layout_of(root) != nullptr : fs::exists(root, ignored);
+  if (names.empty() || !is_one) return {};
   const std::string own = lower_case(fs::canonical(root, ignored).filename().string());
   std::erase_if(names, [&](const std::string& name) {
     return std::ranges::count(folder_names(name), own) > 0 || holds_identities(root, name);

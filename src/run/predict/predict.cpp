@@ -5,6 +5,7 @@
 
 #include "lockstep/base/activity.hpp"
 
+#include "run/idle_settings.hpp"
 #include "run/model.hpp"
 #include "run/predict/result_files.hpp"
 #include "run/predict/rounds.hpp"
@@ -225,6 +226,7 @@ void predict(const Job& job, const PredictOptions& options) {
   const OutFolder out(options.out);
   do_on_root(*job.world, [&] { out.outputs_for({}); });
   NamedModel named = read_model(job, options.model, Use::inference);
+  note_training_settings(named.file.recipe, *job.log);
   const auto is_old = [&](const fs::path& file) { return out.is_old_picture(file); };
   Subject subject{.task = named.file.recipe.text("task"),
                   .images = list_images(job, options.images, is_old)};

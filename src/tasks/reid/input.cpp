@@ -53,7 +53,7 @@ std::vector<std::string> input_notes(const config::Recipe& recipe) {
   if (recipe.flag("data.combine_all")) {
     notes.emplace_back(
         "data.combine_all trains on the test images of the training sets, so figures on those say "
-        "nothing of new identities. Shards stay as they were packed.");
+        "nothing of new identities.");
   }
   return notes;
 }

@@ -176,12 +176,4 @@ std::vector<std::string> Network::places_of(const std::string& name) const {
   return places.empty() ? std::vector{name} : places;
 }
 
-std::vector<std::string> Network::notes() const {
-  if (!options_.non_local) return {};
-  if (architecture_ != "baseline")
-    return {"model.non_local has no effect: MGN has no such blocks."};
-  if (backbone_.non_local_blocks(1) > 0) return {};
-  return {fmt::format("model.non_local has no effect: {} has no such blocks.", options_.name)};
-}
-
 }  // namespace lockstep::tasks::reid

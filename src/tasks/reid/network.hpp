@@ -38,7 +38,6 @@ class Network {
   std::vector<std::string> places_of(const std::string& name) const;
   /// The neck's number in a head's module "bottleneck".
   Index neck_index() const;
-  std::vector<std::string> notes() const;
 
  private:
   Embeddings build_mgn(const nn::Scope& model, graph::Value images) const;

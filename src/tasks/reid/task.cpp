@@ -66,11 +66,7 @@ class Reid final : public Task {
 
   ClassLayout class_layout() const override { return {.identities = true}; }
 
-  std::vector<std::string> notes() const override {
-    std::vector<std::string> notes = network_.notes();
-    std::ranges::move(reid::input_notes(*recipe_), std::back_inserter(notes));
-    return notes;
-  }
+  std::vector<std::string> notes() const override { return reid::input_notes(*recipe_); }
 
   std::shared_ptr<const Predictor> predictor() const override {
     return reid::predictor(*recipe_, images_);

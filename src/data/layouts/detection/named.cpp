@@ -44,8 +44,8 @@ std::string take_description(Source& source) {
   return is_json(file) ? "coco" : "yolo";
 }
 
-/// The format of the files that a recipe names, or "". A recipe travels with its checkpoints to
-/// other datasets, so it is no fault if none of them is there.
+/// The format of the files that a recipe names, or "". That none of them is there is for
+/// the caller to judge: see `absent_annotations`.
 std::string take_named_files(Source& source, const AnnotationFiles& named) {
   if (!holds_any(source.root, named.splits)) return {};
   source.named = named;
