@@ -36,7 +36,7 @@ std::vector<Index> held_out_samples(const Source& source, const SourceSplit& tra
   return samples;
 }
 
-SourceSplit part_of(const SourceSplit& whole, std::string name, std::vector<Index> samples) {
+SourceSplit split_of(const SourceSplit& whole, std::string name, std::vector<Index> samples) {
   SourceSplit part{.name = std::move(name), .units = whole.units};
   for (const Index sample : samples) {
     part.origins.push_back(whole.origins[sample]);
@@ -100,8 +100,8 @@ std::optional<Source> with_held_out_images(const Source& source, int threads) {
   for (Index sample = 0; sample < count; ++sample) {
     if (!std::ranges::binary_search(held_out, sample)) kept.push_back(sample);
   }
-  divided.splits.front() = part_of(all, "train", std::move(kept));
-  divided.splits.insert(divided.splits.begin() + 1, part_of(all, "val", held_out));
+  divided.splits.front() = split_of(all, "train", std::move(kept));
+  divided.splits.insert(divided.splits.begin() + 1, split_of(all, "val", held_out));
   divided.splits[1].may_be_empty = true;
   divided.notes.push_back(fmt::format(
       "There is no validation split, so val is {} of the {} training images: about 1 in {}, each "

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "lockstep/data/feed.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "cli/peer_recipe.hpp"

@@ -302,7 +302,7 @@ TEST_P(ClassOrder, ChangesNoDetectionAndNoLoss) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Detectors, ClassOrder, ::testing::Values(kTwoAnchors, kIouAware),
-                         [](const auto& info) { return info.index == 0 ? "Darknet" : "PpYolo"; });
+                         [](const auto& each) { return each.index == 0 ? "Darknet" : "PpYolo"; });
 
 class TeachersClassOrder : public ClassOrder {};
 

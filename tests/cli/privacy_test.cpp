@@ -54,7 +54,7 @@ TEST_F(Privacy, TheSecretsOfAnAddressReachOnlyItsServer) {
   const MockServer server([&](const std::string& /*request*/) {
     return fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
   });
-  const std::string address = server.url().replace(0, 7, "http://ann:SECRET@") + "/w.h5?sig=SECRET";
+  const std::string address = "http://ann:SECRET@" + server.url().substr(7) + "/w.h5?sig=SECRET";
   const Words options = set({"model.weights=" + address, "steps=2"});
   const Outcome offline = train("run", options);
   EXPECT_THAT(offline, fails_with(2, {"http://***@127.0.0.1", "sig=***"}));

@@ -23,6 +23,8 @@ endif()
 file(CREATE_LINK libsimgpu.so "${CMAKE_CURRENT_BINARY_DIR}/libcublasLt.so.${CUDAToolkit_VERSION_MAJOR}"
      SYMBOLIC)
 target_link_options(simgpu INTERFACE LINKER:--disable-new-dtags)
+# It is linked ahead of the static libraries that call it.
+target_link_options(simgpu INTERFACE LINKER:--no-as-needed)
 
 # Links <program>'s own objects again, against the simulator, as <program>-sim.
 function(lockstep_simulate program)

@@ -40,6 +40,17 @@ TEST_F(Simulated, ResumesProfilesAndDoesWithoutGraphsToTheSameBits) {
   EXPECT_TRUE(identical("first", "profiled"));
 }
 
+TEST_F(Simulated, ARunGoesOnWithoutItsGpuOnlyWhenToldTo) {
+  ASSERT_THAT(simulate(tiny_training("run") + set({"precision=fp32"}) + Words{"--stop-after", "2"}),
+              succeeds());
+  const Words going_on = tiny_training("run") + set({"precision=fp32"});
+  const auto before = snapshot("run");
+  EXPECT_THAT(lockstep(going_on), fails_with(2, {"was trained on a GPU", "--device cpu"}));
+  EXPECT_EQ(snapshot("run"), before);
+  EXPECT_THAT(lockstep(going_on + Words{"--device", "cpu"}), succeeds({"not exact"}));
+  EXPECT_EQ(saved_step("run"), 4);
+}
+
 TEST_F(Simulated, OverlapsTwoBucketsWithTheBackwardPassToTheSameBits) {
   const Words wide = set({"model.width=48", "model.backbone=resnet18", "image.size=[8,8]",
                           "batch=6", "sampler.per_identity=2", "steps=3"});

@@ -4,6 +4,7 @@
 
 #include "simgpu/core/gpu.hpp"
 #include "simgpu/core/memory.hpp"
+#include "simgpu/core/report.hpp"
 
 namespace simgpu {
 namespace {

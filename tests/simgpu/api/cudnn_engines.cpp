@@ -84,7 +84,7 @@ ConvolutionOrder Engine::order(const Convolution& c) const {
 std::vector<Engine> ranked_engines(const Convolution& c, bool fallback) {
   if (planted("no-engines") || (planted("no-heuristics") && !fallback)) return {};
   std::vector<Engine> engines;
-  for (Index index = 0; index < (fallback ? kTensorCore : kEngines); ++index) {
+  for (Index index = 0; index < (fallback ? Index{kTensorCore} : kEngines); ++index) {
     for (Engine engine{index}; engine.tile_k <= engine.has_knob(); ++engine.tile_k) {
       if (engine.supports(c) || (index == kStreamK && c.w.format == c.x.format))
         engines.push_back(engine);

@@ -18,9 +18,9 @@ void emit_plain(Decoder& d, Handler handler) {
   d.emit(handler, slots);
 }
 
-#define SIMGPU_PLAIN(with, ...)                                                           \
-  [](Decoder& d) {                                                                        \
-    emit_plain(d, with(d.types.at(0), []<class T>(T) { return lanewise(__VA_ARGS__); })); \
+#define SIMGPU_PLAIN(with, ...)                                                                   \
+  [](Decoder& plain) {                                                                            \
+    emit_plain(plain, with(plain.types.at(0), []<class T>(T) { return lanewise(__VA_ARGS__); })); \
   }
 
 template <class Operation>
