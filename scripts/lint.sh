@@ -39,32 +39,49 @@ check() {
   "$@" "${matches[@]}" || failed+=("$name")
 }
 
-# tidy TREE CUDA FILE...: clang-tidy cannot read nvcc's commands, so it gets trees of its own, which
-# are configured and never built. Sources that the tree does not compile are named and left out.
-tidy() {
-  local tree=$trees/$1 cuda=$2 file sources=()
-  shift 2
-  cmake -S . -B "$tree" -G Ninja -DLOCKSTEP_CUDA="$cuda" -DLOCKSTEP_UNITY=OFF >/dev/null || return
-  for file in "$@"; do
-    if grep -qF "/$file\"" "$tree/compile_commands.json"; then
-      sources+=("$file")
-    else
-      echo "$file is not built on this host, so it is left out."
-    fi
-  done
-  if ((${#sources[@]} == 0)); then return; fi
+# compiled_in TREE: prints "SOURCE UNIT" for each C++ source that the tree compiles. The unit is
+# the source's group, or else the source itself.
+compiled_in() {
+  local unit top
+  sed -n 's/^ *"file": "\(.*\.cpp\)",\{0,1\}$/\1/p' "$1/compile_commands.json" | sort -u |
+    while read -r unit; do
+      unit=${unit#"$PWD"/}
+      if [[ $unit != *_group.cpp ]]; then
+        echo "$unit $unit"
+        continue
+      fi
+      top=${unit#"$1"/}
+      sed "s|#include \"\(.*\)\"|${top%%/*}/\1 $unit|" "$unit"
+    done
+}
 
+# clang-tidy cannot read nvcc's commands, so it gets trees of its own, which are configured and never
+# built: one without CUDA, and one for the sources that only a build with CUDA has. Most of its time
+# goes to headers, so it takes the sources in their groups.
+tidy() {
+  local cuda tree source unit status=0
+  local -A left units
+  for source in "$@"; do left[$source]=1; done
   # Clang's own omp.h is in a package that conflicts with other versions of itself.
   mkdir -p "$trees/include"
   ln -sf "$(g++ -print-file-name=include/omp.h)" "$trees/include/"
-  printf '%s\0' "${sources[@]}" | xargs -0 -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" \
-    "$clang_tidy" -p "$tree" --quiet --extra-arg="-idirafter$PWD/$trees/include"
-}
 
-tidy_for_cpu() {
-  local sources
-  mapfile -t sources < <(printf '%s\n' "$@" | grep -v /cuda/)
-  tidy cpu OFF "${sources[@]}"
+  for cuda in OFF AUTO; do
+    if ((${#left[@]} == 0)); then break; fi
+    tree=$trees/cuda-${cuda,,}
+    cmake -S . -B "$tree" -G Ninja -DLOCKSTEP_CUDA=$cuda -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+      >/dev/null || return
+    units=()
+    while read -r source unit; do
+      if [[ -n ${left[$source]:-} ]]; then units[$unit]=1; fi
+      unset 'left[$source]'
+    done < <(compiled_in "$tree")
+    if ((${#units[@]} == 0)); then continue; fi
+    printf '%s\0' "${!units[@]}" | xargs -0 -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" \
+      "$clang_tidy" -p "$tree" --quiet --extra-arg="-idirafter$PWD/$trees/include" || status=1
+  done
+  for source in "${!left[@]}"; do echo "$source is not built on this host, so it is left out."; done
+  return "$status"
 }
 
 mypy_outside_tests() {
@@ -96,8 +113,7 @@ check shellcheck '(\.sh|^\.ci/run)$' shellcheck
 check "ruff format" '\.py$' "$tools/ruff" format --diff
 check "ruff check" '\.py$' "$tools/ruff" check
 check mypy '\.py$' mypy_outside_tests
-check clang-tidy '\.cpp$' tidy_for_cpu
-check "clang-tidy with CUDA" '/cuda/.*\.cpp$' tidy cuda AUTO
+check clang-tidy '\.cpp$' tidy
 
 if ((${#failed[@]} > 0)); then
   printf 'Failed: %s\n' "${failed[@]}" >&2

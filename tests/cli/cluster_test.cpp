@@ -207,7 +207,7 @@ TEST_F(Cluster, ADeletedJobSavesEvenIfItsStepOutlastsMpirunsPatience) {
   // The second host is this one, through a stand-in for ssh, so that a daemon is signalled too.
   dir_.write("nodes", "localhost\n127.0.0.2\n");
   mock("ssh",
-       R"(touch reached; while [ "${1#-}" != "$1" ]; do shift; done; shift; exec sh -c "$*")");
+       R"(touch reached; while [ "${1#-}" != "$1" ]; do shift; done; shift; exec bash -c "$*")");
   mock("qsub", "echo submitted");
   // A frozen rank stands for a long step. On SIGTERM, mpirun would wake it and then kill it.
   const Outcome outcome =

@@ -12,7 +12,11 @@ class Compressed : public Workspace, public ::testing::WithParamInterface<std::s
  protected:
   // Adam would magnify the rounding of vanishing gradients.
   const Words options_ =
-      set({"gradients.compression=" + GetParam(), "gradients.rank=2", "optimizer.kind=sgd"});
+      set({"gradients.compression=" + GetParam(), "optimizer.kind=sgd"}) + with_rank(2);
+
+  static Words with_rank(int rank) {
+    return GetParam() == "powersgd" ? set({fmt::format("gradients.rank={}", rank)}) : Words{};
+  }
 
   std::vector<double> losses(const std::string& run) const {
     return open(run + "/results.h5").read_array<double>("train/loss");
@@ -37,7 +41,7 @@ TEST_P(Compressed, CanBeTurnedOnAndOffAndItsRankChanged) {
   const Words accept = {"--accept-changes", "--stop-after"};
   ASSERT_THAT(train("run", {"--stop-after", "2"}), succeeds());
   ASSERT_THAT(train("run", options_ + accept + Words{"4"}), succeeds());
-  ASSERT_THAT(train("run", options_ + set({"gradients.rank=3"}) + accept + Words{"6"}), succeeds());
+  ASSERT_THAT(train("run", options_ + with_rank(3) + accept + Words{"6"}), succeeds());
   ASSERT_THAT(train("run", {"--accept-changes"}), succeeds({"Done after 10 steps"}));
   EXPECT_FALSE(result<bool>("run", "exact"));
 }

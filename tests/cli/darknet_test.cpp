@@ -137,7 +137,7 @@ TEST_F(Darknet, ACfgIsARecipeAndTheRunNeedsItNoMore) {
   write_yolo(dir_ / "two", {.classes = 2});
   EXPECT_THAT(lockstep(Words{"train", "ours.yaml", "--data", "two", "--out", "tuned"} +
                        set({"image.size=[32,32]"})),
-              succeeds({"Only the layers of", "made for 3 classes, and is reset for 2"}));
+              succeeds({"Only the layers of", "matched by name: 2 of the 2"}));
 
   std::filesystem::remove(dir_ / "my.cfg");
   EXPECT_THAT(lockstep({"eval", "run", "--data", "shapes", "--out", "eval.h5"}),

@@ -1,3 +1,5 @@
+#include <regex>
+
 // The files of format version 1, which the first release wrote once. See their README.
 
 #include "lockstep/data/dataset.hpp"
@@ -163,6 +165,9 @@ TEST_F(FormatVersion1, AModelIsNotTakenToBeNewToAnyImages) {
               succeeds({"on val (4 images, 2 of them training images)"}));
 
   write_coco(dir_ / "old/raw", {.train = 40, .val = 0});
+  for (const fs::path& file : fs::directory_iterator(dir_ / "old/raw/annotations")) {
+    write_bytes(file, std::regex_replace(contents_of(file), std::regex("mint"), "red"));
+  }
   const Words resume{"train", "old/run/recipe.yaml", "--out", "old/run"};
   const std::string doubt = "images, which may be training images)";
   EXPECT_THAT(on_shards("raw", {"eval", "old/run", "--out", "raw.h5"}), succeeds({doubt}));

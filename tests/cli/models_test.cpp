@@ -88,18 +88,18 @@ TEST_F(Models, ClassesThatTheDataLacksStillCompete) {
   ASSERT_THAT(train("run", set({"steps=30", "eval_every=0"})), succeeds());
   ASSERT_THAT(lockstep({"export", "run", "--out", "m.safetensors"}), succeeds());
   ASSERT_EQ(open("run/results.h5").read_array<double>("eval/top1").back(), 1);
-  // One class is left, and half of its images are really of another.
-  fs::create_directories(dir_ / "few/val");
-  fs::copy(dir_ / "data/val/class05", dir_ / "few/val/class05");
+  // Two classes are left, and half of one's images are really of a third.
+  for (const std::string folder : {"train/class05", "train/class06", "val/class05", "val/class06"}) {
+    fs::create_directories(dir_ / "few" / folder);
+    fs::copy(dir_ / "data" / folder, dir_ / "few" / folder);
+  }
   for (const fs::path& image : fs::directory_iterator(dir_ / "data/val/class00")) {
     fs::copy(image, dir_ / "few/val/class05" / ("other" + image.filename().string()));
   }
-  fs::create_directories(dir_ / "few/train");
-  fs::copy(dir_ / "data/train/class05", dir_ / "few/train/class05");
   for (const Words& model : {Words{"run"}, Words{"recipe.yaml", "model.weights=m.safetensors"}}) {
     ASSERT_THAT(lockstep(Words{"eval"} + model + Words{"--data", "few", "--out", "few.h5"}),
                 succeeds({"by name"}));
-    EXPECT_EQ(open("few.h5").read_array<double>("per_class/top1"), std::vector{0.5});
+    EXPECT_EQ(open("few.h5").read_array<double>("per_class/top1"), (std::vector{0.5, 1.0}));
   }
 }
 
@@ -259,7 +259,7 @@ class ClassOrder : public Workspace, public ::testing::WithParamInterface<const 
  protected:
   ClassOrder() {
     dir_.write("recipe.yaml", std::string("task: detect\nbatch: 4\nlanes: 2\nsteps: 6\n"
-                                          "image.size: [64, 64]\nnms: {keep: 5, kind: greedy}\n"
+                                          "image.size: [64, 64]\nnms: {keep: 5, kind: greedy, min_score: 0}\n"
                                           "optimizer: {kind: adam, lr: 0.003}") +
                                   GetParam());
     fs::remove_all(dir_ / "data");

@@ -201,11 +201,11 @@ TEST_F(PaddleConfig, TrainsWithItsOwnPathsAndEditsOnAnyRanks) {
   EXPECT_TRUE(identical("output/current", "three"));
 }
 
-TEST_F(PaddleConfig, ALegacyOneKeepsItsMeaningsAndHasItsScheduleQuestioned) {
+TEST_F(PaddleConfig, ALegacyOneKeepsItsMeaningsAndHasItsRateScaled) {
   const Outcome outcome = lockstep(Words{"train", "legacy.yml", "--stop-after", "1"} + thin());
   ASSERT_THAT(outcome, succeeds({"batch_size 2 times reference_gpus 1", "mixup is off", "IouLoss",
                                  "resized once"}));
-  EXPECT_THAT(outcome.out + outcome.err, ::testing::HasSubstr("chosen for a batch of 128"));
+  EXPECT_THAT(outcome, succeeds({"The rate is 6.25e-05", "published for a batch of 128"}));
   EXPECT_THAT(
       settings_of("output/legacy"),
       IsSupersetOf({"steps=250000", "schedule.milestone_steps=150000,200000", "model.deformable=5",

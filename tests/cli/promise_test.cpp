@@ -79,14 +79,14 @@ TEST_P(Promise, HoldsWhenAStopPutsOffAnEvaluation) {
 
 TEST_P(Promise, EvalGivesTheRunsFiguresOnAnyRankCount) {
   ASSERT_THAT(train("run"), succeeds());
-  ASSERT_THAT(lockstep(evaluating("run", "folder.h5")), succeeds());
+  ASSERT_THAT(lockstep(evaluating("run/checkpoint.h5", "alone.h5")), succeeds());
   ASSERT_THAT(lockstep(evaluating("run/checkpoint.h5", "file.h5"), {.ranks = 3}), succeeds());
   ASSERT_THAT(
       lockstep(evaluating("recipe.yaml", "weights.h5") + set({"model.weights=run/checkpoint.h5"})),
       succeeds());
 
   const io::Hdf5Reader run = open("run/results.h5");
-  for (const char* name : {"folder.h5", "file.h5", "weights.h5"}) {
+  for (const char* name : {"alone.h5", "file.h5", "weights.h5"}) {
     const io::Hdf5Reader file = open(name);
     EXPECT_EQ(file.attribute<std::string>("/", "status"), "done");
     EXPECT_EQ(file.attribute("/", "fingerprint"), run.attribute("/", "fingerprint")) << name;
@@ -96,7 +96,7 @@ TEST_P(Promise, EvalGivesTheRunsFiguresOnAnyRankCount) {
                   ElementsAre(run.read_array<double>("eval/" + metric).back()));
     }
   }
-  EXPECT_THAT(lockstep({"diff", "folder.h5", "file.h5"}), succeeds());
+  EXPECT_THAT(lockstep({"diff", "alone.h5", "file.h5"}), succeeds());
 }
 
 TEST_P(Promise, IsGivenUpByALaneForEachRankWhichAgreesToRounding) {

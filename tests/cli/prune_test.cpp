@@ -144,7 +144,7 @@ TEST_F(Pruning, SeeksNoRatioWithoutAScoreToKeepAndFineTunesOnARealBatch) {
   EXPECT_THAT(prune("run", "auto", "cut"), fails_with(2, {"every ratio is within --max-drop"}));
   EXPECT_FALSE(fs::exists(dir_ / "cut"));
   ASSERT_THAT(prune("run", "0.1", "cut"), succeeds());
-  EXPECT_THAT(contents_of(dir_ / "cut/recipe.yaml"), ::testing::HasSubstr("\nbatch: 64\n"));
+  EXPECT_THAT(contents_of(dir_ / "cut/recipe.yaml"), ::testing::StartsWith("batch: 64\n"));
 }
 
 TEST_F(Pruning, RefusesBadOptions) {

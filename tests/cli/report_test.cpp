@@ -88,13 +88,20 @@ TEST_F(Report, OfSingleFilesOfDamagedRunsAndOfSeveral) {
 }
 
 TEST_F(Report, ThatCannotBeWrittenCostsOneWarning) {
-  ASSERT_THAT(train("undisturbed"), succeeds());
-  ASSERT_THAT(train("run", {"--stop-after", "2"}), succeeds());
-  fs::remove(dir_ / "run/report.html");
-  dir_.write("run/report.html/in the way", "");
-  const Outcome outcome = train("run");
-  EXPECT_THAT(outcome, succeeds({"warning: The report", "report.html"}));
+  const Words endless = set({"steps=1000000", "checkpoint_every=1", "eval_every=0"});
+  const FolderWatch watch(dir_ / "run");
+  Process job(dir_.path(), training("run") + endless);
+  ASSERT_TRUE(watch.wait_for(job, "checkpoint.h5"));
+  // The job may write its report between the two calls.
+  for (std::error_code taken; !fs::create_directory(dir_ / "run/report.html", taken);) {
+    fs::remove(dir_ / "run/report.html");
+  }
+  kill(job.pid(), SIGUSR1);
+  const Outcome outcome = job.wait();
+  EXPECT_THAT(outcome, ends_with(75, {"warning: The report", "report.html"}));
   EXPECT_EQ(outcome.out.find("The report"), outcome.out.rfind("The report"));
+  ASSERT_THAT(train("undisturbed", endless + Words{"--stop-after", std::to_string(saved_step("run"))}),
+              succeeds());
   EXPECT_TRUE(identical("undisturbed", "run"));
 }
 

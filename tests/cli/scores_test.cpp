@@ -218,9 +218,11 @@ class CrowdedImages : public Scores {
 
 TEST_F(CrowdedImages, PerfectBoxesScoreOneThoughAnIdIsZero) {
   ASSERT_THAT(with_weights(evaluating("net.cfg", "e.h5")), succeeds());
-  for (const std::string metric : {"AP", "AP50", "AR", "mAP"}) {
+  for (const std::string metric : {"AP", "AP50", "AR"}) {
     EXPECT_NEAR(column("e.h5", "eval/" + metric).at(0), 1, 1e-9) << metric;
   }
+  ASSERT_THAT(with_weights(evaluating("net.cfg", "voc.h5") + set({"eval.metric=voc"})), succeeds());
+  EXPECT_NEAR(column("voc.h5", "eval/mAP").at(0), 1, 1e-9);
   EXPECT_NEAR(column("e.h5", "eval/AR100").at(0), 100.0 / 169, 1e-9);
 
   ASSERT_THAT(with_weights(evaluating("net.cfg", "capped.h5") + set({"nms.keep=100"})),

@@ -101,9 +101,8 @@ TEST_F(TrainingOptions, FreezingWorksWithPowerSgd) {
 }
 
 TEST_F(TrainingOptions, ScoresByOtherRulesAreNotComparedWithTheBest) {
-  ASSERT_THAT(train("run"), succeeds());
-  // Re-ranking stays off, so the score is no better than before.
-  EXPECT_THAT(train("run", Words{"--accept-changes"} + set({"eval.rerank.lambda=0.5"})),
+  ASSERT_THAT(train("run"), succeeds({"Best: step 5  mAP 1.0000"}));
+  EXPECT_THAT(train("run", Words{"--accept-changes"} + set({"eval.flip=true"})),
               succeeds({"best so far"}));
 }
 

@@ -141,8 +141,8 @@ TEST(RealCudnnDeathTest, WithoutItsPrecompiledEnginesIsRefused) {
 
 TEST(RealCudnnDeathTest, ThatDoesNotServeTheGpuIsRefused) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const GpuFacts kepler{"K80", 370, 13, 48, 16, 2048, 1, DType::f16};
-  EXPECT_EXIT(exit_with_verdict(kepler), ::testing::ExitedWithCode(1), "no engine.* on the K80");
+  const GpuFacts volta{"V100", 700, 80, 96, 32, 2048, 6, DType::f16};
+  EXPECT_EXIT(exit_with_verdict(volta), ::testing::ExitedWithCode(1), "no engine.* on the V100");
 }
 
 }  // namespace

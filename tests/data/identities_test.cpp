@@ -171,7 +171,7 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
   write("all.csv", table);
   EXPECT_THAT(pack(root, folder / "shards").notes, Contains(HasSubstr("1 in 5")));
   const Dataset dataset(folder / "shards");
-  EXPECT_EQ(dataset.class_names().size(), 29);
+  EXPECT_EQ(dataset.class_names().size(), 28);
   EXPECT_THAT(dataset.class_names(), ::testing::IsSupersetOf({"30", "31", "32", "33", "34"}));
   const auto sightings = [&](const char* split) {
     std::set<std::pair<int, int>> seen;
@@ -185,19 +185,24 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
     EXPECT_THAT(sightings("gallery"), Contains(std::pair(identity, 1 - camera)));
     queried.insert(identity);
   }
-  EXPECT_EQ(queried.size(), 6);
+  EXPECT_EQ(queried.size(), 7);
   EXPECT_EQ(dataset.split("train").size() + dataset.split("query").size() +
                 dataset.split("gallery").size(),
             images);
 }
 
 TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
-  add_images({"own/1.png", "own/2.png", "own/3.png"});
-  write("own/all.csv", "path,identity,camera\n1.png,a,1\n2.png,b,1\n3.png,b,2\n");
+  std::string table = "path,identity,camera\n";
+  for (int shot = 0; shot < 40; ++shot) {
+    add_images({fmt::format("own/{}.png", shot)});
+    table += fmt::format("{}.png,{},{}\n", shot, shot / 2, shot % 2);
+  }
+  write("own/all.csv", table);
   testing::write_market(root / "market1501", kFewPeople);
-  EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("a"));
-  EXPECT_THAT(packed({{"own"}, {"Market1501"}}).class_names(), ElementsAre("a"));
-  EXPECT_THAT(packed({{"own"}, {"Market1501"}, true}).class_names(), ElementsAre("a", "b"));
+  const std::vector<std::string> trained = packed({{"own"}}).class_names();
+  EXPECT_LT(trained.size(), 20);
+  EXPECT_EQ(packed({{"own"}, {"Market1501"}}).class_names(), trained);
+  EXPECT_EQ(packed({{"own"}, {"Market1501"}, true}).class_names().size(), 20);
 }
 
 TEST_F(Identities, NamesThatMayBeSlipsAreNoted) {

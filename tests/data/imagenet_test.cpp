@@ -20,7 +20,13 @@ class ImageNet : public ::testing::Test {
  public:
   ImageNet() {
     testing::write_imagenet(folder.path());
-    sorted = pack(folder / "sorted", out).hash;
+    sorted = hash_of("sorted");
+  }
+
+  /// Packed into a folder of its own, since one that holds another source's shards is refused.
+  std::string hash_of(const fs::path& source) const {
+    const testing::TempDir shards;
+    return pack(folder / source, shards.path()).hash;
   }
 
   void copy(const fs::path& from, const fs::path& to) const {
@@ -61,9 +67,9 @@ TEST_F(ImageNet, EveryStageOfUnpackingIsTheSameDataset) {
   make_tar(folder / "sorted/train", folder / "tarred/train.tar");
   make_tar(folder / "sorted/val", folder / "tarred/val.tar");
   for (const char* root : {"half", "kaggle", "kaggle/ILSVRC/Data/CLS-LOC", "tarred"}) {
-    EXPECT_EQ(pack(folder / root, out).hash, sorted) << root;
+    EXPECT_EQ(hash_of(root), sorted) << root;
   }
-  EXPECT_EQ(pack(folder / "class_tars", out).hash, pack(folder / "sorted/train", out).hash);
+  EXPECT_EQ(hash_of("class_tars"), hash_of("sorted/train"));
 }
 
 TEST_F(ImageNet, EveryKindOfTarFileIsRead) {
@@ -81,7 +87,7 @@ TEST_F(ImageNet, EveryKindOfTarFileIsRead) {
 
 TEST_F(ImageNet, AHardLinkIsAnImageAndASymbolicOneAFault) {
   fs::create_hard_link(folder / "sorted/train/n00/n00_0.JPEG", folder / "sorted/train/n01/a.JPEG");
-  const std::string linked = pack(folder / "sorted", out).hash;
+  const std::string linked = hash_of("sorted");
   fs::create_symlink("n02_0.JPEG", folder / "sorted/train/n02/b.JPEG");
   make_tar(folder / "sorted/train", train_tar);
   EXPECT_THAT(packing(), throws_with<BadInput>("train.tar/n02/b.JPEG", "--dereference"));

@@ -94,8 +94,9 @@ TEST_F(Layouts, AnyNameForValidationGivesTheSameDataset) {
     EXPECT_EQ(packed().hash, hash);
   }
   add_image("val/class01/a.png");
-  EXPECT_THAT(packed().notes, Contains("The folder TEST is not used."));
+  packed();
   EXPECT_THAT(column("val"), ElementsAre(1));
+  EXPECT_THAT(column("test"), ElementsAre(0, 1, 2));
 }
 
 TEST_F(Layouts, AValidationClassThatIsNeverTrainedIsRefused) {
@@ -112,13 +113,13 @@ TEST_F(Layouts, BareClassFoldersGiveATenthToValidation) {
   const PackReport report = packed();
   EXPECT_THAT(report.notes, ElementsAre(HasSubstr("empty holds no images"), HasSubstr("1 in 10")));
   EXPECT_EQ(packed().hash, report.hash);
-  EXPECT_THAT(column("val"), ElementsAre(0, 0, 0, 1));
+  EXPECT_THAT(column("val"), ElementsAre(0, 0));
 
   const Dataset dataset(out);
   EXPECT_THAT(dataset.class_names(), ElementsAre("bus", "train", "van"));
-  ASSERT_EQ(dataset.split("train").size(), 29);
-  for (Index i = 0; i < Index{29} * 4; ++i) {
-    ASSERT_NE(dataset.split("train").image(i / 4), dataset.split("val").image(i % 4));
+  ASSERT_EQ(dataset.split("train").size(), 31);
+  for (Index i = 0; i < Index{31} * 2; ++i) {
+    ASSERT_NE(dataset.split("train").image(i / 2), dataset.split("val").image(i % 2));
   }
 }
 
@@ -157,6 +158,7 @@ TEST_F(Layouts, IdxReadsTheSamePlainOrGzipped) {
   gzip(plain);
   EXPECT_EQ(packed().hash, hash);
   fs::remove(plain);
+  fs::remove_all(out);
   EXPECT_EQ(packed().hash, hash);
   const fs::path zipped = plain.string() + ".gz";
   fs::resize_file(zipped, fs::file_size(zipped) - 2);

@@ -141,7 +141,7 @@ TEST_F(Pack, OtherFilesAreNeverClobbered) {
     EXPECT_THAT(files_in(out), ElementsAre(::testing::Pair(name, "mine")));
   }
   EXPECT_THROW(pack(source, source), BadInput);
-  EXPECT_THROW(pack(source, out / "manifest.h5"), BadInput);
+  EXPECT_THROW(pack(source, out / "mine.shard.h5"), BadInput);
 }
 
 TEST_F(Pack, AnotherDatasetsShardsStayEvenIfItsFilesHaveTheSameNames) {

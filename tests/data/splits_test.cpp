@@ -97,7 +97,7 @@ TEST_P(AutomaticSplit, CanBeScoredWhole) {
     if (GetParam() == "classify") {
       EXPECT_EQ(all.column("label")[i], number % 2);
     } else {
-      EXPECT_EQ(all.annotation(i).id, std::to_string(number));
+      EXPECT_EQ(all.annotation(i).file, fmt::format("{}.png", number));
     }
   }
 }
@@ -169,7 +169,7 @@ TEST_F(Splits, TestImagesThatStandInForValKeepTheirName) {
 
 TEST_F(Splits, TooFewImagesToHoldOutAreScoredAsTrainingImages) {
   ASSERT_NE(add_image("a/0.png", 0) % 10, 0);
-  ASSERT_NE(add_image("b/1.png", 1) % 10, 0);
+  ASSERT_NE(add_image("b/1.png", 2) % 10, 0);
   EXPECT_THAT(packed().notes(), Contains(HasSubstr("too few")));
   EXPECT_EQ(packed().scoring("val").scored_name(), "train");
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <gtest/gtest.h>
 
@@ -132,18 +133,37 @@ StateChange expect_each_launch_like_the_cpus(graph::Graph graph, const NamedTens
     if (inputs.contains(name)) cpu.set(value, inputs.at(name));
   }
   EXPECT_EQ(cpu.launches().size(), gpu.launches().size());
+  // Bytes may hold records of floats. Where they differ, the GPU keeps its own, and the launches
+  // that read them are the check.
+  std::map<int, bool> own_bytes_were_read;
   for (std::size_t i = 0; i < cpu.launches().size(); ++i) {
     const auto on_cpu = cpu.operands(i);
     const auto on_gpu = gpu.operands(i);
-    for (std::size_t k = 0; k < on_cpu.size(); ++k) gpu.write(on_gpu.at(k), cpu.read(on_cpu[k]));
+    for (std::size_t k = 0; k < on_cpu.size(); ++k) {
+      const auto own = own_bytes_were_read.find(on_gpu.at(k).buffer);
+      if (own == own_bytes_were_read.end()) {
+        gpu.write(on_gpu[k], cpu.read(on_cpu[k]));
+      } else if (!on_gpu[k].writes) {
+        own->second = true;
+      }
+    }
     cpu.run(i);
     gpu.run(i);
     for (std::size_t k = 0; k < on_cpu.size(); ++k) {
       if (!on_cpu[k].writes) continue;
-      EXPECT_TRUE(same_to_rounding(gpu.read(on_gpu[k]), cpu.read(on_cpu[k])))
+      const Tensor actual = gpu.read(on_gpu[k]);
+      const Tensor expected = cpu.read(on_cpu[k]);
+      if (expected.dtype == DType::u8 && actual != expected) {
+        own_bytes_were_read[on_gpu[k].buffer] = false;
+        continue;
+      }
+      EXPECT_TRUE(same_to_rounding(actual, expected))
           << "operand " << k << " of launch " << i << ", " << gpu.launches()[i].name << ' '
           << gpu.launches()[i].detail << ", in " << to_string(graph.variables().activation_dtype());
     }
+  }
+  for (const auto& [buffer, read] : own_bytes_were_read) {
+    EXPECT_TRUE(read) << "the bytes of buffer " << buffer << " differ from the CPU's";
   }
   change.after = gpu.state().read();
   return change;

@@ -145,8 +145,8 @@ void require_engines(const Target& target, DType dtype, const std::string& gpu) 
   }
   throw Failure(
       "cuDNN has no engine for a plain 3x3 convolution on the {} ({}). Install the whole of a "
-      "cuDNN "
-      "that supports this GPU, with libcudnn_engines_precompiled and libcudnn_heuristic beside "
+      "cuDNN that supports this GPU, with libcudnn_engines_precompiled and libcudnn_heuristic "
+      "beside "
       "libcudnn, and unset CUDNN_LIB_CONFIG. CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows "
       "what it misses.",
       gpu, last_error);

@@ -41,14 +41,14 @@ void Confinement::hand_over() const {
     const std::size_t offset = start_of(region) - allocation.base;
     const auto first = split_owners(allocation, offset);
     const auto last = split_owners(allocation, offset + region.bytes);
+    const auto is_own = [&](const auto& run) { return run.second == region.buffer; };
+    // Gaps are allowed: ranks with fewer subtrees than others leave slots of a buffer unused.
+    if (!region.writes && std::none_of(first, last, is_own)) {
+      fail(cudaErrorLaunchFailure, "launch `", launch_, "` reads a buffer that nothing wrote, at ",
+           describe_address(start_of(region)));
+    }
     for (auto run = first; run != last; ++run) {
-      if (run->second == region.buffer) continue;
-      if (!region.writes) {
-        fail(cudaErrorLaunchFailure, "launch `", launch_,
-             "` reads a buffer that nothing wrote, at ",
-             describe_address(allocation.base + run->first));
-      }
-      if (gpu().dry) continue;
+      if (is_own(*run) || gpu().dry) continue;
       std::memset(allocation.data + run->first, 0xff, std::next(run)->first - run->first);
     }
     allocation.owners.erase(std::next(first), last);
