@@ -1,6 +1,6 @@
-#include <regex>
-
 // The files of format version 1, which the first release wrote once. See their README.
+
+#include <regex>
 
 #include "lockstep/data/dataset.hpp"
 

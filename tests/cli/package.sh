@@ -66,7 +66,8 @@ check_completion() {
 }
 
 check_job_script() {
-  SEEDS=1 expect 0 "Time to 0.1" "$share/jobs/benchmark.sh" recipe.yaml images timed 0.1 --threads 1
+  SEEDS=1 expect 0 "Time to 0.1" "$share/jobs/benchmark.sh" recipe.yaml images timed 0.1 --threads 1 \
+    --set steps=100
 }
 
 check_library() {

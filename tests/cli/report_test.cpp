@@ -88,10 +88,10 @@ TEST_F(Report, OfSingleFilesOfDamagedRunsAndOfSeveral) {
 }
 
 TEST_F(Report, ThatCannotBeWrittenCostsOneWarning) {
-  const Words endless = set({"steps=1000000", "checkpoint_every=1", "eval_every=0"});
+  const Words endless = set({"steps=1000000", "checkpoint_every=1", "eval_every=1"});
   const FolderWatch watch(dir_ / "run");
   Process job(dir_.path(), training("run") + endless);
-  ASSERT_TRUE(watch.wait_for(job, "checkpoint.h5"));
+  ASSERT_TRUE(watch.wait_for(job, "best.h5"));
   // The job may write its report between the two calls.
   for (std::error_code taken; !fs::create_directory(dir_ / "run/report.html", taken);) {
     fs::remove(dir_ / "run/report.html");
@@ -100,8 +100,10 @@ TEST_F(Report, ThatCannotBeWrittenCostsOneWarning) {
   const Outcome outcome = job.wait();
   EXPECT_THAT(outcome, ends_with(75, {"warning: The report", "report.html"}));
   EXPECT_EQ(outcome.out.find("The report"), outcome.out.rfind("The report"));
-  ASSERT_THAT(train("undisturbed", endless + Words{"--stop-after", std::to_string(saved_step("run"))}),
-              succeeds());
+  fs::remove(dir_ / "run/report.html");
+  const Words further = endless + Words{"--stop-after", std::to_string(saved_step("run") + 1)};
+  ASSERT_THAT(train("run", further), succeeds({"Resuming"}));
+  ASSERT_THAT(train("undisturbed", further), succeeds());
   EXPECT_TRUE(identical("undisturbed", "run"));
 }
 

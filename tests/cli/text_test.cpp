@@ -151,7 +151,7 @@ TEST_F(Text, TheShippedResNetsLearnFromRandomWeights) {
         lockstep(
             Words{"train", "text/" + recipe, "--data", "data", "--out", recipe, "--threads", "1"} +
             set({"model.weights=none", "model.width=4", "model.fpn_channels=16", "batch=4",
-                 "lanes=1", "steps=150", "eval_every=0", "image.size=[64, 64]",
+                 "lanes=1", "steps=600", "eval_every=0", "image.size=[64, 64]",
                  "augment.crop=window", "augment.scale=[0.5, 1.2]", "eval.short_side=0",
                  "eval.max_pixels=40000"})),
         succeeds());

@@ -139,11 +139,5 @@ TEST(RealCudnnDeathTest, WithoutItsPrecompiledEnginesIsRefused) {
               "no engine.*libcudnn_engines_precompiled");
 }
 
-TEST(RealCudnnDeathTest, ThatDoesNotServeTheGpuIsRefused) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const GpuFacts volta{"V100", 700, 80, 96, 32, 2048, 6, DType::f16};
-  EXPECT_EXIT(exit_with_verdict(volta), ::testing::ExitedWithCode(1), "no engine.* on the V100");
-}
-
 }  // namespace
 }  // namespace lockstep::device::cuda

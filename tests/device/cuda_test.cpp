@@ -134,7 +134,8 @@ TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
   if (gpu().info().simulated)
     GTEST_SKIP() << "it needs NVIDIA's libraries, whose choices it checks";
   const DType native = gpu().info().native_dtype;
-  for (const auto& [shape, dtype] : {std::pair(conv_shape(8, 256, 128, 3, 64, 7, 2), native),
+  for (const auto& [shape, dtype] : {std::pair(conv_shape(4, 128, 128, 64, 16, 3), native),
+                                     std::pair(conv_shape(8, 256, 128, 3, 64, 7, 2), native),
                                      std::pair(conv_shape(8, 64, 32, 64, 64), native),
                                      std::pair(conv_shape(8, 64, 32, 64, 64, 3), native),
                                      std::pair(conv_shape(8, 32, 16, 256, 256, 3, 2), native),
@@ -155,12 +156,11 @@ TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
 }
 
 TEST_F(CudaDevice, AWeightGradientWithLargePatchesMatchesTheCpu) {
-  for (const DType dtype : {DType::f32, gpu().info().native_dtype}) {
-    const ConvCheck subject =
-        check({ConvPass::weight_gradient, conv_shape(4, 128, 128, 64, 16, 3), dtype, 4});
-    subject.expect_like_cpu();
-    subject.expect_same_bits_lane_by_lane();
-  }
+  // A lane's patches would take 72 MiB, so cuDNN is asked.
+  const ConvCheck subject =
+      check({ConvPass::weight_gradient, conv_shape(2, 128, 128, 64, 4, 3), DType::f32, 2});
+  subject.expect_like_cpu();
+  subject.expect_same_bits_lane_by_lane();
 }
 
 }  // namespace

@@ -117,6 +117,7 @@ class CudaDevice final : public Device {
         planner_(*this, cublaslt_library(streams_), cudnn_library(streams_, info_)) {
     current_streams() = streams_;
     require_kernels(capability_of(gpu));
+    require_running_engines();
   }
 
   ~CudaDevice() override {
@@ -183,6 +184,16 @@ class CudaDevice final : public Device {
   void recall(const std::string& choices) override { add_from_text(choices, planner_.choices()); }
 
  private:
+  /// cuDNN still makes plans for a GPU that it has dropped, so only running one tells.
+  void require_running_engines() {
+    const ConvProblem plain{ConvPass::forward, {1, 8, 8, 16, 16, 3, 3, 1, 1}, info_.native_dtype};
+    if (planner_.library_serves(plain)) return;
+    throw Failure(
+        "cuDNN has no engine that runs on the {}. Install a cuDNN that supports this GPU; a V100 "
+        "needs 9.10 or earlier. CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr shows why they fail.",
+        info_.model);
+  }
+
   [[noreturn]] void throw_out_of_memory(std::size_t wanted) const {
     cudaGetLastError();
     const auto [free, total] = memory_use();

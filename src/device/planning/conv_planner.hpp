@@ -34,6 +34,12 @@ class ConvPlanner {
   /// As Device::convolution.
   SharedKernel plan(const ConvProblem& problem);
 
+  /// Whether the library of convolutions has an algorithm for one lane that runs and repeats
+  /// itself.
+  bool library_serves(const ConvProblem& lane) {
+    return first_that_repeats(convolutions_, lane).kernel != nullptr;
+  }
+
   /// One that is here when its problem comes up takes the place of the search, if it still matches.
   Choices& choices() { return choices_; }
   const Choices& choices() const { return choices_; }

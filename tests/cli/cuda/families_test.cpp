@@ -35,7 +35,7 @@ std::vector<Family> families() {
        detector + Words{"batch=3", "augment.sizes=[32,64]", "model.backbone=resnet18_vd",
                         "model.width=0.125", "model.neck.width=0.0625"}},
       {"DbNet", "text/dbnet-r18", "pages", 6,
-       detector + Words{"batch=3", "eval.short_side=64", "model.fpn_channels=8", "model.width=4"}},
+       detector + Words{"batch=3", "eval.size=[64,64]", "model.fpn_channels=8", "model.width=4"}},
   };
 }
 

@@ -40,6 +40,11 @@ TEST_F(FirstContact, ACudnnWithoutEnginesOrHeuristicsIsRefusedWithTheRemedy) {
   }
 }
 
+TEST_F(FirstContact, ACudnnThatDoesNotServeTheGpuIsRefusedWithTheRemedy) {
+  EXPECT_THAT(simulate(tiny_training("run"), 0, {"SIMGPU_FAULT=no-kernels"}),
+              fails_with(1, {"no engine that runs on the simulated H100", "Install a cuDNN"}));
+}
+
 TEST_F(FirstContact, RanksWithOtherLibrariesAreRefusedUnlessExactnessIsGivenUp) {
   EXPECT_THAT(with_fault("other-cudnn"), fails_with(2, {"rank 2", "cuDNN 9.", "--mixed-devices"}));
   ASSERT_THAT(with_fault("other-cudnn", {"--mixed-devices"}), succeeds({"not exact"}));

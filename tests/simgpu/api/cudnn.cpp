@@ -467,6 +467,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
                                   cudnnBackendDescriptor_t variants) {
   return library_call(__func__, [&] {
     require_health();
+    require(!planted("no-kernels"), "there is no kernel for this GPU", CUDNN_STATUS_NOT_SUPPORTED);
     const Descriptor& pack = finalized(variants, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     const Convolution c = finalized(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR).convolution;
     const Engine engine = object<Descriptor>(plan).engine;
