@@ -7,8 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/io/files.hpp"
+#include "lockstep/io/hdf5.hpp"
 
+#include "data/manifest.hpp"
 #include "data/shard.hpp"
 #include "io/claim.hpp"
 
@@ -18,6 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kSourceFile = ".source";
+/// Such a file holds a pin's hash, a space and its run.
+constexpr std::string_view kPinPrefix = ".pin-";
 /// A mark from another host may be a killed job's, but hardly a live one's after so long.
 constexpr std::chrono::days kLongestJob{30};
 
@@ -42,13 +48,47 @@ bool is_in_use(const fs::path& folder) {
   }
 }
 
+bool still_holds(const Pin& pin) {
+  if (std::error_code unknown; !fs::exists(pin.run / "checkpoint.h5", unknown)) {
+    return static_cast<bool>(unknown);
+  }
+  try {
+    const io::Hdf5Reader results(pin.run / "results.h5");
+    return results.attribute<std::string>("/", "status") != "done" &&
+           results.attribute<std::string>("provenance", "dataset_hash") == pin.dataset_hash;
+  } catch (const Error&) {
+    return true;  // The checkpoint is enough to resume from.
+  }
+}
+
+bool may_be_needed(const fs::path& folder) {
+  if (std::error_code ignored; !fs::exists(folder / kSourceFile, ignored)) return true;
+  return std::ranges::any_of(names_in(folder), [&](const std::string& name) {
+    if (!name.starts_with(kPinPrefix)) return false;
+    std::ifstream file(folder / name);
+    std::string hash;
+    std::string run;
+    return std::getline(file, hash, ' ') && std::getline(file, run, '\0') &&
+           still_holds({run, hash});
+  });
+}
+
+bool is_copy_of(const fs::path& folder, const std::string& hash) {
+  try {
+    return is_copy(folder) && read_manifest(folder).hash == hash;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// The latest used first.
 std::vector<IdleCopy> idle_copies_beside(const fs::path& current) {
   std::vector<IdleCopy> copies;
   std::error_code gone;
   for (const std::string& name : names_in(current.parent_path())) {
     const fs::path folder = current.parent_path() / name;
-    if (folder == current || !is_this_users(folder) || !is_copy(folder) || is_in_use(folder)) {
+    if (folder == current || !is_this_users(folder) || !is_copy(folder) || is_in_use(folder) ||
+        may_be_needed(folder)) {
       continue;
     }
     IdleCopy& copy = copies.emplace_back(IdleCopy{folder, fs::last_write_time(folder, gone)});
@@ -96,6 +136,26 @@ std::string source_of(const fs::path& shards) {
   std::ifstream(shards / kSourceFile) >> source;
   std::error_code ignored;
   return source.empty() ? Hasher().add(fs::canonical(shards, ignored).native()).hex() : source;
+}
+
+fs::path cache_folder(const fs::path& cache) {
+  return cache.empty() ? io::user_cache_dir() / "lockstep" / "datasets" : cache;
+}
+
+fs::path pin_copies(const fs::path& cache, const std::string& hash, const Pin& pin) {
+  const std::string text = pin.dataset_hash + ' ' + fs::canonical(pin.run).string();
+  const std::string file = std::string(kPinPrefix) + Hasher().add(text).hex();
+  fs::path pinned;
+  for (const std::string& name : names_in(cache)) {
+    const fs::path copy = cache / name;
+    std::error_code missing;
+    if (fs::file_size(copy / file, missing) != text.size()) {
+      if (!is_copy_of(copy, hash)) continue;
+      std::ofstream(copy / file) << text;
+    }
+    pinned = fs::absolute(copy);
+  }
+  return pinned;
 }
 
 std::vector<std::string> remove_old_copies(const fs::path& current, const CopyBound& bound) {

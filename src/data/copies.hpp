@@ -18,7 +18,21 @@ void record_source(const std::filesystem::path& copy, const std::string& source)
 /// What was recorded in `shards`; else what stands for their own place.
 std::string source_of(const std::filesystem::path& shards);
 
-/// For the copies beside a new one that no job is using.
+/// `cache`, or the user's own if that is empty.
+std::filesystem::path cache_folder(const std::filesystem::path& cache);
+
+/// A run's need of a copy. It lapses when the run is done or gone, or has taken other data.
+struct Pin {
+  std::filesystem::path run;
+  /// Of the dataset as the run takes it, which may be without its overlap.
+  std::string dataset_hash;
+};
+
+/// Pins the copies in `cache` whose manifest has `hash`. Returns one that has this pin, if any has.
+std::filesystem::path pin_copies(const std::filesystem::path& cache, const std::string& hash,
+                                 const Pin& pin);
+
+/// For the copies beside a new one that no job is using and no run needs.
 struct CopyBound {
   /// Of any one dataset.
   int versions = 2;
@@ -29,7 +43,8 @@ struct CopyBound {
 };
 
 /// Removes this user's copies beside `current`, the longest unused first, until `bound` holds. A
-/// job shows that it uses one by io::mark_in_use. Returns a sentence for each that went.
+/// job shows that it uses one by io::mark_in_use. Those of Lockstep 0.1.0 stay, as its runs pinned
+/// none. Returns a sentence for each that went.
 std::vector<std::string> remove_old_copies(const std::filesystem::path& current,
                                            const CopyBound& bound = {});
 

@@ -193,7 +193,7 @@ fs::path find_or_pack(const fs::path& folder, const fs::path& cache, const PackO
   }
   const Crew crew(options);
   const Source source = list_source(folder, options, crew);
-  const fs::path parent = cache.empty() ? io::user_cache_dir() / "lockstep" / "datasets" : cache;
+  const fs::path parent = cache_folder(cache);
   fs::path entry = parent / cache_name(source, options);
   io::mark_in_use(entry);
   if (holds_complete_pack(entry)) return entry;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 
 #include <fmt/ranges.h>
 
@@ -19,6 +20,8 @@ using Doubt = std::optional<std::string>;
 /// The longest published schedule among our models is DBNet's 1,200 epochs.
 constexpr double kTooManyEpochs = 2000;
 constexpr double kUsualEpochs = 300;
+/// A peer's config with no more than these was cut down to try it out.
+constexpr Index kEpochsOfATrial = 2;
 /// The share of a run after which its rate usually drops for the last time.
 constexpr double kUsualLastDrop = 0.8;
 
@@ -155,14 +158,17 @@ void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedul
   const auto is_the_files = [&](const char* key) {
     return recipe.has(key) && !recipe.origin(key).starts_with("--set");
   };
-  // A run that was shortened is a trial, and a peer's config trains as it does in the peer.
-  if (!is_the_files("epochs") || recipe.text("schedule.form") != "multiplied") return;
+  // A length in steps owes nothing to the dataset, and a run that was shortened is a trial.
+  if (!is_the_files("epochs")) return;
+  const bool of_a_peer = recipe.text("schedule.form") != "multiplied";
+  if (of_a_peer && recipe.integer("epochs") <= kEpochsOfATrial) return;
   std::string faults;
-  for (const auto& [key, doubt] : {std::pair{"schedule.warmup_steps", mostly_warm_up(schedule)},
-                                   {"freeze.steps", never_thawed(recipe, schedule)}}) {
-    if (doubt && is_the_files(key) && recipe.integer(key) >= schedule.steps()) {
-      faults += '\n' + *doubt;
-    }
+  for (const auto& [key, what, steps] :
+       {std::tuple{"schedule.warmup_steps", "The warm-up", schedule.warmup_steps()},
+        {"freeze.steps", "The freezing", nn::Freezing(recipe).end()}}) {
+    if (!is_the_files(key) || 2 * steps < schedule.steps()) continue;
+    faults += fmt::format("\n{} lasts {}. For a tenth of the run: --set {}={}", what,
+                          counted(steps, "step"), key, schedule.steps() / 10);
   }
   if (faults.empty()) return;
   throw BadInput("The recipe was made for a larger dataset: on this one, {} are only {}.{}",

@@ -11,7 +11,7 @@ namespace lockstep::run {
 std::string explain_schedule(const config::Recipe& recipe, const Schedule& schedule, Index images);
 
 /// Throws BadInput if the dataset makes a recipe's epochs so few steps that its warm-up or its
-/// freezing never ends.
+/// freezing takes half of them, or more.
 void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedule);
 
 /// What is probably not as the user meant it, each with the values that would be.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "run/exported_images.hpp"
+
 namespace lockstep::run {
 
 data::Dataset for_training(const data::Dataset& packed, const config::Recipe& recipe, Log& log,
@@ -41,7 +43,7 @@ TrainingImages training_images_of(const Checkpoint& checkpoint, const data::Data
 }
 
 TrainingImages training_images_of(const Weights& weights, const data::Dataset& dataset) {
-  return weights.run ? training_images_of(*weights.run, dataset) : TrainingImages();
+  return weights.run ? training_images_of(*weights.run, dataset) : recorded_images(weights);
 }
 
 TrainingImages with_images_of(const data::Split& train, TrainingImages known) {
@@ -67,8 +69,8 @@ Scored scored_images(const data::Dataset& dataset, const TrainingImages& known) 
 void warn_of_training_images(const Scored& scored, Log& log) {
   if (scored.trained_on == Scored::kUnknown) {
     log.warn(
-        "Lockstep 0.1.0 trained this model on another dataset, or on other splits of this one, and "
-        "did not record the images. Some of those that are scored may be among them.");
+        "This model comes from Lockstep 0.1.0, or from an export that does not record its training "
+        "images. Some of those that are scored may be among them.");
   } else if (!scored.held_out()) {
     log.warn("The scores on {} do not tell how the model does on new images.", to_string(scored));
   }

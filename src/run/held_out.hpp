@@ -24,7 +24,7 @@ data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& 
 /// Those of the model in `checkpoint`. One that recorded none is known by `dataset`, if that is the
 /// one that it trained on.
 TrainingImages training_images_of(const Checkpoint& checkpoint, const data::Dataset& dataset);
-/// Likewise of `model.weights`: none, unless that is a checkpoint.
+/// Likewise of `model.weights`: none, if those are another program's.
 TrainingImages training_images_of(const Weights& weights, const data::Dataset& dataset);
 /// `known` and the images of `train`.
 TrainingImages with_images_of(const data::Split& train, TrainingImages known);

@@ -151,8 +151,10 @@ std::unique_ptr<Trainer> with_weights(NamedModel& model, const tasks::Task& task
   auto trainer = make_trainer(job, recipe, task, hardware, Purpose::evaluation);
   if (!model.trained) {
     const Loading loading = task.class_layout().identities ? Loading::for_features : Loading::whole;
-    load_weights(recipe, std::exchange(model.weights, {.classes = model.weights.classes}), classes,
-                 loading, *trainer, *job.log);
+    NamedTensors tensors = std::exchange(model.weights.tensors, {});
+    Weights weights = model.weights;
+    weights.tensors = std::move(tensors);
+    load_weights(recipe, std::move(weights), classes, loading, *trainer, *job.log);
     return trainer;
   }
   NamedTensors state = std::exchange(model.checkpoint.state, {});

@@ -8,6 +8,7 @@
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/results.hpp"
 
+#include "data/copies.hpp"
 #include "run/data_keys.hpp"
 #include "run/loading.hpp"
 
@@ -107,12 +108,18 @@ void adopt_classes(Checkpoint& checkpoint, const Successor& job, Log& log) {
   known = wanted;
 }
 
-std::string hint_on_old_splits(const std::filesystem::path& folder) {
-  std::string shards = "those that it was trained on";
+std::string hint_on_shards(const Checkpoint& checkpoint, const std::filesystem::path& folder,
+                           std::string shards) {
+  if (checkpoint.training_images.recorded()) {
+    return shards.empty() ? ""
+                          : "\nTo go on with the same images, give --data its shards: " + shards;
+  }
   try {
-    shards = open_run_file(folder / kResultsFile).attribute<std::string>("provenance", "dataset");
-  } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch)
-    // The hint is of use without the path.
+    if (shards.empty()) {
+      shards = open_run_file(folder / kResultsFile).attribute<std::string>("provenance", "dataset");
+    }
+  } catch (const BadInput&) {
+    shards = "those that it was trained on";
   }
   return fmt::format(
       "\nLockstep 0.1.0 began this run, and split raw datasets in another way. To go on with the "
@@ -126,6 +133,19 @@ void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored
   for (const auto& [key, ignored] : tasks::defaults_without_weights(recipe.text("task"))) {
     if (!stored.has(key) || recipe.origin(key) != "default") continue;
     recipe.set({key, {.items = {stored.text(key)}}, stored.origin(key)});
+  }
+}
+
+std::filesystem::path keep_shards(const Job& job, const std::filesystem::path& run,
+                                  const std::string& hash, const std::string& packed_hash) {
+  std::error_code missing;
+  const std::filesystem::path given = std::filesystem::canonical(job.data, missing);
+  try {
+    const auto cache =
+        data::is_copy(given) ? given.parent_path() : data::cache_folder(job.cache_dir);
+    return data::pin_copies(cache, packed_hash, {run, hash});
+  } catch (const Error&) {
+    return {};  // A user without a home has no cache.
   }
 }
 
@@ -157,7 +177,7 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
         "Add --accept-changes to go on from there, or --restart to move it aside and start "
         "again, or choose another --out.{}",
         name, history.step, indented(changes),
-        new_data && !checkpoint.training_images.recorded() ? hint_on_old_splits(name) : "");
+        new_data ? hint_on_shards(checkpoint, name, job.earlier_shards) : "");
   }
   require_classes(name, before.class_names, job.circumstances.class_names);
   if (history.step > job.schedule->steps()) {

@@ -2,6 +2,7 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/run/checkpoint.hpp"
+#include "lockstep/run/job.hpp"
 #include "lockstep/run/log.hpp"
 #include "lockstep/run/schedule.hpp"
 
@@ -13,6 +14,8 @@ struct Successor {
   const Schedule* schedule = nullptr;
   Circumstances circumstances;
   bool accept_changes = false;
+  /// The cache's copy of the checkpoint's dataset, if it has one.
+  std::filesystem::path earlier_shards;
 };
 
 enum class Change {
@@ -26,6 +29,12 @@ enum class Change {
 /// Some defaults depend on whether a run starts from weights. Gives `recipe` those of the run's
 /// `stored` one, since a run starts only once.
 void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored);
+
+/// Has the job's cache keep the shards whose hash is `packed_hash`, for as long as `run` is
+/// unfinished and on the dataset `hash`. Returns their folder, which is empty if they are not the
+/// cache's.
+std::filesystem::path keep_shards(const Job& job, const std::filesystem::path& run,
+                                  const std::string& hash, const std::string& packed_hash);
 
 /// Makes the checkpoint of run `name` the successor's. Throws BadInput, showing the difference, for
 /// changes to recipe or dataset that are not accepted, and for new classes or starting weights.

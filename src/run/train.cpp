@@ -111,9 +111,11 @@ class Training {
     if (yaml.empty()) return open_dataset(*job_, recipe_);
     const config::Recipe stored = parse_recipe(yaml, "the recipe in " + name());
     keep_starting_defaults(recipe_, stored);
+    const std::string hash = world.broadcast(found_ ? found_->circumstances.dataset_hash : "");
+    // Before a new pack can displace them: the run may have moved since it pinned them.
+    do_on_root(world, [&] { earlier_shards_ = keep_shards(*job_, options_->out, hash, hash); });
     if (options_->accept_changes) return open_dataset(*job_, recipe_);
     keep_stored_limits(recipe_, stored, log());
-    const std::string hash = world.broadcast(found_ ? found_->circumstances.dataset_hash : "");
     return for_training(open_packed(*job_, recipe_, &stored), recipe_, log(), hash);
   }
 
@@ -148,7 +150,8 @@ class Training {
         !origin_.training_images.recorded() && !origin_.history.eval.steps.empty();
     TrainingImages earlier = training_images_of(origin_, dataset_);
     const Change change =
-        adopt_recipe(origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes}, log());
+        adopt_recipe(origin_, name(),
+                     {&recipe_, &schedule_, now, options_->accept_changes, earlier_shards_}, log());
     // A run that goes on as it was is not held to rules that it started without.
     if (change != Change::none) check_settings();
     note_training_images(std::move(earlier));
@@ -224,6 +227,7 @@ class Training {
     JobRecord record = describe_job(*job_, hardware_, dataset_);
     record.steps = schedule_.steps();
     do_on_root(*job_->world, [&] {
+      keep_shards(*job_, options_->out, dataset_.hash(), data::Dataset(dataset_.path()).hash());
       mlperf_.start_run(
           {&recipe_, &schedule_, &dataset_, &record.provenance, start.position.step, &log()});
       folder_->begin(std::move(origin_), std::move(record), options_->restart, task_.get(),
@@ -287,6 +291,8 @@ class Training {
   std::unique_ptr<RunFolder> folder_;
   /// On rank 0, the checkpoint to resume from, until `find_start` takes it.
   std::optional<Checkpoint> found_;
+  /// Likewise the cache's copy of that checkpoint's dataset, if it has one.
+  std::filesystem::path earlier_shards_;
   data::Dataset dataset_;
   std::unique_ptr<tasks::Task> task_;
   std::unique_ptr<data::Feed> feed_;

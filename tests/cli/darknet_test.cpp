@@ -151,6 +151,9 @@ TEST_F(Darknet, AWrittenCfgTrainsAsTheOneThatWasRead) {
   ASSERT_THAT(lockstep({"export", "first", "--out", "out/my.weights"}), succeeds());
   const std::string written = contents_of(dir_ / "out/my.cfg");
   EXPECT_THAT(written, ::testing::StartsWith("[net]")) << "it has nothing to leave out";
+  EXPECT_THAT(lockstep({"eval", "out/my.cfg", "--data", "shapes", "--out", "e.h5", "--threads", "1",
+                        "--set", "model.weights=out/my.weights"}),
+              succeeds({"which may be training images"}));
   dir_.write("my.cfg", written);
   ASSERT_THAT(train_cfg("second"), succeeds());
   EXPECT_TRUE(identical("first", "second"));

@@ -174,6 +174,17 @@ TEST_F(FastReid, AConfigMayNameAnyFolderOfTheDatasets) {
   EXPECT_THAT(lockstep(command), succeeds({"The data is the config's", "mAP"}));
 }
 
+TEST_F(FastReid, AConfigForALargerDatasetIsRefusedWithSettingsThatFit) {
+  dir_.write("base.yml", kCurrent);
+  dir_.write("c.yml",
+             "_BASE_: base.yml\nSOLVER: {MAX_EPOCH: 60, FREEZE_ITERS: 1000, WARMUP_ITERS: 2000}");
+  const Words options{"c.yml", "--data", "data", "--threads", "1", "--set", "model.width=4"};
+  const Words remedy{"schedule.warmup_steps=18", "freeze.steps=18"};
+  EXPECT_THAT(lockstep(Words{"train"} + options), fails_with(2, remedy));
+  EXPECT_THAT(lockstep(Words{"plan"} + options + set(remedy)), succeeds());
+  EXPECT_THAT(lockstep(Words{"plan"} + options + set({"SOLVER.MAX_EPOCH=5"})), succeeds());
+}
+
 TEST_F(FastReid, TrainsAndEvaluatesWithTheConfigsOwnPaths) {
   const Words thin = {"--threads", "1", "--set", "model.width=4", "steps=3"};
   dir_.write("configs/base.yml", kCurrent);

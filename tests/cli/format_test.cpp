@@ -176,6 +176,16 @@ TEST_F(FormatVersion1, AModelIsNotTakenToBeNewToAnyImages) {
   EXPECT_EQ(result<Index>("old/run", "eval_trained_on"), -1);
 }
 
+TEST_F(FormatVersion1, AStoppedRunsShardsStayInTheCache) {
+  const fs::path entry = fs::canonical(dir_ / "old") / "cache/raw-0123456789abcdef";
+  fs::create_directory(entry.parent_path());
+  fs::rename(dir_ / "old/shards", entry);
+  write_coco(dir_ / "old/raw", {.train = 40, .val = 0});
+  EXPECT_THAT(on_shards("raw", {"train", "old/run/recipe.yaml", "--out", "old/run", "--cache-dir",
+                                "old/cache"}),
+              fails_with(2, {"give --data its shards: " + entry.string()}));
+}
+
 TEST_F(FormatVersion1, AModelIsEvaluatedWithoutTheOldLimitOnBoxes) {
   ASSERT_THAT(open("old/run/checkpoint.h5").attribute<std::string>("/", "recipe"),
               HasSubstr("keep: 100"));

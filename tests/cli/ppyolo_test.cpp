@@ -175,8 +175,9 @@ class PaddleConfig : public Detecting {
 TEST_F(PaddleConfig, TrainsWithItsOwnPathsAndEditsOnAnyRanks) {
   const Words command = Words{"train", "current.yml"} + thin() +
                         set({"reference_gpus=2", "TrainDataset.allow_empty=true"});
-  ASSERT_THAT(lockstep(command), succeeds({"batch_size 2 times reference_gpus 2", "always on",
-                                           "worker_num has no effect", "Done after 4 steps"}));
+  ASSERT_THAT(lockstep(command),
+              succeeds({"batch_size 2 times reference_gpus 2", "always on",
+                        "worker_num has no effect", "--set nms.keep=100", "Done after 4 steps"}));
   EXPECT_THAT(settings_of("output/current"), IsSupersetOf({"batch=4",
                                                            "model.deformable=5",
                                                            "model.strides=32,16",

@@ -65,6 +65,57 @@ TEST_F(Scores, AModelKnowsItsTrainingImagesInAnyDataset) {
   EXPECT_THAT(train("first", set({"steps=11"}) + Words{"--accept-changes"}), succeeds({label}));
 }
 
+TEST_F(Scores, AnExportKnowsItsTrainingImages) {
+  ASSERT_THAT(train("first"), succeeds());
+  ASSERT_THAT(lockstep({"export", "first", "--out", "a.safetensors"}), succeeds());
+  ASSERT_THAT(lockstep(Words{"export", "recipe.yaml", "--out", "b.safetensors"} +
+                       set({"model.weights=a.safetensors"})),
+              succeeds());
+  fs::rename(dir_ / "data/train/class00/0000.ppm", dir_ / "data/val/class00/moved.ppm");
+  const Words weights = set({"model.weights=b.safetensors"});
+  const auto evaluated = [&] {
+    EXPECT_THAT(lockstep(evaluating("recipe.yaml", "e.h5") + weights), succeeds());
+    return scored("e.h5");
+  };
+  EXPECT_EQ(evaluated(), "val 25 1");
+  EXPECT_THAT(train("tuned", weights), succeeds({"25 images, 1 of them training images"}));
+
+  std::string bytes = contents_of(dir_ / "b.safetensors");
+  const auto hide = [&](const std::string& key) {
+    bytes.at(bytes.find('"' + key + '"') + 1) = '_';
+    write_bytes(dir_ / "b.safetensors", bytes);
+  };
+  hide("training_images");
+  hide("training_images_complete");
+  EXPECT_EQ(evaluated(), "val 25 -1") << "as Lockstep 0.1.0 exported it";
+  hide("peer");
+  EXPECT_EQ(evaluated(), "val 25 0") << "as another program wrote it";
+}
+
+TEST_F(Scores, AStoppedRunKeepsItsShardsInTheCacheUntilItIsDone) {
+  const Words cache{"--cache-dir", "cache"};
+  copy("data/val/class03", "data/train/class03");
+  ASSERT_THAT(train("run", cache + Words{"--stop-after", "3", "--stage", "local"}), succeeds());
+  const fs::path shards = fs::canonical(*fs::directory_iterator(dir_ / "cache"));
+  int added = 0;
+  const auto add_image = [&] {
+    ++added;
+    write_image(dir_ / fmt::format("data/train/class00/new{}.ppm", added), {}, 0, 200 + added);
+  };
+  while (added < 4) {
+    add_image();
+    ASSERT_THAT(train("run", cache), fails_with(2, {"give --data its shards: " + shards.string()}));
+  }
+  ASSERT_THAT(
+      lockstep({"train", "recipe.yaml", "--data", shards, "--out", "run", "--threads", "1"}),
+      succeeds({"Resuming after step 3", "Done"}));
+  while (added < 7) {
+    add_image();
+    ASSERT_THAT(lockstep(Words{"plan", "recipe.yaml", "--data", "data"} + cache), succeeds());
+  }
+  EXPECT_FALSE(fs::exists(shards));
+}
+
 TEST_F(Scores, OverlapIsNotTrainedOnUnlessTheRecipeAsks) {
   ASSERT_THAT(train("clean"), succeeds());
   copy("data/val/class03", "data/train/class03");

@@ -129,6 +129,22 @@ TEST_F(TrainingOptions, ARecipeForALargerDatasetIsRefusedWithSettingsThatFit) {
   EXPECT_THAT(train("trial", set({"epochs=1"})), succeeds({"frozen layers never train"}));
 }
 
+TEST_F(TrainingOptions, AScheduleIsRefusedFromHalfOfTheRunOn) {
+  const auto plan = [&](const std::string& keys) {
+    dir_.write("recipe.yaml",
+               "{task: reid, batch: 16, image.size: [16, 8], model.backbone: resnet8, "
+               "freeze.layers: [backbone.], " +
+                   keys + "}");
+    return lockstep({"plan", "recipe.yaml", "--data", "data"});
+  };
+  // An epoch has three steps.
+  EXPECT_THAT(plan("epochs: 20, schedule.warmup_steps: 29, freeze.steps: 29"), succeeds());
+  EXPECT_THAT(plan("epochs: 20, schedule.warmup_steps: 30"),
+              fails_with(2, {"only 60 steps", "--set schedule.warmup_steps=6"}));
+  EXPECT_THAT(plan("epochs: 20, freeze.steps: 30"), fails_with(2, {"--set freeze.steps=6"}));
+  EXPECT_THAT(plan("steps: 60, schedule.warmup_steps: 30"), succeeds());
+}
+
 TEST_F(TrainingOptions, TheScheduleIsExplained) {
   const Outcome outcome = train("run", set({"steps=30"}));
   EXPECT_THAT(outcome, succeeds({"30 steps", "epochs and 480 images seen", "Expected time: "}));

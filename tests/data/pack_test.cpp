@@ -373,5 +373,22 @@ TEST_F(Pack, TheCacheKeepsTwoUnusedVersionsOfADatasetAndAllThatAreInUse) {
               ElementsAre(HasSubstr(versions[3])));
 }
 
+TEST_F(Pack, TheCacheKeepsWhatARunMayNeed) {
+  const fs::path current = find_or_pack(source, cache);
+  const auto copy_as = [&](const std::string& name) {
+    pack(source, cache / name);
+    return cache / name;
+  };
+  const fs::path pinned = copy_as("pinned-0123456789abcdef");
+  record_source(pinned, "source");
+  testing::write_bytes(folder / "a run/checkpoint.h5", "");
+  EXPECT_NE(pin_copies(cache, Dataset(pinned).hash(), {folder / "a run", "hash"}), "");
+  const fs::path of_first_release = copy_as("old-0123456789abcdef");
+  EXPECT_THAT(remove_old_copies(current, {.bytes = 0}), ElementsAre());
+  fs::remove_all(folder / "a run");
+  EXPECT_THAT(remove_old_copies(current, {.bytes = 0}), ElementsAre(HasSubstr(pinned)));
+  EXPECT_TRUE(fs::exists(of_first_release));
+}
+
 }  // namespace
 }  // namespace lockstep::data

@@ -11,6 +11,7 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include "io/outputs.hpp"
+#include "run/exported_images.hpp"
 #include "run/model.hpp"
 #include "run/structure.hpp"
 #include "tools/export/formats.hpp"
@@ -80,8 +81,10 @@ Files onnx_files(const exporting::Network& network, const Metadata& metadata,
 }
 
 /// Unlike the network in ONNX, the peer's does not normalise its input.
-Files safetensors_files(Model model, const tasks::Exporter& exporter, const fs::path& out) {
+Files safetensors_files(Model model, const run::TrainingImages& images,
+                        const tasks::Exporter& exporter, const fs::path& out) {
   Metadata metadata = describe(model, exporter);
+  metadata.merge(run::metadata_for(images));
   metadata["peer"] = exporter.peer;
   metadata["channels"] = exporter.blue_first ? "bgr" : "rgb";
   for (const std::string key : {"mean", "std"}) {
@@ -94,19 +97,26 @@ Files safetensors_files(Model model, const tasks::Exporter& exporter, const fs::
   return {{out, exporting::safetensors_bytes(model.tensors, metadata)}};
 }
 
-Files files_for(Model model, const ExportOptions& options, run::Log& log) {
+Files files_for(Model model, const run::TrainingImages& images, const ExportOptions& options,
+                run::Log& log) {
   const auto task = tasks::make_task(*model.recipe, {std::ssize(model.classes.names)});
   graph::Variables variables;
   graph::Graph graph(variables, {1, 1}, graph::Phase::evaluation);
   for (const auto& [name, value] : task->build_predictions(graph)) graph.output(name, value);
   remove_unused(graph);
   check_fit(variables, model.tensors);
-  if (options.out.extension() == ".weights") return darknet_files(model, options.out, log);
+  if (options.out.extension() == ".weights") {
+    Files files = darknet_files(model, options.out, log);
+    if (!images.checksums.empty() || !images.complete) {
+      files.at(fs::path(options.out).replace_extension(".cfg")) += run::kTrainedRemark;
+    }
+    return files;
+  }
 
   const auto exporter = task->exporter();
   if (!exporter) throw BadInput("A {} model cannot be exported.", model.recipe->text("task"));
   if (options.out.extension() == ".safetensors") {
-    return safetensors_files(std::move(model), *exporter, options.out);
+    return safetensors_files(std::move(model), images, *exporter, options.out);
   }
   const Metadata metadata = describe(model, *exporter);
   log.info("The input is RGB bytes, which the graph normalises. Resize images so: {}",
@@ -166,7 +176,9 @@ void export_model(const run::Job& job, const fs::path& model, const ExportOption
   }
   Model taken = take_model(named);
   run::do_on_root(*job.world, [&] {
-    write(files_for(std::move(taken), options, *job.log), named, options.overwrite);
+    const run::TrainingImages images =
+        named.trained ? named.checkpoint.training_images : run::recorded_images(named.weights);
+    write(files_for(std::move(taken), images, options, *job.log), named, options.overwrite);
   });
 }
 

@@ -256,7 +256,13 @@ double read_nms(Translation& config, const std::string& path) {
   ledger.set("nms.min_score", score, nms / "score_threshold");
   ledger.set("nms.top", std::max<Index>(top, 0), nms / "nms_top_k");
   // Every stock config has COCO's 100, which is also ours unless the data needs more.
-  if (keep != 100) ledger.set("nms.keep", keep < 0 ? 100'000 : keep, nms / "keep_top_k");
+  if (keep == 100) {
+    ledger.note(
+        "A keep_top_k of 100 sets no limit here: the number of boxes follows the data. To keep at "
+        "most 100, add --set nms.keep=100.");
+  } else {
+    ledger.set("nms.keep", keep < 0 ? 100'000 : keep, nms / "keep_top_k");
+  }
   ledger.set("nms.add_pixel", !ledger.flag(nms / "normalized", !matrix && !config.legacy),
              nms / "normalized");
   ledger.require(nms / "background_label", {"-1"}, "YOLO has no class for the background: use -1.");
