@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <future>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/io/image.hpp"
 
 namespace lockstep::data {
@@ -21,6 +23,27 @@ void run_on_threads(int threads, const std::function<void()>& work) {
   for (int i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& other : others) other.get();
+}
+
+/// Whether the boxes, in pixels, were drawn on an image of the size that `stated` gives and not on
+/// `image`. If they fit both, a size in the image's proportions is no slip, but that of an
+/// original.
+bool drawn_at_another_size(const Annotation& stated, const io::Image& image) {
+  // A pixel is allowed throughout, for rounding and for counting from 1.
+  const Point was{real(stated.width), real(stated.height)};
+  const Point is{real(image.width), real(image.height)};
+  const auto fits_only = [&](Point size, Point other) {
+    return std::ranges::any_of(stated.objects, [&](const Object& object) {
+      const auto fits = [&](Point in) {
+        return object.box.right() <= in.x + 1 && object.box.bottom() <= in.y + 1;
+      };
+      return fits(size) && !fits(other);
+    });
+  };
+  if (fits_only(was, is)) return true;
+  const bool scaled = std::max(std::abs(was.x - is.x), std::abs(was.y - is.y)) > 1 &&
+                      std::abs(was.x * is.y - was.y * is.x) <= std::max({was.x, was.y, is.x, is.y});
+  return scaled && !stated.objects.empty() && !fits_only(is, was);
 }
 
 }  // namespace
@@ -62,11 +85,18 @@ std::vector<std::optional<std::uint64_t>> Checker::checksums(Range samples, int 
 Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archive) const {
   try {
     Checked checked{.image = read(sample, archive)};
-    const io::Image image =
-        io::decode_image(checked.image, (source_->root / split_->origins[sample]).native());
-    if (!split_->annotations.empty()) {
-      checked.annotation = fit_to_image(split_->annotations[sample], split_->units, image.width,
-                                        image.height, image.orientation);
+    const std::string origin = source_->root / split_->origins[sample];
+    const io::Image image = io::decode_image(checked.image, origin);
+    if (split_->annotations.empty()) return checked;
+    const Annotation& stated = split_->annotations[sample];
+    checked.annotation =
+        fit_to_image(stated, split_->units, image.width, image.height, image.orientation);
+    if (checked.annotation->stated_size == StatedSize::wrong &&
+        drawn_at_another_size(stated, image)) {
+      checked.fault = fmt::format(
+          "{}: the image is {} x {}, but was annotated at {} x {}. Restore the original, or give "
+          "the annotation this size and boxes to match",
+          origin, image.width, image.height, stated.width, stated.height);
     }
     return checked;
   } catch (const BadInput& fault) {

@@ -115,6 +115,10 @@ bool Dataset::unsplit() const {
   return manifest_->unsplit;
 }
 
+bool Dataset::val_is_drawn() const {
+  return manifest_->val_is_drawn;
+}
+
 bool Dataset::has(std::string_view split) const {
   return std::ranges::any_of(splits_, [&](const auto& one) { return one.first == split; });
 }

@@ -34,6 +34,19 @@ Split selection(const std::string& name, const std::vector<Split>& parts, const 
   return {std::move(record), parts, samples};
 }
 
+/// The samples of `split` whose images are in none of `others`.
+std::vector<Index> samples_apart(const Split& split, const std::vector<Split>& others) {
+  std::vector<std::uint64_t> taken;
+  for (const Split& other : others) std::ranges::copy(other.checksums(), std::back_inserter(taken));
+  std::ranges::sort(taken);
+  std::vector<Index> samples;
+  for (Index sample = 0; const std::uint64_t image : split.checksums()) {
+    if (!std::ranges::binary_search(taken, image)) samples.push_back(sample);
+    ++sample;
+  }
+  return samples;
+}
+
 }  // namespace
 
 void Dataset::replace(const std::string& name, Split split) {
@@ -43,22 +56,30 @@ void Dataset::replace(const std::string& name, Split split) {
 
 Dataset Dataset::without_overlap() const {
   if (!has("train")) return *this;
-  std::vector<std::uint64_t> held_out;
+  std::vector<Split> held_out;
   for (const auto& [name, split] : splits_) {
-    if (name != "train") std::ranges::copy(split.checksums(), std::back_inserter(held_out));
+    if (name != "train") held_out.push_back(split);
   }
-  std::ranges::sort(held_out);
   const Split& train = split("train");
-  std::vector<Index> kept;
-  for (Index sample = 0; const std::uint64_t image : train.checksums()) {
-    if (!std::ranges::binary_search(held_out, image)) kept.push_back(sample);
-    ++sample;
-  }
+  const std::vector<Index> kept = samples_apart(train, held_out);
   Dataset view = *this;
   if (kept.empty() || std::ssize(kept) == train.size()) return view;
   view.replace("train",
                selection("train", {train}, columns_of({train}, manifest_->splits.front()), kept));
   view.hash_ = Hasher().add(hash_).add("without overlap").hex();
+  return view;
+}
+
+Dataset Dataset::with_independent_test() const {
+  const Split& test = split("test");
+  const std::vector<Index> kept = samples_apart(test, scored());
+  Dataset view = *this;
+  if (kept.empty()) {
+    std::erase_if(view.splits_, [](const auto& one) { return one.first == "test"; });
+  } else if (std::ssize(kept) < test.size()) {
+    view.replace("test",
+                 selection("test", {test}, columns_of({test}, manifest_->splits.front()), kept));
+  }
   return view;
 }
 

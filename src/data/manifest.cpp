@@ -64,6 +64,7 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   if (!manifest.class_ids.empty()) file.write("class_ids", manifest.class_ids);
   if (manifest.unsplit) file.set_attribute("/", "unsplit", true);
   if (manifest.val_is_test) file.set_attribute("/", "val_is_test", true);
+  if (manifest.val_is_drawn) file.set_attribute("/", "val_is_drawn", true);
   if (!manifest.skipped.empty()) file.write("skipped", manifest.skipped);
   if (!manifest.notes.empty()) file.write("notes", manifest.notes);
   const auto& [train, test, combine_all] = manifest.datasets;
@@ -97,6 +98,7 @@ Manifest read_manifest(const fs::path& folder) {
   if (file.contains("class_ids")) manifest.class_ids = file.read_strings("class_ids");
   manifest.unsplit = file.has_attribute("/", "unsplit");
   manifest.val_is_test = file.has_attribute("/", "val_is_test");
+  manifest.val_is_drawn = file.has_attribute("/", "val_is_drawn");
   if (file.contains("skipped")) manifest.skipped = file.read_strings("skipped");
   if (file.contains("notes")) manifest.notes = file.read_strings("notes");
   auto& [train, test, combine_all] = manifest.datasets;

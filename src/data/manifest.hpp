@@ -39,6 +39,8 @@ struct Manifest {
   bool unsplit = false;
   /// The source had only test images to evaluate on, and they are stored as "val".
   bool val_is_test = false;
+  /// "val" was drawn from the source's training images.
+  bool val_is_drawn = false;
   /// As in PackReport.
   std::vector<std::string> skipped;
   std::vector<std::string> notes;

@@ -296,7 +296,9 @@ class Packer {
 WrittenPack write_shards(const Source& source, const fs::path& folder, const PackOptions& options,
                          std::string_view option) {
   const std::optional<Source> divided = with_held_out_images(source, options.threads);
-  return Packer(divided ? *divided : source, folder, options).run(option);
+  WrittenPack pack = Packer(divided ? *divided : source, folder, options).run(option);
+  pack.manifest.val_is_drawn = divided && divided->splits.size() > source.splits.size();
+  return pack;
 }
 
 }  // namespace lockstep::data

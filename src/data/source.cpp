@@ -92,7 +92,7 @@ void require_use_of_class_list(const Source& source) {
 }
 
 Source with_counts(Source source) {
-  note_lookalikes(source, source.kind == "reid" ? "identities" : "classes", source.class_names);
+  if (source.kind != "reid") note_lookalikes(source, "classes", source.class_names);
   for (const auto& [what, count] : source.mended) {
     if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
   }

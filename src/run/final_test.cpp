@@ -10,7 +10,17 @@ namespace lockstep::run {
 std::unique_ptr<FinalTest> FinalTest::of(const Job& job, const config::Recipe& recipe,
                                          const data::Dataset& dataset) {
   if (!dataset.has("test") || dataset.scored_name() == "test") return nullptr;
-  auto test = std::make_unique<FinalTest>(job, recipe, dataset);
+  const data::Dataset apart = dataset.with_independent_test();
+  if (!apart.has("test")) {
+    job.log->info("The test split will not be scored: all its images are in {} too.",
+                  dataset.scored_name());
+    return nullptr;
+  }
+  if (const Index shared = dataset.split("test").size() - apart.split("test").size(); shared > 0) {
+    job.log->info("Test images that are in {} too, and so left out of the final test: {}.",
+                  dataset.scored_name(), shared);
+  }
+  auto test = std::make_unique<FinalTest>(job, recipe, apart);
   try {
     test->task_->check_evaluation();
   } catch (const BadInput& fault) {

@@ -24,9 +24,15 @@ data::Dataset for_training(const data::Dataset& packed, const config::Recipe& re
 
 data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& recipe, Log& log) {
   // A recipe's own eval.split is about the dataset that it trains on.
-  if (!packed.unsplit() || recipe.origin("eval.split") == "--set") {
-    return packed.scoring(recipe.text("eval.split"));
+  const bool named = recipe.origin("eval.split") == "--set";
+  if (!named && packed.val_is_drawn() && packed.has("test") &&
+      packed.split("test").most_objects() > 0) {
+    log.info(
+        "The dataset has no val of its own, so test is scored. With --set eval.split=val, what "
+        "training holds out of train is.");
+    return packed.scoring("test");
   }
+  if (named || !packed.unsplit()) return packed.scoring(recipe.text("eval.split"));
   log.info(
       "The dataset has no splits, so all of it is scored. With --set eval.split=val, only what "
       "training holds out of it is.");

@@ -18,7 +18,8 @@ namespace lockstep::run {
 data::Dataset for_training(const data::Dataset& packed, const config::Recipe& recipe, Log& log,
                            const std::string& resumed_hash = "");
 
-/// `packed` as `eval` takes it: scoring all of it, if it has no splits and the command names none.
+/// `packed` as `eval` takes it: unless the command names a split, scoring all of it if it has no
+/// splits, and a labelled "test" before a "val" that was drawn.
 data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& recipe, Log& log);
 
 /// Those of the model in `checkpoint`. One that recorded none is known by `dataset`, if that is the

@@ -174,6 +174,15 @@ TEST_F(Scores, ValChoosesAndTestIsScoredOnceWithTheBest) {
               succeeds({"top1 0.4000  on test (40 images)"}));
 }
 
+TEST_F(Scores, TheFinalTestLeavesOutTheImagesOfVal) {
+  copy("data/val", "data/test");
+  ASSERT_THAT(train("same"), succeeds({"will not be scored: all its images are in val too"}));
+  EXPECT_FALSE(open("same/results.h5").contains("test"));
+  write_exam("data/test", 5);
+  ASSERT_THAT(train("run"), succeeds({"left out of the final test: 24"}));
+  EXPECT_EQ(scored("run/results.h5", "test"), "test 40 0");
+}
+
 TEST_F(Scores, ATestSplitThatChoosesIsNamed) {
   fs::rename(dir_ / "data/val", dir_ / "data/test");
   ASSERT_THAT(train("run"), succeeds({"best.h5 is chosen on test (24 images)"}));
@@ -286,6 +295,26 @@ TEST_F(CrowdedImages, EveryBoxIsPredicted) {
                             "--no-pictures", "--threads", "1"}),
               succeeds());
   EXPECT_EQ(open("found/predictions.h5").read("found/box").shape, (Shape{169, 4}));
+}
+
+TEST_F(CrowdedImages, EvalTakesALabelledTestBeforeADrawnVal) {
+  fs::remove_all(dir_ / "data");
+  write_yolo(dir_ / "data", {.train = 30, .val = 7});
+  dir_.write("data/data.yaml", "train: images/train\ntest: images/val\nnames: [a, b, c]\n");
+  dir_.write("net.cfg",
+             "[net]\nbatch=2\nwidth=32\nheight=32\nchannels=3\nmax_batches=1\n"
+             "[convolutional]\nfilters=8\nsize=8\nstride=8\nactivation=linear\n"
+             "[yolo]\nmask=0\nanchors=8,8\nclasses=3\nnum=1\n");
+  ASSERT_THAT(lockstep({"train", "net.cfg", "--data", "data", "--out", "run", "--threads", "1"}),
+              succeeds({"best.h5 is chosen on val (4 images)"}));
+  ASSERT_THAT(lockstep(evaluating("run", "test.h5")), succeeds());
+  EXPECT_EQ(scored("test.h5"), "test 7 0");
+  ASSERT_THAT(lockstep(evaluating("run", "val.h5") + set({"eval.split=val"})), succeeds());
+  EXPECT_EQ(scored("val.h5"), "val 4 0");
+  for (const fs::path& file : fs::directory_iterator(dir_ / "data/labels/val"))
+    write_bytes(file, "");
+  ASSERT_THAT(lockstep(evaluating("run", "unlabelled.h5")), succeeds());
+  EXPECT_EQ(scored("unlabelled.h5"), "val 4 0");
 }
 
 // A box that is left out counts as background, which these weights contradict.

@@ -88,6 +88,7 @@ TEST_F(Detection, EachLayoutGivesTheScenesBoxes) {
     packed("data", {.shard_bytes = 10'000});
     const Dataset dataset(out);
     EXPECT_EQ(dataset.kind(), "detect");
+    EXPECT_FALSE(dataset.val_is_drawn());
     EXPECT_THAT(dataset.class_names(), ElementsAre("blue", "green", "mint"));
     EXPECT_EQ(splits(), "train 6;val 3;");
     EXPECT_EQ(dataset.split("train").most_objects(), 2);
@@ -128,6 +129,7 @@ TEST_F(Detection, ATenthIsHeldOutWithoutAValidationSplit) {
   testing::write_voc(data, {.train = 30, .val = 0});
   EXPECT_THAT(packed(), HasSubstr("val is 4 of the 30 training images"));
   EXPECT_EQ(splits(), "train 26;val 4;");
+  EXPECT_TRUE(Dataset(out).val_is_drawn());
   const std::string hash = Dataset(out).hash();
   fs::remove_all(data / "ImageSets");
   packed();
@@ -146,7 +148,7 @@ TEST_F(Detection, CocoOddities) {
     {"image_id": 7, "category_id": 0, "bbox": []}, {"image_id": 7, "category_id": 0},
     {"image_id": 99, "category_id": 0, "bbox": [1, 1, 1, 1]}],
    "licenses": [{"id": 4, "name": "not a category"}],
-   "images": [{"id": 7, "file_name": "C:\\old\\sub\\\u00e9 1.jpg", "width": 640, "height": 320},
+   "images": [{"id": 7, "file_name": "C:\\old\\sub\\\u00e9 1.jpg", "width": 32, "height": 64},
               {"id": "x\"y", "file_name": "b.jpg"}],
    "categories": [{"id": "dog", "name": "dog"}, {"id": 0, "name": "cat"}]})");
   EXPECT_THAT(packed(),
@@ -202,9 +204,48 @@ TEST_F(Detection, AnEmptyCocoFileIsRefusedAndNotPassedOver) {
   EXPECT_THAT(packing(), throws_with<BadInput>("instances_val.json:1: not valid JSON"));
 }
 
-TEST_F(Detection, ClassesThatLookAlikeAreNoted) {
+TEST_F(Detection, BoxesOfAResizedImageAreRefusedOrSkipped) {
+  add_images({"a.jpg", "b.jpg"});  // 64 x 32
+  write("val.txt", "a\nb\n");
+  write("b.xml", voc_file(voc_object("cat")));
+  const auto state = [&](int width, int height, const char* corners) {
+    write("a.xml",
+          voc_file(fmt::format("<size><width>{}</width><height>{}</height></size>", width, height) +
+                   voc_object("cat", corners)));
+  };
+  using Cases = std::vector<std::tuple<int, int, const char*>>;
+  // Stretched, turned, shrunk with a box that still fits, and enlarged.
+  for (const auto& [width, height, corners] : Cases{{100, 100, "1 1 80 20"},
+                                                    {32, 64, "1 1 20 60"},
+                                                    {128, 64, "1 1 8 8"},
+                                                    {32, 16, "1 1 8 8"}}) {
+    state(width, height, corners);
+    EXPECT_THAT(packing(), throws_with<BadInput>("a.jpg: the image is 64 x 32", "--skip-bad",
+                                                 fmt::format("at {} x {}", width, height)));
+    EXPECT_THAT(pack(data, out, {.skip_bad = true}).skipped, ElementsAre(HasSubstr("a.jpg")));
+    EXPECT_EQ(splits(), "val 1;");
+  }
+  for (const auto& [width, height] : {std::pair(0, 0), {32, 64}, {65, 33}, {500, 375}, {16, 8}}) {
+    state(width, height, "1 1 30 20");
+    packed();
+    EXPECT_EQ(annotation("val", 0).objects.at(0).box, (Box{0, 0, 30, 20}));
+  }
+}
+
+TEST_F(Detection, AValThatIsNamedMustBeThere) {
+  testing::write_yolo(data, kShapes);
+  write("data.yaml", "train: images/train\nval: images/gone\nnames: [a, b, c]\n");
+  EXPECT_THAT(packing(),
+              throws_with<BadInput>("data.yaml:2: there is no images/gone", "remove it"));
+  write("obj.data", "classes=3\ntrain=images/train\nvalid=gone.txt\n");
+  EXPECT_THAT(packing("data/obj.data"), throws_with<BadInput>("obj.data:3: there is no gone.txt"));
+}
+
+TEST_F(Detection, ClassesThatLookAlikeMustBeDeclared) {
   add_images({"a.jpg"});
   write("a.xml", voc_file(voc_object("hot dog") + voc_object("Hot\u00A0dog")));
+  EXPECT_THAT(packing(), throws_with<BadInput>("'hot dog' in ", "a.xml:3", "classes.txt"));
+  write("classes.txt", "Hot\u00A0dog\nhot dog\n");
   EXPECT_THAT(packed(), HasSubstr("'Hot\u00A0dog' and 'hot dog' count as two classes"));
 }
 

@@ -205,13 +205,39 @@ TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
   EXPECT_EQ(packed({{"own"}, {"Market1501"}, true}).class_names().size(), 20);
 }
 
-TEST_F(Identities, NamesThatMayBeSlipsAreNoted) {
-  add_images({"a.png", "b.png", "c.png"});
-  write("t.csv", "path,identity,camera\na.png,Ann,door\nb.png,ann.,Door\nc.png,Bo,3\n");
-  EXPECT_THAT(pack(root, folder / "out").notes,
-              ::testing::IsSupersetOf({HasSubstr("'Door' and 'door' count as two cameras"),
-                                       HasSubstr("'Ann' and 'ann.' count as two identities"),
-                                       HasSubstr("Some cameras are numbers, but 'Door' is none")}));
+TEST_F(Identities, NamesThatLookAlikeAreRefusedByTheirPlaces) {
+  add_images({"a.png", "b.png"});
+  write("t.csv", "path,identity,camera,split\na.png,Erika,1,train\nb.png,erika.,1,query\n");
+  EXPECT_THAT(packing(), throws_with<BadInput>("t.csv:2 and ", "t.csv:3: these identities differ"));
+  EXPECT_THAT(packing(), ::testing::ThrowsMessage<BadInput>(Not(HasSubstr("rika"))));
+  write("t.csv", "path,identity,camera\na.png,1,P0\nb.png,2,p0\n");
+  EXPECT_THAT(packing(), throws_with<BadInput>("t.csv:3: these cameras differ"));
+  write("t.csv", "path,identity,camera\na.png,1,door\nb.png,2,3\n");
+  EXPECT_THAT(packed().notes(),
+              Contains(HasSubstr("Some cameras are numbers, but 'door' is none")));
+
+  testing::write_market(root, kFewPeople);
+  add_images({"bounding_box_train/Bo_c1.jpg", "bounding_box_train/bo_c2.jpg"});
+  EXPECT_THAT(packing(), throws_with<BadInput>("bo_c2.jpg: these identities differ"));
+}
+
+TEST_F(Identities, ATableMayNotTrainOnTheIdentitiesThatItTests) {
+  add_images({"own/a.png", "own/b.png", "own/c.png", "own/junk.png"});
+  const auto write_table = [&](const char* trained, const char* split) {
+    write("own/t.csv",
+          fmt::format("path,identity,camera,split\na.png,{},1,train\nb.png,0,1,{}\n"
+                      "c.png,0,2,gallery\njunk.png,-1,1,train\njunk.png,-1,1,gallery\n",
+                      trained, split));
+  };
+  for (const char* split : {"test", "query"}) {
+    write_table("00", split);
+    EXPECT_THAT(packing(),
+                throws_with<BadInput>("t.csv:4: ", "trained on too", "t.csv:2", "train_"));
+  }
+  testing::write_market(root / "market1501", kFewPeople);
+  EXPECT_EQ(packed({{"Market1501"}, {"own"}}).split("query").size(), 1);
+  write_table("train_0", "query");
+  EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("train_0"));
 }
 
 TEST_F(Identities, AFaultyTableIsRefusedWithItsLine) {

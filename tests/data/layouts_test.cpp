@@ -105,6 +105,15 @@ TEST_F(Layouts, AValidationClassThatIsNeverTrainedIsRefused) {
   EXPECT_THAT(packing(), throws_with<BadInput>("val/Class01/a.png", "'Class01'", "rename"));
 }
 
+TEST_F(Layouts, ATestFolderIsDroppedOnlyIfNoClassOfItIsKnown) {
+  testing::write_class_folders(source, kSmall);
+  add_image("test/unknown/a.png");
+  packed();
+  EXPECT_FALSE(Dataset(out).has("test"));
+  add_image("test/class01/b.png");
+  EXPECT_THAT(packing(), throws_with<BadInput>("test/unknown/a.png", "'unknown'", "rename"));
+}
+
 TEST_F(Layouts, BareClassFoldersGiveATenthToValidation) {
   for (int i = 0; i < 30; ++i) add_image(fmt::format("bus/{}/{}.png", i % 2, i));
   for (int i = 0; i < 2; ++i) add_image(fmt::format("train/{}.png", i));

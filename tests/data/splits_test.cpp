@@ -142,6 +142,19 @@ TEST_F(Splits, CopiesOfHeldOutImagesLeaveTraining) {
   EXPECT_NE(clean.hash(), dataset.hash());
 }
 
+TEST_F(Splits, AnIndependentTestLacksTheImagesOfVal) {
+  add_image("train/a/0.png", 0);
+  add_image("train/b/1.png", 1);
+  add_image("val/a/2.png", 2);
+  add_image("test/a/renamed.png", 2);
+  EXPECT_FALSE(packed().with_independent_test().has("test"));
+  const Checksums own{add_image("test/b/3.png", 3)};
+  const Dataset test = packed().with_independent_test().scoring("test");
+  EXPECT_EQ(test.split("val").checksums(), own);
+  EXPECT_EQ(test.split("val").column("label")[0], 1);
+  EXPECT_EQ(packed().scoring("test").split("val").size(), 2);
+}
+
 TEST_F(Splits, VocsTrainvalTrainsWithoutVal) {
   testing::write_voc(raw_, {.train = 6, .val = 3});
   const Checksums train = packed().split("train").checksums();

@@ -114,6 +114,8 @@ def with_other_splits(runs, folder):
     lockstep("pack", folder / "raw", "--out", folder / "unsplit", *packing)
     for split in ("test", "val"):
         shutil.copytree(raw / "val", folder / "raw" / split)
+        if split == "val":  # The final test takes only images that val lacks.
+            min((folder / "raw/val").rglob("*.png")).unlink()
         lockstep("pack", folder / "raw", "--out", folder / split, *packing)
     places = ["--data", folder / "val", "--out", folder / "run"]
     lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")

@@ -79,6 +79,8 @@ class Dataset {
   const std::vector<std::string>& notes() const;
   /// Whether it came without splits, so that any held-out images were drawn in packing.
   bool unsplit() const;
+  /// Whether "val" was drawn from the training images in packing.
+  bool val_is_drawn() const;
 
   bool has(std::string_view split) const;
   /// Throws BadInput, naming the splits that there are, if absent.
@@ -87,6 +89,8 @@ class Dataset {
   /// With a "train" that lacks every image that another split has too, and a hash of its own. It is
   /// unchanged if there is no such image, or no other.
   Dataset without_overlap() const;
+  /// With a "test" that lacks the images of `scored()`, or with none if it has no others.
+  Dataset with_independent_test() const;
   /// With the images of `split`, a value of `eval.split`, where tasks look for what to score: in
   /// "val", or in "query" and "gallery". Throws BadInput if that split is absent, unless it is
   /// "val".

@@ -105,7 +105,7 @@ void list_split_class_folders(Source& source) {
       test = list_classes(source, *folder);
       // Competitions put their unlabelled images in a folder such as test/unknown.
       const auto is_known = [&](const auto& entry) { return train.contains(entry.first); };
-      if (!std::ranges::all_of(test, is_known)) test.clear();
+      if (std::ranges::none_of(test, is_known)) test.clear();
       if (!test.empty()) continue;
     }
     source.notes.push_back(fmt::format("The folder {} is not used.", *folder));

@@ -125,12 +125,22 @@ void add_splits(Source& source, const ShotSplits& splits) {
   add_identity_split(source, "gallery", splits.gallery, test_identities);
 }
 
+ShotSplits read_shots(Source& source, const ShotLayout& layout, const ShotRequest& request) {
+  ShotSplits splits = layout.read(source, request);
+  std::map<std::string, std::string> files;
+  for (const Shots* shots : {&splits.train, &splits.query, &splits.gallery}) {
+    for (const Shot& shot : *shots) files.try_emplace(shot.identity, source.root / shot.file);
+  }
+  refuse_lookalikes("identities", files);
+  return splits;
+}
+
 /// `place` is relative to the root.
 void list_one(Source& source, const ShotLayout& layout, const fs::path& place) {
   const bool combine_all = source.datasets.combine_all;
   source.format = layout.format;
   source.variant = combine_all ? "combine all" : "";
-  add_splits(source, layout.read(source, {.folder = place, .combine_all = combine_all}));
+  add_splits(source, read_shots(source, layout, {.folder = place, .combine_all = combine_all}));
 }
 
 void list_several(Source& source, const std::vector<std::string>& names, const Found& test) {
@@ -143,7 +153,7 @@ void list_several(Source& source, const std::vector<std::string>& names, const F
   const auto read = [&](const Found& found, bool train) {
     const bool tested = found.folder == test.folder;
     ShotSplits splits =
-        found.layout->read(source, {found.folder, train, tested, train && combine_all});
+        read_shots(source, *found.layout, {found.folder, train, tested, train && combine_all});
     folders.push_back(found.folder);
     formats.push_back(found.layout->format);
     if (tested) std::tie(all.query, all.gallery) = std::tie(splits.query, splits.gallery);

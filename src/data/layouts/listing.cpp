@@ -76,6 +76,17 @@ void note_lookalikes(Source& source, std::string_view what, const std::vector<st
   }
 }
 
+void refuse_lookalikes(std::string_view what, const std::map<std::string, std::string>& places,
+                       std::string_view remedy) {
+  std::map<std::string, std::string_view> seen;
+  for (const auto& [name, place] : places) {
+    const auto [earlier, added] = seen.emplace(gist_of(name), place);
+    if (added) continue;
+    throw BadInput("{} and {}: these {} differ only in letter case, spaces or a full stop. {}",
+                   earlier->second, place, what, remedy);
+  }
+}
+
 std::string lower_case(std::string text) {
   for (char& letter : text) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';

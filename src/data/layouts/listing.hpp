@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,10 @@ std::string note_of_no_class(const std::string& origin);
 
 /// Notes the first two of `names` that were probably meant as one. `what` is their plural noun.
 void note_lookalikes(Source& source, std::string_view what, const std::vector<std::string>& names);
+/// Throws BadInput for such a pair, where nothing declares the names. `places` says where each is
+/// used, and the message has only that, since a name may be a person's.
+void refuse_lookalikes(std::string_view what, const std::map<std::string, std::string>& places,
+                       std::string_view remedy = "Spell them the same, or clearly apart");
 
 /// Sorted names, without litter.
 struct Listing {

@@ -148,6 +148,8 @@ class TableReader {
 
   /// By split, each in the order of the paths, so that the order of the rows does not matter.
   std::map<std::string, Shots> shots() const {
+    refuse_lookalikes("identities", first_rows(&Entry::identity));
+    refuse_lookalikes("cameras", first_rows(&Entry::camera));
     const std::map<std::string, std::int32_t> cameras = number_cameras();
     std::map<std::string, Shots> splits;
     for (const auto& [key, entry] : entries_) {
@@ -155,6 +157,23 @@ class TableReader {
     }
     for (auto& [name, shots] : splits) drop_junk(*source_, shots);
     return splits;
+  }
+
+  /// Leaving them out would gut a table that numbers each split from 0, and nothing tells it apart.
+  void refuse_tested_identities_in_train() const {
+    std::map<std::string, std::string> trained;
+    for (const auto& [key, entry] : entries_) {
+      if (entry.split == "train") trained.emplace(entry.identity, entry.where);
+    }
+    for (const auto& [key, entry] : entries_) {
+      const auto row = trained.find(entry.identity);
+      if (entry.split == "train" || entry.identity == "-1" || row == trained.end()) continue;
+      throw BadInput(
+          "{}: this identity of the split '{}' is trained on too, at {}, so the scores would not "
+          "be of new identities. Remove the training rows of all that are tested; or, if each "
+          "split has a numbering of its own, put a prefix such as train_ before those of train",
+          entry.where, entry.split, row->second);
+    }
   }
 
  private:
@@ -209,6 +228,13 @@ class TableReader {
     ++source_->mended["Repeated rows left out"];
   }
 
+  /// Where each name in a column is used.
+  std::map<std::string, std::string> first_rows(std::string Entry::* column) const {
+    std::map<std::string, std::string> rows;
+    for (const auto& [key, entry] : entries_) rows.try_emplace(entry.*column, entry.where);
+    return rows;
+  }
+
   /// Their own numbers if all are numbers, and otherwise their places when sorted.
   std::map<std::string, std::int32_t> number_cameras() const {
     std::map<std::string, std::int32_t> cameras;
@@ -219,7 +245,6 @@ class TableReader {
       if (!number || !std::in_range<std::int32_t>(*number)) words.push_back(name);
     }
     const bool numbered = words.empty();
-    note_lookalikes(*source_, "cameras", words);
     if (!numbered && words.size() < cameras.size()) {
       source_->notes.push_back(fmt::format(
           "Some cameras are numbers, but '{}' is none, and counts as another camera.", words[0]));
@@ -242,12 +267,12 @@ std::vector<std::string> tables_in(const fs::path& folder) {
   return names;
 }
 
-std::map<std::string, Shots> read_rows(Source& source, const fs::path& place) {
+TableReader read_rows(Source& source, const fs::path& place) {
   TableReader reader(source);
   const fs::path full = source.root / place;
   if (!fs::is_directory(full)) {
     reader.read(place, "");
-    return reader.shots();
+    return reader;
   }
   const std::vector<std::string> names = tables_in(full);
   for (const std::string& name : names) {
@@ -260,7 +285,7 @@ std::map<std::string, Shots> read_rows(Source& source, const fs::path& place) {
     }
     reader.read(place / name, split);
   }
-  return reader.shots();
+  return reader;
 }
 
 }  // namespace
@@ -287,7 +312,9 @@ bool has_shot_tables(const fs::path& folder) {
 }
 
 ShotSplits read_tables(Source& source, const ShotRequest& request) {
-  std::map<std::string, Shots> rows = read_rows(source, request.folder);
+  const TableReader reader = read_rows(source, request.folder);
+  if (request.train) reader.refuse_tested_identities_in_train();
+  std::map<std::string, Shots> rows = reader.shots();
   ShotSplits splits{rows["train"], rows["query"], rows["gallery"]};
   Shots test = rows["test"];
   if (splits.gallery.empty() && !splits.query.empty()) std::swap(splits.gallery, test);

@@ -52,8 +52,8 @@ std::vector<std::string> input_notes(const config::Recipe& recipe) {
   }
   if (recipe.flag("data.combine_all")) {
     notes.emplace_back(
-        "data.combine_all trains on the test images of the training sets, so figures on those say "
-        "nothing of new identities.");
+        "data.combine_all adds the training sets' queries and galleries to training. Those that "
+        "this run evaluates on stay out, unless data.keep_overlap is set.");
   }
   return notes;
 }

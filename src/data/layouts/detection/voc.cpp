@@ -98,6 +98,8 @@ class VocLister {
     read_class_list();
     AnnotatedSplits splits;
     for (const auto& [split, paths] : named) splits[split] = read_members(members_of(paths));
+    refuse_lookalikes("classes", first_uses_,
+                      "Spell them the same, or if they are two, list all classes in classes.txt");
     if (class_list_.empty()) sort_classes(splits);
     add_detection_splits(*source_, std::move(splits), Units::pixels);
   }
@@ -234,7 +236,11 @@ class VocLister {
       throw BadInput("{}:{}: the class '{:.100}' is not in {}. Add it there, or mend the name",
                      xml.string(), entry.line, entry.name, (source_->root / class_list_).string());
     }
-    if (label == std::ssize(names)) names.push_back(entry.name);
+    if (label == std::ssize(names)) {
+      names.push_back(entry.name);
+      first_uses_[entry.name] =
+          fmt::format("'{:.100}' in {}:{}", entry.name, xml.string(), entry.line);
+    }
     return static_cast<std::int32_t>(label);
   }
 
@@ -257,6 +263,8 @@ class VocLister {
   Finder finder_;
   /// Empty if the classes are whatever the files name.
   fs::path class_list_;
+  /// Of each class that no list declares.
+  std::map<std::string, std::string> first_uses_;
 };
 
 }  // namespace

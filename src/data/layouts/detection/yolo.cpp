@@ -162,8 +162,14 @@ class YoloLister {
                                   const std::vector<YoloDescription::Entry>& entries) {
     std::vector<fs::path> images;
     for (const YoloDescription::Entry& entry : entries) {
-      // Exports name these splits whether or not they made them.
-      if (split != "train" && !locate(entry)) {
+      if (split == "val" && !locate(entry)) {
+        throw BadInput(
+            "{}: there is no {:.300}, as written or in {}. Mend the path, or remove it: without "
+            "val, a tenth of train is held out",
+            entry.origin, entry.path, source_->root.string());
+      }
+      // Exports name this split whether or not they made it.
+      if (split == "test" && !locate(entry)) {
         source_->notes.push_back(fmt::format("{}: there is no {}.", entry.origin, entry.path));
         continue;
       }
