@@ -146,7 +146,9 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--program", type=Path, default=ROOT / "build/lockstep")
     parser.add_argument("--market", metavar="DIR", help="Market-1501, for the row on loading")
-    parser.add_argument("--rehearse", action="store_true", help="small, with no GPU; judges nothing")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="small, with no GPU; judges nothing"
+    )
     args = parser.parse_args()
     on_cpu = args.rehearse and args.program.name != "lockstep-sim"
     bench = Bench(args.program, "cpu" if on_cpu else args.device, args.rehearse)

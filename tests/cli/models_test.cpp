@@ -89,7 +89,8 @@ TEST_F(Models, ClassesThatTheDataLacksStillCompete) {
   ASSERT_THAT(lockstep({"export", "run", "--out", "m.safetensors"}), succeeds());
   ASSERT_EQ(open("run/results.h5").read_array<double>("eval/top1").back(), 1);
   // Two classes are left, and half of one's images are really of a third.
-  for (const std::string folder : {"train/class05", "train/class06", "val/class05", "val/class06"}) {
+  for (const std::string folder :
+       {"train/class05", "train/class06", "val/class05", "val/class06"}) {
     fs::create_directories(dir_ / "few" / folder);
     fs::copy(dir_ / "data" / folder, dir_ / "few" / folder);
   }
@@ -258,10 +259,11 @@ augment.transforms: [flip]
 class ClassOrder : public Workspace, public ::testing::WithParamInterface<const char*> {
  protected:
   ClassOrder() {
-    dir_.write("recipe.yaml", std::string("task: detect\nbatch: 4\nlanes: 2\nsteps: 6\n"
-                                          "image.size: [64, 64]\nnms: {keep: 5, kind: greedy, min_score: 0}\n"
-                                          "optimizer: {kind: adam, lr: 0.003}") +
-                                  GetParam());
+    dir_.write("recipe.yaml",
+               std::string("task: detect\nbatch: 4\nlanes: 2\nsteps: 6\n"
+                           "image.size: [64, 64]\nnms: {keep: 5, kind: greedy, min_score: 0}\n"
+                           "optimizer: {kind: adam, lr: 0.003}") +
+                   GetParam());
     fs::remove_all(dir_ / "data");
     write_coco(dir_ / "data");
     for (const fs::path& file :

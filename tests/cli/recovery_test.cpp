@@ -119,7 +119,8 @@ TEST_F(Recovery, FromADamagedCheckpointByThePreviousOne) {
     ASSERT_THAT(train(out, options + Words{"--stop-after", "7"}), succeeds());
     out == "altered" ? alter(out + "/checkpoint.h5") : truncate(out + "/checkpoint.h5");
     const std::string complaint = out + "/checkpoint.h5 is damaged";
-    EXPECT_THAT(lockstep(evaluating(out + "/checkpoint.h5", "eval.h5")), fails_with(2, {complaint}));
+    EXPECT_THAT(lockstep(evaluating(out + "/checkpoint.h5", "eval.h5")),
+                fails_with(2, {complaint}));
     EXPECT_THAT(lockstep({"diff", "undisturbed", out}), fails_with(2, {complaint}));
     ASSERT_THAT(train(out, options), succeeds({complaint, "Resuming after step 6"}));
     EXPECT_TRUE(identical("undisturbed", out));

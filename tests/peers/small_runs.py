@@ -127,7 +127,8 @@ def fill(folder):
         (folder / task / "recipe.yaml").write_text(json.dumps(recipe))
         run = folder / RUNS[task]
         train(folder, task, run)
-        lockstep("eval", run, *on_data(folder, task), "--out", folder / task / "eval.h5")
+        last = run / "checkpoint.h5"
+        lockstep("eval", last, *on_data(folder, task), "--out", folder / task / "eval.h5")
     pruning = ["--ratio", "0.3", "--force", "--multiple", "1", "--calibration-batches", "1"]
     source = folder / RUNS["detect"]
     lockstep("prune", source, *on_data(folder, "detect"), *pruning, "--out", folder / "pruned")

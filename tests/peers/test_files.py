@@ -106,7 +106,8 @@ def read_all(folder):
 
 
 def with_other_splits(runs, folder):
-    """Packs and a run of datasets with no splits, with `test` for `val`, and with both."""
+    """Packs of datasets with no splits, with `test` for `val`, with both, and chosen by name; and
+    a run from starting weights."""
     raw = runs / "classify/raw"
     shutil.copytree(raw / "train", folder / "raw/train")
     (folder / "raw/train/class 0/broken.png").write_text("no image")
@@ -118,7 +119,11 @@ def with_other_splits(runs, folder):
             min((folder / "raw/val").rglob("*.png")).unlink()
         lockstep("pack", folder / "raw", "--out", folder / split, *packing)
     places = ["--data", folder / "val", "--out", folder / "run"]
+    places += ["--set", f"model.weights={runs / RUNS['classify']}"]
     lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")
+    shutil.copytree(runs / "reid/raw", folder / "people/market1501")
+    choice = ["--train", "Market1501", "--test", "Market1501", "--combine-all"]
+    lockstep("pack", folder / "people", "--out", folder / "chosen", *choice)
     return folder
 
 

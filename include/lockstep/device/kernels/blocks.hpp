@@ -50,7 +50,7 @@ void launch_blocks([[maybe_unused]] const Queue& queue, [[maybe_unused]] Index b
 template <class Kernel>
 void run_blocks(const Queue& queue, Index blocks, const Kernel& kernel) {
   if (queue.kind == Queue::Kind::cuda) return launch_blocks(queue, blocks, kernel);
-  for (unsigned block = 0; block < blocks; ++block) {
+  for (unsigned block = 0; Index{block} < blocks; ++block) {
     typename Kernel::Shared shared;
     for (int phase = 0; phase < Kernel::kPhases; ++phase) {
       for (int thread = 0; thread < Kernel::kThreads; ++thread)
