@@ -306,8 +306,8 @@ def test_loss_and_gradients(keys, shards, tmp_path):
                 real = labels >= 0
                 loss += image_loss(head_keys, own, boxes[real].double(), labels[real], 0.1, seen)
         assert min(seen.values()) > 0
-        loss = loss / len(images)
-        return loss.item(), torch.autograd.grad(loss, [state[name] for name in gradients])
+        slopes = torch.autograd.grad(loss, [state[name] for name in gradients])
+        return loss.item() / len(images), [slope / len(images) for slope in slopes]
 
     def worst_error(theirs):
         pairs = zip(gradients.values(), theirs, strict=True)
