@@ -136,7 +136,7 @@ bool lives_on_another_host(const fs::path& claim, const ClaimOptions& options) {
 std::optional<Holder> remove_dead_claims(const fs::path& folder, const Holder& self,
                                          const ClaimOptions& options) {
   for (const fs::path& claim : claims_in(folder)) {
-    const Holder holder = Holder::of(claim);
+    Holder holder = Holder::of(claim);
     if (holder.system == self.system ? lives_on_this_host(claim, options)
                                      : lives_on_another_host(claim, options)) {
       return holder;

@@ -33,9 +33,9 @@ void move_group(NamedTensors& state, std::string_view from, std::string_view to)
 
 }  // namespace
 
-AveragedModel::AveragedModel(const Averaging& rule, graph::Variables& variables,
-                             graph::State& state, device::Device& device)
-    : rule_(rule),
+AveragedModel::AveragedModel(Averaging rule, graph::Variables& variables, graph::State& state,
+                             device::Device& device)
+    : rule_(std::move(rule)),
       arena_(device),
       blend_(graph_of(variables, nn::blend_average), state, arena_, nullptr),
       swap_(graph_of(variables, nn::swap_average), state, arena_, nullptr) {}

@@ -10,7 +10,7 @@ namespace lockstep::run {
 class AveragedModel {
  public:
   /// `variables` must have been given to nn::blend_average before `state` was made.
-  AveragedModel(const Averaging& rule, graph::Variables& variables, graph::State& state,
+  AveragedModel(Averaging rule, graph::Variables& variables, graph::State& state,
                 device::Device& device);
 
   /// `step` counts from 1.

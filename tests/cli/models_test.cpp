@@ -269,8 +269,8 @@ class ClassOrder : public Workspace, public ::testing::WithParamInterface<const 
     for (const fs::path& file :
          fs::directory_iterator(write_coco(dir_ / "turned") / "annotations")) {
       json coco = json::parse(contents_of(file));
-      json& categories = coco.at("categories");
-      std::rotate(categories.begin(), categories.begin() + 1, categories.end());
+      auto& categories = coco.at("categories").get_ref<json::array_t&>();
+      std::ranges::rotate(categories, categories.begin() + 1);
       write_bytes(file, coco.dump());
     }
   }

@@ -113,7 +113,8 @@ TEST_F(Privacy, NoReportOrExportNamesAnIdentity) {
   fs::remove_all(dir_ / "data");
   std::string rows = "path,identity,camera,split\n";
   for (int i = 0; i < 48; ++i) {
-    const char* split = i < 32 ? "train" : i % 4 == 0 ? "query" : "gallery";
+    const char* tested = i % 4 == 0 ? "query" : "gallery";
+    const char* split = i < 32 ? "train" : tested;
     write_image(dir_ / fmt::format("data/{}.ppm", i), {}, i / 4, i);
     rows += fmt::format("{}.ppm,Mustermann{},{},{}\n", i, i / 4, i % 4, split);
   }

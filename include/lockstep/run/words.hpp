@@ -12,7 +12,7 @@
 namespace lockstep::run {
 
 /// `text` with its control characters, but for newlines, spelt out, and its secrets hidden.
-std::string printable(std::string_view text);
+std::string printable(std::string_view original);
 
 /// "1 rank", "2 ranks".
 std::string counted(Index count, std::string_view noun);
