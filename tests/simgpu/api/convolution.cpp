@@ -27,26 +27,35 @@ Matrix read_tensor(const Tensor& tensor, const void* pointer, Footprint& footpri
   return matrix;
 }
 
+/// Calls `visit(tap, pixel of x)` for the window of a pixel of y, leaving out the padding.
+template <class Visitor>
+void for_each_tap(const Convolution& c, Index sample, Index row, Index column,
+                  const Visitor& visit) {
+  for (Index down = 0; down < c.w.height; ++down) {
+    const Index y = row * c.stride[0] - c.padding[0] + down * c.dilation[0];
+    if (y < 0 || y >= c.x.height) continue;
+    for (Index across = 0; across < c.w.width; ++across) {
+      const Index x = column * c.stride[1] - c.padding[1] + across * c.dilation[1];
+      if (x < 0 || x >= c.x.width) continue;
+      visit(down * c.w.width + across, (sample * c.x.height + y) * c.x.width + x);
+    }
+  }
+}
+
 /// A row for each pixel of y with what it sees of x, or for a data gradient the other way round.
 Matrix patches(const Convolution& c, const Matrix& source, Index group, const Terms& terms) {
   const bool of_y = c.pass == Pass::data_gradient;
   Matrix result(of_y ? c.rows() : c.y.size() / c.y.channels, terms.size);
   Index output = 0;
+  const auto copy_channels = [&](Index tap, Index input) {
+    const float* from = source[of_y ? output : input] + group * terms.channels;
+    float* to = result[of_y ? input : output] + terms.at(tap, 0);
+    for (Index i = 0; i < terms.channels; ++i) to[i * terms.channel_step] = from[i];
+  };
   for (Index sample = 0; sample < c.y.count; ++sample) {
     for (Index row = 0; row < c.y.height; ++row) {
-      for (Index column = 0; column < c.y.width; ++column, ++output) {
-        for (Index down = 0; down < c.w.height; ++down) {
-          const Index y = row * c.stride[0] - c.padding[0] + down * c.dilation[0];
-          for (Index across = 0; across < c.w.width && y >= 0 && y < c.x.height; ++across) {
-            const Index x = column * c.stride[1] - c.padding[1] + across * c.dilation[1];
-            if (x < 0 || x >= c.x.width) continue;
-            const Index input = (sample * c.x.height + y) * c.x.width + x;
-            const float* from = source[of_y ? output : input] + group * terms.channels;
-            float* to = result[of_y ? input : output] + terms.at(down * c.w.width + across, 0);
-            for (Index i = 0; i < terms.channels; ++i) to[i * terms.channel_step] = from[i];
-          }
-        }
-      }
+      for (Index column = 0; column < c.y.width; ++column, ++output)
+        for_each_tap(c, sample, row, column, copy_channels);
     }
   }
   return result;

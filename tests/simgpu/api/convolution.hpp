@@ -26,7 +26,8 @@ struct Convolution {
 
   Index groups() const { return x.channels / w.channels; }
   const Tensor& result() const {
-    return pass == Pass::forward ? y : pass == Pass::data_gradient ? x : w;
+    if (pass == Pass::forward) return y;
+    return pass == Pass::data_gradient ? x : w;
   }
   /// Of the product that a group comes down to.
   Index rows() const;

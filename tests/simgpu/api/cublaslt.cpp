@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include <cublasLt.h>
 
@@ -56,8 +57,11 @@ struct Layout {
 };
 
 struct Operation {
-  std::int32_t transpose_a = CUBLAS_OP_N;
-  std::int32_t transpose_b = CUBLAS_OP_N;
+  bool transposes_a() const { return on_a != CUBLAS_OP_N; }
+  bool transposes_b() const { return on_b != CUBLAS_OP_N; }
+
+  std::int32_t on_a = CUBLAS_OP_N;
+  std::int32_t on_b = CUBLAS_OP_N;
 };
 
 struct Preference {
@@ -78,18 +82,36 @@ void assign(T& field, const void* value, std::size_t bytes) {
   std::memcpy(&field, value, bytes);
 }
 
-/// cuBLASLt promises one sequence of additions without a reduction scheme. kSliced and kStreamK
+/// cuBLASLt promises one sequence of additions without a reduction scheme. `sliced` and `stream_k`
 /// break that promise, to test that Lockstep does not rest on it.
-enum Algorithm {
-  kPlain,
-  kTensor16,
-  kTensor32,
-  kSliced,
-  kStreamK,
-  kSplitK,
-  kSplitInPlace,
-  kAlgorithms
-};
+enum class Algorithm { plain, tensor16, tensor32, sliced, stream_k, split_k, split_in_place };
+constexpr int kAlgorithms = 7;
+
+Algorithm algorithm_of(const cublasLtMatmulAlgo_t& chosen) {
+  return static_cast<Algorithm>(chosen.data[0]);
+}
+
+bool uses_tensor_cores(Algorithm algorithm) {
+  return algorithm == Algorithm::tensor16 || algorithm == Algorithm::tensor32;
+}
+
+std::size_t alignment(Algorithm algorithm, const Layout& layout) {
+  return uses_tensor_cores(algorithm) || algorithm == Algorithm::stream_k ? 16
+                                                                          : size_of(layout.format);
+}
+
+std::uint32_t reduction_scheme(Algorithm algorithm) {
+  if (algorithm == Algorithm::split_k) return CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  if (algorithm == Algorithm::split_in_place) return CUBLASLT_REDUCTION_SCHEME_INPLACE;
+  return CUBLASLT_REDUCTION_SCHEME_NONE;
+}
+
+Format format_of(cudaDataType type) {
+  if (type == CUDA_R_32F) return Format::f32;
+  if (type == CUDA_R_16F) return Format::f16;
+  if (type == CUDA_R_16BF) return Format::bf16;
+  unsupported("this type of matrix");
+}
 
 struct Product {
   Product(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
@@ -99,12 +121,12 @@ struct Product {
         a(object<Layout>(a_layout)),
         b(object<Layout>(b_layout)),
         d(object<Layout>(d_layout)),
-        depth(operation.transpose_a ? a.rows : a.columns) {
+        depth(operation.transposes_a() ? a.rows : a.columns) {
     require(handle != nullptr, "a null handle", CUBLAS_STATUS_NOT_INITIALIZED);
     if (c_layout != d_layout) unsupported("cuBLASLt with a C that is laid out apart from D");
-    require(d.rows == (operation.transpose_a ? a.columns : a.rows) &&
-                d.columns == (operation.transpose_b ? b.rows : b.columns) &&
-                depth == (operation.transpose_b ? b.columns : b.rows),
+    require(d.rows == (operation.transposes_a() ? a.columns : a.rows) &&
+                d.columns == (operation.transposes_b() ? b.rows : b.columns) &&
+                depth == (operation.transposes_b() ? b.columns : b.rows),
             "the sizes do not fit");
     require(a.batch == d.batch && b.batch == d.batch && d.batch > 0, "the batches differ");
     require(d.batch == 1 || d.stride >= d.leading * d.columns, "the results overlap");
@@ -113,29 +135,24 @@ struct Product {
             "no kernel has these types", CUBLAS_STATUS_NOT_SUPPORTED);
   }
 
-  std::size_t alignment(int algorithm, const Layout& layout) const {
-    return algorithm == kTensor16 || algorithm == kTensor32 || algorithm == kStreamK
-               ? 16
-               : size_of(layout.format);
-  }
-  bool supports(int algorithm) const {
-    if (algorithm < 0 || algorithm >= kAlgorithms) return false;
-    if ((algorithm == kTensor16 || algorithm == kTensor32) && a.format == Format::f32) return false;
+  bool supports(Algorithm algorithm) const {
+    if (algorithm < Algorithm::plain || algorithm >= Algorithm{kAlgorithms}) return false;
+    if (uses_tensor_cores(algorithm) && a.format == Format::f32) return false;
     // A batch is the grid's third dimension.
     if (d.batch > 65535) return false;
     return std::ranges::all_of(std::array{a, b, d},
                                [&](auto& m) { return m.aligned(alignment(algorithm, m)); });
   }
   Index outputs() const { return d.rows * d.columns * d.batch; }
-  std::size_t workspace(int algorithm) const {
-    return algorithm == kSplitK                                  ? 8 * outputs()
-           : algorithm == kStreamK || algorithm == kSplitInPlace ? 4096
-                                                                 : 0;
+  std::size_t workspace(Algorithm algorithm) const {
+    if (algorithm == Algorithm::split_k) return 8 * outputs();
+    return algorithm == Algorithm::stream_k || algorithm == Algorithm::split_in_place ? 4096 : 0;
   }
-  SumOrder order(int algorithm) const {
-    if (algorithm == kPlain) return {};
-    if (algorithm == kTensor16 || algorithm == kTensor32) return {.piece = 16 * algorithm};
-    if (algorithm == kStreamK) return {.piece = 16, .tail = (d.columns - 1) / 32 * 32};
+  SumOrder order(Algorithm algorithm) const {
+    if (algorithm == Algorithm::plain) return {};
+    if (algorithm == Algorithm::tensor16) return {.piece = 16};
+    if (algorithm == Algorithm::tensor32) return {.piece = 32};
+    if (algorithm == Algorithm::stream_k) return {.piece = 16, .tail = (d.columns - 1) / 32 * 32};
     return {.piece = 1 + depth / (2 + static_cast<Index>(scramble({outputs()}) % 3))};
   }
 
@@ -156,7 +173,7 @@ Matrix read_matrix(const void* data, const Layout& layout, Index item, Footprint
   return matrix;
 }
 
-void compute(const Product& p, int algorithm, const void* a, const void* b, void* d,
+void compute(const Product& p, Algorithm algorithm, const void* a, const void* b, void* d,
              Footprint& footprint) {
   if (gpu().dry) {
     read_device(a, p.a.bytes(), footprint);
@@ -166,8 +183,8 @@ void compute(const Product& p, int algorithm, const void* a, const void* b, void
   for (Index item = 0; item < p.d.batch; ++item) {
     Matrix left = read_matrix(b, p.b, item, footprint);
     Matrix right = read_matrix(a, p.a, item, footprint);
-    Matrix result = multiply(p.operation.transpose_b ? transposed(left) : std::move(left),
-                             p.operation.transpose_a ? transposed(right) : std::move(right),
+    Matrix result = multiply(p.operation.transposes_b() ? transposed(left) : std::move(left),
+                             p.operation.transposes_a() ? transposed(right) : std::move(right),
                              p.order(algorithm));
     if (planted("wrong-product")) result.values.back() += 1;
     const Index runs = p.d.leading == p.d.rows ? 1 : p.d.columns;
@@ -179,15 +196,12 @@ void compute(const Product& p, int algorithm, const void* a, const void* b, void
   }
 }
 
-bool allows(const Preference& preference, const Product& product, int algorithm) {
-  const std::uint32_t scheme = algorithm == kSplitK         ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
-                               : algorithm == kSplitInPlace ? CUBLASLT_REDUCTION_SCHEME_INPLACE
-                                                            : CUBLASLT_REDUCTION_SCHEME_NONE;
+bool allows(const Preference& preference, const Product& product, Algorithm algorithm) {
   const std::array layouts{product.a, product.b, product.d, product.d};
   for (std::size_t i = 0; i < layouts.size(); ++i) {
-    if (preference.alignments[i] < product.alignment(algorithm, layouts[i])) return false;
+    if (preference.alignments[i] < alignment(algorithm, layouts[i])) return false;
   }
-  return (scheme & ~preference.reductions) == 0 &&
+  return (reduction_scheme(algorithm) & ~preference.reductions) == 0 &&
          product.workspace(algorithm) <= preference.workspace;
 }
 
@@ -220,16 +234,12 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
                                           std::uint64_t rows, std::uint64_t columns,
                                           std::int64_t leading) {
-  if (type != CUDA_R_32F && type != CUDA_R_16F && type != CUDA_R_16BF)
-    unsupported("this type of matrix");
-  const Format format = type == CUDA_R_32F   ? Format::f32
-                        : type == CUDA_R_16F ? Format::f16
-                                             : Format::bf16;
+  const Format format = format_of(type);
   return library_call(__func__, [&] {
-    require(rows > 0 && columns > 0 && leading >= Index(rows),
+    require(rows > 0 && columns > 0 && std::cmp_greater_equal(leading, rows),
             "an empty matrix, or a short leading dimension");
     *layout = reinterpret_cast<cublasLtMatrixLayout_t>(
-        new Layout{format, Index(rows), Index(columns), leading});
+        new Layout{format, static_cast<Index>(rows), static_cast<Index>(columns), leading});
   });
 }
 
@@ -266,8 +276,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
                                               const void* value, std::size_t bytes) {
   return library_call(__func__, [&] {
     auto& fields = object<Operation>(description);
-    if (name == CUBLASLT_MATMUL_DESC_TRANSA) return assign(fields.transpose_a, value, bytes);
-    if (name == CUBLASLT_MATMUL_DESC_TRANSB) return assign(fields.transpose_b, value, bytes);
+    if (name == CUBLASLT_MATMUL_DESC_TRANSA) return assign(fields.on_a, value, bytes);
+    if (name == CUBLASLT_MATMUL_DESC_TRANSB) return assign(fields.on_b, value, bytes);
     unsupported(text("cuBLASLt's product attribute ", name));
   });
 }
@@ -306,17 +316,18 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   return library_call(__func__, [&] {
     require(most > 0, "no algorithms were asked for");
     const Product product(handle, description, a, b, c, d);
-    std::vector<int> found;
-    for (int algorithm = 0; algorithm < kAlgorithms; ++algorithm) {
+    std::vector<Algorithm> found;
+    for (int id = 0; id < kAlgorithms; ++id) {
+      const Algorithm algorithm{id};
       if (product.supports(algorithm) && allows(object<Preference>(preference), product, algorithm))
         found.push_back(algorithm);
     }
-    std::ranges::sort(found, {}, [&](int algorithm) {
-      return scramble({product.outputs(), product.depth, algorithm});
+    std::ranges::sort(found, {}, [&](Algorithm algorithm) {
+      return scramble({product.outputs(), product.depth, static_cast<Index>(algorithm)});
     });
     *count = std::min<int>(most, found.size());
     for (int i = 0; i < *count; ++i) {
-      results[i] = {.algo = {{std::uint64_t(found[i])}},
+      results[i] = {.algo = {{static_cast<std::uint64_t>(found[i])}},
                     .workspaceSize = product.workspace(found[i])};
     }
     require(*count > 0, nullptr, CUBLAS_STATUS_NOT_SUPPORTED);
@@ -333,8 +344,8 @@ cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t handle, cublasLtMatmulDe
                                        cublasLtMatmulHeuristicResult_t* result) {
   return library_call(__func__, [&] {
     const Product product(handle, description, a, b, c, d);
-    require(product.supports(algorithm->data[0]), nullptr, CUBLAS_STATUS_NOT_SUPPORTED);
-    result->workspaceSize = product.workspace(algorithm->data[0]);
+    require(product.supports(algorithm_of(*algorithm)), nullptr, CUBLAS_STATUS_NOT_SUPPORTED);
+    result->workspaceSize = product.workspace(algorithm_of(*algorithm));
     result->state = CUBLAS_STATUS_SUCCESS;
   });
 }
@@ -364,15 +375,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   return library_call(__func__, [&] {
     require_health();
     const Product p(handle, description, a_layout, b_layout, c_layout, d_layout);
-    const int algorithm = chosen->data[0];
+    const Algorithm algorithm = algorithm_of(*chosen);
     require(p.supports(algorithm), "the algorithm does not fit", CUBLAS_STATUS_NOT_SUPPORTED);
-    require(aligned(a, p.alignment(algorithm, p.a)) && aligned(b, p.alignment(algorithm, p.b)) &&
-                aligned(d, p.alignment(algorithm, p.d)),
+    require(aligned(a, alignment(algorithm, p.a)) && aligned(b, alignment(algorithm, p.b)) &&
+                aligned(d, alignment(algorithm, p.d)),
             "a matrix is misaligned", CUBLAS_STATUS_NOT_SUPPORTED);
     require(workspace_bytes >= p.workspace(algorithm) && aligned(workspace, 256),
             "the workspace is short or misaligned");
     submit(stream, make_work("cublasLtMatmul", [=](Footprint& footprint) {
-             count(text("cuBLASLt algorithm ", algorithm));
+             count(text("cuBLASLt algorithm ", static_cast<int>(algorithm)));
              compute(p, algorithm, a, b, d, footprint);
              scribble(workspace, workspace_bytes, footprint);
              footprint.require_no_overlap();

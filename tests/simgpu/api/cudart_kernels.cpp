@@ -40,7 +40,8 @@ CUkern_st& kernel_of(const void* host_function) {
 
 void check_limits(const CUkern_st& kernel, const ptx::Program& program,
                   const Configuration& chosen) {
-  const auto [grid, block, shared, stream] = chosen;
+  const dim3 grid = chosen.grid;
+  const dim3 block = chosen.block;
   const std::size_t threads = std::size_t{block.x} * block.y * block.z;
   if (grid.x - 1 >= 0x7fffffffU || grid.y - 1 >= 65535 || grid.z - 1 >= 65535 || block.z > 64 ||
       threads - 1 >= std::min<std::size_t>(1024, program.most_threads)) {
@@ -49,7 +50,7 @@ void check_limits(const CUkern_st& kernel, const ptx::Program& program,
   }
   const std::size_t most = kernel.most_dynamic_shared < 0 ? kDefaultShared - program.shared_bytes
                                                           : kernel.most_dynamic_shared;
-  if (shared > most || program.shared_bytes > kDefaultShared) {
+  if (chosen.shared > most || program.shared_bytes > kDefaultShared) {
     fail(cudaErrorInvalidConfiguration, "too much shared memory, for ", demangled(kernel.name));
   }
   if (program.parameter_bytes > kMostParameterBytes) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "simgpu/api/runtime_call.hpp"
 #include "simgpu/core/gpu.hpp"
@@ -29,8 +30,7 @@ void require_range(const void* pointer, std::size_t bytes) {
 
 void copy_on_device(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
   const auto distance = static_cast<const char*>(target) - static_cast<const char*>(source);
-  require_argument(static_cast<std::size_t>(std::abs(distance)) >= bytes,
-                   "source and target overlap");
+  require_argument(std::cmp_greater_equal(std::abs(distance), bytes), "source and target overlap");
   submit(stream, make_work("a copy on the device", [=](Footprint& footprint) {
            std::memcpy(write_device(target, bytes, footprint),
                        read_device(source, bytes, footprint), bytes);
@@ -57,16 +57,21 @@ void upload(void* target, const void* source, std::size_t bytes, cudaStream_t st
 /// For pageable memory the host may wait, but a program cannot count on it.
 void download(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
   is_pinned(target, bytes);  // Fails if the copy runs over the end.
-  const Step step = [=](Footprint& footprint) {
+  Step step = [=](Footprint& footprint) {
     std::memcpy(target, read_device(source, bytes, footprint), bytes);
     --downloads_in_flight;
     return true;
   };
-  const auto issue = [step] {
+  const auto issue = [step = std::move(step)] {
     ++downloads_in_flight;
     return step;
   };
   submit(stream, std::make_shared<Work>(Work{"a copy from the device", issue}));
+}
+
+cudaMemcpyKind kind_of_copy(bool from_device, bool to_device) {
+  if (from_device) return to_device ? cudaMemcpyDeviceToDevice : cudaMemcpyDeviceToHost;
+  return to_device ? cudaMemcpyHostToDevice : cudaMemcpyHostToHost;
 }
 
 void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind,
@@ -75,12 +80,14 @@ void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind ki
   if (kind > cudaMemcpyDefault) fail(cudaErrorInvalidMemcpyDirection, "no such kind of copy");
   const bool to_device = on_device(target);
   const bool from_device = on_device(source);
-  require_argument(kind == cudaMemcpyDefault || kind == 2 * from_device + to_device,
+  require_argument(kind == cudaMemcpyDefault || kind == kind_of_copy(from_device, to_device),
                    "the kind of copy does not fit its pointers");
   if (to_device) require_range(target, bytes);
   if (from_device) require_range(source, bytes);
-  if (!to_device && !from_device) unsupported("a copy from host to host");
-  (to_device ? (from_device ? copy_on_device : upload) : download)(target, source, bytes, stream);
+  if (from_device && to_device) return copy_on_device(target, source, bytes, stream);
+  if (to_device) return upload(target, source, bytes, stream);
+  if (from_device) return download(target, source, bytes, stream);
+  unsupported("a copy from host to host");
 }
 
 }  // namespace

@@ -341,7 +341,7 @@ std::pair<Type, std::vector<Index>> values_of(const Descriptor& d, Name name) {
   }
   if (d.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
       name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
-    return {CUDNN_TYPE_INT64, {Index(d.engine.workspace(d.convolution))}};
+    return {CUDNN_TYPE_INT64, {static_cast<Index>(d.engine.workspace(d.convolution))}};
   }
   if (!d.has(name))
     unsupported(text("reading cuDNN's attribute ", name, " of descriptor ", d.kind));
@@ -434,9 +434,8 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   return library_call(__func__, [&] { finalize(object<Descriptor>(descriptor)); });
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor, Name name,
-                                       Type type, std::int64_t most, std::int64_t* count,
-                                       void* elements) {
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name name, Type type,
+                                       std::int64_t most, std::int64_t* count, void* elements) {
   return library_call(__func__, [&] {
     const auto& d = object<Descriptor>(descriptor);
     require(d.finalized, "the descriptor is not finalised", CUDNN_STATUS_NOT_INITIALIZED);

@@ -11,6 +11,19 @@
 namespace simgpu {
 
 struct Engine {
+  enum class Kind : Index {
+    direct,
+    implicit_gemm,
+    tensor_core,
+    split_by_batch,
+    stream_k,
+    atomic,
+    compiled,
+    winograd,
+    greedy
+  };
+
+  Kind kind() const { return Kind{index}; }
   std::vector<cudnnBackendNumericalNote_t> numerics() const;
   std::vector<cudnnBackendBehaviorNote_t> behaviour() const;
   bool has_knob() const;

@@ -57,8 +57,8 @@ void write_floats(void* device, Format format, std::span<const float> values,
   std::byte* bytes = write_device(device, values.size() * size_of(format), footprint);
   auto* narrow = reinterpret_cast<std::uint16_t*>(bytes);
   if (format == Format::f32) std::memcpy(bytes, values.data(), values.size_bytes());
-  if (format == Format::f16) std::transform(values.begin(), values.end(), narrow, to_f16);
-  if (format == Format::bf16) std::transform(values.begin(), values.end(), narrow, to_bf16);
+  if (format == Format::f16) std::ranges::transform(values, narrow, to_f16);
+  if (format == Format::bf16) std::ranges::transform(values, narrow, to_bf16);
 }
 
 void scribble(void* workspace, std::size_t bytes, Footprint& footprint) {

@@ -65,6 +65,12 @@ void check_capture(const Request& request, Capture* capture) {
   own.in_graph |= capture != nullptr;
 }
 
+const char* name_of(Call call) {
+  if (call == Call::all_gather) return "ncclAllGather";
+  if (call == Call::all_reduce) return "ncclAllReduce";
+  return "ncclSend and ncclRecv";
+}
+
 ncclResult_t launch(const std::vector<Request>& requests) {
   if (requests.empty()) return ncclSuccess;
   const Request& first = requests.front();
@@ -73,8 +79,7 @@ ncclResult_t launch(const std::vector<Request>& requests) {
       unsupported("an NCCL group over several communicators or streams");
     }
   }
-  const std::string name = std::array{"ncclSend and ncclRecv", "ncclAllGather",
-                                      "ncclAllReduce"}[std::max(0, int(first.call) - 1)];
+  const std::string name = name_of(first.call);
   const auto lock = lock_device();
   try {
     require_health();
@@ -93,12 +98,16 @@ ncclResult_t launch(const std::vector<Request>& requests) {
   }
 }
 
+/// 0 for a type that is not simulated.
+std::size_t element_bytes(ncclDataType_t type) {
+  if (type == ncclUint8) return 1;
+  if (type == ncclFloat32) return 4;
+  return type == ncclFloat64 ? 8 : 0;
+}
+
 ncclResult_t add_request(Request request, std::size_t count) {
   const ncclDataType_t type = request.type;
-  const std::size_t size = type == ncclUint8     ? 1
-                           : type == ncclFloat32 ? 4
-                           : type == ncclFloat64 ? 8
-                                                 : 0;
+  const std::size_t size = element_bytes(type);
   if (size == 0 || (size == 1 && request.call == Call::all_reduce))
     unsupported(text("NCCL's type ", type));
   request.bytes = count * size;

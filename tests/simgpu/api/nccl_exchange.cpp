@@ -146,7 +146,7 @@ class Exchange {
     if (request.call == Call::all_reduce) {
       auto parts = std::make_shared<std::vector<std::byte>>(bytes * own_.ranks);
       const auto add = request.type == ncclFloat32 ? add_parts<float> : add_parts<double>;
-      finishers_.push_back([=, ranks = own_.ranks] { add(*parts, ranks, target); });
+      finishers_.emplace_back([=, ranks = own_.ranks] { add(*parts, ranks, target); });
       target = parts->data();
     }
     for (int peer = 0; peer < own_.ranks; ++peer) {

@@ -123,6 +123,7 @@ std::string describe_address(Address address) {
     return text("offset ", static_cast<std::int64_t>(address - allocation->base),
                 " of an allocation of ", allocation->size);
   }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): device addresses are integers, never dereferenced.
   const auto* pointer = reinterpret_cast<const void*>(address);
   return text(pointer, on_device(pointer) ? " (freed device memory)" : " (not device memory)");
 }

@@ -23,7 +23,7 @@ Figures& figures() {
 
 [[gnu::destructor]] void print_summary() {
   if (setting("SIMGPU_SUMMARY", "0") == "0") return;
-  const std::lock_guard lock(figures().mutex);
+  const std::scoped_lock lock(figures().mutex);
   std::string lines;
   for (const auto& [what, value] : figures().values)
     lines += text("simgpu-count ", value, ' ', what, '\n');
@@ -65,7 +65,7 @@ std::mt19937_64& dice() {
 }
 
 void count(const std::string& what, std::uint64_t amount) {
-  const std::lock_guard lock(figures().mutex);
+  const std::scoped_lock lock(figures().mutex);
   figures().values[what] += amount;
 }
 

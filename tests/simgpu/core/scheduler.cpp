@@ -125,11 +125,11 @@ void learn(const Clock& clock) {
 }  // namespace
 
 SharedWork make_work(std::string name, std::function<void(Footprint&)> run) {
-  const Step step = [run = std::move(run)](Footprint& footprint) {
+  Step step = [run = std::move(run)](Footprint& footprint) {
     run(footprint);
     return true;
   };
-  return std::make_shared<Work>(Work{std::move(name), [step] { return step; }});
+  return std::make_shared<Work>(Work{std::move(name), [step = std::move(step)] { return step; }});
 }
 
 std::unique_lock<std::mutex> lock_device() {
@@ -150,9 +150,9 @@ Queue& make_queue() {
 }
 
 SharedTask push(Queue& queue, SharedWork work, std::vector<SharedTask> after) {
-  auto task =
-      std::make_shared<Task>(Task{.work = work, .after = std::move(after), .clock = state().host});
-  if (work) task->step = work->issue();
+  auto task = std::make_shared<Task>(
+      Task{.work = std::move(work), .after = std::move(after), .clock = state().host});
+  if (task->work) task->step = task->work->issue();
   if (queue.last) join(task->clock, queue.last->clock);
   std::erase(task->after, nullptr);
   for (const SharedTask& earlier : task->after) join(task->clock, earlier->clock);

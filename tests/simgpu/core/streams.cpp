@@ -186,6 +186,7 @@ void launch_graph(CUgraphExec_st& replay, cudaStream_t handle) {
     tasks.push_back(push(*stream.branches[node.branch], node.work, std::move(after)));
   }
   std::vector<SharedTask> ends;
+  ends.reserve(stream.branches.size());
   for (const Queue* branch : stream.branches) ends.push_back(branch->last);
   replay.last_launch = push(stream.queue, nullptr, std::move(ends));
   latest_replay() = replay.last_launch;

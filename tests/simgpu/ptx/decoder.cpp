@@ -20,7 +20,8 @@ std::optional<Type> type_named(std::string_view name) {
                                                  {"bf16x2", {Type::bfloat, 32, true}},
                                                  {"f16x2", {Type::floating, 32, true}}};
     for (const int size : {8, 16, 32, 64}) {
-      for (const auto kind : {Type::bits, Type::unsigned_, Type::signed_, Type::floating}) {
+      for (const auto kind :
+           {Type::bits, Type::unsigned_integer, Type::signed_integer, Type::floating}) {
         all[text("busf"[kind], size)] = {kind, size};
       }
     }
@@ -42,7 +43,7 @@ const Decoder::Opcodes& opcodes(bool for_floats) {
     }
     return both;
   }();
-  return tables[for_floats];
+  return for_floats ? tables[1] : tables[0];
 }
 
 std::size_t reserve(std::size_t& used, const Declaration& variable) {
@@ -216,8 +217,9 @@ void Decoder::jump(const std::string& label) {
 }
 
 void Decoder::inline_call() {
-  const bool returns = operands.at(0).starts_with('(');
-  const std::string name = operands.at(returns);
+  // The results, if there are any, come before the name, and the arguments after it.
+  const std::size_t name_at = operands.at(0).starts_with('(') ? 1 : 0;
+  const std::string name = operands.at(name_at);
   if (name == "__assertfail") {
     emit([](Warp&, const Instruction&, Mask) { fail(cudaErrorAssert, "an assertion failed"); }, {});
     return;
@@ -232,7 +234,7 @@ void Decoder::inline_call() {
     }
   };
   bind(callee.results, 0);
-  bind(callee.parameters, returns + 1);
+  bind(callee.parameters, name_at + 1);
 
   Scope* const caller = scope_;
   enter_scope(&scopes_.front());
@@ -318,7 +320,7 @@ Slot Decoder::temporary() {
 Slot Decoder::extended(Slot value, Type type) {
   if (type.size >= 32 || type == kPredicate) return value;
   const Slot spare = constant(32 - type.size);
-  if (type.kind == Type::signed_)
+  if (type.kind == Type::signed_integer)
     return compute([](s32 a, u32 n) { return (a << n) >> n; }, value, spare);
   return compute([](u32 a, u32 n) { return (a << n) >> n; }, value, spare);
 }
@@ -349,7 +351,8 @@ Slot Decoder::source(const std::string& operand, Type type) {
   if (symbol->space) return constant(symbol->value, type.wide());
   Slot slot = symbol->value;
   if (type.wide() && !symbol->type.wide()) refuse();
-  if (!type.wide() && symbol->type.wide()) slot = compute([](u64 a) { return u32(a); }, slot);
+  if (!type.wide() && symbol->type.wide())
+    slot = compute([](u64 a) { return static_cast<u32>(a); }, slot);
   return extended(slot, type);
 }
 
@@ -359,8 +362,8 @@ Slot Decoder::target(const std::string& operand, Type type) {
   if (symbol == nullptr || symbol->space || (type.wide() && !symbol->type.wide())) refuse();
   const auto slot = static_cast<Slot>(symbol->value);
   if (type.wide() || !symbol->type.wide()) return slot;
-  const Handler extend = type.kind == Type::signed_ ? lanewise([](s32 a) { return s64{a}; })
-                                                    : lanewise([](u32 a) { return u64{a}; });
+  const Handler extend = type.kind == Type::signed_integer ? lanewise([](s32 a) { return s64{a}; })
+                                                           : lanewise([](u32 a) { return u64{a}; });
   return afterwards_.emplace_back(Instruction{extend, {slot, temporary()}}).slots[1];
 }
 
@@ -377,11 +380,12 @@ Place Decoder::place(const std::string& operand, Space space) {
 }
 
 Instruction& Decoder::emit(Handler handler, std::vector<Slot> slots) {
+  const auto statement = static_cast<u32>(program_.statements.size() - 1);
   return program_.code.emplace_back(Instruction{.run = handler,
                                                 .slots = std::move(slots),
                                                 .guard = guard_,
                                                 .guard_flip = guard_flip_,
-                                                .statement = u32(program_.statements.size() - 1)});
+                                                .statement = statement});
 }
 
 void Decoder::copy(Slot to, Slot from, Type type) {

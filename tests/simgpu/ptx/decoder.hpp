@@ -9,7 +9,7 @@
 namespace simgpu::ptx {
 
 struct Type {
-  enum Kind { bits, unsigned_, signed_, floating, bfloat, predicate };
+  enum Kind { bits, unsigned_integer, signed_integer, floating, bfloat, predicate };
 
   bool wide() const { return size == 64; }
   bool is_float() const { return kind == floating || kind == bfloat; }
@@ -22,7 +22,7 @@ struct Type {
 
 inline constexpr Type kB32{Type::bits, 32};
 inline constexpr Type kB64{Type::bits, 64};
-inline constexpr Type kU32{Type::unsigned_, 32};
+inline constexpr Type kU32{Type::unsigned_integer, 32};
 inline constexpr Type kF32{Type::floating, 32};
 inline constexpr Type kPredicate{Type::predicate, 1};
 
@@ -126,7 +126,7 @@ class Decoder {
 /// Calls `visit` with a value of the C++ type that registers of this type are computed in.
 template <class Visitor>
 Handler with_integer(Type type, const Visitor& visit) {
-  if (type.kind == Type::signed_) return type.wide() ? visit(s64{}) : visit(s32{});
+  if (type.kind == Type::signed_integer) return type.wide() ? visit(s64{}) : visit(s32{});
   return type.wide() ? visit(u64{}) : visit(u32{});
 }
 

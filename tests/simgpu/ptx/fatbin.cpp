@@ -38,7 +38,7 @@ Function* function_of(const char* library, const char* name) {
   return reinterpret_cast<Function*>(dlsym(handle, name));
 }
 
-std::string unpack(const Entry& entry) {
+std::string text_of(const Entry& entry) {
   const char* packed = reinterpret_cast<const char*>(&entry) + entry.size;
   if ((entry.flags & (kLz4 | kZstd)) == 0) return {packed, strnlen(packed, entry.contents_size)};
   std::string plain(entry.unpacked_size, '\0');
@@ -50,7 +50,7 @@ std::string unpack(const Entry& entry) {
           : function_of<int(const char*, char*, int, int)>("liblz4.so.1", "LZ4_decompress_safe")(
                 packed, plain.data(), entry.packed_size, plain.size());
   if (size != plain.size()) unsupported("this fat binary's compression");
-  return plain.c_str();
+  return plain.substr(0, plain.find('\0'));
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ std::string extract_ptx(const void* fatbin, int capability) {
     unsupported(text("machine code for sm_", chosen, " without its PTX, which `-real` leaves out"));
   }
   count(text("modules of PTX for sm_", chosen));
-  return unpack(*texts.at(chosen));
+  return text_of(*texts.at(chosen));
 }
 
 }  // namespace simgpu::ptx

@@ -1,6 +1,7 @@
 // Arithmetic in fp32 and fp64. `.approx` forms are computed exactly, so their last bits may differ
 // from a GPU's.
 
+#include <algorithm>
 #include <cfenv>
 #include <cmath>
 
@@ -34,7 +35,7 @@ void emit_arithmetic(Decoder& d, Handler handler) {
 /// A NaN loses, and -0 is below +0.
 template <class T>
 T lesser(T a, T b) {
-  return a < b || b != b || (a == b && std::signbit(a)) ? a : b;
+  return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b;
 }
 
 void set_rounding(Warp&, const Instruction& instruction, Mask) {
@@ -48,7 +49,7 @@ Slot flushed(Decoder& d, Slot value) {
 }
 
 Slot saturated(Decoder& d, Slot value) {
-  return d.compute([](float a) { return a > 0 ? (a < 1 ? a : 1.0F) : 0.0F; }, value);
+  return d.compute([](float a) { return a > 0 ? std::min(a, 1.0F) : 0.0F; }, value);
 }
 
 void emit_rounded(Decoder& d, Handler handler, std::vector<Slot> slots) {

@@ -55,8 +55,8 @@ void multiply(Decoder& d) {
       return lanewise([](T a, T b) { return T(Long{a} * b >> kBits<T>); });
     });
   } else if (part == 2 && type.size == 32) {
-    handler = type.kind == Type::signed_ ? lanewise([](s32 a, s32 b) { return s64{a} * b; })
-                                         : lanewise([](u32 a, u32 b) { return u64{a} * b; });
+    handler = type.kind == Type::signed_integer ? lanewise([](s32 a, s32 b) { return s64{a} * b; })
+                                                : lanewise([](u32 a, u32 b) { return u64{a} * b; });
   }
   const Slot product = adds ? d.temporary() : d.target(0, result);
   d.emit(handler, {product, d.source(1, type), d.source(2, type)});
@@ -91,8 +91,11 @@ void funnel_shift(Decoder& d) {
   count = d.take_any({"clamp", "wrap"}) == 0
               ? d.compute([](u32 n) { return std::min(n, 32U); }, count)
               : d.compute([](u32 n) { return n & 31U; }, count);
-  d.emit(left ? lanewise([](u32 a, u32 b, u32 n) { return u32((u64{b} << 32U | a) << n >> 32U); })
-              : lanewise([](u32 a, u32 b, u32 n) { return u32((u64{b} << 32U | a) >> n); }),
+  d.emit(left ? lanewise([](u32 a, u32 b, u32 n) {
+           return static_cast<u32>((u64{b} << 32U | a) << n >> 32U);
+         })
+              : lanewise(
+                    [](u32 a, u32 b, u32 n) { return static_cast<u32>((u64{b} << 32U | a) >> n); }),
          {d.target(0, kB32), d.source(1, kB32), d.source(2, kB32), count});
 }
 
@@ -106,8 +109,9 @@ void extract_field(Decoder& d) {
   const Type type = d.types.at(0);
   const Handler handler = with_integer(type, []<class T>(T) {
     return lanewise([](T a, u32 position, u32 length) -> T {
-      if ((length &= 255U) == 0) return 0;
       position &= 255U;
+      length &= 255U;
+      if (length == 0) return 0;
       const T raised = a << (kBits<T> - std::min(position + length, kBits<T>));
       if (position >= kBits<T>) return std::is_signed_v<T> ? a >> (kBits<T> - 1) : 0;
       return raised >> (kBits<T> - std::min(length, kBits<T> - position));
@@ -149,8 +153,8 @@ u32 permute(u32 low, u32 high, u32 selectors) {
 u32 look_up(u32 a, u32 b, u32 c, u32 table) {
   u32 result = 0;
   for (u32 row = 0; row < 8; ++row) {
-    if (table >> row & 1U)
-      result |= (row & 4U ? a : ~a) & (row & 2U ? b : ~b) & (row & 1U ? c : ~c);
+    const auto term = [row](u32 bit, u32 value) { return (row & bit) != 0 ? value : ~value; };
+    if ((table >> row & 1U) != 0) result |= term(4, a) & term(2, b) & term(1, c);
   }
   return result;
 }

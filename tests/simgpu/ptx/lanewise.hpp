@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <type_traits>
 #include <utility>
 
@@ -33,7 +34,7 @@ struct Reader<bool> {
 template <class T>
 auto stored(T value) {
   if constexpr (std::is_same_v<T, float>) {
-    return value == value ? std::bit_cast<u32>(value) : u32{0x7fffffff};
+    return std::isnan(value) ? u32{0x7fffffff} : std::bit_cast<u32>(value);
   } else {
     return std::bit_cast<std::conditional_t<sizeof(T) == 8, u64, u32>>(value);
   }

@@ -30,7 +30,8 @@ std::uint64_t volume(dim3 size) {
 }
 
 std::uint32_t coordinate(std::uint64_t index, dim3 size, int axis) {
-  return axis == 0 ? index % size.x : axis == 1 ? index / size.x % size.y : index / size.x / size.y;
+  if (axis == 0) return index % size.x;
+  return axis == 1 ? index / size.x % size.y : index / size.x / size.y;
 }
 
 /// Keeps the groups sorted, with the earliest instruction last.
@@ -174,7 +175,7 @@ class Runner {
         if (in.flow == Flow::exit) warp.alive &= ~active;
         if (in.flow == Flow::barrier || in.flow == Flow::together)
           add_group(held, next - 1, active);
-        executed_ += in.flow == Flow::branch || in.flow == Flow::exit;
+        if (in.flow == Flow::branch || in.flow == Flow::exit) ++executed_;
         lanes &= ~active;
         break;
       }

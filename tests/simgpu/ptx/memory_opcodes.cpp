@@ -29,6 +29,7 @@ void load(Warp& warp, const Instruction& in, Mask lanes) {
   for_lanes(lanes, [&](int lane) {
     const auto* values =
         reinterpret_cast<const T*>(access.read(lane, addresses[lane] + in.number, N * sizeof(T)));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 extends the sign.
     for (int i = 0; i < N; ++i) registers[i][lane] = values[i];
   });
 }
@@ -87,13 +88,15 @@ void load_or_store(Decoder& d) {
   const bool is_volatile = d.take("volatile");
   ignore_hints(d);
   d.take_any({"v2", "v4"});
-  const Place place = d.place(d.operands.at(!stores), space_of(d));
+  const std::string& address = d.operands.at(stores ? 0 : 1);
+  const std::string& values = d.operands.at(stores ? 1 : 0);
+  const Place place = d.place(address, space_of(d));
   std::vector<Slot> slots;
-  for (const std::string& value : elements_of(d.operands.at(stores))) {
+  for (const std::string& value : elements_of(values)) {
     slots.push_back(stores ? d.source(value, type.wide() ? kB64 : kB32) : d.target(value, type));
   }
   const std::size_t count = slots.size();
-  const bool extends = type.kind == Type::signed_;
+  const bool extends = type.kind == Type::signed_integer;
   Handler handler = type.wide() ? mover<u64>(stores, count) : mover<u32>(stores, count);
   if (type.size == 8)
     handler = extends ? mover<std::int8_t>(stores, count) : mover<std::uint8_t>(stores, count);
@@ -107,7 +110,7 @@ void load_or_store(Decoder& d) {
   instruction.number = place.offset;
 }
 
-enum class Atomic { add, exch, min, max, and_, or_, xor_, cas };
+enum class Atomic { add, exch, min, max, bit_and, bit_or, bit_xor, cas };
 
 template <class T>
 T updated(Atomic operation, T old, T a, T b) {
@@ -115,9 +118,9 @@ T updated(Atomic operation, T old, T a, T b) {
   if (operation == Atomic::min) return std::min(old, a);
   if (operation == Atomic::max) return std::max(old, a);
   if constexpr (std::is_integral_v<T>) {
-    if (operation == Atomic::and_) return old & a;
-    if (operation == Atomic::or_) return old | a;
-    if (operation == Atomic::xor_) return old ^ a;
+    if (operation == Atomic::bit_and) return old & a;
+    if (operation == Atomic::bit_or) return old | a;
+    if (operation == Atomic::bit_xor) return old ^ a;
     if (operation == Atomic::cas) return old == a ? b : old;
   }
   return a;

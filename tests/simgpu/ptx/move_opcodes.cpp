@@ -1,5 +1,6 @@
 // Moves, selections, comparisons and conversions.
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <limits>
@@ -24,7 +25,8 @@ void pack(Decoder& d, Type whole, const std::vector<std::string>& parts) {
                        d.source(parts[i], part), d.constant(i * part.size));
   }
   d.copy(d.target(0, whole),
-         whole.wide() ? packed : d.compute([](u64 a) { return u32(a); }, packed), whole);
+         whole.wide() ? packed : d.compute([](u64 a) { return static_cast<u32>(a); }, packed),
+         whole);
 }
 
 void unpack(Decoder& d, Type whole, const std::vector<std::string>& parts) {
@@ -57,7 +59,18 @@ void select(Decoder& d) {
          {d.target(0, type), d.source(1, type), d.source(2, type), d.source(3, kPredicate)});
 }
 
-enum Outcome : u32 { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
+/// The outcomes of a comparison, as bits of a set.
+constexpr u32 kLess = 1;
+constexpr u32 kEqual = 2;
+constexpr u32 kGreater = 4;
+constexpr u32 kUnordered = 8;
+
+template <class T>
+u32 outcome_of(T a, T b) {
+  if (a < b) return kLess;
+  if (a == b) return kEqual;
+  return a > b ? kGreater : kUnordered;
+}
 
 /// The outcomes for which the statement's comparison is true.
 u32 accepted_outcomes(Decoder& d) {
@@ -73,9 +86,7 @@ void compare(Decoder& d) {
   const Type type = d.types.at(0);
   if (type.is_float() && (type.size < 32 || type.pair)) d.refuse();
   const auto for_type = []<class T>(T) {
-    return lanewise([](T a, T b, u32 accepted) {
-      return (accepted & (a < b ? kLess : a == b ? kEqual : a > b ? kGreater : kUnordered)) != 0;
-    });
+    return lanewise([](T a, T b, u32 accepted) { return (accepted & outcome_of(a, b)) != 0; });
   };
   Slot a = d.source(1, type);
   Slot b = d.source(2, type);
@@ -88,36 +99,41 @@ void compare(Decoder& d) {
   d.emit(type.is_float() ? with_float(type, for_type) : with_integer(type, for_type),
          {result, a, b, d.constant(accepted_outcomes(d))});
   if (combination < 0) return;
-  d.emit(lanewise([](bool p, bool q, u32 how) {
-           return how == 0 ? p && q : how == 1 ? p || q : p != q;
-         }),
-         {d.target(0, kPredicate), result, d.source(3, kPredicate), d.constant(combination)});
+  const std::array combiners{lanewise([](bool p, bool q) { return p && q; }),
+                             lanewise([](bool p, bool q) { return p || q; }),
+                             lanewise([](bool p, bool q) { return p != q; })};
+  d.emit(combiners[combination], {d.target(0, kPredicate), result, d.source(3, kPredicate)});
 }
 
 template <class To, class From>
 To clamped(From a) {
   using Limits = std::numeric_limits<To>;
-  if (a != a) return sizeof(To) == 8 || sizeof(From) == 8 ? To(To{1} << (8 * sizeof(To) - 1)) : 0;
-  return a >= From(Limits::max())   ? Limits::max()
-         : a <= From(Limits::min()) ? Limits::min()
-                                    : To(a);
+  if (std::isnan(a))
+    return sizeof(To) == 8 || sizeof(From) == 8 ? To(To{1} << (8 * sizeof(To) - 1)) : 0;
+  if (a >= From(Limits::max())) return Limits::max();
+  return a <= From(Limits::min()) ? Limits::min() : To(a);
 }
 
+/// `mode` counts through `.rni`, `.rzi`, `.rmi` and `.rpi`.
 Slot to_whole_number(Decoder& d, Slot value, Type type, int mode) {
-  const Handler handler = with_float(type, []<class T>(T) {
-    return lanewise([](T a, u32 how) {
-      return how == 0   ? std::nearbyint(a)
-             : how == 1 ? std::trunc(a)
-             : how == 2 ? std::floor(a)
-                        : std::ceil(a);
-    });
+  const Handler handler = with_float(type, [mode]<class T>(T) {
+    const std::array roundings{lanewise([](T a) { return std::nearbyint(a); }),
+                               lanewise([](T a) { return std::trunc(a); }),
+                               lanewise([](T a) { return std::floor(a); }),
+                               lanewise([](T a) { return std::ceil(a); })};
+    return roundings[mode];
   });
-  return d.emit(handler, {d.temporary(), value, d.constant(mode)}).slots[0];
+  return d.emit(handler, {d.temporary(), value}).slots[0];
 }
 
 Slot to_16_bits(Decoder& d, Slot value, Type type) {
   return type.kind == Type::bfloat ? d.compute([](float a) { return to_bf16(a); }, value)
                                    : d.compute([](float a) { return to_f16(a); }, value);
+}
+
+Slot from_16_bits(Decoder& d, Slot value, Type type) {
+  return type.kind == Type::bfloat ? d.compute([](u32 a) { return from_bf16(a); }, value)
+                                   : d.compute([](u32 a) { return from_f16(a); }, value);
 }
 
 void convert_to_16_bits(Decoder& d, Type to, Type from) {
@@ -144,14 +160,23 @@ Handler converter(Type to, Type from) {
   return from.is_float() ? with_float(from, for_source) : with_integer(from, for_source);
 }
 
+/// Into the range of an integer type of under 32 bits.
+Slot clamped_to_narrow(Decoder& d, Slot value, Type type) {
+  if (type.kind == Type::signed_integer) {
+    return d.compute([](s32 a, s32 top) { return std::clamp(a, ~top, top); }, value,
+                     d.constant((1U << (type.size - 1)) - 1));
+  }
+  return d.compute([](u32 a, u32 top) { return std::min(a, top); }, value,
+                   d.constant((1U << type.size) - 1));
+}
+
 void convert(Decoder& d) {
   const Type to = d.types.at(0);
   Type from = d.types.at(1);
   if (to.is_float() && (to.size == 16 || to.pair)) return convert_to_16_bits(d, to, from);
   Slot value = d.source(1, from);
   if (from.is_float() && from.size == 16) {
-    value = from.kind == Type::bfloat ? d.compute([](u32 a) { return from_bf16(a); }, value)
-                                      : d.compute([](u32 a) { return from_f16(a); }, value);
+    value = from_16_bits(d, value, from);
     from = kF32;
   }
   const bool flushes = d.take("ftz");
@@ -159,7 +184,8 @@ void convert(Decoder& d) {
   if (const int mode = d.take_any({"rni", "rzi", "rmi", "rpi"}); mode >= 0) {
     value = to_whole_number(d, value, from, mode);
   }
-  const bool saturates = (to == kF32 || (from.is_float() && !to.is_float())) && d.take("sat");
+  const bool float_to_integer = from.is_float() && !to.is_float();
+  const bool saturates = (to == kF32 || float_to_integer) && d.take("sat");
   if (to.size >= 32 && !(to == kF32 && (flushes || saturates))) {
     return emit_rounded(d, converter(to, from), {d.target(0, to), value});
   }
@@ -167,16 +193,7 @@ void convert(Decoder& d) {
   emit_rounded(d, converter(to, from), {result, value});
   if (to == kF32 && flushes) result = flushed(d, result);
   if (to == kF32 && saturates) result = saturated(d, result);
-  if (from.is_float() && !to.is_float()) {
-    const bool is_signed = to.kind == Type::signed_;
-    const Slot most = d.constant((1U << (to.size - is_signed)) - 1);
-    result = is_signed
-                 ? d.compute([](s32 a, s32 top) { return a > top    ? top
-                                                         : a < ~top ? ~top
-                                                                    : a; },
-                             result, most)
-                 : d.compute([](u32 a, u32 top) { return a > top ? top : a; }, result, most);
-  }
+  if (float_to_integer) result = clamped_to_narrow(d, result, to);
   d.copy(d.target(0, to), d.extended(result, to), kB32);
 }
 

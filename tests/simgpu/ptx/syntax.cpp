@@ -33,7 +33,11 @@ std::string_view take_group(std::string_view& text, char open, char close) {
   text = trimmed(text);
   if (!text.starts_with(open)) return {};
   std::size_t end = 0;
-  for (int depth = 0; (depth += (text.at(end) == open) - (text[end] == close)) > 0;) ++end;
+  for (int depth = 1; depth > 0;) {
+    const char c = text.at(++end);
+    if (c == open) ++depth;
+    if (c == close) --depth;
+  }
   const std::string_view inside = text.substr(1, end - 1);
   text.remove_prefix(end + 1);
   return inside;
@@ -89,8 +93,9 @@ Declaration parse_declaration(std::string_view text) {
   }
   const std::size_t bracket = words.back().find('[');
   result.name = words.back().substr(0, bracket);
-  result.bytes =
-      result.element_bytes * (bracket == kNone ? 1 : std::atoll(&words.back()[bracket + 1]));
+  const std::size_t elements =
+      bracket == kNone ? 1 : std::strtoull(&words.back()[bracket + 1], nullptr, 10);
+  result.bytes = result.element_bytes * elements;
   if (result.bytes == 0) result.bytes = result.values.size() * result.element_bytes;
   if (result.alignment == 0) result.alignment = result.element_bytes;
   return result;
@@ -123,7 +128,8 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
   for (std::size_t begin = 0, i = 0; i <= text.size(); ++i) {
     if (i < text.size()) {
       const char c = text[i];
-      depth += (c == '{' || c == '(' || c == '[') - (c == '}' || c == ')' || c == ']');
+      if (c == '{' || c == '(' || c == '[') ++depth;
+      if (c == '}' || c == ')' || c == ']') --depth;
       if (depth > 0 || separators.find(c) == kNone) continue;
     }
     const std::string_view part = trimmed(text.substr(begin, i - begin));

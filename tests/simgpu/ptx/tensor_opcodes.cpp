@@ -101,7 +101,7 @@ void load_matrix(Decoder& d) {
     slots.push_back(d.target(result, kB32));
   slots.insert(slots.end(), {address_of(d, 1, space), d.constant(kAllLanes)});
   Instruction& instruction = d.emit(load_matrices, slots);
-  instruction.number = d.take("trans");
+  instruction.number = d.take("trans") ? 1 : 0;
   instruction.space = space;
   instruction.flow = Flow::together;
 }

@@ -6,7 +6,7 @@
 namespace simgpu::ptx {
 namespace {
 
-enum Shuffle { kUp, kDown, kButterfly, kIndex };
+enum class Shuffle { up, down, butterfly, index };
 
 /// Slots: the result, whether its source was in range, the value, the lane, the bounds, the
 /// members.
@@ -21,11 +21,11 @@ void shuffle_lanes(Warp& warp, const Instruction& in, Mask lanes) {
     const int limit = (lane & segment) | (bounds & 31 & ~segment);
     const int from = std::array{lane - given, lane + given, lane ^ given,
                                 (lane & segment) | (given & ~segment)}[in.number];
-    const bool valid = in.number == kUp ? from >= limit : from <= limit;
+    const bool valid =
+        static_cast<Shuffle>(in.number) == Shuffle::up ? from >= limit : from <= limit;
+    const int giver = valid ? from : lane;
     // What an absent lane gives is undefined, so it is a NaN.
-    warp.at<u32>(in.slots[0])[lane] = !valid                      ? values[lane]
-                                      : (lanes >> from & 1U) != 0 ? values[from]
-                                                                  : ~0U;
+    warp.at<u32>(in.slots[0])[lane] = (lanes >> giver & 1U) != 0 ? values[giver] : ~0U;
     in_range = (in_range & ~(1U << lane)) | Mask{valid} << lane;
   });
 }
@@ -58,8 +58,9 @@ void vote(Decoder& d) {
   const Slot cast = mode == 0 ? d.target(0, kB32) : d.temporary();
   d.emit(ballot, {cast, votes, d.source(2, kB32)}).flow = Flow::together;
   if (mode == 0) return;
-  d.emit(lanewise([](u32 a, u32 any) { return (a != 0) == (any != 0); }),
-         {d.target(0, kPredicate), cast, d.constant(mode == 1)});
+  const Handler verdict = mode == 1 ? lanewise([](u32 ayes) { return ayes != 0; })
+                                    : lanewise([](u32 noes) { return noes == 0; });
+  d.emit(verdict, {d.target(0, kPredicate), cast});
 }
 
 }  // namespace
