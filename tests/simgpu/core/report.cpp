@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include <cxxabi.h>
 #include <unistd.h>
@@ -42,8 +43,23 @@ void unsupported(const std::string& what) {
 }
 
 bool planted(std::string_view fault) {
+  static const std::set<std::string> kFaults{"",
+                                             "capture",
+                                             "instantiation",
+                                             "no-engines",
+                                             "no-heuristics",
+                                             "no-kernels",
+                                             "other-cudnn",
+                                             "other-heuristics",
+                                             "wrong-convolution",
+                                             "wrong-gather",
+                                             "wrong-product",
+                                             "wrong-send",
+                                             "wrong-sum"};
+  const std::string chosen = setting("SIMGPU_FAULT", "");
+  if (!kFaults.contains(chosen)) unsupported("the fault " + chosen);
   const std::string rank = setting("OMPI_COMM_WORLD_RANK", "0");
-  return setting("SIMGPU_FAULT", "") == fault && setting("SIMGPU_FAULT_RANK", rank.c_str()) == rank;
+  return chosen == fault && setting("SIMGPU_FAULT_RANK", rank.c_str()) == rank;
 }
 
 std::string setting(const char* name, const char* otherwise) {

@@ -143,6 +143,12 @@ Queue& make_queue() {
     std::thread(run_while_host_is_away).detach();
     std::atexit([] { state().exiting = true; });
   }
+  // Every clock has a place for each queue, so those whose work the host has seen end are reused.
+  for (Queue& old : state().queues) {
+    if (!old.retired || !known_to_host(old.last)) continue;
+    old.retired = false;
+    return old;
+  }
   Queue& queue = state().queues.emplace_back(Queue{.id = state().queues.size()});
   state().by_priority.push_back(&queue);
   std::ranges::shuffle(state().by_priority, dice());

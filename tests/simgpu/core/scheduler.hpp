@@ -53,6 +53,7 @@ struct Queue {
   std::deque<SharedTask> pending;
   SharedTask last;
   std::deque<Past> history;  ///< Ended, but the host has not seen that.
+  bool retired = false;      ///< Its stream is gone.
 };
 
 /// Held by every entry point, and while work runs.

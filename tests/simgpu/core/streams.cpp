@@ -60,6 +60,8 @@ cudaStream_t create_stream(bool blocking) {
 void destroy_stream(cudaStream_t handle) {
   // It is never deleted, so that its address cannot come back as another stream's.
   if (live_streams().erase(handle) == 0) fail(cudaErrorInvalidResourceHandle, "no such stream");
+  handle->queue.retired = true;
+  for (Queue* branch : handle->branches) branch->retired = true;
 }
 
 CUstream_st& stream_of(cudaStream_t handle) {
