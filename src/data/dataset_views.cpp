@@ -121,6 +121,8 @@ Dataset Dataset::scoring(const std::string& split) const {
     chosen = has("test") ? "test" : "train";
   }
   if (has_own && chosen == scored_name_) return view;
+  // Queries and a gallery are the only test that there is, also where packing drew them.
+  if (has_own && chosen == "test" && kind() == "reid") return view;
 
   view.scored_name_ = chosen;
   if (chosen == "all") {

@@ -8,6 +8,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/pack.hpp"
+#include "lockstep/io/image.hpp"
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"
@@ -83,6 +84,22 @@ std::string describe_layouts(const std::string& format) {
   return text;
 }
 
+/// A sentence, if `folder` looks like class folders but for their number.
+std::string hint_on_one_class(const fs::path& folder) {
+  const std::vector<std::string> children = list_folder(folder).folders;
+  if (children.size() != 1) return {};
+  const fs::path only = folder / children.front();
+  const auto is_image = [&](const std::string& name) { return io::is_image_file(only / name); };
+  if (::access(only.c_str(), R_OK) != 0 ||
+      std::ranges::none_of(list_folder(only).files, is_image)) {
+    return {};
+  }
+  return fmt::format(
+      "If '{}' is a class, it is the only one, and training and scoring need two. Add a folder "
+      "with images of another, or run `predict` on these. ",
+      children.front());
+}
+
 void require_use_of_class_list(const Source& source) {
   if (source.named.class_list.empty() || source.format == "voc") return;
   throw BadInput(
@@ -151,7 +168,8 @@ Source list_source(const fs::path& folder, const PackOptions& options, const Cre
     return with_counts(std::move(source));
   }
   throw BadInput("found no dataset in {} or one folder down. {}Looked for:{}", folder.string(),
-                 absent.empty() ? "" : absent + ". ", describe_layouts(format));
+                 absent.empty() ? hint_on_one_class(folder) : absent + ". ",
+                 describe_layouts(format));
 }
 
 }  // namespace lockstep::data

@@ -2,9 +2,27 @@
 
 #include <algorithm>
 
+#include "lockstep/base/error.hpp"
+
 #include "run/exported_images.hpp"
 
 namespace lockstep::run {
+namespace {
+
+/// The images of a run's final test.
+data::Dataset scoring_test_apart(const data::Dataset& packed, Log& log) {
+  if (!packed.has("test")) return packed.scoring("test");
+  const data::Dataset apart = packed.with_independent_test();
+  if (!apart.has("test")) {
+    throw BadInput("All images of test are in val too. To score val, add --set eval.split=val.");
+  }
+  if (const Index shared = packed.split("test").size() - apart.split("test").size(); shared > 0) {
+    log.info("Test images that are in val too, and so left out: {}.", shared);
+  }
+  return apart.scoring("test");
+}
+
+}  // namespace
 
 data::Dataset for_training(const data::Dataset& packed, const config::Recipe& recipe, Log& log,
                            const std::string& resumed_hash) {
@@ -30,8 +48,9 @@ data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& 
     log.info(
         "The dataset has no val of its own, so test is scored. With --set eval.split=val, what "
         "training holds out of train is.");
-    return packed.scoring("test");
+    return scoring_test_apart(packed, log);
   }
+  if (named && recipe.text("eval.split") == "test") return scoring_test_apart(packed, log);
   if (named || !packed.unsplit()) return packed.scoring(recipe.text("eval.split"));
   log.info(
       "The dataset has no splits, so all of it is scored. With --set eval.split=val, only what "

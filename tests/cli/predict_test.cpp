@@ -277,6 +277,42 @@ TEST_F(Predict, KeepsEarlierResultsThroughAFailureAndThoseOfOtherImages) {
   EXPECT_THAT(snapshot("out/pictures"), SizeIs(1));
 }
 
+TEST_F(Predict, KeepsTheResultsOfOtherSettingsAndOfChangedImages) {
+  auto expect_kept = [&, number = 0](const Words& more) mutable {
+    const auto files = snapshot("out");
+    const std::string earlier = fmt::format("out/earlier-{}", ++number);
+    ASSERT_THAT(predict(Words{"data/train"} + more), succeeds({earlier}));
+    EXPECT_EQ(snapshot(earlier), files);
+    EXPECT_THAT(snapshot(earlier + "/pictures"), SizeIs(4));
+  };
+  ASSERT_THAT(predict({"data/train"}), succeeds());
+  expect_kept({"--min-score", "0"});
+  expect_kept({"--min-score", "0", "--set", "nms.keep=2"});
+  expect_kept({});
+  copy_image("data/train/0002.ppm");
+  expect_kept({});
+  expect_kept({"--no-pictures"});
+}
+
+TEST_F(PredictClasses, OwnOutputsAreNeitherDataNorInput) {
+  const auto hash_of_run = [&](const std::string& run) {
+    return open(run + "/checkpoint.h5").attribute<std::string>("/", "dataset_hash");
+  };
+  ASSERT_THAT(predict({"data/train"}, "data/train/found"), succeeds({"48 images"}));
+  ASSERT_THAT(predict({"data/train", "--top", "1"}, "data/train/found"), succeeds({"earlier-1"}));
+  ASSERT_THAT(predict({"data/train"}, "data/train/class00"), succeeds({"48 images"}));
+  ASSERT_THAT(predict({"data/train"}), succeeds({"48 images"}));
+  ASSERT_THAT(lockstep({"pack", "data", "--out", "data/train/shards"}), succeeds());
+  fs::copy(dir_ / "run", dir_ / "data/train/run");
+  ASSERT_THAT(train("again"), succeeds());
+  EXPECT_EQ(hash_of_run("again"), hash_of_run("run"));
+
+  const Outcome packed = lockstep({"pack", "data", "--out", "shards"});
+  EXPECT_THAT(packed, succeeds());
+  EXPECT_THAT(packed, ::testing::Not(succeeds({"not a class"})));
+  EXPECT_THAT(packed, ::testing::Not(succeeds({"Stray"})));
+}
+
 TEST_F(Predict, LeavesNoHalfFileOnAFullDisk) {
   const Words all{"predict", "run", "data", "--out", "out", "--min-score", "0", "--no-pictures"};
   EXPECT_THAT(lockstep(all, {.file_size_limit = 8192}), fails_with(1, {"cannot write"}));

@@ -178,9 +178,33 @@ TEST_F(Scores, TheFinalTestLeavesOutTheImagesOfVal) {
   copy("data/val", "data/test");
   ASSERT_THAT(train("same"), succeeds({"will not be scored: all its images are in val too"}));
   EXPECT_FALSE(open("same/results.h5").contains("test"));
+  const Words testing = set({"eval.split=test"});
+  EXPECT_THAT(lockstep(evaluating("same", "e.h5") + testing), fails_with(2, {"eval.split=val"}));
   write_exam("data/test", 5);
   ASSERT_THAT(train("run"), succeeds({"left out of the final test: 24"}));
   EXPECT_EQ(scored("run/results.h5", "test"), "test 40 0");
+  ASSERT_THAT(lockstep(evaluating("run", "e.h5") + testing), succeeds({"left out: 24"}));
+  EXPECT_EQ(scored("e.h5"), "test 40 0");
+  EXPECT_EQ(column("e.h5", "eval/top1"), column("run/results.h5", "test/top1"));
+}
+
+struct ReidCopies : Scores {
+  ReidCopies() : Scores("reid") {}
+};
+
+TEST_F(ReidCopies, AQueryIsNotMatchedWithItself) {
+  ASSERT_THAT(train("run", set({"steps=1"})), succeeds());
+  // The query of a stranger, whose only match would be a copy.
+  write_image(dir_ / "data/query/0099_c1s1_000000_00.jpg", {}, 99, 0);
+  copy("data/query/0099_c1s1_000000_00.jpg", "data/bounding_box_test/0099_c1s1_000000_00.jpg");
+  // And one that is easily taken for another person, so that the scores are not perfect.
+  write_image(dir_ / "data/query/0009_c1s1_000050_00.jpg", {}, 10, 50);
+  ASSERT_THAT(lockstep(evaluating("run", "own.h5")), succeeds());
+  fs::rename(dir_ / "data/bounding_box_test/0099_c1s1_000000_00.jpg",
+             dir_ / "data/bounding_box_test/0099_c2s1_000000_00.jpg");
+  ASSERT_THAT(lockstep(evaluating("run", "other.h5")), succeeds());
+  EXPECT_LT(column("own.h5", "eval/mAP").at(0), 1);
+  EXPECT_EQ(column("other.h5", "eval/mAP"), column("own.h5", "eval/mAP"));
 }
 
 TEST_F(Scores, ATestSplitThatChoosesIsNamed) {

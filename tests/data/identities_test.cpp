@@ -240,6 +240,18 @@ TEST_F(Identities, ATableMayNotTrainOnTheIdentitiesThatItTests) {
   EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("train_0"));
 }
 
+TEST_F(Identities, NorMayMarketsFolders) {
+  testing::write_market(root, kFewPeople);
+  add_images({"bounding_box_train/0000_c1.jpg", "bounding_box_test/0000_c2.jpg",
+              "bounding_box_train/-1_c1.jpg", "bounding_box_test/-1_c2.jpg"});
+  EXPECT_THAT(packed().class_names(), ElementsAre("0", "1", "2"));
+  const fs::path train = root / "bounding_box_train";
+  add_images({"bounding_box_train/3_c2.jpg"});
+  EXPECT_THAT(packing(), throws_with<BadInput>("query/0003_", "trained on too", "3_c2", "train_"));
+  fs::rename(train / "3_c2.jpg", train / "train_3_c2.jpg");
+  EXPECT_THAT(packed().class_names(), Contains("train_3"));
+}
+
 TEST_F(Identities, AFaultyTableIsRefusedWithItsLine) {
   add_images({"a.png"});
   const std::string start = "path,identity,camera,split\na.png,1,1,train\n";

@@ -139,6 +139,11 @@ TEST_F(Layouts, AFolderAboveTheClassesIsNotTakenForOne) {
   EXPECT_THAT(packing(), throws_with<BadInput>("only one class", "'images'"));
 }
 
+TEST_F(Layouts, OneClassIsNamedAsTheCause) {
+  add_image("red/a.png");
+  EXPECT_THAT(packing(), throws_with<BadInput>("'red' is a class, it is the only one"));
+}
+
 TEST_F(Layouts, ALinkInACircleIsRefused) {
   testing::write_class_folders(source, kSmall);
   fs::create_directory_symlink(".", source / "train/class00/again");

@@ -116,6 +116,8 @@ TEST_F(Splits, AnIdentitysSideFollowsFromItsNameAlone) {
     const Dataset dataset = packed();
     std::set<int> trained;
     for (const std::string& name : dataset.class_names()) trained.insert(std::stoi(name));
+    EXPECT_EQ(dataset.scoring("test").split("query").checksums(),
+              dataset.split("query").checksums());
     const Dataset whole = dataset.scoring("all");
     EXPECT_EQ(whole.split("query").size(), last - first);
     EXPECT_EQ(whole.split("gallery").size(), last - first);

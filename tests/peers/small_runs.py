@@ -68,8 +68,9 @@ def write_classify(folder, random):
 
 def write_reid(folder, random):
     for camera, split in enumerate(["bounding_box_train", "query", "bounding_box_test"], 1):
+        first = 1 if split == "bounding_box_train" else 9
         for i in range(8 if split == "query" else 32):
-            draw(folder / split / f"{i % 8 + 1}_c{camera}_{FILE}{i}.png", i % 8, random)
+            draw(folder / split / f"{i % 8 + first}_c{camera}_{FILE}{i}.png", i % 8, random)
 
 
 def write_detect(folder, random):

@@ -89,8 +89,9 @@ def write_datasets(root, random):
             save_photo(root / f"detect/images/{i}.png", (90, 70), random)
             save_photo(root / f"classify/{split}/{NAMES[i % 3]}/{i}.png", (40, 50), random)
     for camera, split in enumerate(("bounding_box_train", "query", "bounding_box_test")):
+        first = 1 if split == "bounding_box_train" else 4
         for i in range(6):
-            name = f"{i // 2 + 1:04d}_c{camera + 1}s1_{i:06d}_00.jpg"
+            name = f"{i // 2 + first:04d}_c{camera + 1}s1_{i:06d}_00.jpg"
             save_photo(root / "reid" / split / name, (40, 80), random)
 
 

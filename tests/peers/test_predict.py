@@ -42,8 +42,9 @@ def predict(runs, task, out, *arguments):
 
     with h5py.File(out / "predictions.h5") as file:
         file.visititems(visit)
-        assert dict(file.attrs) == {name: results[name] for name in file.attrs}
-        assert set(file.attrs) == {"content", "format_version", "task", "fingerprint"}
+        shared = {"content", "format_version", "task", "fingerprint"}
+        assert set(file.attrs) == shared | {"job"}
+        assert all(file.attrs[name] == results[name] for name in shared)
     return results, datasets
 
 

@@ -9,12 +9,16 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/image.hpp"
 
+#include "data/layouts/own_files.hpp"
+
 namespace lockstep::data {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr int kMaxDepth = 16;
+/// Looking into more at each listing would be slow. One of Lockstep's own then lists as empty.
+constexpr std::size_t kMostFoldersExamined = 256;
 constexpr std::array<std::string_view, 3> kSpaces{" ", "\t", "\u00A0"};
 
 /// In lower case, and without blanks or a full stop at the end.
@@ -139,12 +143,16 @@ Listing list_folder(const fs::path& folder) {
       std::error_code broken;
       if (entry.is_directory(broken)) {
         listing.folders.push_back(std::move(name));
-      } else if (broken || entry.is_regular_file(broken)) {
+      } else if (broken || (entry.is_regular_file(broken) && !is_own_file(entry.path()))) {
         listing.files.push_back(std::move(name));
       }
     }
   } catch (const fs::filesystem_error& error) {
     throw BadInput("cannot list the folder {}: {}", folder.string(), error.code().message());
+  }
+  if (listing.folders.size() <= kMostFoldersExamined) {
+    std::erase_if(listing.folders,
+                  [&](const std::string& name) { return is_own_folder(folder / name); });
   }
   std::ranges::sort(listing.folders);
   std::ranges::sort(listing.files);

@@ -34,7 +34,7 @@ void note_lookalikes(Source& source, std::string_view what, const std::vector<st
 void refuse_lookalikes(std::string_view what, const std::map<std::string, std::string>& places,
                        std::string_view remedy = "Spell them the same, or clearly apart");
 
-/// Sorted names, without litter.
+/// Sorted names, without litter and without Lockstep's own outputs.
 struct Listing {
   std::vector<std::string> folders;
   std::vector<std::string> files;

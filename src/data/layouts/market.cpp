@@ -1,6 +1,7 @@
 // Market-1501 and the datasets that copy it: three folders of images named IDENTITY_cCAMERA...
 
 #include <charconv>
+#include <map>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
@@ -61,12 +62,32 @@ Shots list_shots(Source& source, const fs::path& dataset, std::string_view folde
   return shots;
 }
 
+/// These layouts number their identities across the splits.
+void refuse_trained_identities(const Source& source, const Shots& train, const Shots& tested) {
+  std::map<std::string_view, std::string_view> trained;
+  for (const Shot& shot : train) trained.emplace(shot.identity, shot.file);
+  trained.erase(kDistractors);
+  for (const Shot& shot : tested) {
+    const auto other = trained.find(shot.identity);
+    if (other == trained.end()) continue;
+    throw BadInput(
+        "{}: this identity is trained on too, in {}, so the scores would not be of new identities. "
+        "Remove the training images of all that are tested; or, if each folder has a numbering of "
+        "its own, put a prefix such as train_ before the names of the training images",
+        (source.root / shot.file).string(), other->second);
+  }
+}
+
 ShotSplits read_folders(Source& source, const ShotRequest& request, const Folders& folders) {
   ShotSplits splits;
   if (request.train) splits.train = list_shots(source, request.folder, folders.train);
   if (!request.test && !request.combine_all) return splits;
   splits.query = list_shots(source, request.folder, folders.query);
   splits.gallery = list_shots(source, request.folder, folders.gallery);
+  if (request.test) {
+    refuse_trained_identities(source, splits.train, splits.query);
+    refuse_trained_identities(source, splits.train, splits.gallery);
+  }
   if (!request.combine_all) return splits;
   for (const Shots* shots : {&splits.query, &splits.gallery}) {
     for (const auto& [file, identity, camera] : *shots) {

@@ -6,8 +6,10 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/base/hash.hpp"
 
 #include "data/layouts/listing.hpp"
+#include "data/layouts/own_files.hpp"
 #include "run/predict/rounds.hpp"
 
 namespace lockstep::run {
@@ -19,7 +21,6 @@ namespace fs = std::filesystem;
 constexpr char kEnd = '\0';
 
 struct Search {
-  std::function<bool(const fs::path&)> spurned;
   std::string found;
   Index strays = 0;
   /// The folders being searched, outermost first.
@@ -33,8 +34,8 @@ struct Search {
     // As a shell's `*` brings along the labels beside the images.
     if (!fs::is_regular_file(status) || !io::is_image_file(operand)) {
       ++strays;
-    } else if (spurned(operand)) {
-      throw BadInput("{} is a picture of an earlier `predict` into --out. Choose another --out.",
+    } else if (data::is_predicted_picture(operand)) {
+      throw BadInput("{} is a picture of an earlier `predict`. Name the image that it shows.",
                      operand.string());
     } else {
       found += operand.string() + kEnd;
@@ -48,7 +49,7 @@ struct Search {
     const data::Listing listing = data::list_folder(folder);
     for (const std::string& name : listing.files) {
       const fs::path file = folder / name;
-      if (io::is_image_file(file) && !spurned(file)) {
+      if (io::is_image_file(file)) {
         found += file.string() + kEnd;
       } else {
         ++strays;
@@ -59,13 +60,15 @@ struct Search {
   }
 };
 
-/// "height width ", or "0 0 " and the fault.
-std::string inspect(const FileImages& images, Index index) {
+/// "height width hash ", or "0 0 - " and the fault.
+std::string inspect(const std::string& path) {
   try {
-    const io::Image image = images.image(index, 1);
-    return fmt::format("{} {} ", image.height, image.width);
+    const auto bytes = io::read_image_bytes(path);
+    const io::Image image = io::decode_image(bytes, path);
+    return fmt::format("{} {} {} ", image.height, image.width,
+                       Hasher().add(std::as_bytes(std::span(bytes))).hex());
   } catch (const BadInput& fault) {
-    return fmt::format("0 0 {}", fault.what());
+    return fmt::format("0 0 - {}", fault.what());
   }
 }
 
@@ -79,11 +82,10 @@ std::string inspect(const FileImages& images, Index index) {
 
 }  // namespace
 
-std::vector<ImageFile> list_images(const Job& job, const std::vector<fs::path>& operands,
-                                   const std::function<bool(const fs::path&)>& spurned) {
+std::vector<ImageFile> list_images(const Job& job, const std::vector<fs::path>& operands) {
   const Phase phase("listing the images");
   std::istringstream paths(job.world->on_root([&] {
-    Search search{spurned};
+    Search search;
     for (const fs::path& operand : operands) search.add(operand);
     if (search.found.empty()) {
       throw BadInput("There is no image in {}{}. JPEG, PNG, BMP and PNM files are read.",
@@ -100,9 +102,8 @@ std::vector<ImageFile> list_images(const Job& job, const std::vector<fs::path>& 
 std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& files, int threads) {
   const auto work = [&](Range part) {
     std::vector<std::string> verdicts(part.size());
-    for_each_on_threads(part, threads, [&](Index i) {
-      verdicts[i - part.begin] = inspect(FileImages(files), i) + kEnd;
-    });
+    for_each_on_threads(part, threads,
+                        [&](Index i) { verdicts[i - part.begin] = inspect(files[i].path) + kEnd; });
     return fmt::format("{}", fmt::join(verdicts, ""));
   };
   std::vector<std::string> faults;
@@ -110,7 +111,7 @@ std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& fi
     std::istringstream verdicts{std::string(result)};
     for (ImageFile& file : std::span(files).subspan(part.begin, part.size())) {
       std::string fault;
-      verdicts >> file.size.height >> file.size.width;
+      verdicts >> file.size.height >> file.size.width >> file.hash;
       verdicts.ignore();
       std::getline(verdicts, fault, kEnd);
       if (file.size.height == 0) faults.push_back(std::move(fault));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,16 +14,17 @@ struct ImageFile {
   /// As the user named it or its folder.
   std::string path;
   data::ImageSize size;
+  /// Of the file.
+  std::string hash;
 };
 
 /// Collective; rank 0 lists. The images among and below `operands`, in their order and then by
-/// name. Those in a folder are left out if `spurned`. Throws BadInput if there are none.
-std::vector<ImageFile> list_images(
-    const Job& job, const std::vector<std::filesystem::path>& operands,
-    const std::function<bool(const std::filesystem::path&)>& spurned);
+/// name. Throws BadInput if there are none.
+std::vector<ImageFile> list_images(const Job& job,
+                                   const std::vector<std::filesystem::path>& operands);
 
-/// Collective. Decodes each image and notes its size. Throws BadInput if any is unreadable; or, if
-/// the job skips those, removes them and says "file: fault" of each.
+/// Collective. Decodes each image and notes its size and hash. Throws BadInput if any is
+/// unreadable; or, if the job skips those, removes them and says "file: fault" of each.
 std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& files, int threads);
 
 class FileImages final : public tasks::Images {

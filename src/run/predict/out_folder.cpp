@@ -10,6 +10,7 @@
 #include "lockstep/io/image_encoding.hpp"
 
 #include "data/folders.hpp"
+#include "data/layouts/own_files.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -18,31 +19,13 @@ namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 
 constexpr const char* kPictures = "pictures";
-constexpr std::size_t kRowDigits = 6;
-/// A JPEG comment, and its place: after the JFIF header.
-constexpr std::string_view kMark = "\xFF\xFE\x00\x12lockstep predict"sv;
-constexpr std::size_t kMarkOffset = 20;
-
-bool is_picture(const fs::path& file) {
-  const std::string name = file.filename();
-  const std::size_t digits = name.find_first_not_of("0123456789");
-  return name.ends_with(".jpg") && digits >= kRowDigits && name[digits] == '-' &&
-         io::has_text(file, kMark, kMarkOffset);
-}
-
-bool lists(const io::Hdf5Reader& file, const std::string& group,
-           std::span<const ImageFile> images) {
-  if (!file.contains(group)) return images.empty();
-  return std::ranges::equal(file.read_strings(group + "/file"), images, {}, {}, &ImageFile::path);
-}
 
 io::Origin origin_of_predictions(const fs::path& path, const Subject& subject) {
   try {
     const io::Hdf5Reader file(path);
     if (file.attribute<std::string>("/", "content") != kPredictions) return io::Origin::unknown;
-    const bool same = file.attribute<std::string>("/", "fingerprint") == subject.fingerprint &&
-                      lists(file, "images", subject.images) &&
-                      lists(file, "gallery", subject.gallery);
+    const bool same =
+        file.has_attribute("/", "job") && file.attribute<std::string>("/", "job") == subject.job;
     return same ? io::Origin::same_job : io::Origin::other_job;
   } catch (const BadInput&) {
     return io::Origin::unknown;
@@ -74,15 +57,7 @@ std::string OutFolder::picture_name(Index row, const ImageFile& image) {
     return byte < ' ' || R"(\<>:"|?*)"sv.find(static_cast<char>(byte)) != std::string_view::npos;
   };
   std::ranges::replace_if(stem, awkward, '_');
-  return fmt::format("{}/{:0{}}-{}.jpg", kPictures, row, kRowDigits, stem);
-}
-
-bool OutFolder::is_old_picture(const fs::path& file) const {
-  // Those that were set aside lie one folder further down.
-  const fs::path above = fs::absolute(file).parent_path() / "..";
-  std::error_code ignored;
-  return is_picture(file) &&
-         (fs::equivalent(above, path_, ignored) || fs::equivalent(above / "..", path_, ignored));
+  return fmt::format("{}/{:0{}}-{}.jpg", kPictures, row, data::kPictureRowDigits, stem);
 }
 
 std::unique_ptr<io::Outputs> OutFolder::outputs_for(const Subject& subject) const {
@@ -96,7 +71,8 @@ std::unique_ptr<io::Outputs> OutFolder::outputs_for(const Subject& subject) cons
     pictures.insert(picture_name(row, subject.images[row]));
   }
   for (const std::string& name : data::names_in(path_ / kPictures)) {
-    if (is_picture(path_ / kPictures / name)) pictures.insert(fs::path(kPictures) / name);
+    if (data::is_predicted_picture(path_ / kPictures / name))
+      pictures.insert(fs::path(kPictures) / name);
   }
 
   // The other files are of the job that the HDF5 file is of, which is therefore asked first.
@@ -108,15 +84,17 @@ std::unique_ptr<io::Outputs> OutFolder::outputs_for(const Subject& subject) cons
     return *job = origin_of_predictions(file, subject);
   });
   files->expect({kPredictionsJson}, [=](const fs::path& file) {
-    return of_that_job_if(io::has_text(file, fmt::format(R"({{"content":"{}",)", kPredictions)));
+    return of_that_job_if(data::is_predictions_json(file));
   });
-  files->expect(std::move(pictures),
-                [=](const fs::path& file) { return of_that_job_if(is_picture(file)); });
+  files->expect(std::move(pictures), [=](const fs::path& file) {
+    return of_that_job_if(data::is_predicted_picture(file));
+  });
   return files;
 }
 
 void OutFolder::write_picture(const fs::path& file, const io::Image& picture) {
-  const std::string bytes = io::encode_jpeg(picture).insert(kMarkOffset, kMark);
+  const std::string bytes =
+      io::encode_jpeg(picture).insert(data::kPictureMarkOffset, data::kPictureMark);
   std::error_code shows_below;
   fs::create_directory(file.parent_path(), shows_below);
   // Not through an AtomicFile, whose two syncs would take longer than the model does.

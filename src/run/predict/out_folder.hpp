@@ -31,10 +31,12 @@ struct Subject {
   /// "file: fault".
   std::vector<std::string> skipped;
   bool pictures = true;
+  /// A hash of all that decides the results: weights, classes, settings and images.
+  std::string job;
 };
 
 /// The folder of `predict`. It knows what an earlier `predict` wrote there by content: each picture
-/// carries a comment. That was the same job if it had the same weights and images.
+/// carries a comment. That was the same job if its `Subject::job` was.
 class OutFolder {
  public:
   /// Touches nothing.
@@ -44,8 +46,6 @@ class OutFolder {
   /// Relative to the folder. `row` keeps images of one name apart.
   static std::string picture_name(Index row, const ImageFile& image);
 
-  /// Whether `file` is a picture of an earlier `predict` into this folder.
-  bool is_old_picture(const std::filesystem::path& file) const;
   /// Throws BadInput if another's file is in the way of the subject's results or pictures.
   std::unique_ptr<io::Outputs> outputs_for(const Subject& subject) const;
 

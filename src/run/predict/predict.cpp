@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/base/hash.hpp"
 
 #include "run/idle_settings.hpp"
 #include "run/model.hpp"
@@ -38,6 +39,20 @@ struct Selection : tasks::Wanted {
     findings.resize(std::min(top, std::ssize(findings)));
   }
 };
+
+std::string hash_of_job(const Subject& subject, const config::Recipe& recipe,
+                        const Selection& selection) {
+  Hasher hasher;
+  hasher.add(subject.fingerprint).add(recipe.yaml());
+  hasher.add(fmt::format("{} {} {}", selection.min_score, selection.top, subject.pictures));
+  for (const std::string& name : subject.classes.names) hasher.add(name);
+  for (const std::string& id : subject.classes.ids) hasher.add(id);
+  for (const std::vector<ImageFile>* files : {&subject.images, &subject.gallery}) {
+    hasher.add(std::ssize(*files));
+    for (const ImageFile& file : *files) hasher.add(file.path).add(file.hash);
+  }
+  return hasher.hex();
+}
 
 io::Image picture_of(const Subject& subject, Index row, const std::vector<Finding>& findings) {
   constexpr Index kMostSide = 2048;
@@ -227,10 +242,9 @@ void predict(const Job& job, const PredictOptions& options) {
   do_on_root(*job.world, [&] { out.outputs_for({}); });
   NamedModel named = read_model(job, options.model, Use::inference);
   note_training_settings(named.file.recipe, *job.log);
-  const auto is_old = [&](const fs::path& file) { return out.is_old_picture(file); };
   Subject subject{.task = named.file.recipe.text("task"),
-                  .images = list_images(job, options.images, is_old)};
-  if (!options.gallery.empty()) subject.gallery = list_images(job, options.gallery, is_old);
+                  .images = list_images(job, options.images)};
+  if (!options.gallery.empty()) subject.gallery = list_images(job, options.gallery);
 
   const StandaloneModel model(named);
   const auto predictor = model.task->predictor();
@@ -249,7 +263,9 @@ void predict(const Job& job, const PredictOptions& options) {
   for (std::vector<ImageFile>* files : {&subject.images, &subject.gallery}) {
     std::ranges::move(check_images(job, *files, threads), std::back_inserter(subject.skipped));
   }
-  Predicting predicting(job, subject, out, *predictor, {options, subject.finds}, threads);
+  const Selection selection(options, subject.finds);
+  subject.job = hash_of_job(subject, named.file.recipe, selection);
+  Predicting predicting(job, subject, out, *predictor, selection, threads);
   model.trainer->with_evaluator([&](tasks::Evaluator& evaluator) {
     const Index findings = predicting.run(evaluator);
     conclude(*job.log, subject, out, findings, watch.seconds());

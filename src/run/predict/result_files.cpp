@@ -79,7 +79,7 @@ void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const 
   std::vector<std::string> paths;
   std::vector<std::int32_t> heights;
   std::vector<std::int32_t> widths;
-  for (const auto& [path, size] : images) {
+  for (const auto& [path, size, hash] : images) {
     paths.push_back(path);
     heights.push_back(static_cast<std::int32_t>(size.height));
     widths.push_back(static_cast<std::int32_t>(size.width));
@@ -166,6 +166,7 @@ void ResultFiles::finish() {
   file.set_attribute("/", "format_version", kVersion);
   file.set_attribute("/", "task", subject.task);
   file.set_attribute("/", "fingerprint", subject.fingerprint);
+  file.set_attribute("/", "job", subject.job);
   if (names_classes(subject)) {
     file.write("class_names", subject.classes.names);
     if (!subject.classes.ids.empty()) file.write("class_ids", subject.classes.ids);

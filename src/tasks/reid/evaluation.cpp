@@ -1,6 +1,8 @@
 #include "tasks/reid/evaluation.hpp"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "tasks/findings.hpp"
 
@@ -55,9 +57,37 @@ Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
   return features;
 }
 
-Identities identities_of(const data::Split& split) {
-  return {split.column("label"), split.column("camera")};
-}
+/// Those of the queries and of the gallery. Copies of an image under one identity count as from one
+/// camera, the query's, so that no query is matched with itself.
+class TestIdentities {
+ public:
+  explicit TestIdentities(const LabelledImages& images)
+      : queries_(&images.split("query")), gallery_(&images.split("gallery")) {
+    std::map<std::pair<std::int32_t, std::uint64_t>, std::int32_t> first_cameras;
+    for (const data::Split* split : {queries_, gallery_}) {
+      const auto labels = split->column("label");
+      const auto cameras = split->column("camera");
+      for (Index i = 0; const std::uint64_t image : split->checksums()) {
+        if (split == queries_) first_cameras.try_emplace({labels[i], image}, cameras[i]);
+        const auto query = first_cameras.find({labels[i], image});
+        cameras_.push_back(query == first_cameras.end() ? cameras[i] : query->second);
+        ++i;
+      }
+    }
+  }
+
+  Identities queries() const {
+    return {queries_->column("label"), std::span(cameras_).first(queries_->size())};
+  }
+  Identities gallery() const {
+    return {gallery_->column("label"), std::span(cameras_).last(gallery_->size())};
+  }
+
+ private:
+  const data::Split* queries_;
+  const data::Split* gallery_;
+  std::vector<std::int32_t> cameras_;
+};
 
 }  // namespace
 
@@ -101,14 +131,15 @@ void average_into(std::span<float> own, std::span<const float> mirrored) {
 
 void check_evaluation(const LabelledImages& images) {
   images.evaluation_feed(images.split("query"));
-  check_matchable(identities_of(images.split("query")), identities_of(images.split("gallery")));
+  const TestIdentities identities(images);
+  check_matchable(identities.queries(), identities.gallery());
 }
 
 Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Evaluator& evaluator) {
+  const TestIdentities identities(images);
   Metrics metrics = rank_gallery(
       evaluator.world(), evaluator.device(), embed(images, evaluator, recipe.flag("eval.flip")),
-      identities_of(images.split("query")), identities_of(images.split("gallery")),
-      ranking_options(recipe), &evaluator.details());
+      identities.queries(), identities.gallery(), ranking_options(recipe), &evaluator.details());
   share_examples(evaluator);
   return metrics;
 }

@@ -1,0 +1,63 @@
+#include "data/layouts/own_files.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <system_error>
+
+#include "data/layouts/listing.hpp"
+#include "io/outputs.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// These bear no mark, and are known by the HDF5 files beside them.
+bool is_of_a_run(const fs::path& file, const std::string& name) {
+  constexpr std::array<std::string_view, 6> kNames{"recipe.yaml",     "log.txt",     "report.html",
+                                                   "detections.json", "profile.txt", "trace.json"};
+  return (std::ranges::count(kNames, name) > 0 || name.starts_with("events.out.tfevents.")) &&
+         (io::is_sealed(file.parent_path() / "results.h5") ||
+          io::is_sealed(file.parent_path() / "checkpoint.h5"));
+}
+
+}  // namespace
+
+bool is_predicted_picture(const fs::path& file) {
+  const std::string name = file.filename();
+  const std::size_t digits = name.find_first_not_of("0123456789");
+  return name.ends_with(".jpg") && digits >= kPictureRowDigits && name[digits] == '-' &&
+         io::has_text(file, kPictureMark, kPictureMarkOffset);
+}
+
+bool is_predictions_json(const fs::path& file) {
+  return io::has_text(file, R"({"content":"predictions",)");
+}
+
+bool is_own_file(const fs::path& file) {
+  const std::string name = file.filename();
+  if (name.ends_with(".h5")) return io::is_sealed(file);
+  if (name == "predictions.json") return is_predictions_json(file);
+  if (name.ends_with(".detections.json")) {
+    return io::is_sealed(fs::path(file).replace_extension().replace_extension(".h5"));
+  }
+  return is_predicted_picture(file) || is_of_a_run(file, name);
+}
+
+bool is_own_folder(const fs::path& folder) {
+  bool any = false;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (is_litter(entry->path().filename().native())) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink(error) || !entry->is_directory(error)) {
+      if (!entry->is_regular_file(error) || !is_own_file(entry->path())) return false;
+      any = true;
+    }
+  }
+  return any && !error;
+}
+
+}  // namespace lockstep::data

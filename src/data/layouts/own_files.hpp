@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+// What Lockstep itself has written, which is never data. It is known file by file, since an --out
+// may be a folder that holds the user's files too.
+
+namespace lockstep::data {
+
+/// The JPEG comment in each picture of `predict`, and its place: after the JFIF header.
+inline constexpr std::string_view kPictureMark{"\xFF\xFE\x00\x12lockstep predict", 20};
+inline constexpr std::size_t kPictureMarkOffset = 20;
+/// The least number of digits with which such a picture's name begins.
+inline constexpr std::size_t kPictureRowDigits = 6;
+
+bool is_predicted_picture(const std::filesystem::path& file);
+bool is_predictions_json(const std::filesystem::path& file);
+
+/// A file of `predict`, `eval`, `pack`, `prune` or a run. Only one with such a name is opened.
+bool is_own_file(const std::filesystem::path& file);
+/// Whether it holds such files, at any depth, and no others but litter.
+bool is_own_folder(const std::filesystem::path& folder);
+
+}  // namespace lockstep::data
