@@ -115,6 +115,10 @@ bool Dataset::unsplit() const {
   return manifest_->unsplit;
 }
 
+bool Dataset::tests_training_identities() const {
+  return manifest_->tests_training_identities;
+}
+
 bool Dataset::val_is_drawn() const {
   return manifest_->val_is_drawn;
 }

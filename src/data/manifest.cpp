@@ -65,6 +65,9 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   if (manifest.unsplit) file.set_attribute("/", "unsplit", true);
   if (manifest.val_is_test) file.set_attribute("/", "val_is_test", true);
   if (manifest.val_is_drawn) file.set_attribute("/", "val_is_drawn", true);
+  if (manifest.tests_training_identities) {
+    file.set_attribute("/", "tests_training_identities", true);
+  }
   if (!manifest.skipped.empty()) file.write("skipped", manifest.skipped);
   if (!manifest.notes.empty()) file.write("notes", manifest.notes);
   const auto& [train, test, combine_all] = manifest.datasets;
@@ -99,6 +102,7 @@ Manifest read_manifest(const fs::path& folder) {
   manifest.unsplit = file.has_attribute("/", "unsplit");
   manifest.val_is_test = file.has_attribute("/", "val_is_test");
   manifest.val_is_drawn = file.has_attribute("/", "val_is_drawn");
+  manifest.tests_training_identities = file.has_attribute("/", "tests_training_identities");
   if (file.contains("skipped")) manifest.skipped = file.read_strings("skipped");
   if (file.contains("notes")) manifest.notes = file.read_strings("notes");
   auto& [train, test, combine_all] = manifest.datasets;

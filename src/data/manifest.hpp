@@ -41,6 +41,8 @@ struct Manifest {
   bool val_is_test = false;
   /// "val" was drawn from the source's training images.
   bool val_is_drawn = false;
+  /// Every training identity is among the queries or in the gallery too.
+  bool tests_training_identities = false;
   /// As in PackReport.
   std::vector<std::string> skipped;
   std::vector<std::string> notes;

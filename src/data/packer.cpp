@@ -207,6 +207,7 @@ class Packer {
                                   .class_ids = source_->class_ids,
                                   .unsplit = source_->unsplit,
                                   .val_is_test = source_->val_is_test,
+                                  .tests_training_identities = source_->tests_training_identities,
                                   .datasets = source_->datasets}};
     if (source_->splits.empty()) refuse_as_empty("the dataset");
     Hasher hasher;

@@ -84,6 +84,7 @@ struct Source {
   /// As in Manifest.
   bool unsplit = false;
   bool val_is_test = false;
+  bool tests_training_identities = false;
 };
 
 /// Lists the dataset in `folder`, or one folder down. Collective.

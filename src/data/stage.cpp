@@ -24,7 +24,7 @@ constexpr Index kPieceBytes = Index{8} << 20U;
 std::string name_of_copy(const Manifest& manifest, const std::vector<ShardRecord>& shards) {
   Hasher hasher;
   hasher.add(manifest.hash).add(manifest.unsplit ? 1 : 0).add(manifest.val_is_test ? 1 : 0);
-  hasher.add(manifest.val_is_drawn ? 1 : 0);
+  hasher.add(manifest.val_is_drawn ? 1 : 0).add(manifest.tests_training_identities ? 1 : 0);
   for (const ShardRecord& shard : shards) hasher.add(shard.file).add(shard.bytes).add(shard.hash);
   return fmt::format("lockstep-{:.16}", hasher.hex());
 }

@@ -81,6 +81,9 @@ TrainingImages with_images_of(const data::Split& train, TrainingImages known) {
 
 Scored scored_images(const data::Dataset& dataset, const TrainingImages& known) {
   Scored scored{dataset.scored_name()};
+  if (dataset.tests_training_identities() && scored.split == "test") {
+    scored.split += " of training identities";
+  }
   for (const data::Split& split : dataset.scored()) {
     scored.images += split.size();
     scored.trained_on += std::ranges::count_if(split.checksums(), [&](std::uint64_t image) {

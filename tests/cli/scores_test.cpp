@@ -355,5 +355,16 @@ TEST_F(CrowdedImages, EveryBoxIsTrainedOn) {
   EXPECT_NE(loss, first_loss("capped", set({"augment.max_boxes=100"})));
 }
 
+using ClosedSet = Workspace;
+
+TEST_F(ClosedSet, IsLabelledSinceNoIdentityWouldBeLeftToTrainOn) {
+  for (int identity = 1; identity <= 8; ++identity) {
+    write_image(dir_ / fmt::format("data/bounding_box_test/{:04}_c1s1_000099_00.jpg", identity), {},
+                identity, 99);
+  }
+  ASSERT_THAT(train("run"), succeeds({"on test of training identities (40 images)"}));
+  EXPECT_EQ(result<std::string>("run", "eval_split"), "test of training identities");
+}
+
 }  // namespace
 }  // namespace lockstep::testing

@@ -222,12 +222,12 @@ TEST_F(Identities, NamesThatLookAlikeAreRefusedByTheirPlaces) {
 }
 
 TEST_F(Identities, ATableMayNotTrainOnTheIdentitiesThatItTests) {
-  add_images({"own/a.png", "own/b.png", "own/c.png", "own/junk.png"});
+  add_images({"own/a.png", "own/b.png", "own/c.png", "own/d.png", "own/junk.png"});
   const auto write_table = [&](const char* trained, const char* split) {
-    write("own/t.csv",
-          fmt::format("path,identity,camera,split\na.png,{},1,train\nb.png,0,1,{}\n"
-                      "c.png,0,2,gallery\njunk.png,-1,1,train\njunk.png,-1,1,gallery\n",
-                      trained, split));
+    write("own/t.csv", fmt::format("path,identity,camera,split\na.png,{},1,train\nb.png,0,1,{}\n"
+                                   "c.png,0,2,gallery\njunk.png,-1,1,train\njunk.png,-1,1,gallery\n"
+                                   "d.png,other,1,train\n",
+                                   trained, split));
   };
   for (const char* split : {"test", "query"}) {
     write_table("00", split);
@@ -237,7 +237,7 @@ TEST_F(Identities, ATableMayNotTrainOnTheIdentitiesThatItTests) {
   testing::write_market(root / "market1501", kFewPeople);
   EXPECT_EQ(packed({{"Market1501"}, {"own"}}).split("query").size(), 1);
   write_table("train_0", "query");
-  EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("train_0"));
+  EXPECT_THAT(packed({{"own"}}).class_names(), ElementsAre("other", "train_0"));
 }
 
 TEST_F(Identities, NorMayMarketsFolders) {

@@ -123,6 +123,9 @@ def with_other_splits(runs, folder):
     lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")
     shutil.copytree(runs / "reid/raw", folder / "people/market1501")
     choice = ["--train", "Market1501", "--test", "Market1501", "--combine-all"]
+    for number in range(1, 9):
+        image = min((runs / "reid/raw/query").iterdir())
+        shutil.copy(image, folder / f"people/market1501/bounding_box_test/{number}_c1_seen.png")
     lockstep("pack", folder / "people", "--out", folder / "chosen", *choice)
     return folder
 

@@ -81,6 +81,7 @@ class Dataset {
   bool unsplit() const;
   /// Whether "val" was drawn from the training images in packing.
   bool val_is_drawn() const;
+  bool tests_training_identities() const;
 
   bool has(std::string_view split) const;
   /// Throws BadInput, naming the splits that there are, if absent.

@@ -1,7 +1,6 @@
 // Market-1501 and the datasets that copy it: three folders of images named IDENTITY_cCAMERA...
 
 #include <charconv>
-#include <map>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
@@ -62,20 +61,16 @@ Shots list_shots(Source& source, const fs::path& dataset, std::string_view folde
   return shots;
 }
 
-/// These layouts number their identities across the splits.
-void refuse_trained_identities(const Source& source, const Shots& train, const Shots& tested) {
-  std::map<std::string_view, std::string_view> trained;
-  for (const Shot& shot : train) trained.emplace(shot.identity, shot.file);
-  trained.erase(kDistractors);
-  for (const Shot& shot : tested) {
-    const auto other = trained.find(shot.identity);
-    if (other == trained.end()) continue;
-    throw BadInput(
-        "{}: this identity is trained on too, in {}, so the scores would not be of new identities. "
-        "Remove the training images of all that are tested; or, if each folder has a numbering of "
-        "its own, put a prefix such as train_ before the names of the training images",
-        (source.root / shot.file).string(), other->second);
+std::vector<Sighting> sightings_of(const Source& source,
+                                   std::initializer_list<const Shots*> splits) {
+  std::vector<Sighting> sightings;
+  for (const Shots* shots : splits) {
+    for (const Shot& shot : *shots) {
+      if (shot.identity == kDistractors) continue;
+      sightings.push_back({shot.identity, (source.root / shot.file).string()});
+    }
   }
+  return sightings;
 }
 
 ShotSplits read_folders(Source& source, const ShotRequest& request, const Folders& folders) {
@@ -85,8 +80,9 @@ ShotSplits read_folders(Source& source, const ShotRequest& request, const Folder
   splits.query = list_shots(source, request.folder, folders.query);
   splits.gallery = list_shots(source, request.folder, folders.gallery);
   if (request.test) {
-    refuse_trained_identities(source, splits.train, splits.query);
-    refuse_trained_identities(source, splits.train, splits.gallery);
+    // These layouts number their identities across the splits.
+    check_tested_identities(source, sightings_of(source, {&splits.train}),
+                            sightings_of(source, {&splits.query, &splits.gallery}));
   }
   if (!request.combine_all) return splits;
   for (const Shots* shots : {&splits.query, &splits.gallery}) {

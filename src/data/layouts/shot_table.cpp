@@ -159,21 +159,14 @@ class TableReader {
     return splits;
   }
 
-  /// Leaving them out would gut a table that numbers each split from 0, and nothing tells it apart.
-  void refuse_tested_identities_in_train() const {
-    std::map<std::string, std::string> trained;
+  /// Those of "train", or of all other splits.
+  std::vector<Sighting> sightings(bool trained) const {
+    std::vector<Sighting> found;
     for (const auto& [key, entry] : entries_) {
-      if (entry.split == "train") trained.emplace(entry.identity, entry.where);
+      if ((entry.split == "train") != trained || entry.identity == "-1") continue;
+      found.push_back({entry.identity, entry.where});
     }
-    for (const auto& [key, entry] : entries_) {
-      const auto row = trained.find(entry.identity);
-      if (entry.split == "train" || entry.identity == "-1" || row == trained.end()) continue;
-      throw BadInput(
-          "{}: this identity of the split '{}' is trained on too, at {}, so the scores would not "
-          "be of new identities. Remove the training rows of all that are tested; or, if each "
-          "split has a numbering of its own, put a prefix such as train_ before those of train",
-          entry.where, entry.split, row->second);
-    }
+    return found;
   }
 
  private:
@@ -313,7 +306,8 @@ bool has_shot_tables(const fs::path& folder) {
 
 ShotSplits read_tables(Source& source, const ShotRequest& request) {
   const TableReader reader = read_rows(source, request.folder);
-  if (request.train) reader.refuse_tested_identities_in_train();
+  if (request.train)
+    check_tested_identities(source, reader.sightings(true), reader.sightings(false));
   std::map<std::string, Shots> rows = reader.shots();
   ShotSplits splits{rows["train"], rows["query"], rows["gallery"]};
   Shots test = rows["test"];

@@ -38,6 +38,27 @@ void drop_junk(Source& source, Shots& shots) {
       std::erase_if(shots, [](const Shot& shot) { return shot.identity == "-1"; }));
 }
 
+// Leaving them out would gut a dataset that numbers each split from 0, and nothing tells it apart.
+void check_tested_identities(Source& source, const std::vector<Sighting>& trained,
+                             const std::vector<Sighting>& tested) {
+  std::map<std::string_view, std::string_view> places;
+  for (const Sighting& sighting : trained) places.emplace(sighting.identity, sighting.where);
+  const auto shared = std::ranges::find_if(
+      tested, [&](const Sighting& sighting) { return places.contains(sighting.identity); });
+  if (shared == tested.end()) return;
+  const std::string_view other = places.at(shared->identity);
+  for (const Sighting& sighting : tested) places.erase(sighting.identity);
+  if (places.empty()) {
+    source.tests_training_identities = true;
+    return;
+  }
+  throw BadInput(
+      "{}: this identity is trained on too, at {}, so the scores would not be of new identities. "
+      "Remove the training images of all that are tested; or, if each split has a numbering of "
+      "its own, put a prefix such as train_ before the training identities",
+      shared->where, other);
+}
+
 Shots hold_out_identities(Shots& train) {
   Shots test;
   std::ranges::copy_if(train, std::back_inserter(test), is_held_out);

@@ -45,6 +45,17 @@ std::string identity_named(const std::string& text);
 /// Identity -1 marks images that are neither a match nor a stranger.
 void drop_junk(Source& source, Shots& shots);
 
+struct Sighting {
+  std::string identity;
+  /// A file, or a line of one.
+  std::string where;
+};
+
+/// Refuses identities that are both trained on and tested. If no other is trained on, it marks the
+/// source instead, so that its scores are labelled.
+void check_tested_identities(Source& source, const std::vector<Sighting>& trained,
+                             const std::vector<Sighting>& tested);
+
 ShotSplits read_market(Source& source, const ShotRequest& request);
 ShotSplits read_veri(Source& source, const ShotRequest& request);
 ShotSplits read_msmt(Source& source, const ShotRequest& request);
