@@ -45,14 +45,29 @@ std::string hidden_address(std::string_view address) {
   return result;
 }
 
+/// After the first "://", or at the user of a "user:password@host/" that has lost its scheme.
+std::size_t start_of_address(std::string_view text) {
+  std::size_t end = 0;
+  for (std::size_t begin = 0; (end = text.find_first_of("/ \t\r\n", begin)) != kNowhere;
+       begin = end + 1) {
+    if (text[end] != '/') continue;
+    const std::string_view part = text.substr(begin, end - begin);
+    if (part.ends_with(':') && text.substr(end).starts_with("//")) return end + 2;
+    const std::size_t colon = part.find(':');
+    if (const std::size_t at = part.rfind('@'); at != kNowhere && colon < at) {
+      return begin + (part.find_last_of("='\"([", colon) + 1);
+    }
+  }
+  return kNowhere;
+}
+
 }  // namespace
 
 std::string without_secrets(std::string_view text) {
-  constexpr std::string_view kAfterScheme = "://";
   std::string result;
-  for (std::size_t at = 0; (at = text.find(kAfterScheme)) != kNowhere;) {
-    result += text.substr(0, at + kAfterScheme.size());
-    text.remove_prefix(at + kAfterScheme.size());
+  for (std::size_t at = 0; (at = start_of_address(text)) != kNowhere;) {
+    result += text.substr(0, at);
+    text.remove_prefix(at);
     std::string_view address = text.substr(0, text.find_first_of(" \t\r\n"));
     // The punctuation of the sentence or the list that it stands in.
     address = address.substr(0, address.find_last_not_of(".,:;)]}'\"") + 1);

@@ -98,6 +98,14 @@ Doubt never_thawed(const config::Recipe& recipe, const Schedule& schedule) {
       counted(frozen, "step"), schedule.steps(), schedule.steps() / 10);
 }
 
+Doubt late_ema(const config::Recipe& recipe, const Schedule& schedule) {
+  if (!recipe.has("ema.decay") || recipe.number("ema.decay") == 0) return {};
+  if (recipe.integer("ema.start") <= schedule.steps()) return {};
+  return fmt::format(
+      "EMA averages nothing: it starts at step {}, and the run ends at {}. Lower ema.start.",
+      recipe.integer("ema.start"), schedule.steps());
+}
+
 Doubt never_averaged(const config::Recipe& recipe, const Schedule& schedule) {
   if (!recipe.has("swa.start")) return {};
   const Index first = recipe.integer("swa.start") + recipe.integer("swa.period");
@@ -176,11 +184,27 @@ void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedul
                  faults);
 }
 
+void refuse_late_settings(const config::Recipe& recipe, const Schedule& schedule) {
+  const auto refuse = [&](const Doubt& doubt, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) {
+      if (!doubt || !recipe.has(key) || recipe.origin(key) != "--set") continue;
+      throw BadInput("--set: {} has no effect. {}", key, *doubt);
+    }
+  };
+  refuse(late_milestones(schedule), {"schedule.milestone_steps", "schedule.milestones"});
+  refuse(late_ema(recipe, schedule), {"ema.start", "ema.decay"});
+  refuse(never_averaged(recipe, schedule), {"swa.start", "swa.period"});
+}
+
 std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
                                          Index images) {
   const Doubt length = too_long(recipe, schedule, images);
-  std::vector<Doubt> all{length, mostly_warm_up(schedule), late_milestones(schedule),
-                         never_thawed(recipe, schedule), never_averaged(recipe, schedule)};
+  std::vector<Doubt> all{length,
+                         mostly_warm_up(schedule),
+                         late_milestones(schedule),
+                         never_thawed(recipe, schedule),
+                         never_averaged(recipe, schedule),
+                         late_ema(recipe, schedule)};
   if (recipe.has("tuned_for.batch") &&
       recipe.integer("tuned_for.batch") != recipe.integer("batch")) {
     const double ratio = real(recipe.integer("batch")) / real(recipe.integer("tuned_for.batch"));

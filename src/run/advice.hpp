@@ -14,6 +14,10 @@ std::string explain_schedule(const config::Recipe& recipe, const Schedule& sched
 /// freezing takes half of them, or more.
 void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedule);
 
+/// Throws BadInput if the command line asks for an average or for milestones that the run ends
+/// before. A recipe's own are only doubted, so that `--set steps` can shorten it.
+void refuse_late_settings(const config::Recipe& recipe, const Schedule& schedule);
+
 /// What is probably not as the user meant it, each with the values that would be.
 std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
                                          Index images);

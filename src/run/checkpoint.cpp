@@ -47,6 +47,7 @@ io::Hdf5Writer Checkpoint::encode() const {
   file.write("class_names", circumstances.class_names);
   if (!circumstances.class_ids.empty()) file.write("class_ids", circumstances.class_ids);
   file.set_attribute("/", "dataset_hash", circumstances.dataset_hash);
+  file.set_attribute("/", "scored_hash", circumstances.scored_hash);
   file.write("training_images", training_images.checksums);
   file.set_attribute("/", "training_images_complete", training_images.complete);
   write_facts(file, "platform", circumstances.platform);
@@ -64,6 +65,9 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   Checkpoint checkpoint{.history = History::read(file)};
   Circumstances& circumstances = checkpoint.circumstances;
   circumstances.dataset_hash = file.attribute<std::string>("/", "dataset_hash");
+  if (file.has_attribute("/", "scored_hash")) {
+    circumstances.scored_hash = file.attribute<std::string>("/", "scored_hash");
+  }
   circumstances.class_names = file.read_strings("class_names");
   if (file.contains("class_ids")) circumstances.class_ids = file.read_strings("class_ids");
   circumstances.platform = read_facts(file, "platform");

@@ -85,6 +85,7 @@ std::optional<Checkpoint> RunFolder::read_sound_checkpoint() {
       checkpoint_damaged_ = !faults.empty();
       if (checkpoint_damaged_) log_->warn("{}Going on from {}.", faults, file.string());
       if (checkpoint.history.exact) exact_checkpoint_ = file;
+      had_best_ = checkpoint.best_score.has_value();
       return checkpoint;
     } catch (const NewerFormat&) {
       throw;
@@ -108,6 +109,9 @@ void RunFolder::begin(Checkpoint start, JobRecord job, bool restart, const tasks
   if (!exact_checkpoint_.empty() && !start.history.exact) {
     log_->info("The last exact checkpoint is kept: to go on from it, give --out {}.",
                keep_exact_run(exact_checkpoint_, start.history.step).string());
+  }
+  if (had_best_ && !start.best_score) {
+    if (const std::string kept = keep_best(path_); !kept.empty()) log_->info("{}", kept);
   }
   // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
   if (checkpoint_damaged_) {

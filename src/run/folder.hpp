@@ -41,8 +41,9 @@ class RunFolder {
 
   /// Starts writing, from `start` without its state. `restart` first moves the files of the earlier
   /// run into a folder of their own. If `start` gives up the exactness of the checkpoint that was
-  /// read, that is first copied into one. The report has pictures by `task` and of `feed`, if they
-  /// are given; both must outlive the folder.
+  /// read, that is first copied into one; if it gives up its best score, best.h5 is copied too.
+  /// The report has pictures by `task` and of `feed`, if they are given; both must outlive the
+  /// folder.
   void begin(Checkpoint start, JobRecord job, bool restart, const tasks::Task* task = nullptr,
              const data::Feed* feed = nullptr);
 
@@ -89,6 +90,8 @@ class RunFolder {
   bool checkpoint_damaged_ = false;
   /// The file that `read_checkpoint` read, if it is exact.
   std::filesystem::path exact_checkpoint_;
+  /// Whether that checkpoint had a best score.
+  bool had_best_ = false;
   /// From `begin` on.
   std::unique_ptr<report::Reporter> reporter_;
   std::future<void> saving_;

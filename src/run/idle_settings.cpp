@@ -184,13 +184,18 @@ std::vector<std::string> check_idle_settings(const config::Recipe& recipe) {
 void refuse_idle_milestones(const config::Recipe& recipe) {
   const std::string& kind = recipe.text("schedule.kind");
   for (const char* key : {"schedule.milestones", "schedule.milestone_steps"}) {
-    if (kind == "step" || !recipe.has(key) || recipe.integers(key).empty()) continue;
+    if (!recipe.has(key) || recipe.integers(key).empty()) continue;
+    if (kind == "step") return;
     throw BadInput(
         "{}: {} has no effect, since schedule.kind is {}. Add --set schedule.kind=step, or do "
         "without them: --set 'schedule.milestones=[]'{}",
         recipe.origin(key), key, kind,
         recipe.has("schedule.gammas") ? " --set schedule.gammas=null" : "");
   }
+  if (kind != "step" || recipe.origin("schedule.kind") != "--set") return;
+  throw BadInput(
+      "--set: schedule.kind=step never lowers the rate without milestones. Set schedule.milestones "
+      "or schedule.milestone_steps too, or --set schedule.kind=constant.");
 }
 
 void note_training_settings(const config::Recipe& recipe, Log& log) {
@@ -198,12 +203,18 @@ void note_training_settings(const config::Recipe& recipe, Log& log) {
       "augment.",  "checkpoint_every", "distill.", "ema.",       "epochs",      "eval_every",
       "freeze.",   "gradients.",       "loss.",    "optimizer.", "precise_bn.", "sampler.",
       "schedule.", "sparsity.",        "steps",    "swa.",       "target",      "tuned_for."};
+  std::vector<std::string> ours;
   std::vector<std::string> keys;
   for (const config::Setting& setting : config::parse_yaml(recipe.yaml(), "the recipe")) {
     const auto starts = [&](const char* start) { return setting.key.starts_with(start); };
-    if (std::ranges::any_of(kOfTraining, starts) && recipe.origin(setting.key) == "--set") {
-      keys.push_back(setting.key);
-    }
+    if (std::ranges::none_of(kOfTraining, starts)) continue;
+    const std::string& origin = recipe.origin(setting.key);
+    if (origin.starts_with("--set")) (origin == "--set" ? ours : keys).push_back(setting.key);
+  }
+  if (!ours.empty()) {
+    throw BadInput(
+        "--set: these act only in training, and have no effect here: {}. Leave them out.",
+        fmt::join(ours, ", "));
   }
   if (keys.empty()) return;
   log.info("These act only in training, and have no effect here: {}.", fmt::join(keys, ", "));

@@ -14,11 +14,12 @@ namespace lockstep::run {
 std::vector<std::string> check_idle_settings(const config::Recipe& recipe);
 
 /// Throws BadInput if the schedule ignores its milestones, wherever they were given: the rate would
-/// not drop where the recipe says that it does.
+/// not drop where the recipe says that it does. Likewise if the command line asks for steps and
+/// there are no milestones.
 void refuse_idle_milestones(const config::Recipe& recipe);
 
-/// For a command that does not train: names the keys of training that the command line gave. They
-/// are no fault, since one list of overrides often serves both commands.
+/// For a command that does not train: throws BadInput for keys of training that the command line
+/// gave. Those that a peer's key there led to are only named, since it may set others too.
 void note_training_settings(const config::Recipe& recipe, Log& log);
 
 }  // namespace lockstep::run

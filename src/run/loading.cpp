@@ -9,6 +9,10 @@
 namespace lockstep::run {
 namespace {
 
+bool is_numbered(const ClassNames& names) {
+  return names == numbered_classes(std::ssize(names));
+}
+
 /// Whether the classes of the weights' head have names, and not just those `wanted` in their order.
 bool needs_arranging(const config::Recipe& recipe, const Weights& weights,
                      const ClassNames& wanted) {
@@ -54,11 +58,18 @@ config::Recipe recipe_of_teacher(const config::Recipe& recipe) {
 }  // namespace
 
 bool matches_by_name(const Weights& weights, const ClassNames& wanted) {
-  const auto is_numbered = [](const ClassNames& names) {
-    return names == numbered_classes(std::ssize(names));
-  };
   const ClassNames& known = weights.classes.names;
   return new_classes(known, wanted) != wanted || !(is_numbered(known) || is_numbered(wanted));
+}
+
+void require_names_to_score(const Weights& weights, const ClassNames& wanted) {
+  const ClassNames& known = weights.classes.names;
+  if (wanted.empty() || is_numbered(known) || matches_by_name(weights, wanted)) return;
+  throw BadInput(
+      "The model's classes are {}{}, and the data's have only numbers, which may be in another "
+      "order. Name the data's classes: rename its class folders or categories or, for YOLO labels, "
+      "list the names by their numbers in a classes.txt in the dataset's folder.",
+      some_classes(known), weights.class_list.empty() ? "" : " in " + weights.class_list);
 }
 
 void require_classes(const std::string& owner, const ClassNames& known, const ClassNames& wanted) {

@@ -15,6 +15,10 @@ namespace lockstep::run {
 /// only numbers and the other none, their order is all that there is to go by.
 bool matches_by_name(const Weights& weights, const ClassNames& wanted);
 
+/// Throws BadInput if the weights name their classes and those `wanted` have only numbers: a score
+/// would rest on a guess at their order.
+void require_names_to_score(const Weights& weights, const ClassNames& wanted);
+
 /// Throws BadInput unless the `known` classes of `owner` include all that are `wanted`.
 void require_classes(const std::string& owner, const ClassNames& known, const ClassNames& wanted);
 /// The same for those of the recipe's `key`, if they match by name.

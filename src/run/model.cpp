@@ -88,6 +88,7 @@ ClassNames classes_to_score(NamedModel& model, ClassNames classes) {
   const tasks::ClassLayout layout = layout_of(model);
   // Identities are told apart by their features, without the classifier that training used.
   if (layout.identities) return model.trained ? model.weights.classes.names : classes;
+  require_names_to_score(model.weights, classes);
   const ClassNames others = classes_besides(model, classes);
   if (layout.exclusive) classes.insert(classes.end(), others.begin(), others.end());
   return classes;

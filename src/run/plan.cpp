@@ -30,8 +30,9 @@ PlanReport plan(const Job& job, const std::filesystem::path& recipe_file,
   for (const std::string& sentence : check_idle_settings(recipe)) job.log->info("{}", sentence);
   if (dataset) {
     task->check_evaluation();
-    refuse_unfit_schedule(recipe,
-                          Schedule(recipe, dataset->split("train").size() - task->unused_images()));
+    const Schedule schedule(recipe, dataset->split("train").size() - task->unused_images());
+    refuse_late_settings(recipe, schedule);
+    refuse_unfit_schedule(recipe, schedule);
   }
   for (const std::string& note : task->notes()) job.log->info("{}", note);
 

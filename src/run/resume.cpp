@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/hash.hpp"
 #include "lockstep/base/secrets.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/run/results.hpp"
@@ -29,7 +30,20 @@ bool is_of_the_schedule(const std::string& difference) {
 }
 
 bool is_of_the_scoring(const std::string& difference) {
-  return difference.starts_with("eval.") || difference.starts_with("nms.");
+  constexpr std::array kKeys = {"eval.", "nms.", "output."};
+  return !difference.starts_with("eval.batch:") &&
+         std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
+}
+
+void add_truths(Hasher& hasher, const data::Annotation& annotation) {
+  hasher.add(std::ssize(annotation.objects));
+  for (const data::Object& object : annotation.objects) {
+    const data::Box& box = object.box;
+    hasher.add(fmt::format("{} {} {} {} {} {} {} {} {}", object.label, box.left, box.top, box.width,
+                           box.height, object.area, object.crowd, object.difficult,
+                           object.dont_care));
+    hasher.add(std::as_bytes(std::span(object.polygon)));
+  }
 }
 
 bool had_the_same_rates(const Table& train, const Schedule& schedule) {
@@ -78,13 +92,14 @@ void compare_weights(const std::string& key, const config::Recipe& earlier, cons
     std::erase_if(changes,
                   [&](const std::string& change) { return change.starts_with(key + ':'); });
   } else if (key == kWeightsKey) {
+    const std::string other = takes_weights(earlier, key)
+                                  ? "is not the run's own " + earlier.text(key)
+                                  : "is new to the run";
     throw BadInput(
         "model.weights {} {}, and resuming would not load them.\nTo start from them, add --restart "
         "or choose another --out. To go on, name the weights that the run started from, or add "
         "--set model.weights=none{}.",
-        source,
-        same_name ? "holds other weights than when the run started"
-                  : fmt::format("is not the run's own {}", earlier.text(key)),
+        source, same_name ? "holds other weights than when the run started" : other,
         takes_weights(earlier, key) ? " --accept-changes" : "");
   } else if (same_name) {
     changes.push_back(fmt::format("{}: {} holds other weights", key, source));
@@ -129,6 +144,23 @@ std::string hint_on_shards(const Checkpoint& checkpoint, const std::filesystem::
 
 }  // namespace
 
+std::string hash_of_scored(const data::Dataset& dataset) {
+  const std::string& kind = dataset.kind();
+  Hasher hasher;
+  for (const std::string& name : dataset.class_names()) hasher.add(name);
+  for (const data::Split& split : dataset.scored()) {
+    const std::vector<std::uint64_t> images = split.checksums();
+    hasher.add(std::as_bytes(std::span(images)));
+    if (kind == "detect" || kind == "text") {
+      for (Index i = 0; i < split.size(); ++i) add_truths(hasher, split.annotation(i));
+    } else {
+      hasher.add(std::as_bytes(split.column("label")));
+    }
+    if (kind == "reid") hasher.add(std::as_bytes(split.column("camera")));
+  }
+  return hasher.hex();
+}
+
 void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored) {
   for (const auto& [key, ignored] : tasks::defaults_without_weights(recipe.text("task"))) {
     if (!stored.has(key) || recipe.origin(key) != "default") continue;
@@ -161,6 +193,8 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
   }
   history.recipe = job.recipe->yaml();
   const bool new_data = before.dataset_hash != job.circumstances.dataset_hash;
+  const std::string& scored = job.circumstances.scored_hash;
+  const bool new_truths = std::exchange(before.scored_hash, scored) != scored && new_data;
   if (new_data) {
     changes.push_back(
         fmt::format("dataset: {} -> {}", before.dataset_hash, job.circumstances.dataset_hash));
@@ -195,7 +229,7 @@ Change adopt_recipe(Checkpoint& checkpoint, const std::string& name, const Succe
     history.exact = false;
   }
   // Scores on different data, or by different rules, cannot be compared.
-  if (new_data || std::ranges::any_of(changes, is_of_the_scoring)) checkpoint.best_score.reset();
+  if (new_truths || std::ranges::any_of(changes, is_of_the_scoring)) checkpoint.best_score.reset();
   before.dataset_hash = job.circumstances.dataset_hash;
   adopt_classes(checkpoint, job, log);
   return only_schedule ? Change::schedule : Change::substance;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lockstep/config/recipe.hpp"
+#include "lockstep/data/dataset.hpp"
 #include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/job.hpp"
 #include "lockstep/run/log.hpp"
@@ -25,6 +26,9 @@ enum class Change {
   /// To something that an evaluation may depend on.
   substance,
 };
+
+/// For Circumstances::scored_hash.
+std::string hash_of_scored(const data::Dataset& dataset);
 
 /// Some defaults depend on whether a run starts from weights. Gives `recipe` those of the run's
 /// `stored` one, since a run starts only once.

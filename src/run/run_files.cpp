@@ -13,6 +13,7 @@
 #include "run/profiler.hpp"
 #include "run/report/events.hpp"
 #include "run/report/page.hpp"
+#include "run/run_model.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -22,6 +23,8 @@ using io::Origin;
 
 /// Followed by the step at which the run gave up exactness.
 constexpr const char* kExactFolder = "exact-step-";
+/// Followed by the step of a best checkpoint that later scores cannot be compared with.
+constexpr const char* kKeptBest = "best-step-";
 
 /// None unless `file` is the sound results file of a run.
 std::optional<History> recorded_training(const fs::path& file) {
@@ -45,6 +48,15 @@ bool is_damaged(const fs::path& file) {
 
 std::set<std::string> best_files() {
   return {kBestFile, variant(kBestFile, "previous")};
+}
+
+std::set<std::string> checkpoint_files() {
+  return {kCheckpointFile, variant(kCheckpointFile, "previous"),
+          variant(kCheckpointFile, "damaged")};
+}
+
+bool names_kept_best(const std::string& name) {
+  return name.starts_with(kKeptBest) && name.ends_with(".h5");
 }
 
 /// Whether `keep_exact_run` made it. Once a job has gone on in it, it is a run of its own.
@@ -110,6 +122,7 @@ std::string set_aside_run(const fs::path& folder, const History& start) {
                 variant(kCheckpointFile, "previous")});
   for (const fs::path& file : report::event_files(folder)) names.insert(file.filename());
   std::vector<std::string> kept = data::names_in(folder);
+  std::ranges::copy_if(kept, std::inserter(names, names.end()), names_kept_best);
   std::erase_if(kept, [&](const std::string& name) { return !is_kept_run(folder / name); });
   for (const fs::path name : kept) names.insert({name / kCheckpointFile, name / kBestFile});
   const auto earlier = [](const fs::path& /*file*/) { return Origin::other_job; };
@@ -150,6 +163,31 @@ fs::path keep_exact_run(const fs::path& checkpoint, Index step) {
   io::write_file(files.drafts() / kCheckpointFile, bytes, checkpoint);
   files.commit();
   return kept;
+}
+
+std::string keep_best(const fs::path& folder) {
+  const std::optional<History> best = best_of(folder, {});
+  if (!best) return "";
+  const std::string bytes = io::read_file(folder / kBestFile);
+  fs::path kept = folder / fmt::format("{}{}.h5", kKeptBest, best->step);
+  // A job that was killed before it saved may have kept it already.
+  for (int number = 2; fs::exists(kept) && !io::holds_exactly(kept, bytes); ++number) {
+    kept = folder / fmt::format("{}{}-{}.h5", kKeptBest, best->step, number);
+  }
+  if (!fs::exists(kept)) io::write_file(kept, bytes, folder / kBestFile);
+  return fmt::format(
+      "New scores cannot be compared with the earlier ones, so {} is chosen anew. The best model "
+      "until now is kept as {}.",
+      kBestFile, kept.string());
+}
+
+bool is_model_of_run(const fs::path& model, const fs::path& folder) {
+  std::error_code absent;
+  const fs::path within = fs::relative(model, folder, absent);
+  if (within.empty()) return false;
+  const std::string name = *within.begin();
+  return name == "." || best_files().contains(name) || checkpoint_files().contains(name) ||
+         names_kept_best(name) || is_kept_run(folder / name);
 }
 
 }  // namespace lockstep::run

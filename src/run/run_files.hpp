@@ -32,4 +32,10 @@ std::string set_aside_run(const std::filesystem::path& folder, const History& st
 /// run can go on, and returns that folder.
 std::filesystem::path keep_exact_run(const std::filesystem::path& checkpoint, Index step);
 
+/// Copies the best checkpoint, if there is a sound one, to a name that is never overwritten.
+std::string keep_best(const std::filesystem::path& folder);
+
+/// Whether `model` names the run in `folder`, or a part of it that training replaces or moves.
+bool is_model_of_run(const std::filesystem::path& model, const std::filesystem::path& folder);
+
 }  // namespace lockstep::run

@@ -13,6 +13,7 @@
 #include "run/loading.hpp"
 #include "run/loop.hpp"
 #include "run/resume.hpp"
+#include "run/run_files.hpp"
 #include "run/run_model.hpp"
 #include "run/stored_limits.hpp"
 
@@ -30,14 +31,19 @@ struct StopWords {
   /// For results.h5.
   const char* cause = "";
   const char* why = "";
-  const char* how = "";
 };
 
 StopWords words_for(Ending ending) {
   if (ending == Ending::signalled) return {.cause = "signal", .why = ", on a signal"};
   if (ending == Ending::out_of_time)
     return {.cause = "time limit", .why = ", before the time limit"};
-  return {.cause = "--stop-after", .how = " without --stop-after"};
+  return {.cause = "--stop-after"};
+}
+
+/// The options that a command must lose to go on with the run that it stopped.
+std::string options_to_drop(Ending ending, bool restart) {
+  if (ending != Ending::stopped) return restart ? " without --restart" : "";
+  return restart ? " without --stop-after and --restart" : " without --stop-after";
 }
 
 /// What rank 0 finds in the folder, and tells the others.
@@ -135,8 +141,12 @@ class Training {
   }
 
   Start find_start() {
-    const Circumstances now{dataset_.hash(), dataset_.class_names(), hardware_.platform,
-                            dataset_.class_ids()};
+    refuse_own_weights();
+    const Circumstances now{.dataset_hash = dataset_.hash(),
+                            .class_names = dataset_.class_names(),
+                            .platform = hardware_.platform,
+                            .class_ids = dataset_.class_ids(),
+                            .scored_hash = hash_of_scored(dataset_)};
     if (!found_) {
       check_settings();
       origin_.history.exact = hardware_.exact;
@@ -172,8 +182,29 @@ class Training {
     return {.position = position, .resumes = true, .changed = change == Change::substance};
   }
 
+  std::string stored_text(const char* key) const {
+    const config::Recipe stored =
+        parse_recipe(found_.value().history.recipe, "the recipe in " + name());
+    return stored.has(key) ? stored.text(key) : "";
+  }
+
+  /// Their name would soon mean other weights, so the command could not resume the run.
+  void refuse_own_weights() const {
+    for (const char* key : {kWeightsKey, kTeacherKey}) {
+      if (!takes_weights(recipe_, key) || !is_model_of_run(recipe_.text(key), options_->out))
+        continue;
+      // The run that `prune` writes names itself, and is only ever resumed.
+      if (found_ && stored_text(key) == recipe_.text(key)) continue;
+      throw BadInput(
+          "{} {} belongs to the run {}, which would replace it. To start from it, choose another "
+          "--out, or name a copy that lies elsewhere. To go on with the run, give {} as it began.",
+          key, recipe_.text(key), name(), key);
+    }
+  }
+
   void check_settings() const {
     refuse_idle_milestones(recipe_);
+    refuse_late_settings(recipe_, schedule_);
     refuse_unfit_schedule(recipe_, schedule_);
     for (const std::string& sentence : check_idle_settings(recipe_)) log().info("{}", sentence);
   }
@@ -261,7 +292,8 @@ class Training {
     log().info("{}", describe_models(options_->out, folder_->history()));
     log().info(
         "Saved and stopped after step {}{}. Fingerprint {}\nTo go on, run the command again{}.",
-        folder_->step(), words.why, folder_->fingerprint(), words.how);
+        folder_->step(), words.why, folder_->fingerprint(),
+        options_to_drop(ending, options_->restart));
   }
 
   /// The ranks no longer communicate, so a failure to save is for rank 0 alone to tell.

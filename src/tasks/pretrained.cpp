@@ -17,7 +17,10 @@ std::string path_of(const std::string& name) {
 }
 
 [[noreturn]] void refuse(const std::string& misfit) {
-  throw BadInput("the weights do not fit: {}. Check model.backbone against model.weights", misfit);
+  throw BadInput(
+      "the weights do not fit: {}. Check model.backbone, model.width and any other keys of the "
+      "network against model.weights",
+      misfit);
 }
 
 bool is_finite(const Tensor& tensor) {

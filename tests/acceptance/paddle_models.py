@@ -101,13 +101,11 @@ def run_paddle(file, weights):
 
 def run_lockstep(file, weights, data, out):
     common = [
-        "augment.transforms=[]",
-        "augment.sizes=[]",
         f"image.size=[{SIDE},{SIDE}]",
         "model.drop_block.keep=1",
         f"batch={IMAGES}",
-        "steps=1",
     ]
+    training = ["augment.transforms=[]", "augment.sizes=[]", "steps=1"]
 
     def call(command, target, *settings):
         words = [word for setting in (*common, *settings) for word in ("--set", setting)]
@@ -116,7 +114,7 @@ def run_lockstep(file, weights, data, out):
         if done.returncode != 0:
             sys.exit(done.stdout + done.stderr)
 
-    call("train", out / "run", f"pretrain_weights={weights}", "use_ema=false")
+    call("train", out / "run", *training, f"pretrain_weights={weights}", "use_ema=false")
     call("eval", out / "eval.h5", f"weights={weights.with_suffix('')}")
     with h5py.File(out / "run/results.h5") as results:
         loss = float(results["train/loss"][0])

@@ -109,6 +109,8 @@ TEST(Secrets, AreHiddenInEveryAddressAndNothingElseChanges) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"https://ann:pw@host:8/w.pth?token=abc&raw=true",
        "https://***@host:8/w.pth?token=***&raw=true"},
+      {"no file /a/bob:pw@127.0.0.1:1/w.pth. Give", "no file /a/***@127.0.0.1:1/w.pth. Give"},
+      {"model.weights=bob:p=@w@host/w?sig=abc", "model.weights=***@host/w?sig=***"},
       {"from http://token@host/w: 3 tensors", "from http://***@host/w: 3 tensors"},
       {"http://ann:p@ss@host/w, http://ann:p/s?s@host/w", "http://***@host/w, http://***@host/w"},
       {"'x=https://host/w?c2VjcmV0==' (https://host/w#key=abc).",
@@ -120,8 +122,9 @@ TEST(Secrets, AreHiddenInEveryAddressAndNothingElseChanges) {
     EXPECT_EQ(without_secrets(text), hidden);
     EXPECT_EQ(without_secrets(hidden), hidden);
   }
-  for (const char* text : {"https://host:80/org/net@main/w.pth", "http://[::1]/a@b",
-                           "org/net@v1?x=y", "starts with https:// or http://"}) {
+  for (const char* text :
+       {"https://host:80/org/net@main/w.pth", "http://[::1]/a@b", "org/net@v1?x=y",
+        "/12:30/ann@work/w.pth", "starts with https:// or http://"}) {
     EXPECT_EQ(without_secrets(text), text);
   }
 }

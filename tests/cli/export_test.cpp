@@ -1,9 +1,13 @@
 // What other packages make of the exports is checked in tests/peers/test_export.py.
 
+#include <algorithm>
 #include <filesystem>
 
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/safetensors.hpp"
+#include "lockstep/run/recipe.hpp"
+#include "lockstep/tasks/exporter.hpp"
+#include "lockstep/tasks/training_graph.hpp"
 
 #include "cli/workspace.hpp"
 
@@ -50,6 +54,38 @@ TEST_F(Export, RefusesWhatItCannotDoAndLosesNoFile) {
   EXPECT_FALSE(fs::exists(dir_ / "m.onnx"));
   EXPECT_THAT(write("m.onnx", {"--triton", "served", "--force"}), succeeds());
   EXPECT_THAT(write("m.onnx", {"--triton", "served"}), succeeds());
+}
+
+/// Each tensor starts with its number.
+NamedTensors marked_weights(const tasks::Task& task) {
+  graph::Variables variables;
+  tasks::prediction_graph(task, variables);
+  NamedTensors weights;
+  for (const graph::Variable& variable : variables.all()) {
+    Tensor tensor = Tensor::zeros(DType::f32, variable.shape);
+    tensor.as<float>()[0] = static_cast<float>(weights.size());
+    weights[variable.name] = std::move(tensor);
+  }
+  return weights;
+}
+
+TEST(ExportedWeights, AreTakenBackByEveryBackboneOfEveryTask) {
+  for (const std::string& name : tasks::task_names()) {
+    const std::vector<config::Key> keys = tasks::task_keys(name);
+    const Words backbones = std::ranges::find(keys, "model.backbone", &config::Key::name)->choices;
+    ASSERT_FALSE(backbones.empty()) << name;
+    for (const std::string& backbone : backbones) {
+      // That one has no layers but a recipe's.
+      if (backbone == "darknet") continue;
+      const config::Recipe recipe = run::parse_recipe(
+          fmt::format("{{task: {}, batch: 8, model.backbone: {}}}", name, backbone), "recipe");
+      const auto task = tasks::make_task(recipe, {3});
+      const NamedTensors ours = marked_weights(*task);
+      const auto for_peer = task->exporter()->for_peer;
+      EXPECT_TRUE(task->adopt(for_peer ? for_peer(ours) : ours).tensors == ours)
+          << name << ' ' << backbone;
+    }
+  }
 }
 
 }  // namespace

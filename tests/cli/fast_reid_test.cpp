@@ -201,7 +201,7 @@ TEST_F(FastReid, TrainsAndEvaluatesWithTheConfigsOwnPaths) {
   EXPECT_THAT(contents_of(dir_ / "logs/a run/log.txt"), HasSubstr("NUM_WORKERS has no effect"));
   EXPECT_THAT(contents_of(dir_ / "logs/a run/recipe.yaml"), HasSubstr("\n  lr: 0.001\n"));
 
-  const Words evaluate = Words{"eval", "configs/m/c.yml"} + thin;
+  const Words evaluate = {"eval", "configs/m/c.yml", "--threads", "1", "model.width=4"};
   EXPECT_THAT(lockstep(evaluate), fails_with(2, {"names no weights"}));
   ASSERT_THAT(lockstep(evaluate + Words{"MODEL.WEIGHTS", "logs/a run/checkpoint.h5"}), succeeds());
   EXPECT_EQ(open("logs/a run/eval.h5").attribute<std::string>("/", "fingerprint"),

@@ -172,7 +172,7 @@ TEST_F(Models, StartingWeightsAreKnownByTheirContent) {
   ASSERT_THAT(train("lost", set({"model.weights=none"}) + accept), succeeds());
   EXPECT_TRUE(identical("whole", "lost"));
   EXPECT_THAT(train("from1", set({"steps=2", "seed=1", "model.weights=moved.h5"}) + accept),
-              fails_with(2, {"is not the run's own none"}));
+              fails_with(2, {"is new to the run"}));
 }
 
 TEST_F(Models, SettingsWithoutEffectAreRefusedOrNamed) {
@@ -184,7 +184,74 @@ TEST_F(Models, SettingsWithoutEffectAreRefusedOrNamed) {
   dir_.write("recipe.yaml", contents_of(dir_ / "recipe.yaml") + "swa.period: 3\n");
   EXPECT_THAT(train("run", set({"steps=1"})), succeeds({"swa.period has no effect unless"}));
   EXPECT_THAT(lockstep(evaluating("run", "e.h5") + set({"ema.decay=0", "steps=2", "batch=4"})),
-              succeeds({"no effect here: steps, ema.decay."}));
+              fails_with(2, {"no effect here: steps, ema.decay."}));
+  EXPECT_THAT(lockstep(Words{"predict", "run", "data", "--out", "out"} + set({"augment.flip=0"})),
+              fails_with(2, {"no effect here: augment.flip."}));
+}
+
+TEST_F(Models, SettingsThatTheRunEndsBeforeAreRefusedFromTheCommandLine) {
+  for (const Words& late : {Words{"ema.start=11", "ema.decay=0.9"}, Words{"swa.start=10"},
+                            Words{"schedule.milestone_steps=[10]", "schedule.kind=step"},
+                            Words{"schedule.milestones=[99]", "schedule.kind=step"}}) {
+    const std::string key = late[0].substr(0, late[0].find('='));
+    EXPECT_THAT(train("run", set(late)), fails_with(2, {key + " has no effect"}));
+  }
+  EXPECT_THAT(train("run", set({"schedule.kind=step"})), fails_with(2, {"without milestones"}));
+  dir_.write("recipe.yaml", contents_of(dir_ / "recipe.yaml") +
+                                "ema: {decay: 0.9, start: 5}\nschedule.milestone_steps: [5]\n");
+  EXPECT_THAT(train("run", set({"steps=2", "schedule.kind=step"})),
+              succeeds({"never drops", "EMA averages nothing"}));
+}
+
+TEST_F(Models, TheBestModelOutlivesEveryChangeOfData) {
+  const auto resume = [&](const std::string& steps) {
+    return train("run", set({"eval_every=20", "schedule.kind=step", "schedule.milestone_steps=[20]",
+                             "schedule.gamma=1000", "steps=" + steps}) +
+                            Words{"--accept-changes"});
+  };
+  // All steps after the twentieth ruin the model.
+  ASSERT_THAT(resume("21"), succeeds({"Best: step 20"}));
+  const std::string best = contents_of(dir_ / "run/best.h5");
+  fs::remove(dir_ / "data/train/class00/0000.ppm");
+  ASSERT_THAT(resume("22"), succeeds({"Best: step 20"}));
+  EXPECT_FALSE(fs::exists(dir_ / "run/best-step-20.h5"));
+
+  // The same images, with one label changed.
+  const fs::path image = *fs::directory_iterator(dir_ / "data/val/class00");
+  fs::rename(image, dir_ / "data/val/class01/moved.ppm");
+  ASSERT_THAT(resume("22"), succeeds({"kept as run/best-step-20.h5", "Best: step 22"}));
+  fs::remove(dir_ / "data/val/class01/moved.ppm");
+  ASSERT_THAT(resume("22"), succeeds({"kept as run/best-step-22.h5"}));
+  ASSERT_THAT(train("run", Words{"--restart", "--stop-after", "1"}),
+              succeeds({"again without --stop-after and --restart."}));
+  EXPECT_TRUE(contents_of(dir_ / "run/earlier-1/best-step-20.h5") == best);
+}
+
+TEST_F(Models, ARunDoesNotStartFromWeightsThatItWouldReplace) {
+  ASSERT_THAT(train("run", set({"steps=1"})), succeeds());
+  const auto before = snapshot("run");
+  for (const std::string own : {"run", "run/", "./run/best.h5", "run/checkpoint.h5"}) {
+    EXPECT_THAT(train("run", set({"model.weights=" + own}) + Words{"--restart"}),
+                fails_with(2, {"belongs to the run", "another --out"}));
+  }
+  EXPECT_EQ(snapshot("run"), before);
+  fs::copy(dir_ / "run/best.h5", dir_ / "run/start.h5");
+  const Words copy = set({"model.weights=run/start.h5"});
+  ASSERT_THAT(train("run", copy + Words{"--restart", "--stop-after", "1"}), succeeds());
+  EXPECT_THAT(train("run", copy), succeeds({"Resuming after step 1"}));
+}
+
+TEST_F(Models, NamedClassesAreNotScoredOnNumberedOnes) {
+  ASSERT_THAT(train("run", set({"steps=1"})), succeeds());
+  ASSERT_THAT(lockstep({"export", "run", "--out", "m.safetensors"}), succeeds());
+  for (int i = 0; i < 8; ++i) rename_class(fmt::format("class0{}", i), std::to_string(7 - i));
+  const auto refused = fails_with(2, {"only numbers", "Name the data's classes"});
+  EXPECT_THAT(lockstep(evaluating("run", "e.h5")), refused);
+  for (const std::string source : {"run", "m.safetensors"}) {
+    EXPECT_THAT(lockstep(evaluating("recipe.yaml", "e.h5") + set({"model.weights=" + source})),
+                refused);
+  }
+  EXPECT_THAT(train("tuned", set({"steps=1", "model.weights=run"})), succeeds());
 }
 
 TEST_F(Models, AGpusRunGoesOnOnTheCpuOnlyIfAskedAndItsExactCheckpointIsKept) {

@@ -103,7 +103,7 @@ TEST_F(TrainingOptions, FreezingWorksWithPowerSgd) {
 TEST_F(TrainingOptions, ScoresByOtherRulesAreNotComparedWithTheBest) {
   ASSERT_THAT(train("run"), succeeds({"Best: step 5  mAP 1.0000"}));
   EXPECT_THAT(train("run", Words{"--accept-changes"} + set({"eval.flip=true"})),
-              succeeds({"best so far"}));
+              succeeds({"best so far", "kept as run/best-step-5.h5"}));
 }
 
 TEST_F(TrainingOptions, PrefixesMustNameSomething) {

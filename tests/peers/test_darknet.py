@@ -195,7 +195,7 @@ def shards(tmp_path_factory):
 def test_a_pt_file_scores_as_its_weights_file(model, shards, tmp_path):
     found = []
     for name in ["net.weights", "net.pt"]:
-        options = ["--data", shards, "--set", f"model.weights={model / name}", "--set", "steps=1"]
+        options = ["--data", shards, "--set", f"model.weights={model / name}"]
         run("lockstep", "eval", model / "net.cfg", *options, "--out", tmp_path / name / "eval.h5")
         (detections,) = (tmp_path / name).glob("*detections.json")
         found.append(json.loads(detections.read_text()))

@@ -28,6 +28,8 @@ struct Circumstances {
   std::vector<std::string> class_ids;
   /// By recipe key, a hash of the weights that the run took from it.
   Facts weights;
+  /// Of the images that choose best.h5, with their truths. Empty if it was not recorded.
+  std::string scored_hash;
 };
 
 /// The images that a model has trained on, in its own run and in those that it started from.

@@ -64,7 +64,7 @@ Value head(const nn::Scope& scope, Value x, Index anchors, const Model& model) {
 std::string backbone_tensor(const std::string& given, const Backbone& backbone) {
   if (is_mobilenet(backbone)) return mobilenet_v3_name(given, mobilenet_options(backbone));
   if (backbone.is_resnet_vd()) return resnet_vd_name(given, resnet_vd_options(backbone));
-  return given.starts_with("fc.") ? "" : given;
+  return given.starts_with("fc.") ? "" : nn::with_pytorch_leaf(given);
 }
 
 bool is_beyond_backbone(const std::string& name) {
