@@ -31,7 +31,7 @@ read_model() {
   case $rehearsal:$recipe in
     false:*/detect/*) words+=(batch=24) ;;
     true:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
-    true:*/detect/*) words+=("${small_detector[@]}" model.width=0.0625) ;;
+    true:*/detect/*) words+=("${small_detector[@]}" model.backbone=yolo-fastest) ;;
     true:*/reid/*) words+=("${small[@]}") ;;
     true:*) words+=("${small_detector[@]}" model.backbone=resnet18 model.width=4) ;;
   esac

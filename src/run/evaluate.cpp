@@ -18,7 +18,7 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
   // Before a large model is read; a config's own folder is known only afterwards.
   do_on_root(world, [&] { check_evaluation_files(out); });
   NamedModel named = read_model(job, model);
-  note_training_settings(named.file.recipe, *job.log);
+  refuse_training_settings(named.file.recipe, *job.log);
   if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
   const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
   if (out.empty()) do_on_root(world, [&] { check_evaluation_files(results); });

@@ -198,7 +198,7 @@ void refuse_idle_milestones(const config::Recipe& recipe) {
       "or schedule.milestone_steps too, or --set schedule.kind=constant.");
 }
 
-void note_training_settings(const config::Recipe& recipe, Log& log) {
+void refuse_training_settings(const config::Recipe& recipe, Log& log) {
   constexpr std::array kOfTraining{
       "augment.",  "checkpoint_every", "distill.", "ema.",       "epochs",      "eval_every",
       "freeze.",   "gradients.",       "loss.",    "optimizer.", "precise_bn.", "sampler.",

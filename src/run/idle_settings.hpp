@@ -20,6 +20,6 @@ void refuse_idle_milestones(const config::Recipe& recipe);
 
 /// For a command that does not train: throws BadInput for keys of training that the command line
 /// gave. Those that a peer's key there led to are only named, since it may set others too.
-void note_training_settings(const config::Recipe& recipe, Log& log);
+void refuse_training_settings(const config::Recipe& recipe, Log& log);
 
 }  // namespace lockstep::run

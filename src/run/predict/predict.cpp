@@ -241,7 +241,7 @@ void predict(const Job& job, const PredictOptions& options) {
   const OutFolder out(options.out);
   do_on_root(*job.world, [&] { out.outputs_for({}); });
   NamedModel named = read_model(job, options.model, Use::inference);
-  note_training_settings(named.file.recipe, *job.log);
+  refuse_training_settings(named.file.recipe, *job.log);
   Subject subject{.task = named.file.recipe.text("task"),
                   .images = list_images(job, options.images)};
   if (!options.gallery.empty()) subject.gallery = list_images(job, options.gallery);
