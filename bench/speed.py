@@ -28,7 +28,11 @@ MODELS = {
     ],
     "resnet50": ["classify/resnet50.yaml"],
 }
-REHEARSAL = ["model.backbone=resnet18", "model.width=4", "image.size=[32,32]", "batch=32"]
+# By the recipe's folder.
+REHEARSAL = {
+    "reid": ["model.backbone=resnet18", "model.width=4", "image.size=[32,32]", "batch=32"],
+    "classify": ["model.backbone=resnet8", "image.size=[16,16]", "batch=8"],
+}
 
 Figures = dict[str, float]
 
@@ -77,7 +81,7 @@ class Bench:
     ) -> Figures:
         recipe, *settings = MODELS[model]
         if self.rehearsal:
-            settings += REHEARSAL
+            settings += REHEARSAL[Path(recipe).parent.name]
         command = [*launcher, str(self.program), "bench", str(ROOT / "inputs" / recipe), "--json"]
         command += ["--device", self.device, *options, *(f"--set={word}" for word in settings)]
         return figures_of(command, **variables)

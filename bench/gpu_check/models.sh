@@ -21,6 +21,7 @@ models=(
 small=(model.width=4 "model.blocks=[1,1,2,1]" "image.size=[48,32]" batch=16 sampler.per_identity=2)
 small_detector=(batch=8 "image.size=[64,64]")
 thin_ppyolo=("augment.sizes=[64,96]" model.width=0.0625 model.neck.width=0.0625)
+thin_dbnet=("eval.size=[64,64]" model.width=4 model.fpn_channels=8)
 
 # read_model LINE: sets name, recipe, data and settings from a line of `models`. Detectors
 # get the batch of one GPU.
@@ -33,7 +34,8 @@ read_model() {
     true:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
     true:*/detect/*) words+=("${small_detector[@]}" model.backbone=yolo-fastest) ;;
     true:*/reid/*) words+=("${small[@]}") ;;
-    true:*) words+=("${small_detector[@]}" model.backbone=resnet18 model.width=4) ;;
+    true:*/text/*) words+=("${small_detector[@]}" "${thin_dbnet[@]}") ;;
+    true:*) words+=(batch=8 "image.size=[16,16]" model.backbone=resnet8) ;;
   esac
   for word in "${words[@]:3}"; do settings+=(--set "$word"); done
 }

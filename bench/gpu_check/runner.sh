@@ -53,9 +53,9 @@ record() {
   limited "${@:2}" >"$1"
 }
 
-# figure NAME FILE: the number that a JSON file gives that name.
+# figure NAME FILE: the first number that a JSON file gives that name.
 figure() {
-  grep -oP "\"$1\": ?\K[-+.e0-9]+" "$2"
+  grep -m 1 -oP "\"$1\": ?\K[-+.e0-9]+" "$2"
 }
 
 describe_host() {
