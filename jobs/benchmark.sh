@@ -5,7 +5,7 @@
 #   SEEDS     default "1 2 3 4 5"
 #   LAUNCHER  such as "mpirun --bind-to none -np 8" or "srun --mpi=pmix"; default none
 #   LOCKSTEP  the program; default the checkout's, or the one installed with this
-#   MLPERF_*  the submission's details: see docs/benchmarks.md
+#   MLPERF_*  the submission's details: see docs/performance.md
 set -euo pipefail
 
 if (($# < 4)); then

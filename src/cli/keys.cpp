@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <iterator>
+#include <map>
+
 #include <fmt/ranges.h>
 
 #include "lockstep/run/recipe.hpp"
@@ -14,26 +18,58 @@ std::string default_of(const config::Key& key) {
   return key.fallback == config::kOptional ? "not set" : '`' + key.fallback + '`';
 }
 
-/// In Markdown, as docs/recipes.md holds it.
-std::string table(const std::string& title, const std::vector<config::Key>& keys) {
-  std::string text =
-      fmt::format("### {}\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n", title);
-  for (const config::Key& key : keys) {
-    text += fmt::format("| `{}` | {} | {} | {} |\n", key.name, default_of(key),
-                        config::expectation(key), key.help);
+/// A line of a Markdown table, as docs/recipes.md holds it.
+std::string key_row(const config::Key& key) {
+  return fmt::format("| `{}` | {} | {} | {} |\n", key.name, default_of(key),
+                     config::expectation(key), key.help);
+}
+
+std::vector<std::string> key_rows(const std::vector<config::Key>& keys) {
+  std::vector<std::string> rows;
+  std::ranges::transform(keys, std::back_inserter(rows), key_row);
+  return rows;
+}
+
+std::string key_table(const std::string& title, const std::vector<std::string>& rows) {
+  return fmt::format("### {}\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n{}", title,
+                     fmt::join(rows, ""));
+}
+
+/// Each distinct row of these tasks once, filed under the tasks that have it. A key whose default
+/// or meaning differs between two tasks makes two rows.
+std::map<std::vector<std::string>, std::vector<std::string>> rows_by_owners(
+    const std::vector<std::string>& listed) {
+  std::vector<std::string> in_order;
+  std::map<std::string, std::vector<std::string>> owners;
+  for (const std::string& task : listed) {
+    for (const std::string& row : key_rows(tasks::task_keys(task))) {
+      if (!owners.contains(row)) in_order.push_back(row);
+      owners[row].push_back(task);
+    }
   }
-  return text;
+  std::map<std::vector<std::string>, std::vector<std::string>> rows;
+  for (const std::string& row : in_order) rows[owners[row]].push_back(row);
+  return rows;
 }
 
 ExitCode keys(comm::World& world, const Arguments& arguments) {
-  std::string text = table("Every task", run::common_keys());
-  for (const std::string& task :
-       arguments.operands.empty() ? tasks::task_names() : arguments.operands) {
-    text += '\n' + table("Task `" + task + '`', tasks::task_keys(task));
+  const std::vector<std::string> all = tasks::task_names();
+  const std::vector<std::string>& listed = arguments.operands.empty() ? all : arguments.operands;
+  auto rows = rows_by_owners(listed);
+
+  std::vector<std::string> common = key_rows(run::common_keys());
+  std::ranges::copy(rows[all], std::back_inserter(common));
+  std::string text = key_table("Every task", common);
+  for (const auto& [owners, shared] : rows) {
+    if (owners.size() == 1 || owners == all) continue;
+    text += '\n' + key_table(fmt::format("Tasks `{}`", fmt::join(owners, "`, `")), shared);
+  }
+  for (const std::string& task : listed) {
+    text += '\n' + key_table("Task `" + task + '`', rows[{task}]);
     for (const tasks::FamilyKeys& family : tasks::task_families(task)) {
       const std::string title = fmt::format("Task `{}`, family `{}`: `model.backbone` is `{}`",
                                             task, family.name, fmt::join(family.backbones, "`, `"));
-      text += '\n' + table(title, family.keys);
+      text += '\n' + key_table(title, key_rows(family.keys));
     }
   }
   print(world, text);

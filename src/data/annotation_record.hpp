@@ -8,7 +8,7 @@
 
 namespace lockstep::data {
 
-/// An annotation as a shard holds it; docs/datasets.md has the layout.
+/// An annotation as a shard holds it; docs/files.md has the layout.
 std::vector<std::byte> encode_annotation(const Annotation& annotation);
 /// Throws BadInput if `record` ends early.
 Annotation decode_annotation(std::span<const std::byte> record);

@@ -28,7 +28,7 @@ std::vector<config::Key> optimizer_keys() {
       config::text("optimizer.kind", "sgd", "SGD or Adam as in PyTorch, or LARS as in MLPerf.")
           .one_of({"sgd", "adam", "lars"}),
       number("optimizer.momentum", "0.9", "The momentum of SGD and LARS.").at_least(0).below(1),
-      config::flag("optimizer.nesterov", "false", "Whether that momentum is Nesterov's."),
+      config::flag("optimizer.nesterov", "false", "Whether the momentum is Nesterov's."),
       config::numbers("optimizer.betas", "[0.9, 0.999]", "Adam's two decay rates.")
           .of_length(2)
           .at_least(0)
@@ -42,7 +42,8 @@ std::vector<config::Key> optimizer_keys() {
              "The decay of norms' scales, if it differs. `lars` has none unless this is set.")
           .at_least(0),
       number("optimizer.bias_decay", kOptional,
-             "The decay of biases and of norms' shifts, likewise.")
+             "The decay of biases and of norms' shifts, if it differs. `lars` has none unless this "
+             "is set.")
           .at_least(0),
       number("optimizer.bias_lr_factor", "1", "Multiplies the rate of biases and of norms' shifts.")
           .at_least(0),
@@ -51,10 +52,11 @@ std::vector<config::Key> optimizer_keys() {
           "PREFIX=FACTOR multiplies the rate of tensors whose names start so. The longest "
           "prefix counts."),
       config::texts("optimizer.decays", "[]",
-                    "PREFIX=DECAY likewise, in place of any other decay."),
+                    "PREFIX=DECAY replaces the decay of tensors whose names start so."),
       number("optimizer.clip_norm", "0", "Scale the gradient down to this norm; 0 for no limit.")
           .at_least(0),
-      config::flag("optimizer.clip_each", "false", "Apply that limit to each tensor by itself."),
+      config::flag("optimizer.clip_each", "false",
+                   "Apply `optimizer.clip_norm` to each tensor by itself."),
       number("optimizer.clip_value", "0", "Clamp each element of the gradient; 0 for no limit.")
           .at_least(0),
       number("sparsity.strength", "0",

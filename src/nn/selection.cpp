@@ -71,9 +71,11 @@ std::vector<config::Key> Freezing::keys() {
                     "Tensors whose names start so are not trained, and their batch norms use the "
                     "running statistics.")
           .instead_of("freeze.except"),
-      config::texts("freeze.except", kOptional, "The same for all but these.")
+      config::texts("freeze.except", kOptional,
+                    "Freeze all tensors except those whose names start so.")
           .instead_of("freeze.layers"),
-      config::integer("freeze.steps", kOptional, "How long that lasts, if not for the whole run.")
+      config::integer("freeze.steps", kOptional,
+                      "How long layers stay frozen, if not for the whole run.")
           .at_least(0),
   };
 }

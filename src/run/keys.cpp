@@ -22,20 +22,20 @@ std::vector<Key> run_keys() {
           .at_least(1)
           .one_of({"auto", "ranks"}),
       integer("steps", kOptional, "Length of training.").between(1, kMaxSteps).instead_of("epochs"),
-      integer("epochs", kOptional, "The same in epochs, of ⌊images / batch⌋ steps each.")
+      integer("epochs", kOptional, "Length of training in epochs, of ⌊images / batch⌋ steps each.")
           .between(1, kMaxEpochs)
           .instead_of("steps"),
       integer("checkpoint_every", "1000",
               "Steps between checkpoints; 0 for none but those before evaluations.")
           .between(0, kMaxSteps)
           .instead_of("checkpoint_every_epochs"),
-      integer("checkpoint_every_epochs", kOptional, "The same in epochs.")
+      integer("checkpoint_every_epochs", kOptional, "Epochs between checkpoints.")
           .between(0, kMaxEpochs)
           .instead_of("checkpoint_every"),
       integer("eval_every", "0", "Steps between evaluations; 0 for none but the last.")
           .between(0, kMaxSteps)
           .instead_of("eval_every_epochs"),
-      integer("eval_every_epochs", kOptional, "The same in epochs.")
+      integer("eval_every_epochs", kOptional, "Epochs between evaluations.")
           .between(0, kMaxEpochs)
           .instead_of("eval_every"),
       number("target", kOptional,
@@ -49,7 +49,7 @@ std::vector<Key> run_keys() {
           .one_of({"val", "test", "train", "all"}),
       config::flag("data.keep_overlap", "false",
                    "Train also on images that are held out too. Their scores then say so."),
-      text("precision", "auto", "Of activations. `auto` is the device's fastest.")
+      text("precision", "auto", "The number format of activations. `auto` is the device's fastest.")
           .one_of({"auto", "fp32", "bf16", "fp16"}),
       text("model.weights", "none",
            "Weights to start from: a file, a run, a URL, a Hugging Face name, or `none`."),
@@ -63,10 +63,10 @@ std::vector<Key> warmup_keys() {
           .at_least(0)
           .instead_of("schedule.warmup_fraction"),
       number("schedule.warmup_fraction", kOptional,
-             "The same as a share of all steps, rounded down.")
+             "Length of the warm-up as a share of all steps, rounded down.")
           .between(0, 1)
           .instead_of("schedule.warmup_epochs"),
-      number("schedule.warmup_epochs", kOptional, "The same in epochs.")
+      number("schedule.warmup_epochs", kOptional, "Length of the warm-up in epochs.")
           .between(0, kMaxEpochs)
           .instead_of("schedule.warmup_steps"),
       text("schedule.warmup_kind", "linear", "How the rate rises; `quartic` is Darknet's burn-in.")
@@ -83,7 +83,8 @@ std::vector<Key> decay_keys() {
       integers("schedule.milestones", "[]", "For `step`: the epochs after which the rate drops.")
           .between(0, kMaxEpochs)
           .instead_of("schedule.milestone_steps"),
-      integers("schedule.milestone_steps", kOptional, "The same in steps.")
+      integers("schedule.milestone_steps", kOptional,
+               "For `step`: the steps after which the rate drops.")
           .at_least(0)
           .instead_of("schedule.milestones"),
       number("schedule.gamma", "0.1", "For `step`: the factor of each drop.").above(0),
@@ -93,13 +94,15 @@ std::vector<Key> decay_keys() {
           .at_least(0),
       number("schedule.power", "2", "For `polynomial`: its exponent.").above(0),
       integer("schedule.delay_steps", kOptional,
-              "For both: the steps before the fall starts, if not those of the warm-up.")
+              "For `cosine` and `polynomial`: the steps before the rate starts to fall, if not "
+              "those of the warm-up.")
           .at_least(0)
           .instead_of("schedule.delay_epochs"),
-      integer("schedule.delay_epochs", kOptional, "The same in epochs.")
+      integer("schedule.delay_epochs", kOptional, "The epochs before the rate starts to fall.")
           .between(0, kMaxEpochs)
           .instead_of("schedule.delay_steps"),
-      integer("schedule.end_step", kOptional, "And the step at which it ends, if not the last.")
+      integer("schedule.end_step", kOptional,
+              "The step at which the rate stops falling, if not the last.")
           .between(1, kMaxSteps),
       config::flag("schedule.by_epoch", "false",
                    "As in fast-reid, the rate falls only between epochs, and those that end within "
@@ -112,8 +115,9 @@ std::vector<Key> decay_keys() {
               "The batch that the schedule was made for. With another, `train` says what rate and "
               "length would match.")
           .at_least(1),
-      number("tuned_for.lr", kOptional, "The rate at that batch.").above(0),
-      integer("tuned_for.steps", kOptional, "The length at that batch.").between(1, kMaxSteps),
+      number("tuned_for.lr", kOptional, "The rate that suits `tuned_for.batch`.").above(0),
+      integer("tuned_for.steps", kOptional, "The length that suits `tuned_for.batch`.")
+          .between(1, kMaxSteps),
   };
 }
 
@@ -128,7 +132,8 @@ std::vector<Key> averaging_keys() {
            "The decay after t steps: times 1 − exp(−t/2000), or with `paddle` at most "
            "(1 + t)/(10 + t), or with `none` unchanged.")
           .one_of({"exponential", "paddle", "none"}),
-      integer("ema.start", "1", "The step whose model starts that average.").between(1, kMaxSteps),
+      integer("ema.start", "1", "The step whose model starts the moving average.")
+          .between(1, kMaxSteps),
       integer("ema.end", kOptional,
               "After this step training goes on from the average, which is neither evaluated nor "
               "saved before.")
@@ -141,7 +146,7 @@ std::vector<Key> averaging_keys() {
       number("swa.lr_factor", kOptional,
              "Make each period a cosine, from this many times the rate at `swa.start`.")
           .above(0),
-      number("swa.final_lr", "0", "The rate at which those cosines end.").at_least(0),
+      number("swa.final_lr", "0", "The rate at which each period's cosine ends.").at_least(0),
       integer("precise_bn.batches", "0",
               "After the last step, set the running statistics to the means over this many "
               "batches.")

@@ -53,39 +53,45 @@ std::vector<config::Key> augmentation_keys() {
   };
   return {
       probability("augment.auto", "AutoAugment's ImageNet policy"),
-      text("augment.auto_form", "current", "Its strengths: as in fast-reid today, or in 2020.")
+      text("augment.auto_form", "current",
+           "AutoAugment's strengths: as in fast-reid today, or in 2020.")
           .one_of({"current", "2020"}),
       number("augment.auto_decay_steps", config::kOptional,
-             "Its probability falls by a factor of e in so many steps.")
+             "AutoAugment's probability falls by a factor of e in this many steps.")
           .above(0),
       config::flag("augment.resized_crop", "false", "Train on a random part of each image."),
-      config::integers("augment.crop_from", config::kOptional,
-                       "The height and width that the image is stretched to before that.")
+      config::integers(
+          "augment.crop_from", config::kOptional,
+          "The height and width that the image is stretched to before the random crop.")
           .of_length(2)
           .between(1, kLargestSide),
-      numbers("augment.crop_area", "[0.08, 1]", "The least and most of the image in that part.")
+      numbers("augment.crop_area", "[0.08, 1]",
+              "The least and most of the image that the random crop covers.")
           .of_length(2)
           .above(0)
           .at_most(1),
       numbers("augment.crop_ratio", "[0.75, 1.3333333333333333]",
-              "The least and most of its width over its height.")
+              "The least and most of the random crop's width over its height.")
           .of_length(2)
           .between(1e-3, 1e3),
       config::integer("augment.pad", "0", "Pixels added on each side before a random crop.")
           .between(0, kLargestSide),
-      text("augment.pad_mode", "constant", "What they hold, as in torchvision; constant is black.")
+      text("augment.pad_mode", "constant",
+           "What fills the padding, as in torchvision; constant is black.")
           .one_of(pad_modes()),
       probability("augment.flip", "a horizontal flip"),
       probability("augment.jitter", "colour jitter"),
-      number("augment.brightness", "0.15", "It changes brightness by up to this share.")
+      number("augment.brightness", "0.15", "Jitter changes brightness by up to this share.")
           .between(0, 10),
-      number("augment.contrast", "0.15", "Likewise contrast.").between(0, 10),
-      number("augment.saturation", "0.1", "Likewise saturation.").between(0, 10),
-      number("augment.hue", "0.1", "It turns the hue by up to this much of a circle.")
+      number("augment.contrast", "0.15", "Jitter changes contrast by up to this share.")
+          .between(0, 10),
+      number("augment.saturation", "0.1", "Jitter changes saturation by up to this share.")
+          .between(0, 10),
+      number("augment.hue", "0.1", "Jitter turns the hue by up to this much of a circle.")
           .between(0, 0.5),
       config::flag("augment.affine", "false", "Turn by up to 10 degrees, and scale by up to 10%."),
       probability("augment.mix", "AugMix"),
-      text("augment.mix_form", "current", "Its chains: as in fast-reid today, or as in 2020.")
+      text("augment.mix_form", "current", "AugMix's chains: as in fast-reid today, or as in 2020.")
           .one_of({"current", "2020"}),
       probability("augment.erase", "erasing a rectangle"),
       numbers("augment.erase_area", "[0.02, 0.33]", "The least and most of the image erased.")
@@ -93,10 +99,11 @@ std::vector<config::Key> augmentation_keys() {
           .above(0)
           .at_most(1),
       text("augment.erase_form", "current",
-           "Its proportions: torchvision's, as in fast-reid today, or mostly upright, as in 2020.")
+           "The erased rectangle's proportions: torchvision's, as in fast-reid today, or mostly "
+           "upright, as in 2020.")
           .one_of({"current", "2020"}),
       numbers("augment.erase_value", config::kOptional,
-              "Its red, green and blue; white is 1. By default image.mean.")
+              "The erased rectangle's red, green and blue; white is 1. By default image.mean.")
           .of_length(3)
           .between(0, 1),
       probability("augment.patch", "pasting a patch of another training image")};

@@ -34,7 +34,7 @@ std::vector<config::Key> annotation_keys(std::string_view kinds) {
     keys.push_back(config::text(fmt::format("data.{}_annotations", split), config::kOptional,
                                 fmt::format("Under --data: {}.", kinds)));
     keys.push_back(config::text(fmt::format("data.{}_images", split), config::kOptional,
-                                "And the folder of its images."));
+                                "The folder of the images that this split's annotations name."));
   }
   return keys;
 }

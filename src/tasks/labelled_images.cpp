@@ -22,8 +22,9 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
       config::integers("image.size", defaults.size, "Height and width of the model's input.")
           .of_length(2)
           .between(1, kLargestSide),
-      config::integers("image.test_size", config::kOptional,
-                       "The same in evaluation, if it differs.")
+      config::integers(
+          "image.test_size", config::kOptional,
+          "Height and width of the input in evaluation, if they differ from training's.")
           .of_length(2)
           .between(1, kLargestSide),
       config::integers("image.test_crop_from", config::kOptional,
@@ -43,7 +44,8 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
           .between(1, 2),
       number("loss.smoothing", "0", "Label smoothing of the cross-entropy.").at_least(0).below(1),
       text("loss.smoothing_over", defaults.smoothing_over,
-           "The classes that share it: all, as in PyTorch, or the others, as in fast-reid.")
+           "The classes that share the smoothing: all, as in PyTorch, or the others, as in "
+           "fast-reid.")
           .one_of({"all", "others"}),
   };
   std::ranges::move(statistics_keys(kImageNetMean, kImageNetStd), std::back_inserter(keys));

@@ -1,6 +1,7 @@
 // What the commands say, write and refuse.
 
 #include <algorithm>
+#include <sstream>
 
 #include <nlohmann/json.hpp>
 
@@ -40,6 +41,22 @@ TEST_F(Commands, TheManualListsEveryKeyAndOption) {
     EXPECT_THAT(manual, HasSubstr("lockstep " + command.name));
     for (const cli::Option& option : command.options)
       EXPECT_THAT(manual, HasSubstr("--" + option.name));
+  }
+}
+
+TEST_F(Commands, KeysListsASharedKeyOnceAndAllOfOneTask) {
+  const std::string all = lockstep({"keys"}).out;
+  for (const std::string shared : {"| `optimizer.kind` |", "| `augment.erase` |"}) {
+    EXPECT_EQ(all.find(shared), all.rfind(shared)) << shared;
+  }
+  EXPECT_THAT(lockstep({"keys", "reid"}), succeeds({"| `augment.erase` |", "| `eval.flip` |"}));
+  for (const std::string task : {"classify", "reid", "detect", "text"}) {
+    const Outcome one = lockstep({"keys", task});
+    EXPECT_THAT(one, succeeds({"| `seed` |", "| `optimizer.kind` |", "| `image.mean` |"})) << task;
+    std::istringstream lines(one.out);
+    for (std::string line; std::getline(lines, line);) {
+      EXPECT_NE(all.find(line), std::string::npos) << line;
+    }
   }
 }
 

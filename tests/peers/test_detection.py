@@ -137,7 +137,7 @@ def test_diou_nms(tmp_path):
 
 
 def first_box(record):
-    """Of an annotation in a shard, read as docs/datasets.md describes it."""
+    """Of an annotation in a shard, read as docs/files.md describes it."""
     at = 0
     for _ in ("id", "file"):
         at += 4 + struct.unpack_from("<I", record, at)[0]

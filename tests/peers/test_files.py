@@ -20,8 +20,8 @@ TABLES = {
     "checkpoint": ("files.md", "## Both checkpoints and results", "## Checkpoints"),
     "results": ("files.md", "## Both checkpoints and results", "## Results"),
     "pictures": ("files.md", "## Pictures"),
-    "manifest": ("datasets.md", "### The manifest"),
-    "shard": ("datasets.md", "### A shard"),
+    "manifest": ("files.md", "### The manifest"),
+    "shard": ("files.md", "### A shard"),
 }
 
 

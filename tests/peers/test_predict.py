@@ -1,4 +1,4 @@
-"""What `predict` writes, read by h5py, json and Pillow as docs/predict.md describes it."""
+"""What `predict` writes, read by h5py, json and Pillow as docs/deploying.md describes it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 from PIL import Image, ImageOps
 from small_runs import CLASSES, RUNS, lockstep, small_runs
 
-PAGE = Path(__file__).parents[2] / "docs" / "predict.md"
+PAGE = Path(__file__).parents[2] / "docs" / "deploying.md"
 EVERYTHING = ["--min-score", "-1"]
 ALL_BOXES = [*EVERYTHING, "--set", "nms.min_score=0"]
 # For each case, its task, the tags of the page's table that apply, and its options.

@@ -17,7 +17,7 @@ class Exporter {
   using Setting = std::variant<bool, Index, double, std::string, std::vector<Index>>;
   using Settings = std::map<std::string, Setting>;
 
-  /// All that evaluation does before the network and after it, as docs/export.md names it.
+  /// All that evaluation does before the network and after it, as docs/deploying.md names it.
   Settings preprocess;
   Settings postprocess;
   /// Whether "pixels" has blue first. An exported network takes RGB even so.

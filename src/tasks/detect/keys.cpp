@@ -62,7 +62,8 @@ std::vector<config::Key> output_keys() {
       text("nms.kind", "greedy", "How overlapping boxes of a class are thinned out.")
           .one_of({"greedy", "diou", "matrix"}),
       number("nms.min_score", "0.005", "Only boxes that score more take part.").between(0, 1),
-      integer("nms.top", "0", "And only this many of each class; 0 for all.").at_least(0),
+      integer("nms.top", "0", "The most boxes of each class that take part; 0 for all.")
+          .at_least(0),
       number("nms.iou", "0.45", "For `greedy` and `diou`: more overlap than this suppresses a box.")
           .between(0, 1),
       number("nms.beta", "0.6", "For `diou`: the exponent of the distance of the centres.")

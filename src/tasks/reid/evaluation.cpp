@@ -97,12 +97,15 @@ std::vector<config::Key> evaluation_keys() {
   using config::number;
   constexpr double kMostNeighbours = 200;
   return {
-      config::text("eval.distance", "cosine", "Between features.").one_of({"cosine", "euclidean"}),
+      config::text("eval.distance", "cosine", "The distance between features.")
+          .one_of({"cosine", "euclidean"}),
       flag("eval.flip", "false", "Average the features of each image and of its mirror image."),
       flag("eval.aqe.enabled", "false", "Query expansion: mix each feature with its neighbours."),
-      integer("eval.aqe.k", "5", "The neighbours, itself included.").between(1, kMostNeighbours),
-      number("eval.aqe.alpha", "3", "Each weighs its cosine to this power.").between(0, 100),
-      integer("eval.aqe.rounds", "1", "How often.").between(1, 100),
+      integer("eval.aqe.k", "5", "The neighbours that are mixed, counting the feature itself.")
+          .between(1, kMostNeighbours),
+      number("eval.aqe.alpha", "3", "A neighbour's weight is its cosine to this power.")
+          .between(0, 100),
+      integer("eval.aqe.rounds", "1", "How many times the features are mixed.").between(1, 100),
       flag("eval.rerank.enabled", "false", "Re-rank by k-reciprocal neighbours."),
       integer("eval.rerank.k1", "20", "The neighbours that may be reciprocal.")
           .between(1, kMostNeighbours),

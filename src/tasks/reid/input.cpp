@@ -10,7 +10,8 @@ std::vector<config::Key> input_keys() {
                     "The datasets to train on, together, when --data is a folder of datasets: "
                     "Market1501, DukeMTMC, MSMT17, VeRi or a folder's name."),
       config::texts("data.test", "[]",
-                    "Of these, the first is evaluated on; by default, the first of data.train."),
+                    "The datasets to test on. Only the first is evaluated; by default, the first "
+                    "of data.train."),
       config::flag("data.combine_all", "false", "Train on the queries and galleries too."),
       config::text("sampler.kind", "naive",
                    "naive and balanced are fast-reid's on one GPU; random draws identities afresh; "

@@ -60,7 +60,7 @@ std::vector<Key> class_loss_keys() {
              "In place of loss.smoothing: smooth by this times the label's probability.")
           .between(0, 1),
       weight("focal", "0", "the focal loss"),
-      number("loss.focal.alpha", "0.25", "Multiplies it too.").above(0),
+      number("loss.focal.alpha", "0.25", "A further factor of the focal loss.").above(0),
       number("loss.focal.gamma", "2", "The power of 1 - p.").between(0, 100),
   };
 }
@@ -76,11 +76,11 @@ std::vector<Key> pair_loss_keys() {
            "unit is Euclidean between unit vectors, unit_squared is 2 - 2 cos, cosine is 1 - cos.")
           .one_of({"euclidean", "unit", "unit_squared", "cosine"}),
       weight("circle", "0", "the circle loss on pairs"),
-      number("loss.circle.margin", "0.25", "Its margin.").between(0, 1),
-      number("loss.circle.gamma", "128", "Its scale.").above(0),
+      number("loss.circle.margin", "0.25", "The circle loss's margin.").between(0, 1),
+      number("loss.circle.gamma", "128", "The circle loss's scale.").above(0),
       weight("cosface", "0", "the cosface loss on pairs"),
-      number("loss.cosface.margin", "0.25", "Its margin.").between(0, 2),
-      number("loss.cosface.gamma", "128", "Its scale.").above(0),
+      number("loss.cosface.margin", "0.25", "The cosface loss's margin.").between(0, 2),
+      number("loss.cosface.gamma", "128", "The cosface loss's scale.").above(0),
   };
 }
 
@@ -89,9 +89,9 @@ std::vector<Key> memory_keys() {
       weight("memory", "0", "the loss of the batch against a memory of earlier features"),
       text("loss.memory.kind", "contrastive", "XBM's contrastive, fast-reid's cosface, or circle.")
           .one_of({"contrastive", "cosface", "circle"}),
-      integer("loss.memory.size", "8192", "The features that it holds; at least a batch.")
+      integer("loss.memory.size", "8192", "How many features the memory holds; at least a batch.")
           .between(1, 1 << 20),
-      integer("loss.memory.start", "0", "The steps before it is first filled and used.")
+      integer("loss.memory.start", "0", "The steps before the memory is first filled and used.")
           .between(0, 1 << 30),
       number("loss.memory.margin", config::kOptional,
              "Unless given, 0.5 for contrastive and 0.25 for the others.")

@@ -36,7 +36,8 @@ std::vector<Key> input_keys() {
       config::text("augment.crop", "between_words",
                    "A part that cuts no word, scaled to fit; or a window of image.size, unscaled.")
           .one_of({"between_words", "window"}),
-      integer("augment.crop_tries", "50", "For `between_words`: then the whole image is taken.")
+      integer("augment.crop_tries", "50",
+              "For `between_words`: the attempts before the whole image is taken.")
           .between(0, 1000),
       number("augment.crop_side", "0.1", "For `between_words`: the least share of each side.")
           .between(0, 1),
@@ -45,9 +46,10 @@ std::vector<Key> input_keys() {
       number("targets.shrink_ratio", "0.4", "The r by which a word shrinks to its core.")
           .at_least(0.05)
           .below(1),
-      number("targets.min_size", "8", "Text of fewer pixels, across or down, is not cared for.")
+      number("targets.min_size", "8", "Text of fewer pixels, across or down, is ignored.")
           .at_least(0),
-      numbers("targets.threshold", "[0.3, 0.7]", "Far from the edge of a word, and on it.")
+      numbers("targets.threshold", "[0.3, 0.7]",
+              "The threshold map's value far from the edge of a word, and on it.")
           .of_length(2)
           .between(0, 1),
       flag("targets.threshold_first", "false",
@@ -69,7 +71,9 @@ std::vector<Key> model_keys() {
                    "Cross-entropy of the text and the hardest background, or Dice's loss, which "
                    "is the default without model.weights.")
           .one_of({"mined", "dice"}),
-      number("loss.probability.weight", "5", "Multiplies that; the paper's alpha.").at_least(0),
+      number("loss.probability.weight", "5",
+             "Multiplies the probability map's loss; the paper's alpha.")
+          .at_least(0),
       number("loss.negative_ratio", "3", "For `mined`: background pixels for each of text.")
           .between(0, 1e6),
       number("loss.threshold.weight", "10", "Multiplies the threshold map's L1 loss.").at_least(0),
@@ -81,9 +85,10 @@ std::vector<Key> output_keys() {
   return {
       integer("eval.short_side", "736", "An image with a shorter side is enlarged to it.")
           .between(0, kLargestSide),
-      integer("eval.long_side", kOptional, "And then one with a longer side is shrunk to it.")
+      integer("eval.long_side", kOptional, "An image that then has a longer side is shrunk to it.")
           .between(kStride, kLargestSide),
-      integers("eval.size", kOptional, "Instead of those two: one height and width for all images.")
+      integers("eval.size", kOptional,
+               "One height and width for all images, in place of the short and long side.")
           .of_length(2)
           .between(kStride, kLargestSide),
       integer("eval.max_pixels", "4194304",
@@ -94,12 +99,13 @@ std::vector<Key> output_keys() {
       config::text("output.shape", "boxes", "Turned rectangles, or polygons for curved text.")
           .one_of({"boxes", "polygons"}),
       number("output.threshold", "0.3", "Pixels with a higher probability are text.").between(0, 1),
-      flag("output.dilate", "false", "Thicken them by a pixel."),
+      flag("output.dilate", "false", "Thicken the regions of text by a pixel."),
       integer("output.max_contours", kOptional,
               "The most outlines examined in an image; if not set, all.")
           .at_least(1),
-      number("output.min_score", "0.7", "The least mean probability in one.").between(0, 1),
-      number("output.unclip", "1.5", "It grows by this times its area over its perimeter.")
+      number("output.min_score", "0.7", "The least mean probability within an outline.")
+          .between(0, 1),
+      number("output.unclip", "1.5", "An outline grows by this times its area over its perimeter.")
           .between(0, 100),
   };
 }

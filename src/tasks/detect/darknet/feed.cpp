@@ -260,7 +260,8 @@ std::vector<config::Key> augment_keys() {
           .between(0, 1),
       number("augment.saturation", "1", "Saturation is multiplied or divided by up to this.")
           .between(0.1, 10),
-      number("augment.exposure", "1", "Brightness, likewise.").between(0.1, 10),
+      number("augment.exposure", "1", "Brightness is multiplied or divided by up to this.")
+          .between(0.1, 10),
       number("augment.flip", "0.5", "The probability of mirroring left and right.").between(0, 1),
       number("augment.jitter", "0", "Each edge moves in or out by up to this share of the side.")
           .at_least(0)
@@ -273,13 +274,15 @@ std::vector<config::Key> augment_keys() {
       number("augment.multiscale", "1",
              "The input's size in training varies by up to this factor, either way.")
           .between(1, 2),
-      config::integer("augment.multiscale_every", "10", "Steps between changes of that size.")
+      config::integer("augment.multiscale_every", "10",
+                      "Steps between changes of the input's size.")
           .at_least(1),
       config::integer("augment.multiscale_unit", config::kOptional,
-                      "Its sides are multiples of this, if not of the network's stride.")
+                      "The input's sides are multiples of this, if not of the network's stride.")
           .between(1, 4096),
-      config::integers("augment.largest_steps", config::kOptional,
-                       "After the first of these steps and up to the second, it is the largest.")
+      config::integers(
+          "augment.largest_steps", config::kOptional,
+          "After the first of these steps and up to the second, the input has its largest size.")
           .of_length(2)
           .at_least(0),
       config::text("augment.form", "even",

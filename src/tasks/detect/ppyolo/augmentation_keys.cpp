@@ -109,40 +109,52 @@ std::vector<config::Key> augmentation_keys() {
           .of_length(2)
           .between(1e-3, 1e3),
       integer("augment.mixup.epochs", kOptional, "Mixup ends after so many.").at_least(0),
-      number("augment.distort.probability", "1", "Of distorting colours at all.").between(0, 1),
+      number("augment.distort.probability", "1", "The probability of distorting colours at all.")
+          .between(0, 1),
       config::text("augment.distort.model", "pillow",
                    "Pillow's enhancers, or the static graphs' arithmetic.")
           .one_of({"pillow", "linear"}),
       span("brightness", "[0.5, 1.5, 0.5]", "The least and most factor, and the probability."),
-      span("contrast", "[0.5, 1.5, 0.5]", "Likewise."),
-      span("saturation", "[0.5, 1.5, 0.5]", "Likewise."),
-      span("hue", "[-18, 18, 0.5]", "Likewise for a shift, on a circle of 256."),
-      flag("augment.distort.shuffle", "true", "Whether the four come in any order."),
-      integer("augment.distort.count", "4", "How many of them are then tried.").between(0, 4),
-      number("augment.expand.probability", "0.5", "Of placing the image on a larger canvas.")
+      span("contrast", "[0.5, 1.5, 0.5]", "The least and most factor, and the probability."),
+      span("saturation", "[0.5, 1.5, 0.5]", "The least and most factor, and the probability."),
+      span("hue", "[-18, 18, 0.5]",
+           "The least and most shift, on a circle of 256, and the probability."),
+      flag("augment.distort.shuffle", "true",
+           "Whether the four distortions come in a random order."),
+      integer("augment.distort.count", "4", "How many of the four distortions are tried.")
+          .between(0, 4),
+      number("augment.expand.probability", "0.5",
+             "The probability of placing the image on a larger canvas.")
           .between(0, 1),
-      number("augment.expand.ratio", "4", "The most by which its sides grow.").between(1, 100),
-      numbers("augment.expand.fill", "[123.675, 116.28, 103.53]", "Its colour; white is 255.")
+      number("augment.expand.ratio", "4",
+             "The most by which the canvas's sides exceed the image's, as a factor.")
+          .between(1, 100),
+      numbers("augment.expand.fill", "[123.675, 116.28, 103.53]",
+              "The canvas's colour; white is 255.")
           .of_length(3)
           .between(0, 255),
-      number("augment.crop.probability", "1", "Of trying to crop.").between(0, 1),
+      number("augment.crop.probability", "1", "The probability of trying to crop.").between(0, 1),
       numbers("augment.crop.overlaps", "[0, 0.1, 0.3, 0.5, 0.7, 0.9]",
               "Tried in a random order: the IoU that the crop must have with a box.")
           .between(0, 1),
-      flag("augment.crop.allow_whole", "true", "Whether no crop is one more of those choices."),
-      integer("augment.crop.attempts", "50", "For each of them.").between(0, 1000),
+      flag("augment.crop.allow_whole", "true",
+           "Whether the whole image is one more choice beside the overlaps."),
+      integer("augment.crop.attempts", "50", "The crops that are tried for each overlap.")
+          .between(0, 1000),
       numbers("augment.crop.scale", "[0.3, 1]", "The least and most of the crop's sides.")
           .of_length(2)
           .between(1e-3, 1),
       numbers("augment.crop.aspect", "[0.5, 2]",
-              "Its width's share over its height's; [] draws the two apart.")
+              "The crop's share of the width over its share of the height; [] draws the two "
+              "independently.")
           .between(1e-3, 1e3),
       flag("augment.crop.cover_all", "false", "Every box must reach the overlap."),
       flag("augment.crop.over_box", "false", "Overlap is a share of the box, not of the union."),
       number("augment.flip", "0.5", "The probability of a horizontal flip.").between(0, 1),
       integers("augment.sizes", "[]", "Each batch takes one of these sides; if none, image.size.")
           .between(1, kLargestSide),
-      integers("augment.widths", "[]", "A width for each of them, unless they are square.")
+      integers("augment.widths", "[]",
+               "A width for each of `augment.sizes`, unless they are square.")
           .between(1, kLargestSide),
       config::texts("augment.interpolations", "[nearest, linear, area, cubic, lanczos]",
                     "Each batch is resized with one of these.")

@@ -111,7 +111,8 @@ std::vector<config::Key> model_keys() {
           .between(4, 32),
       text("model.neck.kind", "fpn", "The neck of PP-YOLO, of v2 (`pan`), or of tiny.")
           .one_of(neck_words()),
-      integers("model.neck.channels", "[]", "Of each level, if not the published ones.")
+      integers("model.neck.channels", "[]",
+               "The channels of each level, if not the published ones.")
           .between(1, kMostChannels),
       number("model.neck.width", "1", "Multiplies the neck's channels.").above(0).at_most(8),
       integer("model.neck.pairs", "2", "Pairs of a 1x1 and a 3x3 convolution in each level.")
@@ -123,7 +124,7 @@ std::vector<config::Key> model_keys() {
            "CoordConv: from -1 to 1, or to -0.5 as in PaddleDetection since 2.0.")
           .one_of({"none", "symmetric", "paddle"}),
       number("model.drop_block.keep", "1", "The share that DropBlock keeps.").above(0).at_most(1),
-      integer("model.drop_block.size", "3", "The side of its blocks.").between(1, 15),
+      integer("model.drop_block.size", "3", "The side of DropBlock's blocks.").between(1, 15),
       config::numbers("model.anchors",
                       "[10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, "
                       "326]",
@@ -170,14 +171,16 @@ std::vector<config::Key> loss_keys() {
       number("loss.anchor_iou", "1", "Free anchors that fit a truth better answer for it too.")
           .between(0, 1),
       flag("loss.label_smoothing", "false", "Move class targets by 1/40, or 1/classes if less."),
-      number("loss.grid_scale", kOptional, "The loss's, if it is not model.grid_scale.")
+      number("loss.grid_scale", kOptional,
+             "The loss's grid sensitivity, if it is not model.grid_scale.")
           .between(0.5, 4),
-      number("loss.iou.weight", "2.5", "Of the IoU term; 0 for none.").between(0, 1e6),
-      text("loss.iou.kind", "iou", "Its measure.").one_of(overlap_words()),
+      number("loss.iou.weight", "2.5", "Multiplies the IoU term; 0 leaves it out.").between(0, 1e6),
+      text("loss.iou.kind", "iou", "The IoU term's measure of overlap.").one_of(overlap_words()),
       flag("loss.iou.squared", "true", "Whether the term is 1 - IoU², and not 1 - IoU."),
       flag("loss.iou.plain_centres", "false",
-           "It decodes without grid sensitivity, as DiouLossYolo does."),
-      number("loss.iou_aware.weight", "1", "Of the predicted IoU's term.").between(0, 1e6),
+           "The IoU term decodes without grid sensitivity, as DiouLossYolo does."),
+      number("loss.iou_aware.weight", "1", "Multiplies the loss of the predicted IoU.")
+          .between(0, 1e6),
       text("loss.iou_aware.kind", "iou", "The measure that is predicted.").one_of(overlap_words()),
       flag("loss.iou_aware.one_sided", "false", "Only -IoU log p, as in the static graphs."),
   };
