@@ -18,7 +18,7 @@ include(Unity)
 include(Parts)
 
 # Bottom up: a part may link only the parts before it.
-set(LOCKSTEP_PARTS base io config device comm graph data nn tasks run tools cli)
+set(LOCKSTEP_PARTS base io config device comm graph data nn tasks importers store report run tools cli)
 foreach(part IN LISTS LOCKSTEP_PARTS)
   add_subdirectory(src/${part})
 endforeach()

@@ -29,6 +29,8 @@ foreach(package IN ITEMS fmt spdlog nlohmann_json pugixml JPEG PNG ZLIB CURL Ope
   lockstep_find(${package})
 endforeach()
 
+lockstep_find(Boost CONFIG COMPONENTS program_options)
+
 lockstep_find(yaml-cpp)
 if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)

@@ -5,7 +5,6 @@ lockstep_precompile(lockstep_headers)
 # Makes lockstep::<name> from every source below the current folder. Files under a `cuda` folder
 # are built only with CUDA, and those under `no_cuda` only without it. Files under an `ops` or
 # `kernels` folder instantiate kernels, so with CUDA they are compiled by nvcc, for both back ends.
-# A part with public headers is installed.
 function(lockstep_part name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
@@ -30,9 +29,7 @@ function(lockstep_part name)
                                               PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(lockstep_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 
-  if(EXISTS "${PROJECT_SOURCE_DIR}/include/lockstep/${name}")
-    set_target_properties(lockstep_${name} PROPERTIES EXPORT_NAME ${name})
-    install(TARGETS lockstep_${name} EXPORT Lockstep COMPONENT dev
-            INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-  endif()
+  set_target_properties(lockstep_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS lockstep_${name} EXPORT Lockstep COMPONENT dev
+          INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 endfunction()

@@ -28,12 +28,12 @@ std::string exchange_phase(std::string name) {
 
 }  // namespace
 
-Phase::Phase(std::string name) {
+ActivityScope::ActivityScope(std::string name) {
   begin_trace_range(name);
   outer_ = exchange_phase(std::move(name));
 }
 
-Phase::~Phase() {
+ActivityScope::~ActivityScope() {
   end_trace_range();
   exchange_phase(std::move(outer_));
 }

@@ -1,11 +1,8 @@
-find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
-
 lockstep_part(cli PUBLIC lockstep::tools
                   PRIVATE Boost::program_options nlohmann_json::nlohmann_json CURL::libcurl)
 target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_ONNX_VERSION="${ONNX_VERSION}")
 
 add_executable(lockstep main.cpp)
-target_include_directories(lockstep PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(lockstep PRIVATE lockstep::cli)
 lockstep_use_precompiled(lockstep lockstep_headers)
 # Once installed, it still finds the libraries of a module or a conda environment.

@@ -58,9 +58,9 @@ std::string bench_as_json(const run::BenchReport& report, int ranks) {
   json["threads"] = report.threads;
   json["device"] = report.device.backend == device::Backend::cuda ? "cuda" : "cpu";
   json["device_model"] = report.device.model;
-  json["precision"] = std::string(run::precision_name(report.precision));
+  json["precision"] = std::string(precision_name(report.precision));
   json["parameters"] = report.model.parameters;
-  json["memory_mib"] = run::mebibytes(report.model.total_bytes());
+  json["memory_mib"] = mebibytes(report.model.total_bytes());
   json["launches_per_step"] = report.model.step.launches;
   if (report.loader) json["loader"] = loader_json(*report.loader, model_rate(report));
   return versioned(json);

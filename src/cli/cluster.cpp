@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "lockstep/comm/network.hpp"
-#include "lockstep/run/build.hpp"
 #include "lockstep/run/launch.hpp"
 #include "lockstep/run/time_limit.hpp"
+#include "lockstep/store/build.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -30,14 +30,14 @@ bool has_cluster_options(const Command& command) {
 }
 
 comm::WorldOptions world_options(const Arguments& arguments) {
-  const double timeout = duration(arguments, "hang-timeout").value_or(kDefaultHangTimeout);
+  const double timeout = seconds_of(arguments, "hang-timeout").value_or(kDefaultHangTimeout);
   if (timeout > 0 && timeout < 1) throw BadInput("--hang-timeout must be a second or more, or 0.");
   return {.network = arguments.has("network") ? comm::Subnet(arguments.text("network")).text() : "",
           .hang_timeout = timeout};
 }
 
 void check_launch(comm::World& world, const Command& command, const Arguments& arguments) {
-  run::require_agreement(world, "build", std::string(run::this_build().identity),
+  run::require_agreement(world, "build", std::string(store::this_build().identity),
                          "Install the same program on every host; `lockstep --version` names it.");
   // Rank 0 hands out the recipe's file, but each rank has a command line. Paths may differ.
   std::string request = command.name;
@@ -50,7 +50,7 @@ void check_launch(comm::World& world, const Command& command, const Arguments& a
   run::require_agreement(world, "recipe or options", request + '\n', "Give all the same command.");
 }
 
-std::optional<double> duration(const Arguments& arguments, const std::string& name) {
+std::optional<double> seconds_of(const Arguments& arguments, const std::string& name) {
   if (!arguments.has(name)) return std::nullopt;
   const auto seconds = run::parse_duration(arguments.text(name));
   if (seconds && *seconds <= kLongestDuration) return seconds;

@@ -19,6 +19,6 @@ comm::WorldOptions world_options(const Arguments& arguments);
 void check_launch(comm::World& world, const Command& command, const Arguments& arguments);
 
 /// The option's value in seconds. Throws BadInput unless it is a length of time.
-std::optional<double> duration(const Arguments& arguments, const std::string& name);
+std::optional<double> seconds_of(const Arguments& arguments, const std::string& name);
 
 }  // namespace lockstep::cli

@@ -8,9 +8,9 @@
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/value_semantic.hpp>
 
+#include "lockstep/base/format.hpp"
 #include "lockstep/base/secrets.hpp"
 #include "lockstep/config/recipe.hpp"
-#include "lockstep/run/words.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -198,7 +198,7 @@ std::string shell_word(const std::string& word) {
 
 void print(const comm::World& world, const std::string& text) {
   if (!world.is_root()) return;
-  if (std::fputs(run::printable(text).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  if (std::fputs(printable(text).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     throw Failure("Cannot write to standard output: {}.", std::generic_category().message(errno));
   }
 }

@@ -7,11 +7,11 @@
 namespace lockstep::cli {
 namespace {
 
-std::string summary(const std::string& name, std::size_t width, const run::History& history) {
+std::string summary(const std::string& name, std::size_t width, const store::History& history) {
   std::string line = fmt::format("{:<{}}  step {}  fingerprint {}", name, width, history.step,
                                  history.fingerprint);
   if (!history.eval.steps.empty())
-    line += "  " + run::to_string(history.eval.last_row(), history.scored);
+    line += "  " + store::to_string(history.eval.last_row(), history.scored);
   return line + (history.exact ? "\n" : "  (not exact)\n");
 }
 

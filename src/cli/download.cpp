@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
-#include "run/weights.hpp"
+#include "run/model/weights.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -24,14 +24,14 @@ std::optional<std::size_t> image_cache(const Arguments& arguments) {
   const std::string word = arguments.text("image-cache");
   if (word == "auto") return std::nullopt;
   if (word == "off" || word == "0") return 0;
-  if (const auto bytes = run::parse_size(word)) return bytes;
+  if (const auto bytes = parse_size(word)) return bytes;
   throw BadInput(
       "--image-cache is '{}', but must be auto, off or a size with its unit, such as 8GiB.", word);
 }
 
 std::optional<std::size_t> memory_limit(const Arguments& arguments) {
   if (!arguments.has("memory-limit")) return std::nullopt;
-  const auto bytes = run::parse_size(arguments.text("memory-limit"));
+  const auto bytes = parse_size(arguments.text("memory-limit"));
   if (bytes) return bytes;
   throw BadInput("--memory-limit is '{}', but must be a size with its unit, such as 8GiB or 500MB.",
                  arguments.text("memory-limit"));

@@ -56,7 +56,7 @@ std::string verdict(const LoaderPass& pass, double model_rate, int ranks) {
   const double threads = model_rate / ranks * (pass.cpu_seconds() + pass.seconds_waiting);
   return fmt::format("gives {:.0f}% of that, and needs {} a rank, each with a free core",
                      100 * pass.images_per_second / model_rate,
-                     run::counted(std::lround(std::ceil(threads)), "thread"));
+                     counted(std::lround(std::ceil(threads)), "thread"));
 }
 
 std::string conclusions(const LoaderReport& report, std::optional<double> model_rate, int ranks) {
@@ -73,17 +73,16 @@ std::string conclusions(const LoaderReport& report, std::optional<double> model_
   text += fmt::format("The cache served {:.0f}% of these images.", 100 * report.cached->hit_rate);
   if (report.cache_bytes_needed == 0) return text + '\n';
   return text + fmt::format(" The training set would take about {:.0f} MiB of its {:.0f}.\n",
-                            run::mebibytes(report.cache_bytes_needed),
-                            run::mebibytes(report.cache_bytes));
+                            mebibytes(report.cache_bytes_needed), mebibytes(report.cache_bytes));
 }
 
 std::string file_table(const LoaderReport& report) {
   std::string text = fmt::format("The slowest files to decode; the median takes {}:\n",
-                                 run::duration(report.median_decode_seconds));
+                                 duration(report.median_decode_seconds));
   for (const run::SlowFile& file : report.slowest_files) {
     text += fmt::format("  {:>8}  {:>8}  {:>5} x {:<5}  {:<16}  {}\n",
-                        run::duration(file.decode_seconds), run::data_size(real(file.bytes)),
-                        file.width, file.height, file.kind, run::printable(file.name));
+                        duration(file.decode_seconds), data_size(real(file.bytes)), file.width,
+                        file.height, file.kind, printable(file.name));
   }
   return text;
 }
@@ -101,9 +100,8 @@ nlohmann::ordered_json pass_json(const LoaderPass& pass) {
 }  // namespace
 
 std::string loader_text(const LoaderReport& report, std::optional<double> model_rate, int ranks) {
-  return fmt::format("The loader alone: {} on {} of {}\n{}{}{}",
-                     run::counted(report.samples, "sample"), run::counted(ranks, "rank"),
-                     run::counted(report.threads, "thread"), stage_table(report),
+  return fmt::format("The loader alone: {} on {} of {}\n{}{}{}", counted(report.samples, "sample"),
+                     counted(ranks, "rank"), counted(report.threads, "thread"), stage_table(report),
                      conclusions(report, model_rate, ranks), file_table(report));
 }
 
@@ -115,8 +113,8 @@ nlohmann::ordered_json loader_json(const LoaderReport& report, std::optional<dou
   json["model_images_per_second"] = model_rate ? Json(*model_rate) : Json();
   json["uncached"] = pass_json(report.uncached);
   json["cached"] = report.cached ? pass_json(*report.cached) : Json();
-  json["cache_mib"] = run::mebibytes(report.cache_bytes);
-  json["cache_needed_mib"] = run::mebibytes(report.cache_bytes_needed);
+  json["cache_mib"] = mebibytes(report.cache_bytes);
+  json["cache_needed_mib"] = mebibytes(report.cache_bytes_needed);
   json["median_decode_ms"] = 1000 * report.median_decode_seconds;
   json["slowest_files"] = Json::array();
   for (const run::SlowFile& file : report.slowest_files) {

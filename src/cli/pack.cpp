@@ -11,7 +11,7 @@ namespace {
 ExitCode pack(comm::World& world, const Arguments& arguments) {
   const CommandJob command(world, arguments);
   const run::Job& job = command.job();
-  const Phase phase("packing");
+  const ActivityScope activity("packing");
   data::PackOptions options = run::pack_options(job);
   options.format = arguments.text("format");
   options.val_labels = arguments.text("val-labels");

@@ -10,12 +10,11 @@
 namespace lockstep::cli {
 namespace {
 
-using run::mebibytes;
 using Share = run::PlanReport::Share;
 
 std::string plan_as_text(const graph::ChannelUse& use) {
   return fmt::format("{:.2f} MiB sent in {}", mebibytes(use.bytes_sent),
-                     run::counted(use.collectives, "collective"));
+                     counted(use.collectives, "collective"));
 }
 
 std::string plan_as_text(const Share& share) {
@@ -23,7 +22,7 @@ std::string plan_as_text(const Share& share) {
   const auto [first, end] = share.ranks;
   std::string text = end - first == 1 ? fmt::format("\nRank {}", first)
                                       : fmt::format("\nEach of ranks {} to {}", first, end - 1);
-  text += fmt::format(", with {}:\n", run::counted(share.lanes, "lane"));
+  text += fmt::format(", with {}:\n", counted(share.lanes, "lane"));
   const auto row = [&](std::string_view name, const std::string& value) {
     text += fmt::format("  {:<13}{}\n", name, value);
   };
@@ -58,13 +57,13 @@ run::StepSplit projected(const run::PlanReport& report, double milliseconds,
 std::string projection(const run::PlanReport& report, double milliseconds) {
   std::string text =
       fmt::format("\nProjected, not measured, if a rank computes for {} and all talk over:\n",
-                  run::duration(milliseconds / 1000));
+                  duration(milliseconds / 1000));
   for (const run::Interconnect& link : run::kInterconnects) {
     const run::StepSplit step = projected(report, milliseconds, link);
-    text += fmt::format(
-        "  {:<11}{:>12}  {:>3.0f}% efficient: {} for statistics, {} for gradients\n", link.name,
-        run::bit_rate(link.bytes_per_second), 100 * step.compute / step.total(),
-        run::duration(step.statistics.seconds), run::duration(step.gradients.seconds));
+    text +=
+        fmt::format("  {:<11}{:>12}  {:>3.0f}% efficient: {} for statistics, {} for gradients\n",
+                    link.name, bit_rate(link.bytes_per_second), 100 * step.compute / step.total(),
+                    duration(step.statistics.seconds), duration(step.gradients.seconds));
   }
   return text;
 }
@@ -75,7 +74,7 @@ std::string plan_as_json(const run::PlanReport& report, std::optional<double> mi
                               {"batch", report.batch},
                               {"lanes", report.lanes},
                               {"device_model", report.device},
-                              {"precision", std::string(run::precision_name(report.precision))},
+                              {"precision", std::string(precision_name(report.precision))},
                               {"saving_bytes", report.shares[0].size.saving_bytes()}};
   for (const auto& [ranks, lanes, size] : report.shares) {
     json["shares"].push_back({{"first_rank", ranks.begin},

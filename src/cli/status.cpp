@@ -1,17 +1,17 @@
-#include "lockstep/run/status.hpp"
+#include "lockstep/store/status.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "lockstep/run/words.hpp"
+#include "lockstep/base/format.hpp"
 
 #include "cli/commands.hpp"
 
 namespace lockstep::cli {
 namespace {
 
-std::string status_as_json(const run::RunStatus& run) {
+std::string status_as_json(const store::RunStatus& run) {
   using Json = nlohmann::ordered_json;
-  const run::History& history = run.history;
+  const store::History& history = run.history;
   const Json json = {
       {"status", run.status},
       {"step", history.step},
@@ -39,35 +39,35 @@ std::string status_as_json(const run::RunStatus& run) {
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
-std::string remark(const run::RunStatus& run) {
+std::string remark(const store::RunStatus& run) {
   if (run.status == "dead") return "Its job ended without a word. The same command resumes it.\n";
   if (run.status == "stopped") return fmt::format("Stopped by: {}.\n", run.stopped_by);
   if (run.status == "failed") return run.failure + '\n';
   return run.holder.empty() ? "" : fmt::format("Rank 0 is {}.\n", run.holder);
 }
 
-std::string status_as_text(const std::string& name, const run::RunStatus& run) {
+std::string status_as_text(const std::string& name, const store::RunStatus& run) {
   if (!run.heartbeat_age) return fmt::format("{}: {}\n{}", name, run.status, remark(run));
-  const run::History& history = run.history;
-  std::string text = fmt::format("{}: {}, step {} of {}\n{}Job {} last wrote {} ago.\n", name,
-                                 run.status, history.step, run.steps, remark(run), run.job_id,
-                                 run::clock_time(*run.heartbeat_age));
+  const store::History& history = run.history;
+  std::string text =
+      fmt::format("{}: {}, step {} of {}\n{}Job {} last wrote {} ago.\n", name, run.status,
+                  history.step, run.steps, remark(run), run.job_id, clock_time(*run.heartbeat_age));
   if (!history.fingerprint.empty()) {
     text += fmt::format("Saved at step {}: fingerprint {}{}\n", run.saved_step, history.fingerprint,
                         history.exact ? "" : " (not exact)");
   }
   if (!history.eval.steps.empty()) {
     text += fmt::format("Evaluated at step {}: {}\n", history.eval.steps.back(),
-                        run::to_string(history.eval.last_row(), history.scored));
+                        store::to_string(history.eval.last_row(), history.scored));
   }
   if (!history.test.steps.empty()) {
     text += fmt::format("Tested with the model of step {}: {}\n", history.test.steps.back(),
-                        run::to_string(history.test.last_row(), history.tested));
+                        store::to_string(history.test.last_row(), history.tested));
   }
   if (run.best) {
-    text += fmt::format("Best at step {}: {}  fingerprint {}\nAs a model, {} means that best.h5.\n",
-                        run.best->step, run::to_string(run.best->eval.last_row(), run.best->scored),
-                        run.best->fingerprint, name);
+    text += fmt::format(
+        "Best at step {}: {}  fingerprint {}\nAs a model, {} means that best.h5.\n", run.best->step,
+        store::to_string(run.best->eval.last_row(), run.best->scored), run.best->fingerprint, name);
   }
   return text;
 }
@@ -75,7 +75,7 @@ std::string status_as_text(const std::string& name, const run::RunStatus& run) {
 ExitCode status(comm::World& world, const Arguments& arguments) {
   print(world, world.on_root([&] {
     const std::string& name = arguments.operands[0];
-    const run::RunStatus run = run::read_status(name);
+    const store::RunStatus run = store::read_status(name);
     return arguments.has("json") ? status_as_json(run) : status_as_text(name, run);
   }));
   return ExitCode::done;

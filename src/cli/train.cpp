@@ -12,8 +12,8 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
       .recipe = arguments.operands[0],
       .out = arguments.text("out"),
       .stop_after = arguments.integer("stop-after", 0),
-      .time_limit = duration(arguments, "time-limit"),
-      .checkpoint_interval = duration(arguments, "checkpoint-interval")
+      .time_limit = seconds_of(arguments, "time-limit"),
+      .checkpoint_interval = seconds_of(arguments, "checkpoint-interval")
                                  .value_or(run::TrainOptions().checkpoint_interval),
       .mlperf_log = arguments.text("mlperf-log"),
       .accept_changes = arguments.has("accept-changes"),

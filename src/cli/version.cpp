@@ -2,12 +2,12 @@
 
 #include "lockstep/comm/versions.hpp"
 #include "lockstep/io/versions.hpp"
-#include "lockstep/run/build.hpp"
+#include "lockstep/store/build.hpp"
 
 #include "cli/command.hpp"
-#include "data/versions.hpp"
+#include "data/image/versions.hpp"
 #include "device/cuda_libraries.hpp"
-#include "run/shipped_recipes.hpp"
+#include "run/recipe/shipped_recipes.hpp"
 
 namespace lockstep::cli {
 
@@ -23,7 +23,7 @@ std::string version() {
   libraries["ONNX"] = LOCKSTEP_ONNX_VERSION;
   libraries.merge(data::pixel_libraries());
 
-  const run::Build& build = run::this_build();
+  const store::Build& build = store::this_build();
   std::string text = fmt::format("lockstep {} (commit {}, build {}, {})\n", build.version,
                                  build.commit, build.identity, build.compiler);
   for (const auto& [name, number] : libraries) text += fmt::format("  {:<9}{}\n", name, number);

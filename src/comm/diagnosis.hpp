@@ -7,7 +7,7 @@
 namespace lockstep::comm {
 
 /// What a rank last said of itself. Times are in seconds.
-struct Vitals {
+struct RankStatus {
   int rank = 0;
   std::string host;
   std::string phase;
@@ -21,7 +21,7 @@ struct Vitals {
 
 /// What one rank knows of the job.
 struct Observation {
-  std::span<const Vitals> ranks;
+  std::span<const RankStatus> ranks;
   /// Whether those are all the ranks.
   bool complete = false;
   /// Seconds since a transfer of the observer's last got anywhere. Until then, a rank's word may

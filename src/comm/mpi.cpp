@@ -112,33 +112,33 @@ void World::Mpi::wait(std::unique_lock<std::timed_mutex>& turn) {
       note_progress();
       continue;
     }
-    if (alarm_ && alarm_->raised()) give_up = std::min(give_up, Clock::now() + kGrace);
+    if (failures_ && failures_->raised()) give_up = std::min(give_up, Clock::now() + kGrace);
     if (Clock::now() > give_up) throw Error(agree(std::nullopt).error);
     turn.unlock();
     backoff.pause();
     turn.lock();
     // The watchdog has cancelled the receives, which would now pass for complete.
-    if (verdict) throw Error(verdict->error);
+    if (agreed) throw Error(agreed->error);
   }
   requests_.clear();
   receives_ = 0;
 }
 
-// After a verdict the other ranks' buffers are gone, and no transfer may start.
+// After an agreed error the other ranks' buffers are gone, and no transfer may start.
 void World::Mpi::require_alive() {
-  if (known_verdict() != nullptr) throw Error(agree(std::nullopt).error);
+  if (known_agreement() != nullptr) throw Error(agree(std::nullopt).error);
 }
 
-const Verdict* World::Mpi::known_verdict() {
-  if (verdict) return &*verdict;
-  if (!alarm_ || !alarm_->raised()) return nullptr;
-  const std::optional<Verdict>& told = alarm_->verdict();
+const AgreedError* World::Mpi::known_agreement() {
+  if (agreed) return &*agreed;
+  if (!failures_ || !failures_->raised()) return nullptr;
+  const std::optional<AgreedError>& told = failures_->agreed();
   return told ? &*told : nullptr;
 }
 
 void World::Mpi::poll() {
   const std::scoped_lock turn(mutex);
-  if (verdict || (alarm_ && alarm_->raised())) throw Error(agree(std::nullopt).error);
+  if (agreed || (failures_ && failures_->raised())) throw Error(agree(std::nullopt).error);
 }
 
 void World::Mpi::check(int result) {
@@ -151,19 +151,19 @@ void World::Mpi::check(int result) {
 
 bool World::Mpi::speaks() {
   const std::scoped_lock turn(mutex);
-  return rank == (verdict ? verdict->speaker : 0) &&
+  return rank == (agreed ? agreed->speaker : 0) &&
          (!watchdog_ || watchdog_->leave_speaking_to_caller());
 }
 
-const Verdict& World::Mpi::settle(std::optional<Error> own) {
+const AgreedError& World::Mpi::settle(std::optional<Error> own) {
   const std::scoped_lock turn(mutex);
   return agree(std::move(own));
 }
 
-const Verdict& World::Mpi::agree(std::optional<Error> own, bool names_culprit) {
-  if (verdict) return *verdict;
+const AgreedError& World::Mpi::agree(std::optional<Error> own, bool names_culprit) {
+  if (agreed) return *agreed;
   const Report report{std::move(own), host, !leaving_, names_culprit};
-  if (!alarm_) return verdict.emplace(judge({{rank, report}}, size));
+  if (!failures_) return agreed.emplace(agree_on_error({{rank, report}}, size));
 
   // A rank reports only once its receives have ended. So when all have reported, nothing writes to
   // a receive buffer or asks for a send buffer any more.
@@ -175,7 +175,7 @@ const Verdict& World::Mpi::agree(std::optional<Error> own, bool names_culprit) {
     MPI_Testall(static_cast<int>(receives_), requests_.data(), &ended, MPI_STATUSES_IGNORE);
     return ended != 0;
   };
-  return verdict.emplace(alarm_->settle(report, receives_ended, patience));
+  return agreed.emplace(failures_->settle(report, receives_ended, patience));
 }
 
 }  // namespace lockstep::comm

@@ -12,8 +12,8 @@
 #include "lockstep/comm/transport.hpp"
 #include "lockstep/comm/world.hpp"
 
-#include "comm/alarm.hpp"
 #include "comm/backoff.hpp"
+#include "comm/failure_channel.hpp"
 #include "comm/watchdog.hpp"
 
 namespace lockstep::comm {
@@ -43,16 +43,16 @@ struct World::Mpi {
 
   void poll();
   /// Stops communicating, and agrees with the other ranks on what went wrong.
-  const Verdict& settle(std::optional<Error> own);
+  const AgreedError& settle(std::optional<Error> own);
   bool speaks();
 
   /// The main thread and the watchdog take turns at MPI. The operations above lock this; the two
   /// below, and any direct call of MPI, need it held.
   std::timed_mutex mutex;
   /// As `settle`. With `names_culprit`, `own` is about whichever rank it names.
-  const Verdict& agree(std::optional<Error> own, bool names_culprit = false);
-  /// Null until this rank has come to a verdict, or been told one.
-  const Verdict* known_verdict();
+  const AgreedError& agree(std::optional<Error> own, bool names_culprit = false);
+  /// Null until this rank has come to an agreed error, or been told one.
+  const AgreedError* known_agreement();
 
   int rank = 0;
   int size = 1;
@@ -60,7 +60,7 @@ struct World::Mpi {
   int local_size = 1;
   int cores = 1;
   std::string host;
-  std::optional<Verdict> verdict;
+  std::optional<AgreedError> agreed;
 
   /// Longer transfers are split, since MPI counts in ints.
   std::size_t largest_message = std::size_t{1} << 30;
@@ -77,7 +77,7 @@ struct World::Mpi {
 
   bool started_ = false;
   std::atomic<bool> leaving_ = false;
-  std::optional<Alarm> alarm_;
+  std::optional<FailureChannel> failures_;
   /// Of the operation in progress. The first `receives_` of them are receives.
   std::vector<MPI_Request> requests_;
   std::size_t receives_ = 0;

@@ -70,7 +70,7 @@ void World::Mpi::start_library() {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   meet_host();
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  if (size > 1) alarm_.emplace(MPI_COMM_WORLD);
+  if (size > 1) failures_.emplace(MPI_COMM_WORLD);
 }
 
 void World::Mpi::meet_host() {
@@ -89,7 +89,7 @@ void World::Mpi::meet_host() {
 void World::Mpi::leave() {
   leaving_ = true;
   if (size == 1) return;
-  const Phase phase("ending");
+  const ActivityScope activity("ending");
   if (std::uncaught_exceptions() > 0) {
     settle(Failure("it ended on an error that was not handled"));
     return;
@@ -115,11 +115,11 @@ World::Mpi::~Mpi() {
   if (watchdog_) watchdog_->retire();
   // The launcher kills all ranks as soon as one of them exits with an error.
   std::fflush(nullptr);
-  if (!verdict) {
+  if (!agreed) {
     MPI_Finalize();
-  } else if (verdict->all_answered) {
-    finalize_or_exit(3 * patience, verdict->error.code());
-  } else if (verdict->speaker != rank) {
+  } else if (agreed->all_answered) {
+    finalize_or_exit(3 * patience, agreed->error.code());
+  } else if (agreed->speaker != rank) {
     std::this_thread::sleep_for(patience);
   }
 }

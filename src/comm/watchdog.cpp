@@ -61,7 +61,8 @@ void Watchdog::stop_thread() {
 
 void Watchdog::connect() {
   if (mpi_->size > 1) {
-    pulse_.emplace(MPI_COMM_WORLD, Vitals{mpi_->rank, mpi_->host, current_activity().phase});
+    heartbeat_.emplace(MPI_COMM_WORLD,
+                       RankStatus{mpi_->rank, mpi_->host, current_activity().phase});
   }
   connected_ = true;
 }
@@ -121,14 +122,14 @@ void Watchdog::await_start(double seconds) {
 }
 
 void Watchdog::examine(double seconds) {
-  if (const Verdict* verdict = mpi_->known_verdict()) return see_out(*verdict, seconds);
+  if (const AgreedError* agreed = mpi_->known_agreement()) return see_out(*agreed, seconds);
 
   own_.rank = mpi_->rank;
-  std::vector<Vitals> ranks;
-  if (pulse_) {
+  std::vector<RankStatus> ranks;
+  if (heartbeat_) {
     std::atomic<bool>* stop = options_.stop;
-    if (pulse_->beat(own_, stop != nullptr && *stop, seconds) && stop != nullptr) *stop = true;
-    ranks = pulse_->heard();
+    if (heartbeat_->beat(own_, stop != nullptr && *stop, seconds) && stop != nullptr) *stop = true;
+    ranks = heartbeat_->heard();
   }
   const bool root = own_.rank == 0;
   if (root) ranks.insert(ranks.begin(), own_);
@@ -140,11 +141,11 @@ void Watchdog::examine(double seconds) {
 
 // Without an answer from all, the other ranks exit after their patience, and the launcher then
 // kills this one.
-void Watchdog::see_out(const Verdict& verdict, double seconds) {
-  since_verdict_ += seconds;
-  const double limit = verdict.all_answered ? options_.hang_timeout + patience() : patience();
-  if (verdict.speaker == own_.rank && since_verdict_ > patience() / 2) speak(verdict.error);
-  if (since_verdict_ > limit) std::_Exit(static_cast<int>(verdict.error.code()));
+void Watchdog::see_out(const AgreedError& agreed, double seconds) {
+  since_agreement_ += seconds;
+  const double limit = agreed.all_answered ? options_.hang_timeout + patience() : patience();
+  if (agreed.speaker == own_.rank && since_agreement_ > patience() / 2) speak(agreed.error);
+  if (since_agreement_ > limit) std::_Exit(static_cast<int>(agreed.error.code()));
 }
 
 void Watchdog::speak(const Error& error) {
@@ -169,10 +170,10 @@ void Watchdog::retire() {
   stop_thread();
   kill_self_after(options_.hang_timeout + 3 * patience());
   // A hang in the last farewell comes too late for the program to report.
-  const auto& verdict = mpi_->verdict;
-  if (verdict && !verdict->all_answered && verdict->speaker == mpi_->rank) {
+  const auto& agreed = mpi_->agreed;
+  if (agreed && !agreed->all_answered && agreed->speaker == mpi_->rank) {
     static_cast<void>(std::fflush(nullptr));
-    give_up(verdict->error);
+    give_up(agreed->error);
   }
 }
 

@@ -10,13 +10,14 @@
 
 #include "lockstep/comm/world.hpp"
 
-#include "comm/pulse.hpp"
-#include "comm/verdict.hpp"
+#include "comm/agreed_error.hpp"
+#include "comm/heartbeat.hpp"
 
 namespace lockstep::comm {
 
-/// A thread that ends a job which has hung. It does so through the Alarm, so that the ranks that
-/// can still unwind do; where the main thread cannot, it prints the message and exits in its place.
+/// A thread that ends a job which has hung. It does so through the FailureChannel, so that the
+/// ranks that can still unwind do; where the main thread cannot, it prints the message and exits in
+/// its place.
 ///
 /// Its clock stands still while the process does, so a job that is suspended as a whole lives on.
 class Watchdog {
@@ -45,7 +46,7 @@ class Watchdog {
   void observe_self(double seconds);
   void await_start(double seconds);
   void examine(double seconds);
-  void see_out(const Verdict& verdict, double seconds);
+  void see_out(const AgreedError& agreed, double seconds);
   void speak(const Error& error);
   [[noreturn]] void give_up(const Error& error);
   double patience() const;
@@ -53,18 +54,18 @@ class Watchdog {
   World::Mpi* mpi_;
   WorldOptions options_;
   clockid_t main_clock_{};
-  std::optional<Pulse> pulse_;
+  std::optional<Heartbeat> heartbeat_;
   std::atomic<bool> connected_ = false;
   std::atomic<Speaker> speaker_ = Speaker::nobody;
 
   // The thread's own. Times are in seconds.
-  Vitals own_;
+  RankStatus own_;
   timespec main_time_{};
   std::uint64_t progress_ = 0;
   double quiet_ = 0;
   double starting_ = 0;
   double locked_out_ = 0;
-  double since_verdict_ = 0;
+  double since_agreement_ = 0;
 
   std::mutex mutex_;
   std::condition_variable wake_;

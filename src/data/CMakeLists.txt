@@ -1,4 +1,4 @@
 lockstep_part(data
-  PUBLIC lockstep::graph lockstep::io
+  PUBLIC lockstep::io
   PRIVATE lockstep::comm lockstep::config ZLIB::ZLIB Threads::Threads nlohmann_json::nlohmann_json
           pugixml::pugixml OpenCV)

@@ -9,7 +9,7 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
 
-#include "io/hdf5/seal.hpp"
+#include "io/hdf5/checksum_header.hpp"
 #include "io/placing.hpp"
 
 namespace lockstep::io {
@@ -146,8 +146,8 @@ bool holds_exactly(const fs::path& file, std::string_view contents) {
   return fs::file_size(file, ignored) == contents.size() && has_text(file, contents);
 }
 
-bool is_sealed(const fs::path& file) {
-  return has_text(file, hdf5::kSealTitle);
+bool has_checksum_header(const fs::path& file) {
+  return has_text(file, hdf5::kChecksumHeaderTitle);
 }
 
 bool names_drafts(std::string_view name) {

@@ -75,7 +75,7 @@ bool has_text(const std::filesystem::path& file, std::string_view text, std::siz
 /// Whether it holds just that.
 bool holds_exactly(const std::filesystem::path& file, std::string_view contents);
 /// Whether it began as an HDF5 file of Lockstep's, even if it has been damaged since.
-bool is_sealed(const std::filesystem::path& file);
+bool has_checksum_header(const std::filesystem::path& file);
 /// Whether this names a folder of `Outputs::drafts`.
 bool names_drafts(std::string_view name);
 

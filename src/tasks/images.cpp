@@ -7,13 +7,13 @@ namespace lockstep::tasks {
 
 std::vector<data::Field> ImagesFeed::fields() const {
   return {{"pixels", DType::u8, {size_.height, size_.width, io::kChannels}},
-          {"views", DType::i32, {data::kViewLength}}};
+          {"views", DType::i32, {data::kAugmentationLength}}};
 }
 
 void ImagesFeed::fill(Index step, Index position, data::SampleBytes out) const {
   draw_(images_->image(sample_at(step, position), 1),
         {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()});
-  std::memcpy(out[1].data(), &view_, sizeof(view_));
+  std::memcpy(out[1].data(), &augmentation_, sizeof(augmentation_));
 }
 
 void ImagesFeed::read_ahead(Index step, Index position) const {

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/device_augmentation.hpp"
 #include "lockstep/data/feed.hpp"
-#include "lockstep/data/view.hpp"
 #include "lockstep/tasks/predictor.hpp"
 
 // What lets evaluation and prediction take the same way from an image to the model.
@@ -38,8 +38,12 @@ class ImagesFeed final : public data::Feed {
 
   /// `images` must outlive it.
   ImagesFeed(const Images& images, Index chunk, data::ImageSize size, Draw draw,
-             const data::View& view = {})
-      : images_(&images), chunk_(chunk), size_(size), draw_(std::move(draw)), view_(view) {}
+             const data::DeviceAugmentation& augmentation = {})
+      : images_(&images),
+        chunk_(chunk),
+        size_(size),
+        draw_(std::move(draw)),
+        augmentation_(augmentation) {}
 
   std::vector<data::Field> fields() const override;
   void fill(Index step, Index position, data::SampleBytes out) const override;
@@ -52,7 +56,7 @@ class ImagesFeed final : public data::Feed {
   Index chunk_;
   data::ImageSize size_;
   Draw draw_;
-  data::View view_;
+  data::DeviceAugmentation augmentation_;
 };
 
 }  // namespace lockstep::tasks

@@ -20,8 +20,8 @@ std::vector<config::Key> statistics_keys(const char* mean, const char* deviation
       config::numbers("image.std", deviation, "Then divides them.").of_length(3).between(1e-3, 1)};
 }
 
-data::PixelStatistics pixel_statistics(const config::Recipe& recipe) {
-  data::PixelStatistics statistics;
+nn::PixelStatistics pixel_statistics(const config::Recipe& recipe) {
+  nn::PixelStatistics statistics;
   const auto narrow = [](double value) { return static_cast<float>(value); };
   std::ranges::transform(recipe.numbers("image.mean"), statistics.mean.begin(), narrow);
   std::ranges::transform(recipe.numbers("image.std"), statistics.deviation.begin(), narrow);

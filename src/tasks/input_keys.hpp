@@ -8,7 +8,7 @@
 #include "lockstep/data/augmentation.hpp"
 #include "lockstep/data/feed.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/data/prepare_images.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 
 // What the input of several tasks has in common.
 
@@ -19,7 +19,7 @@ inline constexpr const char* kImageNetStd = "[0.229, 0.224, 0.225]";
 
 /// `image.mean` and `image.std`, with these defaults.
 std::vector<config::Key> statistics_keys(const char* mean, const char* deviation);
-data::PixelStatistics pixel_statistics(const config::Recipe& recipe);
+nn::PixelStatistics pixel_statistics(const config::Recipe& recipe);
 
 /// `data.<split>_annotations`, each of which names one of `kinds`, and `data.<split>_images`.
 std::vector<config::Key> annotation_keys(std::string_view kinds);

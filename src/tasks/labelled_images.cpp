@@ -1,9 +1,9 @@
-#include "tasks/labelled_images.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/data/prepare_images.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 #include "lockstep/nn/resnet.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
@@ -67,8 +67,8 @@ graph::Value LabelledImages::images(graph::Graph& graph) const {
        data::image_fields(graph.training() ? options_.size : test_size())) {
     if (field.name != "labels") inputs[field.name] = input_for(graph, field);
   }
-  return data::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
-                              pixel_statistics(*recipe_));
+  return nn::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
+                            pixel_statistics(*recipe_));
 }
 
 graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {

@@ -8,8 +8,9 @@
 
 namespace lockstep::tasks {
 
-std::vector<std::vector<Finding>> Predictor::match(Evaluator& /*evaluator*/, Tensor&& /*features*/,
-                                                   Index /*queries*/, Index /*most*/) const {
+std::vector<std::vector<PredictedItem>> Predictor::match(Evaluator& /*evaluator*/,
+                                                         Tensor&& /*features*/, Index /*queries*/,
+                                                         Index /*most*/) const {
   throw Failure("this model gives no features to match");
 }
 
@@ -24,10 +25,10 @@ std::vector<float> probabilities(const std::vector<float>& logits) {
   return shares;
 }
 
-std::vector<Finding> top_classes(const std::vector<float>& logits, Index most) {
+std::vector<PredictedItem> top_classes(const std::vector<float>& logits, Index most) {
   std::vector<std::int32_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::vector<Finding> top(std::min(most, std::ssize(logits)));
+  std::vector<PredictedItem> top(std::min(most, std::ssize(logits)));
   std::ranges::partial_sort(order, order.begin() + std::ssize(top), std::less(),
                             [&](std::int32_t label) { return std::pair(-logits[label], label); });
   const std::vector<float> shares = probabilities(logits);

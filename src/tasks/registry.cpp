@@ -1,4 +1,4 @@
-#include "tasks/registry.hpp"
+#include "lockstep/tasks/registry.hpp"
 
 #include <algorithm>
 
@@ -10,11 +10,17 @@
 #include "lockstep/nn/optimizer.hpp"
 #include "lockstep/tasks/packing.hpp"
 
+#include "tasks/built_in.hpp"
+
 namespace lockstep::tasks {
 namespace {
 
-const std::vector<TaskKind>& kinds() {
-  static const std::vector<TaskKind> all{classify_task(), reid_task(), detect_task(), text_task()};
+std::vector<TaskKind> built_in_kinds() {
+  return {classify_task(), reid_task(), detect_task(), text_task()};
+}
+
+std::vector<TaskKind>& kinds() {
+  static std::vector<TaskKind> all = built_in_kinds();
   return all;
 }
 
@@ -27,6 +33,20 @@ const TaskKind& kind_named(const std::string& name) {
 }
 
 }  // namespace
+
+void register_task(TaskKind kind) {
+  if (kind.name.empty() || kind.keys == nullptr || kind.make == nullptr) {
+    throw Failure("register_task needs a TaskKind with a name, `keys` and `make`");
+  }
+  if (std::ranges::count(kinds(), kind.name, &TaskKind::name) > 0) {
+    throw Failure("register_task: there is a task '{}' already", kind.name);
+  }
+  kinds().push_back(std::move(kind));
+}
+
+bool is_outside_task(const std::string& name) {
+  return std::ranges::count(built_in_kinds(), name, &TaskKind::name) == 0;
+}
 
 std::vector<std::string> task_names() {
   std::vector<std::string> names;
@@ -63,7 +83,7 @@ std::vector<config::Key> model_keys(const std::string& task, const std::string& 
 
 std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem) {
   const TaskKind& kind = kind_named(recipe.text("task"));
-  if (problem.dataset != nullptr && problem.dataset->kind() != kind.name) {
+  if (problem.dataset != nullptr && problem.dataset->labels() != kind.labels) {
     throw BadInput("the recipe's task is {}, but the dataset is laid out for {}", kind.name,
                    problem.dataset->kind());
   }

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <optional>
 
-#include "lockstep/run/checkpoint.hpp"
-#include "lockstep/run/results.hpp"
+#include "lockstep/store/checkpoint.hpp"
+#include "lockstep/store/results.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -26,7 +26,7 @@ Difference lone_name(const std::string& group, const Map& a, const Map& b) {
   return std::nullopt;
 }
 
-Difference compare(const std::string& group, const run::Table& a, const run::Table& b) {
+Difference compare(const std::string& group, const store::Table& a, const store::Table& b) {
   const std::size_t rows = std::min(a.steps.size(), b.steps.size());
   if (Difference lone = lone_name(group, a.columns, b.columns); lone && rows > 0) return lone;
   for (std::size_t row = 0; row < rows; ++row) {
@@ -49,9 +49,10 @@ Difference compare(const std::string& group, const run::Table& a, const run::Tab
 }
 
 /// The sum of the terms is compared in any case, so one that `other` did not record says nothing.
-run::Table without_lone_terms(run::Table train, const run::Table& other) {
+store::Table without_lone_terms(store::Table train, const store::Table& other) {
   std::erase_if(train.columns, [&](const auto& column) {
-    return column.first.starts_with(run::kLossTermPrefix) && !other.columns.contains(column.first);
+    return column.first.starts_with(store::kLossTermPrefix) &&
+           !other.columns.contains(column.first);
   });
   return train;
 }
@@ -82,8 +83,8 @@ Difference compare_models(const Outcome& a, const Outcome& b) {
 }
 
 Outcome read_file(const fs::path& path) {
-  const io::Hdf5Reader file = run::open_run_file(path);
-  Outcome outcome{.history = run::History::read(file)};
+  const io::Hdf5Reader file = store::open_run_file(path);
+  Outcome outcome{.history = store::History::read(file)};
   for (const std::string& name : file.datasets("model"))
     outcome.model[name] = file.read("model/" + name);
   return outcome;
@@ -93,9 +94,9 @@ Outcome read_file(const fs::path& path) {
 
 Outcome read_outcome(const fs::path& path) {
   if (!fs::is_directory(path)) return read_file(path);
-  Outcome outcome = read_file(run::checkpoint_in(path));
-  if (fs::exists(path / run::kResultsFile)) {
-    const run::History latest = read_file(path / run::kResultsFile).history;
+  Outcome outcome = read_file(store::checkpoint_in(path));
+  if (fs::exists(path / store::kResultsFile)) {
+    const store::History latest = read_file(path / store::kResultsFile).history;
     outcome.history.train = latest.train;
     outcome.history.eval = latest.eval;
   }

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "io/outputs.hpp"
-#include "run/report/page.hpp"
+#include "report/page.hpp"
 
 namespace lockstep::tools {
 namespace {
 
 namespace fs = std::filesystem;
-namespace report = run::report;
 
 fs::path default_file(const std::vector<fs::path>& runs) {
   if (runs.size() > 1) return report::kReportFile;

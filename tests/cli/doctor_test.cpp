@@ -33,7 +33,7 @@ TEST_F(Doctor, PredictsTheTrafficThatTrainingThenRecords) {
   for (const std::string channel : {"statistics", "gradients"}) {
     EXPECT_GT(timing(channel), 0);
     expected.push_back(fmt::format("{} sent in {} collectives",
-                                   run::data_size(timing(channel + "_bytes_per_step")),
+                                   data_size(timing(channel + "_bytes_per_step")),
                                    static_cast<int>(timing(channel + "_collectives_per_step"))));
   }
   EXPECT_THAT(lockstep({"doctor", "recipe.yaml", "--data", "data", "--threads", "1"}, {.ranks = 2}),

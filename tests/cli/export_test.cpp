@@ -82,7 +82,7 @@ TEST(ExportedWeights, AreTakenBackByEveryBackboneOfEveryTask) {
       const auto task = tasks::make_task(recipe, {3});
       const NamedTensors ours = marked_weights(*task);
       const auto for_peer = task->exporter()->for_peer;
-      EXPECT_TRUE(task->adopt(for_peer ? for_peer(ours) : ours).tensors == ours)
+      EXPECT_TRUE(task->map_weights(for_peer ? for_peer(ours) : ours).tensors == ours)
           << name << ' ' << backbone;
     }
   }

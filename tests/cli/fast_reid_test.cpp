@@ -1,7 +1,7 @@
 // fast-reid's configs as recipes. tests/acceptance/fast_reid_configs.sh tries the real ones.
 
+#include "lockstep/importers/importer.hpp"
 #include "lockstep/run/recipe.hpp"
-#include "lockstep/tasks/importer.hpp"
 
 #include "cli/peer_recipe.hpp"
 #include "cli/workspace.hpp"
@@ -49,13 +49,13 @@ SOLVER: {MAX_ITER: 800, SCHED: DelayedCosineAnnealingLR, FREEZE_ITERS: 5}
 class FastReid : public Workspace {
  protected:
   /// `overrides` are of the peer's keys.
-  tasks::Imported translate(const std::string& yaml, const Words& overrides) const {
-    tasks::ConfigFile file{.path = dir_.write("c.yml", yaml)};
-    tasks::ImportRequest request;
+  importers::Imported translate(const std::string& yaml, const Words& overrides) const {
+    importers::ConfigFile file{.path = dir_.write("c.yml", yaml)};
+    importers::ImportRequest request;
     for (const std::string& text : overrides) {
       request.overrides.push_back(config::parse_assignment(text));
     }
-    const tasks::Importer* importer = tasks::identify(file);
+    const importers::Importer* importer = importers::identify(file);
     if (importer == nullptr) throw Failure("not recognised");
     return importer->translate(file, request);
   }

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/store/checkpoint.hpp"
 
 #include "cli/workspace.hpp"
 #include "support/shapes.hpp"
@@ -256,8 +256,8 @@ TEST_F(Models, NamedClassesAreNotScoredOnNumberedOnes) {
 
 TEST_F(Models, AGpusRunGoesOnOnTheCpuOnlyIfAskedAndItsExactCheckpointIsKept) {
   ASSERT_THAT(train("run", {"--stop-after", "6"}), succeeds());
-  run::Checkpoint checkpoint = run::Checkpoint::read(dir_ / "run/checkpoint.h5");
-  checkpoint.circumstances.platform = {{"CUDA", "12.6"}, {"device", "NVIDIA H100"}};
+  store::Checkpoint checkpoint = store::Checkpoint::read(dir_ / "run/checkpoint.h5");
+  checkpoint.environment.platform = {{"CUDA", "12.6"}, {"device", "NVIDIA H100"}};
   checkpoint.encode().save(dir_ / "run/checkpoint.h5");
   const auto before = snapshot("run");
   EXPECT_THAT(train("run", {}, 2), fails_with(2, {"GPU (NVIDIA H100)", "--device cpu"}));

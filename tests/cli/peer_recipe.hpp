@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/importers/importer.hpp"
 #include "lockstep/run/recipe.hpp"
-#include "lockstep/tasks/importer.hpp"
 
 #include "cli/process.hpp"
 
@@ -13,10 +13,11 @@ namespace lockstep::testing {
 /// What a peer's config comes to, with overrides of the peer's keys and of ours.
 inline config::Recipe peer_recipe(const std::filesystem::path& path, const Words& theirs,
                                   const Words& ours = {}) {
-  tasks::ConfigFile file{.path = path};
-  const tasks::Importer* importer = tasks::identify(file);
+  importers::ConfigFile file{.path = path};
+  const importers::Importer* importer = importers::identify(file);
   if (importer == nullptr) throw Failure("{} is no peer's config", path.string());
-  tasks::ImportRequest request{.our_overrides = {config::parse_override("task=" + importer->task)}};
+  importers::ImportRequest request{
+      .our_overrides = {config::parse_override("task=" + importer->task)}};
   for (const std::string& text : theirs)
     request.overrides.push_back(config::parse_assignment(text));
   for (const std::string& text : ours)

@@ -1,10 +1,10 @@
 // What must not get out: private files, secrets in addresses, and people's names.
 
 #include "lockstep/io/hub.hpp"
-#include "lockstep/run/checkpoint.hpp"
+#include "lockstep/store/checkpoint.hpp"
 
 #include "cli/workspace.hpp"
-#include "run/report/pictures.hpp"
+#include "report/pictures.hpp"
 #include "support/datasets.hpp"
 #include "support/mock_server.hpp"
 #include "support/scoped_variable.hpp"
@@ -99,10 +99,10 @@ TEST_F(Privacy, ARunResumesWithoutItsTokenButNotFromAnotherFileOfThatAddress) {
   EXPECT_THAT(up_to("2", "expired"), succeeds({"Resuming"}));
 
   // As the first release wrote it.
-  run::Checkpoint checkpoint = run::Checkpoint::read(dir_ / "run/checkpoint.h5");
+  store::Checkpoint checkpoint = store::Checkpoint::read(dir_ / "run/checkpoint.h5");
   std::string& recipe = checkpoint.history.recipe;
   recipe.replace(recipe.find("***"), 3, "SECRET");
-  checkpoint.circumstances.weights.clear();
+  checkpoint.environment.weights.clear();
   checkpoint.encode().save(dir_ / "run/checkpoint.h5");
   EXPECT_THAT(up_to("3", "SECRET"), succeeds({"Resuming"}));
   EXPECT_TRUE(result<bool>("run", "exact"));
@@ -137,7 +137,7 @@ TEST_F(Privacy, NoReportOrExportNamesAnIdentity) {
   }
 
   // As the first release wrote it.
-  auto pictures = run::report::Pictures::read(dir_ / "run/pictures.h5");
+  auto pictures = report::Pictures::read(dir_ / "run/pictures.h5");
   pictures.samples.at(0).caption = "Identity Mustermann1";
   pictures.save(dir_ / "run/pictures.h5");
   ASSERT_THAT(lockstep({"report", "run", "--out", "shared/page.html"}), succeeds());

@@ -83,40 +83,40 @@ TEST(Launcher, MayStartOneProcessInALargerAllocation) {
 
 class Diagnosis : public ::testing::Test {
  protected:
-  std::optional<std::string> verdict(double quiet = 99, bool complete = true) const {
+  std::optional<std::string> agreed(double quiet = 99, bool complete = true) const {
     return diagnose({ranks_, complete, quiet}, 60);
   }
 
   /// Rank 0 packs, and the others have long been waiting for it.
-  std::vector<Vitals> ranks_ = {{0, "a", "packing"},
-                                {1, "a", "opening the dataset", true, 500},
-                                {2, "b", "opening the dataset", true, 600}};
+  std::vector<RankStatus> ranks_ = {{0, "a", "packing"},
+                                    {1, "a", "opening the dataset", true, 500},
+                                    {2, "b", "opening the dataset", true, 600}};
 };
 
 TEST_F(Diagnosis, SlowWorkIsNoHang) {
-  EXPECT_FALSE(verdict());
+  EXPECT_FALSE(agreed());
   ranks_[0].idle = 59;
-  EXPECT_FALSE(verdict());
+  EXPECT_FALSE(agreed());
 }
 
 TEST_F(Diagnosis, NamesARankThatIsStuck) {
   ranks_[0].idle = 60;
-  EXPECT_THAT(verdict(), Optional(HasSubstr("rank 0 on a has been stuck for 60 s while packing")));
+  EXPECT_THAT(agreed(), Optional(HasSubstr("rank 0 on a has been stuck for 60 s while packing")));
 }
 
 TEST_F(Diagnosis, NamesASilentRankUnlessDataIsStillMoving) {
   ranks_[2].silent = 61;
-  EXPECT_THAT(verdict(), Optional(AllOf(HasSubstr("rank 2 on b has not been heard from for 61 s"),
-                                        HasSubstr("was opening the dataset"))));
-  EXPECT_FALSE(verdict(5));
+  EXPECT_THAT(agreed(), Optional(AllOf(HasSubstr("rank 2 on b has not been heard from for 61 s"),
+                                       HasSubstr("was opening the dataset"))));
+  EXPECT_FALSE(agreed(5));
   ranks_[1].silent = 59;
-  EXPECT_THAT(verdict(), Optional(HasSubstr("rank 2 on b (and 1 more)")));
+  EXPECT_THAT(agreed(), Optional(HasSubstr("rank 2 on b (and 1 more)")));
 }
 
 TEST_F(Diagnosis, FindsADeadlockOnlyIfItSeesAllRanks) {
   ranks_[0] = {0, "a", "training step 3", true, 60};
-  EXPECT_THAT(verdict(), Optional(HasSubstr("every rank is waiting, and rank 2 on b")));
-  EXPECT_FALSE(verdict(99, false));
+  EXPECT_THAT(agreed(), Optional(HasSubstr("every rank is waiting, and rank 2 on b")));
+  EXPECT_FALSE(agreed(99, false));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/config/ledger.hpp"
+#include "lockstep/config/translator.hpp"
 
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
@@ -125,18 +125,20 @@ TEST(Literal, RandomTextIsAValueOrNone) {
   EXPECT_GT(values, 50);
 }
 
-Ledger ledger_of(const std::string& text, const std::vector<Assignment>& overrides = {}) {
+ConfigTranslator translator_of(const std::string& text,
+                               const std::vector<Assignment>& overrides = {}) {
   return {yaml(text), "c.yml", overrides};
 }
 
-TEST(Ledger, GivesSettingsThatPointAtThePeersKeys) {
-  Ledger ledger = ledger_of("S:\n  LR: 1\n  AT: [[1, 2], [3]]\nA: 1\nB: {x: 1}", {{"S.LR", "0.5"}});
-  ledger.copy("S.LR", "lr");
-  ledger.copy("S.AT", "at");
-  ledger.copy("S.GAMMA", "gamma", "0.1");
-  ledger.copy("S.OTHER", "other");
-  for (const char* key : {"A", "B", "C"}) ledger.no_effect(key, "why");
-  const auto [settings, notes] = ledger.close();
+TEST(ConfigTranslator, GivesSettingsThatPointAtThePeersKeys) {
+  ConfigTranslator translator =
+      translator_of("S:\n  LR: 1\n  AT: [[1, 2], [3]]\nA: 1\nB: {x: 1}", {{"S.LR", "0.5"}});
+  translator.copy("S.LR", "lr");
+  translator.copy("S.AT", "at");
+  translator.copy("S.GAMMA", "gamma", "0.1");
+  translator.copy("S.OTHER", "other");
+  for (const char* key : {"A", "B", "C"}) translator.no_effect(key, "why");
+  const auto [settings, notes] = translator.close();
   std::vector<std::string> lines;
   for (const Setting& setting : settings) {
     lines.push_back(setting.key + '=' + setting.value.items.back() + ' ' + setting.origin);
@@ -146,13 +148,13 @@ TEST(Ledger, GivesSettingsThatPointAtThePeersKeys) {
   EXPECT_THAT(notes, ElementsAre("A, B have no effect: why."));
 }
 
-TEST(Ledger, DropsNoKey) {
+TEST(ConfigTranslator, DropsNoKey) {
   const auto closing = [](const std::string& text, const std::vector<Assignment>& overrides = {}) {
     return [=] {
-      Ledger ledger = ledger_of(text, overrides);
-      ledger.number("SOLVER.BASE_LR", 1);
-      ledger.flag("ops.0.Flip.on", true);
-      ledger.close({"optimizer.lr"});
+      ConfigTranslator translator = translator_of(text, overrides);
+      translator.number("SOLVER.BASE_LR", 1);
+      translator.flag("ops.0.Flip.on", true);
+      translator.close({"optimizer.lr"});
     };
   };
   EXPECT_NO_THROW(closing("SOLVER:\nops: [Flip: {}]")());
@@ -167,15 +169,15 @@ TEST(Ledger, DropsNoKey) {
               throws_with<BadInput>("has no part 'x'"));
 }
 
-TEST(Ledger, RefusesByValueAndNotBySpelling) {
-  Ledger ledger = ledger_of("n: 2.0\non: Yes\nl: [3, 4]\nnorm: GN");
-  ledger.require("n", {"1", "2"});
-  ledger.require("on", {"true"});
-  ledger.require("l", {"[3, 4]"});
-  ledger.require("absent", {"1"});
-  EXPECT_THAT([&] { ledger.require("l", {"3"}); },
+TEST(ConfigTranslator, RefusesByValueAndNotBySpelling) {
+  ConfigTranslator translator = translator_of("n: 2.0\non: Yes\nl: [3, 4]\nnorm: GN");
+  translator.require("n", {"1", "2"});
+  translator.require("on", {"true"});
+  translator.require("l", {"[3, 4]"});
+  translator.require("absent", {"1"});
+  EXPECT_THAT([&] { translator.require("l", {"3"}); },
               throws_with<BadInput>("c.yml:3 (l): [3, 4] is not supported"));
-  EXPECT_THAT([&] { ledger.choice("norm", "BN", {{"BN", "batch"}}); },
+  EXPECT_THAT([&] { translator.choice("norm", "BN", {{"BN", "batch"}}); },
               throws_with<BadInput>("c.yml:4 (norm): GN", "only BN"));
 }
 

@@ -14,7 +14,7 @@
 #include "device/cuda/cudnn_engines.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/planning/algorithm.hpp"
-#include "run/hardware.hpp"
+#include "run/job/hardware.hpp"
 #include "support/paper_gpu.hpp"
 #include "support/scoped_variable.hpp"
 

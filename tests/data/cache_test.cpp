@@ -11,10 +11,10 @@
 
 #include "lockstep/data/pack.hpp"
 
-#include "data/draw.hpp"
-#include "data/image_cache.hpp"
-#include "data/sample_store.hpp"
-#include "data/separable.hpp"
+#include "data/image/draw.hpp"
+#include "data/image/separable.hpp"
+#include "data/loader/image_cache.hpp"
+#include "data/loader/sample_store.hpp"
 #include "support/datasets.hpp"
 #include "support/jpeg.hpp"
 #include "support/temp_dir.hpp"

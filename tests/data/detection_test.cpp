@@ -4,7 +4,7 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/pack.hpp"
 
-#include "data/box_survey.hpp"
+#include "data/pack/box_survey.hpp"
 #include "support/shapes.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"

@@ -40,8 +40,9 @@ TEST(Resample, ShrinkingAveragesAndEnlargingInterpolates) {
 }
 
 TEST(Augmentation, NothingIsDrawnUnlessAskedFor) {
-  const View view = draw_view({.size = {8, 8}}, 1, 2, 3);
-  EXPECT_THAT((std::bit_cast<std::array<std::int32_t, kViewLength>>(view)), Each(0));
+  const DeviceAugmentation augmentation = draw_device_augmentation({.size = {8, 8}}, 1, 2, 3);
+  EXPECT_THAT((std::bit_cast<std::array<std::int32_t, kAugmentationLength>>(augmentation)),
+              Each(0));
 }
 
 TEST(Augmentation, ViewsHaveTheirRatesAndStayInBounds) {
@@ -54,14 +55,14 @@ TEST(Augmentation, ViewsHaveTheirRatesAndStayInBounds) {
   int flipped = 0;
   int erased = 0;
   for (int i = 0; i < 4000; ++i) {
-    const View view = draw_view(options, 0, i / 64, i % 64);
-    shifts.emplace(view.shift_y, view.shift_x);
-    flipped += view.flip;
-    erased += view.erase_height > 0 ? 1 : 0;
-    ASSERT_LE(view.erase_top + view.erase_height, 64);
-    ASSERT_LE(view.erase_left + view.erase_width, 32);
-    ASSERT_GE(view.erase_height, 1.7 * view.erase_width);
-    ASSERT_LE(view.erase_height * view.erase_width, 0.36 * 64 * 32);
+    const DeviceAugmentation augmentation = draw_device_augmentation(options, 0, i / 64, i % 64);
+    shifts.emplace(augmentation.shift_y, augmentation.shift_x);
+    flipped += augmentation.flip;
+    erased += augmentation.erase_height > 0 ? 1 : 0;
+    ASSERT_LE(augmentation.erase_top + augmentation.erase_height, 64);
+    ASSERT_LE(augmentation.erase_left + augmentation.erase_width, 32);
+    ASSERT_GE(augmentation.erase_height, 1.7 * augmentation.erase_width);
+    ASSERT_LE(augmentation.erase_height * augmentation.erase_width, 0.36 * 64 * 32);
   }
   EXPECT_EQ(shifts.size(), 25);
   EXPECT_EQ(*shifts.begin(), std::pair(-2, -2));
@@ -149,7 +150,7 @@ TEST_F(Feeds, RanksThreadsAndResumingChangeNoByte) {
   const NamedTensors first = Loader(feed, {0, 12}, {0, 1}, 1).next();
   const NamedTensors reseeded = Loader(make_feed(2), {0, 12}, {0, 1}, 1).next();
   EXPECT_NE(first.at("pixels"), reseeded.at("pixels"));
-  EXPECT_NE(first.at("views"), reseeded.at("views"));
+  EXPECT_NE(first.at("views"), reseeded.at("augmentations"));
 }
 
 TEST_F(Feeds, ACropMayBeDrawnFromAStretchedImage) {

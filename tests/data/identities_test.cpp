@@ -163,9 +163,9 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
   std::string table = "path,identity,camera\n";
   // Identities from 30 on have one camera. The others have two, with one or two images in each.
   for (int identity = 0; identity < 35; ++identity) {
-    for (int shot = 0; shot < 2 + identity % 3; ++shot) {
-      add_images({fmt::format("{}-{}.png", identity, shot)});
-      table += fmt::format("{0}-{1}.png,{0},{2}\n", identity, shot, identity < 30 ? shot % 2 : 0);
+    for (int image = 0; image < 2 + identity % 3; ++image) {
+      add_images({fmt::format("{}-{}.png", identity, image)});
+      table += fmt::format("{0}-{1}.png,{0},{2}\n", identity, image, identity < 30 ? image % 2 : 0);
     }
   }
   write("all.csv", table);
@@ -193,9 +193,9 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
 
 TEST_F(Identities, ATableHoldsOutTheSameIdentitiesWhenAnotherSetIsTested) {
   std::string table = "path,identity,camera\n";
-  for (int shot = 0; shot < 40; ++shot) {
-    add_images({fmt::format("own/{}.png", shot)});
-    table += fmt::format("{}.png,{},{}\n", shot, shot / 2, shot % 2);
+  for (int image = 0; image < 40; ++image) {
+    add_images({fmt::format("own/{}.png", image)});
+    table += fmt::format("{}.png,{},{}\n", image, image / 2, image % 2);
   }
   write("own/all.csv", table);
   testing::write_market(root / "market1501", kFewPeople);

@@ -13,9 +13,9 @@
 #include "lockstep/io/hdf5.hpp"
 
 #include "data/archives.hpp"
-#include "data/copies.hpp"
-#include "data/folders.hpp"
-#include "io/claim.hpp"
+#include "data/shards/copies.hpp"
+#include "data/shards/folders.hpp"
+#include "io/lease.hpp"
 #include "support/datasets.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"

@@ -7,7 +7,7 @@
 #include "lockstep/data/stage.hpp"
 
 #include "data/archives.hpp"
-#include "io/claim.hpp"
+#include "io/lease.hpp"
 #include "support/throws.hpp"
 #include "support/world.hpp"
 

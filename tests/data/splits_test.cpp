@@ -108,9 +108,9 @@ INSTANTIATE_TEST_SUITE_P(Tasks, AutomaticSplit, ::testing::Values("classify", "d
 TEST_F(Splits, AnIdentitysSideFollowsFromItsNameAlone) {
   const auto trained_of = [&](int first, int last) {
     std::string table = "path,identity,camera\n";
-    for (int shot = 2 * first; shot < 2 * last; ++shot) {
-      add_image(fmt::format("{}.png", shot), shot);
-      table += fmt::format("{}.png,{},{}\n", shot, shot / 2, shot % 2);
+    for (int image = 2 * first; image < 2 * last; ++image) {
+      add_image(fmt::format("{}.png", image), image);
+      table += fmt::format("{}.png,{},{}\n", image, image / 2, image % 2);
     }
     testing::write_bytes(raw_ / "all.csv", table);
     const Dataset dataset = packed();

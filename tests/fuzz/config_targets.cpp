@@ -2,10 +2,10 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/document.hpp"
+#include "lockstep/importers/importer.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/run/recipe.hpp"
 #include "lockstep/tasks/darknet.hpp"
-#include "lockstep/tasks/importer.hpp"
 
 #include "fuzz/target.hpp"
 
@@ -45,8 +45,8 @@ std::string read_literal(const Input& input) {
   return described(config::read_literal(code, position, "python"));
 }
 
-config::Recipe recipe_in(tasks::ConfigFile file) {
-  const tasks::Importer* importer = tasks::identify(file);
+config::Recipe recipe_in(importers::ConfigFile file) {
+  const importers::Importer* importer = importers::identify(file);
   if (importer == nullptr) return run::parse_recipe(file.text, "recipe", {});
   return run::resolve_recipe(importer->translate(file, {}).settings,
                              {config::parse_override("task=" + importer->task)});

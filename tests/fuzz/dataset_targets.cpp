@@ -5,8 +5,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 
-#include "data/box_survey.hpp"
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
+#include "data/pack/box_survey.hpp"
 #include "fuzz/target.hpp"
 #include "support/datasets.hpp"
 
@@ -34,8 +34,8 @@ std::string described(const data::Source& source, const data::SourceSplit& split
 
 std::string read_dataset(const Input& input) {
   const data::PackOptions options{.format = input.layout};
-  const data::Crew crew(options);
-  const data::Source source = data::list_source(input.folder, options, crew);
+  const data::PackRanks ranks(options);
+  const data::Source source = data::list_source(input.folder, options, ranks);
   if (!source.faults.empty()) throw BadInput("{}", source.faults.front());
   std::string words = fmt::format("{} {} {}", source.kind, source.class_names, source.class_ids);
   data::BoxSurvey survey(source.class_names);

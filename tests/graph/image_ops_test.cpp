@@ -1,5 +1,3 @@
-#include "lockstep/graph/image_ops.hpp"
-
 #include <algorithm>
 #include <cmath>
 
@@ -9,6 +7,7 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/math.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "graph/models.hpp"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "support/harness.hpp"
 

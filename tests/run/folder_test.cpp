@@ -1,4 +1,4 @@
-#include "run/folder.hpp"
+#include "run/train/folder.hpp"
 
 #include <atomic>
 #include <cmath>
@@ -9,7 +9,7 @@
 
 #include "lockstep/run/recipe.hpp"
 
-#include "run/resume.hpp"
+#include "run/train/resume.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
 
@@ -23,7 +23,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using testing::throws_with;
 
-constexpr const char* kForeignClaim = ".claim+elsewhere+42+7+node9";
+constexpr const char* kForeignLease = ".claim+elsewhere+42+7+node9";
 
 NamedTensors state_of(float weight, float moment = 0) {
   return {{"model/fc.weight", Tensor::from_floats({1, 1}, std::vector{weight})},
@@ -32,7 +32,7 @@ NamedTensors state_of(float weight, float moment = 0) {
 
 class Folder : public ::testing::Test {
  protected:
-  void remove_claims() const {
+  void remove_leases() const {
     for (const auto& entry : fs::directory_iterator(dir_.path())) {
       if (entry.path().filename().string().starts_with(".claim")) fs::remove(entry);
     }
@@ -44,16 +44,16 @@ class Folder : public ::testing::Test {
 };
 
 TEST_F(Folder, ACheckpointComesBackAsItWasSaved) {
-  Checkpoint saved{.history = {.step = 2, .exact = false, .recipe = "task: reid\n"},
-                   .circumstances = {"hash", {"cat", "Käfer"}, {{"build", "1"}}},
-                   .best_score = 0.5,
-                   .state = state_of(1, 2)};
+  store::Checkpoint saved{.history = {.step = 2, .exact = false, .recipe = "task: reid\n"},
+                          .environment = {"hash", {"cat", "Käfer"}, {{"build", "1"}}},
+                          .best_score = 0.5,
+                          .state = state_of(1, 2)};
   saved.history.train.append(1, {{"loss", 3}, {"lr", 4}});
   saved.history.eval.append(1, {{"top1", 0.25}});
   saved.history.eval.append(2, {{"top1", 0.5}, {"top5", 1}});
   saved.encode().save(dir_ / "a.h5");
 
-  const Checkpoint read = Checkpoint::read(dir_ / "a.h5");
+  const store::Checkpoint read = store::Checkpoint::read(dir_ / "a.h5");
   EXPECT_EQ(read.state, saved.state);
   EXPECT_THAT(read.history.eval.columns.at("top5"), ElementsAre(::testing::IsNan(), 1));
   read.encode().save(dir_ / "b.h5");
@@ -61,18 +61,18 @@ TEST_F(Folder, ACheckpointComesBackAsItWasSaved) {
 }
 
 TEST_F(Folder, TheFingerprintIsOfTheModelAlone) {
-  EXPECT_EQ(fingerprint(state_of(1, 2)), fingerprint(state_of(1, 3)));
-  EXPECT_NE(fingerprint(state_of(0.0F)), fingerprint(state_of(-0.0F)));
+  EXPECT_EQ(store::fingerprint(state_of(1, 2)), store::fingerprint(state_of(1, 3)));
+  EXPECT_NE(store::fingerprint(state_of(0.0F)), store::fingerprint(state_of(-0.0F)));
 }
 
 TEST_F(Folder, AStateThatIsNotFiniteIsNeverSaved) {
   RunFolder folder(dir_.path(), log_);
   folder.begin({}, {}, false);
-  folder.save(kCheckpointFile, state_of(1));
+  folder.save(store::kCheckpointFile, state_of(1));
   folder.record_step(1, {});
-  folder.save(kCheckpointFile, state_of(1, INFINITY));
+  folder.save(store::kCheckpointFile, state_of(1, INFINITY));
   EXPECT_THAT([&] { folder.finish_saving(); }, throws_with<Failure>("step 1", "optimizer/moment"));
-  EXPECT_EQ(Checkpoint::read(dir_ / kCheckpointFile).state, state_of(1));
+  EXPECT_EQ(store::Checkpoint::read(dir_ / store::kCheckpointFile).state, state_of(1));
 }
 
 TEST_F(Folder, OnlyAHigherScoreIsBetter) {
@@ -84,28 +84,28 @@ TEST_F(Folder, OnlyAHigherScoreIsBetter) {
 }
 
 TEST_F(Folder, ADamagedCheckpointNeverDisplacesTheSoundOne) {
-  Checkpoint{.state = state_of(1)}.encode().save(dir_ / "checkpoint.previous.h5");
-  dir_.write(kCheckpointFile, "half a file");
+  store::Checkpoint{.state = state_of(1)}.encode().save(dir_ / "checkpoint.previous.h5");
+  dir_.write(store::kCheckpointFile, "half a file");
   RunFolder folder(dir_.path(), log_);
-  folder.begin(folder.read_checkpoint().value_or(Checkpoint()), {}, false);
-  folder.save(kCheckpointFile, state_of(2));
+  folder.begin(folder.read_checkpoint().value_or(store::Checkpoint()), {}, false);
+  folder.save(store::kCheckpointFile, state_of(2));
   folder.finish_saving();
-  EXPECT_EQ(Checkpoint::read(dir_ / "checkpoint.previous.h5").state, state_of(1));
+  EXPECT_EQ(store::Checkpoint::read(dir_ / "checkpoint.previous.h5").state, state_of(1));
   EXPECT_EQ(testing::contents_of(dir_ / "checkpoint.damaged.h5"), "half a file");
 }
 
 TEST_F(Folder, ANewerFormatIsNotTakenForDamage) {
-  io::Hdf5Writer file = Checkpoint{.state = state_of(1)}.encode();
+  io::Hdf5Writer file = store::Checkpoint{.state = state_of(1)}.encode();
   file.save(dir_ / "checkpoint.previous.h5");
-  io::Hdf5Writer newer = Checkpoint{.state = state_of(2)}.encode();
-  newer.set_attribute("/", "format_version", kFormatVersion + 1);
-  newer.save(dir_ / kCheckpointFile);
+  io::Hdf5Writer newer = store::Checkpoint{.state = state_of(2)}.encode();
+  newer.set_attribute("/", "format_version", store::kFormatVersion + 1);
+  newer.save(dir_ / store::kCheckpointFile);
   EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
               throws_with<BadInput>("Update Lockstep"));
 }
 
 TEST_F(Folder, ABestModelWithoutItsCheckpointIsNotOverwritten) {
-  dir_.write(kBestFile, "a week's work");
+  dir_.write(store::kBestFile, "a week's work");
   EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
               throws_with<BadInput>("best.h5", "--restart"));
 }
@@ -118,22 +118,24 @@ TEST_F(Folder, AFileOfAnotherIsNotOverwrittenWhateverElseIsThere) {
                 throws_with<BadInput>(name, "--restart"));
     fs::remove(file);
   }
-  encode_results("evaluation", {}, {}).save(dir_ / kResultsFile);
+  store::encode_results("evaluation", {}, {}).save(dir_ / store::kResultsFile);
   EXPECT_THROW(RunFolder(dir_.path(), log_).read_checkpoint(), BadInput);
-  Checkpoint{.state = state_of(1)}.encode().save(dir_ / kCheckpointFile);
+  store::Checkpoint{.state = state_of(1)}.encode().save(dir_ / store::kCheckpointFile);
   EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
               throws_with<BadInput>("results.h5", "Move it away"));
   // Its own, though damaged.
-  encode_results("training", {}, {}).save(dir_ / kResultsFile);
-  fs::resize_file(dir_ / kResultsFile, 600);
+  store::encode_results("training", {}, {}).save(dir_ / store::kResultsFile);
+  fs::resize_file(dir_ / store::kResultsFile, 600);
   EXPECT_TRUE(RunFolder(dir_.path(), log_).read_checkpoint());
 }
 
 TEST_F(Folder, ResultsOutliveTheirCheckpointsUnlessNothingWasEverSaved) {
-  encode_results("training", {.step = 3}, {.status = Status::failed}).save(dir_ / kResultsFile);
+  store::encode_results("training", {.step = 3}, {.status = store::Status::failed})
+      .save(dir_ / store::kResultsFile);
   EXPECT_FALSE(RunFolder(dir_.path(), log_).read_checkpoint());
-  encode_results("training", {.step = 40, .fingerprint = "f"}, {.status = Status::done})
-      .save(dir_ / kResultsFile);
+  store::encode_results("training", {.step = 40, .fingerprint = "f"},
+                        {.status = store::Status::done})
+      .save(dir_ / store::kResultsFile);
   EXPECT_THAT([&] { RunFolder(dir_.path(), log_).read_checkpoint(); },
               throws_with<BadInput>("up to step 40", "--restart"));
 }
@@ -152,15 +154,16 @@ TEST_F(Folder, AnEditedRecipeIsKept) {
 
 TEST_F(Folder, AKeptExactRunNeverTakesAnothersPlaceAndMovesWithItsRun) {
   const auto give_up_exactness = [&](float value) {
-    Checkpoint{.history = {.step = 3, .exact = true}, .state = state_of(value)}.encode().save(
-        dir_ / kCheckpointFile);
+    store::Checkpoint{.history = {.step = 3, .exact = true}, .state = state_of(value)}
+        .encode()
+        .save(dir_ / store::kCheckpointFile);
     RunFolder folder(dir_.path(), log_);
-    Checkpoint start = folder.read_checkpoint().value_or(Checkpoint());
+    store::Checkpoint start = folder.read_checkpoint().value_or(store::Checkpoint());
     start.history.exact = false;
     folder.begin(std::move(start), {}, false);
   };
   const auto kept = [&](const std::string& name) {
-    return Checkpoint::read(dir_ / name / kCheckpointFile).state;
+    return store::Checkpoint::read(dir_ / name / store::kCheckpointFile).state;
   };
   for (const float value : {1.0F, 1.0F, 2.0F}) give_up_exactness(value);
   EXPECT_EQ(kept("exact-step-3"), state_of(1));
@@ -178,42 +181,44 @@ TEST_F(Folder, AJobThatLostItsClaimWritesNothing) {
   RunFolder folder(dir_.path(), log_);
   folder.begin({}, {}, false);
   log_.info("before");
-  remove_claims();
+  remove_leases();
   log_.info("after");
-  folder.save(kCheckpointFile, state_of(1));
-  EXPECT_THAT([&] { folder.end(Status::done); }, throws_with<Failure>("lost its claim"));
+  folder.save(store::kCheckpointFile, state_of(1));
+  EXPECT_THAT([&] { folder.end(store::Status::done); }, throws_with<Failure>("lost its claim"));
   folder.end_in_failure("lost");
-  EXPECT_FALSE(fs::exists(dir_ / kCheckpointFile));
-  EXPECT_EQ(io::Hdf5Reader(dir_ / kResultsFile).attribute<std::string>("/", "status"), "running");
+  EXPECT_FALSE(fs::exists(dir_ / store::kCheckpointFile));
+  EXPECT_EQ(io::Hdf5Reader(dir_ / store::kResultsFile).attribute<std::string>("/", "status"),
+            "running");
   EXPECT_THAT(testing::contents_of(dir_ / "log.txt"),
               AllOf(HasSubstr("before"), Not(HasSubstr("after"))));
 }
 
 TEST_F(Folder, AnotherHostsClaimHoldsWhileItIsRenewed) {
-  const fs::path claim = dir_.write(kForeignClaim, "");
+  const fs::path lease = dir_.write(kForeignLease, "");
   std::atomic<bool> alive = true;
   const auto renewing = std::async(std::launch::async, [&] {
     for (; alive; std::this_thread::sleep_for(20ms))
-      fs::last_write_time(claim, fs::file_time_type::clock::now());
+      fs::last_write_time(lease, fs::file_time_type::clock::now());
   });
-  EXPECT_THAT([&] { io::Claim(dir_.path(), {}); }, throws_with<BadInput>("process 42 on node9"));
+  EXPECT_THAT([&] { io::FolderLease(dir_.path(), {}); },
+              throws_with<BadInput>("process 42 on node9"));
   alive = false;
   renewing.wait();
-  const io::Claim successor(dir_.path(), {.expiry = 300ms});
-  EXPECT_FALSE(fs::exists(claim));
+  const io::FolderLease request(dir_.path(), {.expiry = 300ms});
+  EXPECT_FALSE(fs::exists(lease));
 }
 
 TEST_F(Folder, AnExpiredClaimIsNotWaitedFor) {
-  fs::last_write_time(dir_.write(kForeignClaim, ""), fs::file_time_type::clock::now() - 25h);
-  EXPECT_TRUE(io::Claim(dir_.path(), {.expiry = 24h}).renew());
+  fs::last_write_time(dir_.write(kForeignLease, ""), fs::file_time_type::clock::now() - 25h);
+  EXPECT_TRUE(io::FolderLease(dir_.path(), {.expiry = 24h}).renew());
 }
 
 TEST_F(Folder, JobsThatComeAtOnceNeverOverlap) {
   const auto take_turn = [&] {
-    const io::Claim claim(dir_.path(), {.grace = 1h});
+    const io::FolderLease lease(dir_.path(), {.grace = 1h});
     const bool alone = fs::create_directory(dir_ / "inside");
     std::this_thread::sleep_for(20ms);
-    return alone && fs::remove(dir_ / "inside") && claim.renew();
+    return alone && fs::remove(dir_ / "inside") && lease.renew();
   };
   std::vector<pid_t> jobs(6);
   for (pid_t& job : jobs) {
@@ -229,8 +234,8 @@ TEST_F(Folder, JobsThatComeAtOnceNeverOverlap) {
 
 TEST_F(Folder, AnotherPlatformCostsExactnessForGood) {
   log_.copy_to(dir_ / "log.txt", [] { return true; });
-  const Facts first = {{"build", "1"}, {"cuDNN", "9.1"}};
-  Checkpoint checkpoint{.circumstances = {.platform = first}};
+  const store::Facts first = {{"build", "1"}, {"cuDNN", "9.1"}};
+  store::Checkpoint checkpoint{.environment = {.platform = first}};
   adopt_platform(checkpoint, first, log_);
   EXPECT_TRUE(checkpoint.history.exact);
   adopt_platform(checkpoint, {{"build", "1"}}, log_);
@@ -243,7 +248,7 @@ TEST_F(Folder, AnotherPlatformCostsExactnessForGood) {
 TEST_F(Folder, AcceptedChangesStayExactOnlyIfThePastIsTheSame) {
   const auto exact_after = [&](const std::string& change) {
     const std::string yaml = "task: reid\nsteps: 10\noptimizer.lr: 0.5";
-    Checkpoint checkpoint{.history = {.step = 2, .recipe = yaml}};
+    store::Checkpoint checkpoint{.history = {.step = 2, .recipe = yaml}};
     for (const Index step : {1, 2}) checkpoint.history.train.append(step, {{"lr", 0.5}});
     const config::Recipe recipe = parse_recipe(yaml, "test", {change});
     const Schedule schedule(recipe, 1000);

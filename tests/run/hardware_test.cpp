@@ -1,4 +1,4 @@
-#include "run/hardware.hpp"
+#include "run/job/hardware.hpp"
 
 #include "lockstep/run/recipe.hpp"
 

@@ -1,4 +1,4 @@
-#include "run/idle_settings.hpp"
+#include "run/recipe/idle_settings.hpp"
 
 #include <filesystem>
 

@@ -1,8 +1,8 @@
-#include "run/image_caching.hpp"
+#include "run/data/image_caching.hpp"
 
 #include <gmock/gmock.h>
 
-#include "run/spare_memory.hpp"
+#include "run/job/spare_memory.hpp"
 #include "support/scoped_variable.hpp"
 #include "support/temp_dir.hpp"
 

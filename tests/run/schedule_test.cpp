@@ -3,8 +3,8 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/run/recipe.hpp"
 
-#include "run/advice.hpp"
-#include "run/progress.hpp"
+#include "run/recipe/schedule_warnings.hpp"
+#include "run/train/progress.hpp"
 #include "support/throws.hpp"
 
 namespace lockstep::run {

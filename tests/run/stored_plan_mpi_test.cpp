@@ -5,7 +5,7 @@
 
 #include "lockstep/io/files.hpp"
 
-#include "run/stored_plan.hpp"
+#include "run/job/stored_plan.hpp"
 #include "support/scoped_variable.hpp"
 #include "support/temp_dir.hpp"
 #include "support/world.hpp"

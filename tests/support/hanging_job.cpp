@@ -62,7 +62,7 @@ void suspend_job(bool stops_first) {
 }
 
 void work(World& world, const std::string& scenario, bool culprit) {
-  const lockstep::Phase phase("testing");
+  const lockstep::ActivityScope activity("testing");
   // Time for the others to hear of the phase.
   std::this_thread::sleep_for(1s);
   world.barrier();

@@ -4,13 +4,13 @@
 #include <numeric>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "support/cuda.hpp"
 #include "support/harness.hpp"
 #include "support/throws.hpp"
-#include "tasks/detect/darknet/adopt.hpp"
 #include "tasks/detect/darknet/colour.hpp"
+#include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tasks/detect/darknet/ops/loss.hpp"
 
@@ -211,7 +211,7 @@ std::vector<float> counting(Index classes) {
 }
 
 Pretrained adopted(const std::vector<float>& numbers) {
-  return adopt_weights(small(), {{"darknet", Tensor::from_floats({std::ssize(numbers)}, numbers)}});
+  return map_weights(small(), {{"darknet", Tensor::from_floats({std::ssize(numbers)}, numbers)}});
 }
 
 TEST(DarknetWeights, AreReadInDarknetsOrderAndWrittenBack) {
@@ -262,7 +262,7 @@ TEST(DarknetWeights, MayEndWithALayerButNowhereElse) {
 }
 
 TEST(DarknetWeights, OfAnotherKindOfModelAreRefused) {
-  EXPECT_THAT([] { adopt_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}}); },
+  EXPECT_THAT([] { map_weights(small(), {{"conv1.weight", Tensor::zeros(DType::f32, {1})}}); },
               throws_with<BadInput>("not a Darknet network's"));
 }
 

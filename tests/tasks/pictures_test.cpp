@@ -6,7 +6,7 @@
 #include "lockstep/data/noise.hpp"
 #include "lockstep/io/image_encoding.hpp"
 
-#include "tasks/findings.hpp"
+#include "tasks/examples.hpp"
 #include "tasks/images.hpp"
 #include "tasks/pictures/drawings.hpp"
 #include "tasks/pictures/samples.hpp"
@@ -28,7 +28,7 @@ struct OneImage final : Images {
 };
 
 std::vector<float> prepared_on_device(const NamedTensors& fields,
-                                      const data::PixelStatistics& statistics) {
+                                      const nn::PixelStatistics& statistics) {
   const auto device = device::open_cpu({});
   graph::Variables variables;
   graph::Graph graph(variables, {1, 1}, graph::Phase::evaluation);
@@ -48,14 +48,16 @@ std::vector<float> prepared_on_device(const NamedTensors& fields,
 }
 
 TEST(Pictures, ShowASampleAsTheDeviceLeavesIt) {
-  const data::PixelStatistics statistics{{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}};
+  const nn::PixelStatistics statistics{{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}};
   const OneImage images;
   const auto copy = [](const io::Image& image, std::span<std::uint8_t> pixels) {
     std::ranges::copy(image.pixels, pixels.begin());
   };
-  for (const data::View& view :
-       {data::View{}, data::View{1, -2, 1, 1, 2, 3, 4}, data::View{0, 3, -2, 7, 5, 9, 9}}) {
-    const Sample sample = sample_of(ImagesFeed(images, 1, {9, 7}, copy, view), 0, 0, statistics);
+  for (const data::DeviceAugmentation& augmentation :
+       {data::DeviceAugmentation{}, data::DeviceAugmentation{1, -2, 1, 1, 2, 3, 4},
+        data::DeviceAugmentation{0, 3, -2, 7, 5, 9, 9}}) {
+    const Sample sample =
+        sample_of(ImagesFeed(images, 1, {9, 7}, copy, augmentation), 0, 0, statistics);
     const std::vector<float> expected = prepared_on_device(sample.fields, statistics);
     ASSERT_EQ(sample.image.pixels.size(), expected.size());
     for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -67,18 +69,18 @@ TEST(Pictures, ShowASampleAsTheDeviceLeavesIt) {
 
 TEST(Pictures, AreDrawnOfAnyShapeWithAnyNames) {
   const std::vector<std::string> names{std::string(5000, 'x'), "", "猫"};
-  const std::vector<Finding> findings{{0, 1, {-1e9F, -5, 1e9F, 5}, {{0, 0}, {1e9, 2}, {1, 1}}},
-                                      {1, 0.5F, {1, 1, 1, 1}, {{0, 0}}},
-                                      {2, 1e-9F, {0, 0, 1, 1}, {{0, 0}, {1, 1}}}};
+  const std::vector<PredictedItem> items{{0, 1, {-1e9F, -5, 1e9F, 5}, {{0, 0}, {1e9, 2}, {1, 1}}},
+                                         {1, 0.5F, {1, 1, 1, 1}, {{0, 0}}},
+                                         {2, 1e-9F, {0, 0, 1, 1}, {{0, 0}, {1, 1}}}};
   for (const io::Image& image : {noise(1, 1), noise(1, 3000), noise(3000, 2)}) {
     const Scene scene = scene_of(image, 600);
     for (const io::Image& picture :
-         {with_boxes(scene, findings, names), with_polygons(scene, findings)}) {
+         {with_boxes(scene, items, names), with_polygons(scene, items)}) {
       EXPECT_EQ(std::max(picture.height, picture.width),
                 image.height * image.width == 1 ? 512 : 600);
       EXPECT_NE(picture, with_polygons(scene, {}));
     }
-    EXPECT_GT(with_classes(scene, findings, names).height, plain(scene).height);
+    EXPECT_GT(with_classes(scene, items, names).height, plain(scene).height);
     EXPECT_GT(side_by_side({{image}, {noise(5, 4)}}).width, side_by_side({{image}}).width);
   }
 }

@@ -143,18 +143,19 @@ TEST(PpYolo, OnlyAWholeModelMustBringItsNeck) {
   const config::Recipe recipe = recipe_with({"model.neck.coordinates=paddle"});
   const auto task = make_task(recipe, {.classes = 3});
   const std::string neck = "neck.yolo_transition.0.conv.weight";
-  const Pretrained backbone = task->adopt({{"bnv1_1_mean", {}}, {"fc_0.w_0", {}}});
+  const Pretrained backbone = task->map_weights({{"bnv1_1_mean", {}}, {"fc_0.w_0", {}}});
   EXPECT_THAT(backbone.tensors,
               ElementsAre(::testing::Key("backbone.conv1.conv1_1.norm.running_mean")));
   EXPECT_TRUE(backbone.optional(neck));
   EXPECT_FALSE(backbone.optional("backbone.conv1.conv1_1.conv.weight"));
 
-  const Pretrained whole = task->adopt({{"yolo_block.0.tip.bn.var", {}}});
+  const Pretrained whole = task->map_weights({{"yolo_block.0.tip.bn.var", {}}});
   EXPECT_FALSE(whole.optional(neck));
   EXPECT_TRUE(whole.optional("yolo_head.yolo_output.0.bias"));
   EXPECT_THAT(backbone.structure, ElementsAre());
   EXPECT_EQ(whole.structure.at("model.neck.coordinates"), "symmetric");
-  const Pretrained modern = task->adopt({{"neck.yolo_transition.0.batch_norm._variance", {}}});
+  const Pretrained modern =
+      task->map_weights({{"neck.yolo_transition.0.batch_norm._variance", {}}});
   EXPECT_EQ(modern.structure.at("model.neck.coordinates"), "paddle");
 }
 

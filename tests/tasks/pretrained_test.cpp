@@ -42,7 +42,7 @@ struct Network {
     return tensors;
   }
   std::string load(const NamedTensors& weights) const {
-    return load_weights(task->adopt(weights), *state);
+    return load_weights(task->map_weights(weights), *state);
   }
 };
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "lockstep/base/random.hpp"
-#include "lockstep/data/prepare_images.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 
 #include "nn/ops/instance_norm.hpp"
 #include "support/op_suite.hpp"
@@ -95,9 +95,9 @@ Model memory(Index size, Index start = 0) {
 
 /// The harness fills the views with 0, 1 and 2: flips, shifts and erasures all occur.
 Value prepared_images(Graph& g) {
-  const Value images = data::prepare_images(g, g.input("pixels", {DType::u8, {g.batch(), 5, 4, 3}}),
-                                            g.input("views", {DType::i32, {g.batch(), 8}}),
-                                            {{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}});
+  const Value images = nn::prepare_images(g, g.input("pixels", {DType::u8, {g.batch(), 5, 4, 3}}),
+                                          g.input("views", {DType::i32, {g.batch(), 8}}),
+                                          {{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}});
   return loss_of(g, convolution(g, images, parameter(g, "w", {2, 1, 1, 3})));
 }
 

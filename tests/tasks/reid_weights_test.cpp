@@ -56,8 +56,10 @@ class Thin {
     file["fc.weight"] = Tensor::zeros(DType::f32, {1000, 128});
     return file;
   }
-  std::string load(const NamedTensors& file) const { return load_weights(adopt(file), *state_); }
-  Pretrained adopt(const NamedTensors& file) const { return task_->adopt(file); }
+  std::string load(const NamedTensors& file) const {
+    return load_weights(map_weights(file), *state_);
+  }
+  Pretrained map_weights(const NamedTensors& file) const { return task_->map_weights(file); }
 
  private:
   config::Recipe recipe_;
@@ -87,12 +89,12 @@ TEST(ReidWeights, OldHeadNamesLoadAloneOrBesideTheNew) {
     EXPECT_EQ(model.tensors(), current);
   }
   old["pixel_std"] = Tensor::from_floats({3}, std::array{51.0F, 51.0F, 51.0F});
-  EXPECT_EQ(Thin().adopt(old).structure.at("image.std"), "[0.2,0.2,0.2]");
+  EXPECT_EQ(Thin().map_weights(old).structure.at("image.std"), "[0.2,0.2,0.2]");
 }
 
 TEST(ReidWeights, TheHeadsNamesTellWhichStemFastReidHad) {
   const auto stem_of = [](const NamedTensors& file, const Settings& settings = {}) {
-    return Thin(settings).adopt(file).structure["model.stem_pool"];
+    return Thin(settings).map_weights(file).structure["model.stem_pool"];
   };
   const auto from_pytorch = [](NamedTensors file) {
     file["backbone.bn1.num_batches_tracked"] = Tensor::zeros(DType::i64, {});

@@ -4,9 +4,9 @@
 #include <gmock/gmock.h>
 
 #include "support/temp_dir.hpp"
+#include "tools/doctor/recommendations.hpp"
 #include "tools/doctor/routes.hpp"
 #include "tools/doctor/self_check.hpp"
-#include "tools/doctor/verdict.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -74,7 +74,7 @@ TEST(Ring, ReachesEveryHostInThreeRoundsAtMost) {
 }
 
 /// With two ranks each, and a fast link in use.
-Findings two_hosts() {
+Diagnosis two_hosts() {
   const auto host = [](const std::string& name, int number, const std::string& stem) {
     return Host{.name = name,
                 .ranks = {2 * number, 2 * number + 1},
@@ -89,21 +89,21 @@ Findings two_hosts() {
                                {"own", {fmt::format("203.0.113.{}/30", 4 * number + 1)}},
                                {stem + "1", {fmt::format("198.51.100.{}/24", number + 1)}}}};
   };
-  Findings findings{.hosts = {host("a", 0, "eth"), host("b", 1, "ens")},
-                    .links = {.within = {{0, 0, 1e-6, 1e10}},
-                              .between = {{0, 1, 20e-6, 9000 * kMegabit}},
-                              .collective_latency = 1e-3,
-                              .carriers = {{"eth0"}, {"ens0"}}}};
-  findings.networks = shared_networks(findings.hosts);
-  for (Network& network : findings.networks) network.bandwidth = 9400 * kMegabit;
-  return findings;
+  Diagnosis diagnosis{.hosts = {host("a", 0, "eth"), host("b", 1, "ens")},
+                      .links = {.within = {{0, 0, 1e-6, 1e10}},
+                                .between = {{0, 1, 20e-6, 9000 * kMegabit}},
+                                .collective_latency = 1e-3,
+                                .carriers = {{"eth0"}, {"ens0"}}}};
+  diagnosis.networks = shared_networks(diagnosis.hosts);
+  for (Network& network : diagnosis.networks) network.bandwidth = 9400 * kMegabit;
+  return diagnosis;
 }
 
-Findings slow_hosts(double other_network) {
-  Findings findings = two_hosts();
-  findings.links.between[0].bandwidth = findings.networks[0].bandwidth = 94 * kMegabit;
-  findings.networks[1].bandwidth = other_network;
-  return findings;
+Diagnosis slow_hosts(double other_network) {
+  Diagnosis diagnosis = two_hosts();
+  diagnosis.links.between[0].bandwidth = diagnosis.networks[0].bandwidth = 94 * kMegabit;
+  diagnosis.networks[1].bandwidth = other_network;
+  return diagnosis;
 }
 
 Prediction prediction_of(const run::StepSplit& step, Index lanes = 8) {
@@ -118,39 +118,39 @@ TEST(Networks, AreSharedIfEachHostHasAnAddressOfItsOwn) {
 }
 
 TEST(Verdict, IsEmptyForSoundHosts) {
-  Findings findings = two_hosts();
-  EXPECT_THAT(advise(findings), IsEmpty());
+  Diagnosis diagnosis = two_hosts();
+  EXPECT_THAT(recommend(diagnosis), IsEmpty());
   // The library falls short of plain TCP on both networks alike.
-  findings.links.between[0].bandwidth /= 3;
-  EXPECT_THAT(advise(findings), IsEmpty());
+  diagnosis.links.between[0].bandwidth /= 3;
+  EXPECT_THAT(recommend(diagnosis), IsEmpty());
 }
 
 TEST(Verdict, NamesTheWrongInterfaceAndTheRightNetwork) {
-  Findings findings = slow_hosts(9400 * kMegabit);
-  EXPECT_THAT(advise(findings),
+  Diagnosis diagnosis = slow_hosts(9400 * kMegabit);
+  EXPECT_THAT(recommend(diagnosis),
               ElementsAre(AllOf(HasSubstr("eth0 on a and ens0 on b at 94.0 Mbit/s"),
                                 HasSubstr("--network 198.51.100.0/24")),
                           HasSubstr("between a and b is slow")));
-  findings.links.carriers = {{"eth0", "eth1"}, {"ens0", "ens1"}};
-  EXPECT_THAT(advise(findings).at(0), HasSubstr("--network 198.51.100.0/24"));
+  diagnosis.links.carriers = {{"eth0", "eth1"}, {"ens0", "ens1"}};
+  EXPECT_THAT(recommend(diagnosis).at(0), HasSubstr("--network 198.51.100.0/24"));
 }
 
 TEST(Verdict, JudgesASlowLinkByWhatItCostsTheRecipe) {
-  Findings findings = slow_hosts(0);
-  findings.prediction = prediction_of({.compute = 1, .gradients = {3}});
-  EXPECT_THAT(advise(findings),
+  Diagnosis diagnosis = slow_hosts(0);
+  diagnosis.prediction = prediction_of({.compute = 1, .gradients = {3}});
+  EXPECT_THAT(recommend(diagnosis),
               ElementsAre(AllOf(HasSubstr("75%"), HasSubstr("gradients.compression=powersgd"))));
-  findings.prediction = prediction_of({.compute = 1, .statistics = {3}});
-  EXPECT_THAT(advise(findings), ElementsAre(HasSubstr("fewer hosts")));
-  findings.prediction = prediction_of({.compute = 100, .gradients = {3}});
-  EXPECT_THAT(advise(findings), IsEmpty());
+  diagnosis.prediction = prediction_of({.compute = 1, .statistics = {3}});
+  EXPECT_THAT(recommend(diagnosis), ElementsAre(HasSubstr("fewer hosts")));
+  diagnosis.prediction = prediction_of({.compute = 100, .gradients = {3}});
+  EXPECT_THAT(recommend(diagnosis), IsEmpty());
 }
 
 TEST(Verdict, NamesTheSettingForEachFaultOfAHost) {
   const auto after = [](const std::function<void(Host&)>& change) {
-    Findings findings = two_hosts();
-    change(findings.hosts[1]);
-    return advise(findings);
+    Diagnosis diagnosis = two_hosts();
+    change(diagnosis.hosts[1]);
+    return recommend(diagnosis);
   };
   EXPECT_THAT(after([](Host& b) { b.binding.own = 1; }), ElementsAre(HasSubstr("--bind-to none")));
   EXPECT_THAT(after([](Host& b) { b.threads = 16; }), ElementsAre(HasSubstr("--threads 4")));
@@ -159,17 +159,17 @@ TEST(Verdict, NamesTheSettingForEachFaultOfAHost) {
 }
 
 TEST(Verdict, NamesARankCountThatDividesTheLanes) {
-  Findings findings = two_hosts();
-  findings.prediction = prediction_of({.compute = 1}, 6);
-  EXPECT_THAT(advise(findings), ElementsAre(HasSubstr("-np 3")));
+  Diagnosis diagnosis = two_hosts();
+  diagnosis.prediction = prediction_of({.compute = 1}, 6);
+  EXPECT_THAT(recommend(diagnosis), ElementsAre(HasSubstr("-np 3")));
 }
 
 TEST(Prediction, ChargesALatencyAndTheTrafficOfTheWholeHost) {
-  Findings findings = two_hosts();
-  findings.links.between[0].bandwidth = 100;
+  Diagnosis diagnosis = two_hosts();
+  diagnosis.links.between[0].bandwidth = 100;
   const auto device = device::open_cpu({});
   std::array<char, 4> parts{'?', 'b', '?', '?'};
-  Recorder recorder(findings.hosts, 1, false);
+  Recorder recorder(diagnosis.hosts, 1, false);
   recorder.all_gather(device->queue(), comm::Channel::statistics, &parts[1], parts.data(), 1);
   EXPECT_THAT(parts, ElementsAre(0, 'b', 0, 0));
   recorder.exchange(device->queue(), comm::Channel::gradients,
@@ -177,12 +177,12 @@ TEST(Prediction, ChargesALatencyAndTheTrafficOfTheWholeHost) {
   const std::vector<Collective> collectives = recorder.take();
 
   const run::StepSplit alone{.data = 5, .compute = 1.5};
-  const run::StepSplit step = with_exchange(alone, collectives, findings.links, false);
+  const run::StepSplit step = with_exchange(alone, collectives, diagnosis.links, false);
   EXPECT_DOUBLE_EQ(step.statistics.seconds, 0.001 + 2 * 2 / 100.0);
   EXPECT_DOUBLE_EQ(step.gradients.seconds, 0.001 + 2 * 100 / 100.0);
   EXPECT_EQ(step.gradients.bytes, 600);
   EXPECT_DOUBLE_EQ(step.total(), alone.total());  // The loader is still the limit.
-  EXPECT_DOUBLE_EQ(with_exchange(alone, collectives, findings.links, true).gradients.seconds,
+  EXPECT_DOUBLE_EQ(with_exchange(alone, collectives, diagnosis.links, true).gradients.seconds,
                    1.001);
 }
 

@@ -6,7 +6,7 @@
 #include "lockstep/graph/plan.hpp"
 
 #include "tasks/detect/darknet/model.hpp"
-#include "tools/prune/surgery.hpp"
+#include "tools/prune/removal.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -112,13 +112,13 @@ TEST(Prune, RemovingChannelsWithoutScaleChangesNoOutput) {
     Detector model = drawn(tangle());
     const Ranking ranking(model, method);
     const Cut cut = ranking.cut(0.6, 0.01, 1);
-    for (std::size_t strand = 0; strand < cut.strands.size(); ++strand) {
-      if (!cut.strands[strand]) continue;
-      for (const Channel gate : ranking.strands().all[strand].gates) {
+    for (std::size_t group = 0; group < cut.groups.size(); ++group) {
+      if (!cut.groups[group]) continue;
+      for (const Channel gate : ranking.groups().all[group].gates) {
         scales(model, gate.layer)[gate.index] = 0;
       }
     }
-    const Detector pruned = operate(model, ranking.strands(), cut);
+    const Detector pruned = remove_channels(model, ranking.groups(), cut);
     EXPECT_LT(width_of(pruned.network), width_of(model.network) - 25);
     EXPECT_EQ(pruned.network.layers[1].filters < 8, method != PruneMethod::normal);
     EXPECT_EQ(pruned.network.layers[12].filters, 16) << "a grouped route reads it";
@@ -132,7 +132,7 @@ TEST(Prune, RemovingABlockWithoutScaleChangesNoOutput) {
     std::ranges::fill(scales(model, gate), 0);
     const Ranking ranking(model, PruneMethod::layer);
     ASSERT_EQ(ranking.size(), 2);
-    const Detector pruned = operate(model, ranking.strands(), ranking.cut(0.5, 0.01, 1));
+    const Detector pruned = remove_channels(model, ranking.groups(), ranking.cut(0.5, 0.01, 1));
     EXPECT_EQ(pruned.network.size(), model.network.size() - 5);
     expect_same_outputs(pruned, model);
   }
@@ -142,7 +142,7 @@ TEST(Prune, RatioZeroChangesNothing) {
   const Detector model = drawn(tangle());
   for (const auto method : {PruneMethod::regular, PruneMethod::slim, PruneMethod::layer}) {
     const Ranking ranking(model, method);
-    const Detector same = operate(model, ranking.strands(), ranking.cut(0, 0.01, 8));
+    const Detector same = remove_channels(model, ranking.groups(), ranking.cut(0, 0.01, 8));
     EXPECT_EQ(same.network.layers, model.network.layers);
     EXPECT_EQ(same.tensors, model.tensors);
   }
@@ -173,8 +173,8 @@ TEST(Prune, NoLayerIsEmptiedAndCountsAreRounded) {
       EXPECT_GT(cut.size(), 0) << name;
       for (Index layer = 0; layer < model.network.size(); ++layer) {
         if (model.network.layers[layer].kind != Kind::convolutional) continue;
-        const std::vector<Index>& own = ranking.strands().of(layer);
-        const Index kept = std::ranges::count_if(own, [&](Index s) { return !cut.strands[s]; });
+        const std::vector<Index>& own = ranking.groups().of(layer);
+        const Index kept = std::ranges::count_if(own, [&](Index s) { return !cut.groups[s]; });
         EXPECT_TRUE(kept == std::ssize(own) || (kept > 0 && allowed(kept, std::ssize(own))))
             << name << " layer " << layer << " keeps " << kept;
       }

@@ -8,13 +8,13 @@
 
 namespace lockstep {
 
-/// Names the work of a scope, so that it completes "rank 3 was ...". Phases nest.
-class Phase {
+/// Names the work of a scope, so that it completes "rank 3 was ...". Scopes nest.
+class ActivityScope {
  public:
-  explicit Phase(std::string name);
-  ~Phase();
-  Phase(const Phase&) = delete;
-  Phase& operator=(const Phase&) = delete;
+  explicit ActivityScope(std::string name);
+  ~ActivityScope();
+  ActivityScope(const ActivityScope&) = delete;
+  ActivityScope& operator=(const ActivityScope&) = delete;
 
  private:
   std::string outer_;

@@ -7,8 +7,8 @@
 
 #include "lockstep/base/random.hpp"
 #include "lockstep/base/shape.hpp"
+#include "lockstep/data/device_augmentation.hpp"
 #include "lockstep/data/resample.hpp"
-#include "lockstep/data/view.hpp"
 
 namespace lockstep::data {
 
@@ -84,7 +84,8 @@ Rectangle draw_crop(const TrainingOptions& options, ImageSize image, std::uint64
 
 /// Shift, flip and erasing. Each has its own draws, so turning one on leaves the others as they
 /// are.
-View draw_view(const TrainingOptions& options, std::uint64_t seed, Index step, Index position);
+DeviceAugmentation draw_device_augmentation(const TrainingOptions& options, std::uint64_t seed,
+                                            Index step, Index position);
 
 /// The part of an image that a random patch is cut from; none if the image is too small.
 std::optional<Rectangle> draw_patch(ImageSize image, Random& random);

@@ -59,6 +59,18 @@ class Split {
   Index size_;
 };
 
+/// What a dataset says of each image.
+enum class Labels {
+  /// Its class, in the column "label".
+  classes,
+  /// Whom it shows and from which camera, in the columns "label" and "camera".
+  identities,
+  /// Objects, as annotations with boxes and classes.
+  boxes,
+  /// Words, as annotations with polygons.
+  polygons,
+};
+
 /// A folder that `pack` wrote. Opening reads the manifest and compares the shards' sizes with it.
 /// Throws BadInput if either is damaged, or is from a newer Lockstep.
 class Dataset {
@@ -68,6 +80,7 @@ class Dataset {
   const std::filesystem::path& path() const { return folder_; }
   /// "classify", "reid", "detect" or "text".
   const std::string& kind() const;
+  Labels labels() const;
   /// The classes, or the training identities.
   const std::vector<std::string>& class_names() const;
   /// The dataset's own id for each class, as JSON text; empty if it has none.

@@ -2,9 +2,9 @@
 
 // HDF5 files that h5py and h5dump open as usual. The library never touches the disk: a file is
 // built in memory and written through an AtomicFile, behind a user block that holds its checksum,
-// and that seal is verified before the library parses a byte. So no lock is taken, a full disk is
-// an ordinary Failure, and equal calls give equal bytes. Threads may use separate objects freely,
-// and share a reader.
+// and that checksum header is verified before the library parses a byte. So no lock is taken, a
+// full disk is an ordinary Failure, and equal calls give equal bytes. Threads may use separate
+// objects freely, and share a reader.
 
 #include <concepts>
 #include <cstddef>
@@ -74,9 +74,9 @@ struct Extent {
   std::uint64_t size = 0;
 };
 
-/// A snapshot of a file, but for bulk data such as a shard's images: the seal skips those, so that
-/// opening the file does not read them. Whatever is missing, or of another type than was asked
-/// for, is a BadInput that names the file.
+/// A snapshot of a file, but for bulk data such as a shard's images: the checksum header skips
+/// those, so that opening the file does not read them. Whatever is missing, or of another type than
+/// was asked for, is a BadInput that names the file.
 class Hdf5Reader {
  public:
   /// Throws BadInput, saying that the file "is damaged", unless it is as Hdf5Writer left it.

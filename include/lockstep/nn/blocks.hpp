@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 #include "lockstep/nn/layers.hpp"
 
 /// Layers with more settings than those of layers.hpp, and their usual combinations.

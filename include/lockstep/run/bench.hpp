@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "lockstep/run/checkpoint.hpp"
 #include "lockstep/run/job.hpp"
 #include "lockstep/run/loader_report.hpp"
 #include "lockstep/run/trainer.hpp"
+#include "lockstep/store/checkpoint.hpp"
 
 namespace lockstep::run {
 

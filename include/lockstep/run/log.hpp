@@ -10,7 +10,7 @@
 
 #include <fmt/core.h>
 
-#include "lockstep/run/words.hpp"
+#include "lockstep/base/format.hpp"
 
 namespace lockstep::run {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "lockstep/run/fitting.hpp"
 #include "lockstep/run/job.hpp"
+#include "lockstep/run/memory_fit.hpp"
 
 namespace lockstep::run {
 

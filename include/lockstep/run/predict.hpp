@@ -16,9 +16,9 @@ struct PredictOptions {
   /// Likewise: those to match each image against, for a model that gives features.
   std::vector<std::filesystem::path> gallery;
   std::filesystem::path out;
-  /// Findings with a lower score are left out. By default 0.25 for boxes, and otherwise none is.
+  /// Items with a lower score are left out. By default 0.25 for boxes, and otherwise none is.
   std::optional<double> min_score;
-  /// The most findings for an image. By default 5 classes, 10 matches, or all boxes or polygons.
+  /// The most items for an image. By default 5 classes, 10 matches, or all boxes or polygons.
   std::optional<Index> top;
   bool pictures = true;
 };

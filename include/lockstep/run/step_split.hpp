@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/base/format.hpp"
 #include "lockstep/comm/meter.hpp"
 
 // Where the time of a step goes, and what follows from that.
@@ -61,12 +62,5 @@ int even_rank_count(Index lanes, int ranks);
 
 /// A line for each rank. Of more than `most`, those that compute longest and shortest are shown.
 std::string split_table(const std::vector<RankSplit>& ranks, std::size_t most);
-
-/// "850 us", "12.3 ms", "8.30 s".
-std::string duration(double seconds);
-/// "512 B", "44.7 MB".
-std::string data_size(double bytes);
-/// "94.1 Mbit/s", "12.0 Gbit/s".
-std::string bit_rate(double bytes_per_second);
 
 }  // namespace lockstep::run

@@ -100,8 +100,9 @@ class Trainer {
   /// The inverse of either; optimiser state that this trainer does not keep is ignored. Throws
   /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
   void restore(NamedTensors state);
-  /// Starts from what the task has adopted of a file. Returns what to tell the user. Throws
-  /// BadInput if the weights do not fit, or if `whole` and they leave a part of the model new.
+  /// Starts from a file's weights, as the task has mapped them. Returns what to tell the user.
+  /// Throws BadInput if the weights do not fit, or if `whole` and they leave a part of the model
+  /// new.
   std::string load_weights(tasks::Pretrained weights, bool whole = false);
 
  private:

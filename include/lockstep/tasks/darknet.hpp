@@ -134,8 +134,8 @@ struct Weights {
   Index classes = 0;
 };
 
-/// Finds the class count, or the layer at which the file ends, from its length. Throws BadInput if
-/// there is none.
+/// OutputKind the class count, or the layer at which the file ends, from its length. Throws
+/// BadInput if there is none.
 Weights split_weights(const Network& network, std::span<const float> numbers);
 
 }  // namespace lockstep::tasks::darknet

@@ -38,8 +38,8 @@ struct Details {
   /// Text by file name, such as "detections.json", to be written beside the results. Only rank 0's
   /// count.
   std::map<std::string, std::string> files;
-  /// The findings in a few images, by sample, for the task's Illustrator. Only rank 0's count.
-  std::map<Index, std::vector<Finding>> examples;
+  /// The items in a few images, by sample, for the task's Illustrator. Only rank 0's count.
+  std::map<Index, std::vector<PredictedItem>> examples;
 };
 
 /// What a task evaluates with.

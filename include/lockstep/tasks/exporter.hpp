@@ -29,7 +29,7 @@ class Exporter {
 
   /// The package whose names `for_peer` gives.
   std::string peer;
-  /// From a checkpoint's tensors, and so that Task::adopt gives them back. Empty if nothing
+  /// From a checkpoint's tensors, and so that Task::map_weights gives them back. Empty if nothing
   /// changes.
   std::function<NamedTensors(NamedTensors)> for_peer;
 };

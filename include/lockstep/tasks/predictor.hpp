@@ -29,7 +29,7 @@ class Images {
 };
 
 /// One thing that a model says of an image. Places are in the pixels of the upright image.
-struct Finding {
+struct PredictedItem {
   /// A class, or the number of a gallery image.
   std::int32_t label = 0;
   /// Higher is better.
@@ -42,10 +42,10 @@ struct Finding {
 struct Prediction {
   /// As many for every image.
   std::vector<float> values;
-  std::vector<Finding> findings;
+  std::vector<PredictedItem> items;
 };
 
-/// The findings that will be reported. A task need not make the others.
+/// The items that will be reported. A task need not make the others.
 struct Wanted {
   float min_score = std::numeric_limits<float>::lowest();
   /// The most in an image.
@@ -53,14 +53,14 @@ struct Wanted {
 };
 
 /// What a task's predictions hold.
-enum class Finds {
+enum class OutputKind {
   /// `values` has each class's logit.
   classes,
   /// `values` is a feature vector, which Predictor::match compares.
   features,
-  /// `findings` have a label, a score and a box, best first.
+  /// `items` have a label, a score and a box, best first.
   boxes,
-  /// `findings` have a score and a polygon.
+  /// `items` have a score and a polygon.
   polygons,
 };
 
@@ -70,7 +70,7 @@ class Predictor {
  public:
   virtual ~Predictor() = default;
 
-  virtual Finds finds() const = 0;
+  virtual OutputKind output_kind() const = 0;
   /// Images run together in chunks of this many. Parts of a list that begin at multiples of it
   /// give the same bits as the whole.
   virtual Index chunk() const = 0;
@@ -78,16 +78,16 @@ class Predictor {
   virtual std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
                                           const Wanted& wanted) const = 0;
 
-  /// Collective, and for Finds::features. `features` is fp32, with a row for each of `queries`
+  /// Collective, and for OutputKind::features. `features` is fp32, with a row for each of `queries`
   /// images and then for each image of the gallery. Gives every rank each query's `most` best
   /// matches, best first.
-  virtual std::vector<std::vector<Finding>> match(Evaluator& evaluator, Tensor&& features,
-                                                  Index queries, Index most) const;
+  virtual std::vector<std::vector<PredictedItem>> match(Evaluator& evaluator, Tensor&& features,
+                                                        Index queries, Index most) const;
 };
 
 /// The softmax of `logits`.
 std::vector<float> probabilities(const std::vector<float>& logits);
 /// The `most` likeliest classes, with their probabilities as scores. Ties go to the lower class.
-std::vector<Finding> top_classes(const std::vector<float>& logits, Index most);
+std::vector<PredictedItem> top_classes(const std::vector<float>& logits, Index most);
 
 }  // namespace lockstep::tasks

@@ -7,7 +7,7 @@
 
 namespace lockstep::tasks {
 
-/// Loads what a task has adopted, and says what was loaded and what was not. Any misfit
+/// Loads the weights that a task has mapped, and says what was loaded and what was not. Any misfit
 /// that the task does not allow is BadInput; with `whole`, any at all.
 std::string load_weights(Pretrained pretrained, graph::State& state, bool whole = false);
 

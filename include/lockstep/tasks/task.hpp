@@ -104,8 +104,11 @@ class Task {
   /// Higher is better. Decides which checkpoint is the best.
   virtual double score(const Metrics& metrics) const = 0;
 
-  /// Takes up the tensors of a weights file: a whole model, ours or a peer's, or a backbone.
-  virtual Pretrained adopt(NamedTensors weights) const = 0;
+  /// Takes up the tensors of a weights file: a whole model, ours or a peer's, or a backbone. Unless
+  /// this is overridden, the file must hold the whole model under its own names.
+  virtual Pretrained map_weights(NamedTensors weights) const {
+    return {std::move(weights), [](const std::string& /*name*/) { return false; }};
+  }
   virtual ClassLayout class_layout() const { return {}; }
   /// The batch-norm scales that `sparsity.strength` drives to zero, by name.
   virtual std::vector<std::string> sparse_scales() const { return {}; }

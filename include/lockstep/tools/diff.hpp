@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "lockstep/base/tensor.hpp"
-#include "lockstep/run/history.hpp"
+#include "lockstep/store/history.hpp"
 
 namespace lockstep::tools {
 
 /// What `diff` compares.
 struct Outcome {
-  run::History history;
+  store::History history;
   /// Empty for a results file, which has only the fingerprint.
   NamedTensors model;
 };

@@ -100,7 +100,7 @@ ncclComm_t Communicators::open(int channels) {
   world_.broadcast(std::as_writable_bytes(std::span(&id, 1)));
   // NCCL's wait cannot be interrupted, so no rank enters it before all have come this far.
   world_.barrier();
-  const Phase phase("connecting the GPUs");
+  const ActivityScope activity("connecting the GPUs");
   const Waiting waiting;
   ncclComm_t communicator = nullptr;
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

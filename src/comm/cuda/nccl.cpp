@@ -137,7 +137,7 @@ std::unique_ptr<Transport> connect_nccl(World& world, device::Device& device) {
   auto transport = std::make_unique<NcclTransport>(world, device);
   // NCCL opens a link to a peer on first use, takes memory, and blocks until the peer does too.
   // That is best done now, while all ranks are known to be alive.
-  const Phase phase("connecting the GPUs");
+  const ActivityScope activity("connecting the GPUs");
   const Waiting waiting;
   if (world.size() > 1) check_links(*transport, device, world.rank(), world.size());
   return transport;

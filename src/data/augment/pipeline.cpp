@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "data/augment/policies.hpp"
-#include "data/costs.hpp"
-#include "data/resample_part.hpp"
-#include "data/sample_store.hpp"
+#include "data/image/resample_part.hpp"
+#include "data/loader/costs.hpp"
+#include "data/loader/sample_store.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -31,16 +31,17 @@ Index padded(Index place, Index extent, PadMode mode) {
   return phase < extent ? phase : period - repeated - phase;
 }
 
-io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode mode) {
+io::Image shifted_and_flipped(const io::Image& image, const DeviceAugmentation& augmentation,
+                              PadMode mode) {
   const Timed timed("pad and flip");
   std::vector<Index> columns(image.width);
   for (Index x = 0; x < image.width; ++x) {
-    columns[x] =
-        padded((view.flip != 0 ? image.width - 1 - x : x) + view.shift_x, image.width, mode);
+    columns[x] = padded((augmentation.flip != 0 ? image.width - 1 - x : x) + augmentation.shift_x,
+                        image.width, mode);
   }
   io::Image out{image.height, image.width, std::vector<std::uint8_t>(image.pixels.size())};
   for (Index y = 0; y < image.height; ++y) {
-    const Index row = padded(y + view.shift_y, image.height, mode);
+    const Index row = padded(y + augmentation.shift_y, image.height, mode);
     for (Index x = 0; x < image.width; ++x) {
       if (row < 0 || columns[x] < 0) continue;
       std::copy_n(pixel_at(image, row, columns[x]), kChannels, pixel_at(out, y, x));
@@ -49,10 +50,12 @@ io::Image shifted_and_flipped(const io::Image& image, const View& view, PadMode 
   return out;
 }
 
-void erase(io::Image& image, const View& view, const Colour& colour) {
+void erase(io::Image& image, const DeviceAugmentation& augmentation, const Colour& colour) {
   const Timed timed("erase");
-  for (Index y = view.erase_top; y < view.erase_top + view.erase_height; ++y) {
-    for (Index x = view.erase_left; x < view.erase_left + view.erase_width; ++x) {
+  for (Index y = augmentation.erase_top; y < augmentation.erase_top + augmentation.erase_height;
+       ++y) {
+    for (Index x = augmentation.erase_left; x < augmentation.erase_left + augmentation.erase_width;
+         ++x) {
       std::ranges::copy(colour, pixel_at(image, y, x));
     }
   }
@@ -112,10 +115,10 @@ Augmented augment(const Split& split, Index sample, const TrainingOptions& optio
   };
   io::Image image = at_input_size(split.store(), sample, options, seed, step, position);
 
-  View view = draw_view(options, seed, step, position);
-  if (!must_shift_on_host(options)) return {std::move(image), view};
-  image = shifted_and_flipped(image, view, options.pad_mode);
-  view.flip = view.shift_y = view.shift_x = 0;
+  DeviceAugmentation augmentation = draw_device_augmentation(options, seed, step, position);
+  if (!must_shift_on_host(options)) return {std::move(image), augmentation};
+  image = shifted_and_flipped(image, augmentation, options.pad_mode);
+  augmentation.flip = augmentation.shift_y = augmentation.shift_x = 0;
 
   maybe("colour jitter", options.jitter_probability,
         [&](Random& random) { jitter_colours(image, options.jitter, random); });
@@ -123,9 +126,9 @@ Augmented augment(const Split& split, Index sample, const TrainingOptions& optio
   maybe("augmix", options.mix_probability,
         [&](Random& random) { aug_mix(image, options.mix_form, random); });
 
-  if (!options.erase_colour) return {std::move(image), view};
-  erase(image, view, *options.erase_colour);
-  return {std::move(image), View{}};
+  if (!options.erase_colour) return {std::move(image), augmentation};
+  erase(image, augmentation, *options.erase_colour);
+  return {std::move(image), DeviceAugmentation{}};
 }
 
 void paste_patch(io::Image& image, const Split& split, const TrainingOptions& options,

@@ -11,7 +11,7 @@ namespace lockstep::data {
 struct Augmented {
   io::Image image;
   /// What is left for the device to do.
-  View view;
+  DeviceAugmentation augmentation;
 };
 
 /// All that `options` asks for, but the patch.

@@ -32,13 +32,13 @@ io::TarIndex index_of(const Source& source, const Archive& archive) {
   const io::InputFile file(source.root / source.files[archive.file]);
   const io::TarMember whole{.size = static_cast<Index>(file.size())};
   return io::index_tar(file, archive.within.value_or(whole), source.root / archive.origin,
-                       [&] { source.crew->advance(); });
+                       [&] { source.pack_ranks->advance(); });
 }
 
 std::vector<io::TarIndex> index_together(const Source& source,
                                          const std::vector<Archive>& archives) {
   const auto index_one = [&](Index i) {
-    Findings findings;
+    WorkResult findings;
     for (const auto& [path, member] : index_of(source, archives[i])) {
       if (std::ranges::any_of(fs::path(path), is_litter, &fs::path::native)) continue;
       findings.texts.push_back(path);
@@ -48,7 +48,7 @@ std::vector<io::TarIndex> index_together(const Source& source,
     return findings;
   };
   std::vector<io::TarIndex> indices;
-  for (const auto& [paths, numbers] : source.crew->share(std::ssize(archives), index_one)) {
+  for (const auto& [paths, numbers] : source.pack_ranks->share(std::ssize(archives), index_one)) {
     io::TarIndex& index = indices.emplace_back();
     for (std::size_t i = 0; i < paths.size(); ++i) {
       index[paths[i]] = {numbers[3 * i], numbers[3 * i + 1], numbers[3 * i + 2] != 0};

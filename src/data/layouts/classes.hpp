@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
 
 // What the layouts for classification share.
 

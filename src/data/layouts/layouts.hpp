@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
 
 // A layout is a test of a folder, a function that fills in a Source whose root passed the test, and
 // a row of the table in source.cpp.
@@ -12,7 +12,7 @@ namespace lockstep::data {
 bool is_market(const std::filesystem::path& folder);
 bool is_veri(const std::filesystem::path& folder);
 bool is_msmt(const std::filesystem::path& folder);
-bool has_shot_tables(const std::filesystem::path& folder);
+bool has_reid_tables(const std::filesystem::path& folder);
 /// For any of those four.
 void list_identities(Source& source);
 /// Lists the source if its root is a table of images, or a folder of which its `datasets` choose

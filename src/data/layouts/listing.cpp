@@ -30,7 +30,7 @@ std::string gist_of(std::string_view name) {
 }
 
 /// Adds the images to the texts of `found`, and counts the other files in its one number.
-void collect(const Source& source, const fs::path& folder, int depth, Findings& found) {
+void collect(const Source& source, const fs::path& folder, int depth, WorkResult& found) {
   const fs::path full = source.root / folder;
   if (depth > kMaxDepth) {
     throw BadInput("{}: folders nest more than {} deep; is a symbolic link going in a circle?",
@@ -44,7 +44,7 @@ void collect(const Source& source, const fs::path& folder, int depth, Findings& 
       ++found.numbers.front();
     }
   }
-  source.crew->advance();
+  source.pack_ranks->advance();
   for (const std::string& child : listing.folders)
     collect(source, folder / child, depth + 1, found);
 }
@@ -162,12 +162,12 @@ Listing list_folder(const fs::path& folder) {
 std::vector<std::vector<std::string>> collect_images_of_each(Source& source,
                                                              const std::vector<fs::path>& folders) {
   const auto collect_one = [&](Index i) {
-    Findings found{.numbers = {0}};
+    WorkResult found{.numbers = {0}};
     collect(source, folders[i], 1, found);
     return found;
   };
   std::vector<std::vector<std::string>> images;
-  for (Findings& found : source.crew->share(std::ssize(folders), collect_one)) {
+  for (WorkResult& found : source.pack_ranks->share(std::ssize(folders), collect_one)) {
     source.files.insert(source.files.end(), found.texts.begin(), found.texts.end());
     source.stray_files += found.numbers.front();
     images.push_back(std::move(found.texts));

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 

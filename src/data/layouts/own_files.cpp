@@ -18,8 +18,8 @@ bool is_of_a_run(const fs::path& file, const std::string& name) {
   constexpr std::array<std::string_view, 6> kNames{"recipe.yaml",     "log.txt",     "report.html",
                                                    "detections.json", "profile.txt", "trace.json"};
   return (std::ranges::count(kNames, name) > 0 || name.starts_with("events.out.tfevents.")) &&
-         (io::is_sealed(file.parent_path() / "results.h5") ||
-          io::is_sealed(file.parent_path() / "checkpoint.h5"));
+         (io::has_checksum_header(file.parent_path() / "results.h5") ||
+          io::has_checksum_header(file.parent_path() / "checkpoint.h5"));
 }
 
 }  // namespace
@@ -37,10 +37,10 @@ bool is_predictions_json(const fs::path& file) {
 
 bool is_own_file(const fs::path& file) {
   const std::string name = file.filename();
-  if (name.ends_with(".h5")) return io::is_sealed(file);
+  if (name.ends_with(".h5")) return io::has_checksum_header(file);
   if (name == "predictions.json") return is_predictions_json(file);
   if (name.ends_with(".detections.json")) {
-    return io::is_sealed(fs::path(file).replace_extension().replace_extension(".h5"));
+    return io::has_checksum_header(fs::path(file).replace_extension().replace_extension(".h5"));
   }
   return is_predicted_picture(file) || is_of_a_run(file, name);
 }

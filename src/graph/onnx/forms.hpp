@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/onnx.hpp"
+#include "lockstep/graph/ops.hpp"
 
 namespace lockstep::device {
 struct ConvShape;

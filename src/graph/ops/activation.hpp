@@ -4,7 +4,7 @@
 
 #include "lockstep/device/kernels/math.hpp"
 #include "lockstep/device/kernels/pack.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "graph/ops/rectify.hpp"
 

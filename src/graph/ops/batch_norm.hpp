@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "lockstep/device/kernels/pack.hpp"
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 /// Batch norm is two ops. The first finds each channel's statistics, and passes no gradient. The
 /// second normalises with them, and its derivative includes their dependence on x. Running the

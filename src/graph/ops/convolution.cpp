@@ -1,8 +1,8 @@
 #include "graph/ops/convolution.hpp"
 
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
 

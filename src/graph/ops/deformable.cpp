@@ -4,8 +4,8 @@
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/math.hpp"
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
 #include "graph/ops/convolution.hpp"

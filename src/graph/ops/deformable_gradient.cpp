@@ -57,13 +57,13 @@ struct SortChains {
   LOCKSTEP_HD void operator()(Index row) const {
     if (taps[row].top == Tap::kOutside) return;
     const Index cell = cell_of(sampling, row, taps[row]);
-    std::int32_t successor = kNoTap;
+    std::int32_t request = kNoTap;
     bool is_first = true;
     for (std::int32_t other = chained.first[cell]; other != kNoTap; other = chained.next[other]) {
       is_first = is_first && other >= row;
-      if (other > row && (successor == kNoTap || other < successor)) successor = other;
+      if (other > row && (request == kNoTap || other < request)) request = other;
     }
-    sorted.next[row] = successor;
+    sorted.next[row] = request;
     if (is_first) sorted.first[cell] = static_cast<std::int32_t>(row);
   }
 };

@@ -5,9 +5,9 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/reduce_rows.hpp"
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "base/philox.hpp"
 #include "graph/ops/windows.hpp"

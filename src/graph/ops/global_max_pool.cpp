@@ -1,7 +1,7 @@
 #include "lockstep/device/kernels/map.hpp"
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
 #include "graph/ops/largest.hpp"

@@ -8,8 +8,8 @@
 
 #include "lockstep/base/activity.hpp"
 
+#include "io/hdf5/checksum_header.hpp"
 #include "io/hdf5/library.hpp"
-#include "io/hdf5/seal.hpp"
 
 namespace lockstep::io {
 namespace {
@@ -97,9 +97,9 @@ void Hdf5Columns::save(Hdf5Writer& rest, const std::filesystem::path& path) {
   }
 
   AtomicFile file(path);
-  file.append(hdf5::make_seal(bytes_of(skeleton, hdf5::kSealSize, begin), end - begin,
-                              bytes_of(skeleton, end, skeleton.size())));
-  std::uint64_t done = hdf5::kSealSize;
+  file.append(hdf5::make_checksum_header(bytes_of(skeleton, hdf5::kChecksumHeaderSize, begin),
+                                         end - begin, bytes_of(skeleton, end, skeleton.size())));
+  std::uint64_t done = hdf5::kChecksumHeaderSize;
   for (const auto& [offset, column] : places) {
     copy(skeleton, done, offset, file);
     copy(column->file->read_back(), 0, column->bytes, file);

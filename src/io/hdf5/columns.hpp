@@ -11,7 +11,8 @@
 namespace lockstep::io {
 
 /// Datasets that grow row by row, and may outgrow memory: they wait on the disk. In the finished
-/// file they are contiguous, and its seal skips them, so that opening it does not read them.
+/// file they are contiguous, and its checksum header skips them, so that opening it does not read
+/// them.
 class Hdf5Columns {
  public:
   /// `scratch` is an empty folder, which the caller removes.

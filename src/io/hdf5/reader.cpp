@@ -4,8 +4,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
 
+#include "io/hdf5/checksum_header.hpp"
 #include "io/hdf5/library.hpp"
-#include "io/hdf5/seal.hpp"
 
 namespace lockstep::io {
 namespace {
@@ -70,7 +70,7 @@ struct Hdf5Reader::State {
 
   explicit State(const std::filesystem::path& path)
       : source(std::make_shared<InputFile>(path)),
-        image(hdf5::read_sealed(*source)),
+        image(hdf5::read_checked(*source)),
         file(open_in_place(image)) {}
 
   std::string path() const { return source->path(); }
@@ -130,7 +130,7 @@ Tensor Hdf5Reader::read_as(const std::string& name, DType dtype) const {
   const Extent bulk = state_->image.skipped;
   if (bulk.size > 0 && extent_in_image(dataset).offset == bulk.offset) {
     if (dtype != stored) throw BadInput("{}: the dataset {} holds bytes", state_->path(), name);
-    state_->source->read(hdf5::kSealSize + bulk.offset, tensor.bytes);
+    state_->source->read(hdf5::kChecksumHeaderSize + bulk.offset, tensor.bytes);
   } else {
     check(H5Dread(*dataset, *hdf5::number_type(dtype), H5S_ALL, H5S_ALL, H5P_DEFAULT,
                   tensor.bytes.data()));
@@ -200,7 +200,7 @@ Attribute Hdf5Reader::attribute_like(const std::string& object, const std::strin
 Extent Hdf5Reader::extent(const std::string& name) const {
   const auto held = hdf5::lock();
   const Extent found = extent_in_image(state_->open_dataset(name));
-  return {hdf5::kSealSize + found.offset, found.size};
+  return {hdf5::kChecksumHeaderSize + found.offset, found.size};
 }
 
 std::shared_ptr<const InputFile> Hdf5Reader::file() const {

@@ -1,8 +1,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
 
+#include "io/hdf5/checksum_header.hpp"
 #include "io/hdf5/library.hpp"
-#include "io/hdf5/seal.hpp"
 
 namespace lockstep::io {
 namespace {
@@ -114,7 +114,7 @@ void Hdf5Writer::save(const std::filesystem::path& path, const std::filesystem::
   const std::vector<std::byte> image = image_of(*state_->file);
   // HDF5 finds an image behind a user block by itself: its addresses are relative.
   AtomicFile file(path, like);
-  file.append(hdf5::make_seal(image, Extent{}));
+  file.append(hdf5::make_checksum_header(image, Extent{}));
   file.append(image);
   file.commit(previous);
 }

@@ -23,7 +23,7 @@ using graph::Operand;
 using graph::Role;
 
 /// What the recipe says of one parameter.
-struct Treatment {
+struct ParameterOptions {
   float lr_factor;
   float decay;
   float sparsity;
@@ -33,7 +33,7 @@ struct Treatment {
 };
 
 /// What the recipe says of all gradients.
-struct Taming {
+struct Clipping {
   /// 0 for no limit.
   double most_norm;
   bool each_norm;
@@ -42,7 +42,7 @@ struct Taming {
 };
 
 /// What one parameter does in this step.
-struct Pace {
+struct StepScalars {
   /// Adam's includes the first moment's bias correction.
   float rate;
   float second_correction;
@@ -58,11 +58,11 @@ struct Sgd {
   float momentum;
   bool nesterov;
 
-  LOCKSTEP_HD static void correct(Pace& /*pace*/, double /*updates*/) {}
+  LOCKSTEP_HD static void correct(StepScalars& /*pace*/, double /*updates*/) {}
 
   template <int W>
-  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const Pace& /*pace*/, Index i, float* velocities,
-                                float* /*none*/) const {
+  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const StepScalars& /*pace*/, Index i,
+                                float* velocities, float* /*none*/) const {
     const auto before = load<W>(velocities + i);
     const auto velocity = generate<W>([&](int k) { return momentum * before[k] + g[k]; });
     store(velocities + i, velocity);
@@ -79,13 +79,13 @@ struct Adam {
   float gain2;
   float epsilon;
 
-  LOCKSTEP_HD void correct(Pace& pace, double updates) const {
-    pace.rate = static_cast<float>(pace.rate / (1 - pow(beta1, updates)));
-    pace.second_correction = static_cast<float>(1 / sqrt(1 - pow(beta2, updates)));
+  LOCKSTEP_HD void correct(StepScalars& step, double updates) const {
+    step.rate = static_cast<float>(step.rate / (1 - pow(beta1, updates)));
+    step.second_correction = static_cast<float>(1 / sqrt(1 - pow(beta2, updates)));
   }
 
   template <int W>
-  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const Pace& pace, Index i, float* means,
+  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const StepScalars& step, Index i, float* means,
                                 float* squares) const {
     const auto m = load<W>(means + i);
     const auto v = load<W>(squares + i);
@@ -94,14 +94,14 @@ struct Adam {
     store(means + i, mean);
     store(squares + i, square);
     return generate<W>(
-        [&](int k) { return mean[k] / fmaf(sqrtf(square[k]), pace.second_correction, epsilon); });
+        [&](int k) { return mean[k] / fmaf(sqrtf(square[k]), step.second_correction, epsilon); });
   }
 };
 
 template <class Rule>
-struct SetPace {
+struct SetStepScalars {
   Rule rule;
-  const Treatment* treatments;
+  const ParameterOptions* parameter_options;
   const float* learning_rate;
   const float* loss_scale;
   /// Null without fp16.
@@ -109,49 +109,49 @@ struct SetPace {
   /// Null unless LARS or clipping needs them.
   const Squares* norms;
   Index parameters;
-  Taming taming;
+  Clipping clipping;
   float* updates;
-  Pace* paces;
+  StepScalars* step_scalars;
 
   LOCKSTEP_HD void operator()(Index parameter) const {
-    const Treatment treatment = treatments[parameter];
-    const bool moves = treatment.trained != 0 && (skipped == nullptr || *skipped == 0);
+    const ParameterOptions own = parameter_options[parameter];
+    const bool moves = own.trained != 0 && (skipped == nullptr || *skipped == 0);
     const float clip = clip_factor(parameter);
-    Pace pace{*learning_rate * treatment.lr_factor,
-              1,
-              treatment.decay,
-              treatment.sparsity,
-              clip / *loss_scale,
-              taming.most_value,
-              moves ? 1 : 0};
-    if (moves) rule.correct(pace, updates[parameter] += 1);
-    if (taming.lars) {
+    StepScalars step{*learning_rate * own.lr_factor,
+                     1,
+                     own.decay,
+                     own.sparsity,
+                     clip / *loss_scale,
+                     clipping.most_value,
+                     moves ? 1 : 0};
+    if (moves) rule.correct(step, updates[parameter] += 1);
+    if (clipping.lars) {
       // LARS is SGD with the rate applied before the momentum.
-      const float rate = pace.rate * trust_ratio(treatment, norms[parameter], clip);
-      pace = {1,
+      const float rate = step.rate * trust_ratio(own, norms[parameter], clip);
+      step = {1,
               1,
-              pace.decay * rate,
-              pace.sparsity * rate,
-              pace.gradient_factor * rate,
-              pace.most_value * rate,
-              pace.moves};
+              step.decay * rate,
+              step.sparsity * rate,
+              step.gradient_factor * rate,
+              step.most_value * rate,
+              step.moves};
     }
-    paces[parameter] = pace;
+    step_scalars[parameter] = step;
   }
 
   /// As PyTorch's clip_grad_norm_.
   LOCKSTEP_HD float clip_factor(Index parameter) const {
-    if (taming.most_norm == 0) return 1;
-    const double norm = sqrt(norms[taming.each_norm ? parameter : parameters].gradient);
-    const double factor = taming.most_norm / (norm + 1e-6);
+    if (clipping.most_norm == 0) return 1;
+    const double norm = sqrt(norms[clipping.each_norm ? parameter : parameters].gradient);
+    const double factor = clipping.most_norm / (norm + 1e-6);
     return factor >= 1 ? 1.0F : static_cast<float>(factor);
   }
 
-  LOCKSTEP_HD static float trust_ratio(const Treatment& treatment, Squares squares, float clip) {
+  LOCKSTEP_HD static float trust_ratio(const ParameterOptions& own, Squares squares, float clip) {
     const double weight = sqrt(squares.weight);
     const double gradient = clip * sqrt(squares.gradient);
-    if (treatment.trust == 0 || weight == 0 || gradient == 0) return 1;
-    return static_cast<float>(treatment.trust * weight / (gradient + treatment.decay * weight));
+    if (own.trust == 0 || weight == 0 || gradient == 0) return 1;
+    return static_cast<float>(own.trust * weight / (gradient + own.decay * weight));
   }
 };
 
@@ -166,7 +166,7 @@ struct Move {
   Rule rule;
   /// The parameter that each block belongs to.
   const std::int32_t* owners;
-  const Pace* paces;
+  const StepScalars* step_scalars;
   const float* gradients;
   float* parameters;
   /// Null for fp32.
@@ -176,32 +176,32 @@ struct Move {
 
   template <int W>
   LOCKSTEP_HD void at(Index block, Index column) const {
-    const Pace pace = paces[owners[block]];
-    if (pace.moves == 0) return;
+    const StepScalars step = step_scalars[owners[block]];
+    if (step.moves == 0) return;
     const Index i = block * graph::kVariableBlock + column;
     const auto before = load<W>(parameters + i);
     const auto raw = load<W>(gradients + i);
     const auto g = generate<W>([&](int k) {
-      const float penalty = before[k] == 0 ? 0.0F : copysignf(pace.sparsity, before[k]);
-      const float own = clamped(raw[k] * pace.gradient_factor, pace.most_value);
-      return fmaf(pace.decay, before[k], own + penalty);
+      const float penalty = before[k] == 0 ? 0.0F : copysignf(step.sparsity, before[k]);
+      const float own = clamped(raw[k] * step.gradient_factor, step.most_value);
+      return fmaf(step.decay, before[k], own + penalty);
     });
-    const auto direction = rule.direction(g, pace, i, first_state, second_state);
+    const auto direction = rule.direction(g, step, i, first_state, second_state);
     const auto after =
-        generate<W>([&](int k) { return fmaf(-pace.rate, direction[k], before[k]); });
+        generate<W>([&](int k) { return fmaf(-step.rate, direction[k], before[k]); });
     store(parameters + i, after);
     if (rounded != nullptr) store(rounded + i, after);
   }
 };
 
 struct ParameterTables {
-  std::vector<Treatment> treatments;
+  std::vector<ParameterOptions> parameter_options;
   std::vector<std::int32_t> owners;
-  Taming taming;
+  Clipping clipping;
 };
 
-Treatment treatment_of(const graph::Variable& variable, bool reached,
-                       const OptimizerOptions& options) {
+ParameterOptions options_of(const graph::Variable& variable, bool reached,
+                            const OptimizerOptions& options) {
   const bool bias = variable.role == Role::bias || variable.role == Role::norm_shift;
   double decay = bias ? options.bias_decay : options.weight_decay;
   if (variable.role == Role::norm_scale) decay = options.norm_decay;
@@ -217,15 +217,15 @@ Treatment treatment_of(const graph::Variable& variable, bool reached,
 ParameterTables tables_for(const graph::Variables& variables, const std::vector<bool>& reached,
                            const OptimizerOptions& options) {
   ParameterTables tables{
-      .taming = {options.clip_norm, options.clip_each,
-                 options.clip_value > 0 ? static_cast<float>(options.clip_value) : INFINITY,
-                 options.kind == OptimizerOptions::Kind::lars}};
+      .clipping = {options.clip_norm, options.clip_each,
+                   options.clip_value > 0 ? static_cast<float>(options.clip_value) : INFINITY,
+                   options.kind == OptimizerOptions::Kind::lars}};
   for (std::size_t i = 0; i < reached.size(); ++i) {
     const graph::Variable& variable = variables.all()[i];
     if (!variable.is_parameter()) continue;
     tables.owners.resize(ceil_div(variable.span().end, graph::kVariableBlock),
-                         static_cast<std::int32_t>(tables.treatments.size()));
-    tables.treatments.push_back(treatment_of(variable, reached[i], options));
+                         static_cast<std::int32_t>(tables.parameter_options.size()));
+    tables.parameter_options.push_back(options_of(variable, reached[i], options));
   }
   return tables;
 }
@@ -245,15 +245,16 @@ class Update final : public graph::Op {
     const Operand skipped = lower[node.inputs[2]];
     const Operand updates = lower[node.inputs[3]];
     const Operand norms = lower[node.inputs[5]];
-    const Operand treatments = lower.table(tables_.treatments);
-    const Operand paces = lower.temporary(DType::u8, {updates.size(), sizeof(Pace)});
-    lower.launch("update.pace", [=, taming = tables_.taming](Binder& on) {
+    const Operand parameter_options = lower.table(tables_.parameter_options);
+    const Operand step_scalars = lower.temporary(DType::u8, {updates.size(), sizeof(StepScalars)});
+    lower.launch("update.pace", [=, clipping = tables_.clipping](Binder& on) {
       device::for_each(
           on.queue(), updates.size(),
-          SetPace<Rule>{rule, on.read<Treatment>(treatments), on.read<float>(learning_rate),
-                        on.read<float>(loss_scale), on.read<float>(skipped),
-                        on.read<Squares>(norms), updates.size(), taming, on.write<float>(updates),
-                        on.write<Pace>(paces)});
+          SetStepScalars<Rule>{rule, on.read<ParameterOptions>(parameter_options),
+                               on.read<float>(learning_rate), on.read<float>(loss_scale),
+                               on.read<float>(skipped), on.read<Squares>(norms), updates.size(),
+                               clipping, on.write<float>(updates),
+                               on.write<StepScalars>(step_scalars)});
     });
 
     const graph::Variables& variables = lower.graph().variables();
@@ -268,10 +269,10 @@ class Update final : public graph::Op {
                                 : lower.bank_plane(variables.rounded_parameters(), 0);
     lower.launch("update", variables.activation_dtype(), [=]<class T>(T, Binder& on) {
       device::map(on.queue(), blocks, graph::kVariableBlock,
-                  Move<T, Rule>{rule, on.read<std::int32_t>(owners), on.read<Pace>(paces),
-                                on.read<float>(gradients), on.write<float>(parameters),
-                                on.write<T>(rounded), on.write<float>(first_state),
-                                on.write<float>(second_state)});
+                  Move<T, Rule>{rule, on.read<std::int32_t>(owners),
+                                on.read<StepScalars>(step_scalars), on.read<float>(gradients),
+                                on.write<float>(parameters), on.write<T>(rounded),
+                                on.write<float>(first_state), on.write<float>(second_state)});
     });
   }
 
@@ -286,8 +287,8 @@ void update_parameters(graph::Graph& graph, const Minimization& step, graph::Val
                        graph::Value loss_scale, const OptimizerOptions& options) {
   const ParameterTables tables = tables_for(graph.variables(), step.gradients.reached, options);
   const graph::Value updates =
-      graph.variable({"updates", {std::ssize(tables.treatments)}, Role::optimizer});
-  const bool lars = tables.taming.lars;
+      graph.variable({"updates", {std::ssize(tables.parameter_options)}, Role::optimizer});
+  const bool lars = tables.clipping.lars;
   const graph::Value norms = lars || options.clip_norm > 0
                                  ? parameter_norms(graph, step.gradients, loss_scale)
                                  : graph::Value{};

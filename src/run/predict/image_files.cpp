@@ -83,7 +83,7 @@ std::string inspect(const std::string& path) {
 }  // namespace
 
 std::vector<ImageFile> list_images(const Job& job, const std::vector<fs::path>& operands) {
-  const Phase phase("listing the images");
+  const ActivityScope activity("listing the images");
   std::istringstream paths(job.world->on_root([&] {
     Search search;
     for (const fs::path& operand : operands) search.add(operand);

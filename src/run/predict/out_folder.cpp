@@ -9,8 +9,8 @@
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/image_encoding.hpp"
 
-#include "data/folders.hpp"
 #include "data/layouts/own_files.hpp"
+#include "data/shards/folders.hpp"
 
 namespace lockstep::run {
 namespace {

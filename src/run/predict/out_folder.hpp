@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/outputs.hpp"
-#include "run/model_classes.hpp"
+#include "run/model/model_classes.hpp"
 #include "run/predict/image_files.hpp"
 
 namespace lockstep::run {
@@ -23,7 +23,7 @@ std::string as_utf8(std::string_view text);
 /// What is known of a job's predictions before any is made.
 struct Subject {
   std::string task;
-  tasks::Finds finds = tasks::Finds::classes;
+  tasks::OutputKind output_kind = tasks::OutputKind::classes;
   std::string fingerprint;
   Classes classes;
   std::vector<ImageFile> images;

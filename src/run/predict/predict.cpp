@@ -5,13 +5,13 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/base/stopwatch.hpp"
 
-#include "run/idle_settings.hpp"
-#include "run/model.hpp"
+#include "run/model/model.hpp"
 #include "run/predict/result_files.hpp"
 #include "run/predict/rounds.hpp"
-#include "run/stopwatch.hpp"
-#include "tasks/findings.hpp"
+#include "run/recipe/idle_settings.hpp"
+#include "tasks/examples.hpp"
 #include "tasks/pictures/drawings.hpp"
 
 namespace lockstep::run {
@@ -19,24 +19,24 @@ namespace {
 
 namespace fs = std::filesystem;
 namespace pictures = tasks::pictures;
-using tasks::Finding;
-using tasks::Finds;
+using tasks::OutputKind;
+using tasks::PredictedItem;
 using tasks::Prediction;
 
-/// Which of an image's findings are reported.
+/// Which of an image's items are reported.
 struct Selection : tasks::Wanted {
-  Selection(const PredictOptions& options, Finds finds) {
-    if (finds == Finds::boxes) min_score = pictures::kLeastBoxScore;
-    if (finds == Finds::classes) top = 5;
-    if (finds == Finds::features) top = 10;
+  Selection(const PredictOptions& options, OutputKind output_kind) {
+    if (output_kind == OutputKind::boxes) min_score = pictures::kLeastBoxScore;
+    if (output_kind == OutputKind::classes) top = 5;
+    if (output_kind == OutputKind::features) top = 10;
     min_score = static_cast<float>(options.min_score.value_or(min_score));
     top = options.top.value_or(top);
   }
 
-  void apply(std::vector<Finding>& findings) const {
-    std::ranges::stable_sort(findings, std::greater(), &Finding::score);
-    std::erase_if(findings, [&](const Finding& finding) { return finding.score < min_score; });
-    findings.resize(std::min(top, std::ssize(findings)));
+  void apply(std::vector<PredictedItem>& items) const {
+    std::ranges::stable_sort(items, std::greater(), &PredictedItem::score);
+    std::erase_if(items, [&](const PredictedItem& item) { return item.score < min_score; });
+    items.resize(std::min(top, std::ssize(items)));
   }
 };
 
@@ -54,7 +54,7 @@ std::string hash_of_job(const Subject& subject, const config::Recipe& recipe,
   return hasher.hex();
 }
 
-io::Image picture_of(const Subject& subject, Index row, const std::vector<Finding>& findings) {
+io::Image picture_of(const Subject& subject, Index row, const std::vector<PredictedItem>& items) {
   constexpr Index kMostSide = 2048;
   constexpr Index kMostClassifiedSide = 640;
   constexpr Index kTileSide = 256;
@@ -63,21 +63,21 @@ io::Image picture_of(const Subject& subject, Index row, const std::vector<Findin
     return pictures::scene_of(FileImages(files), index, most_side);
   };
   const std::vector<std::string>& names = subject.classes.names;
-  switch (subject.finds) {
-    case Finds::classes:
-      return with_classes(scene(subject.images, row, kMostClassifiedSide), findings, names);
-    case Finds::boxes:
-      return with_boxes(scene(subject.images, row, kMostSide), findings, names);
-    case Finds::polygons:
-      return with_polygons(scene(subject.images, row, kMostSide), findings);
-    case Finds::features:
+  switch (subject.output_kind) {
+    case OutputKind::classes:
+      return with_classes(scene(subject.images, row, kMostClassifiedSide), items, names);
+    case OutputKind::boxes:
+      return with_boxes(scene(subject.images, row, kMostSide), items, names);
+    case OutputKind::polygons:
+      return with_polygons(scene(subject.images, row, kMostSide), items);
+    case OutputKind::features:
       break;
   }
   std::vector<pictures::Tile> tiles{
       {scene(subject.images, row, kTileSide).image, "query", pictures::kBlue}};
-  for (Index i = 0; i < std::min(kMostTiles, std::ssize(findings)); ++i) {
-    tiles.push_back({scene(subject.gallery, findings[i].label, kTileSide).image,
-                     fmt::format("{}: {:#.3g}", i + 1, findings[i].score), pictures::kSlate});
+  for (Index i = 0; i < std::min(kMostTiles, std::ssize(items)); ++i) {
+    tiles.push_back({scene(subject.gallery, items[i].label, kTileSide).image,
+                     fmt::format("{}: {:#.3g}", i + 1, items[i].score), pictures::kSlate});
   }
   return side_by_side(tiles);
 }
@@ -94,7 +94,7 @@ class Predicting {
         selection_(selection),
         threads_(threads) {}
 
-  /// Gives the number of findings, on rank 0.
+  /// Gives the number of items, on rank 0.
   Index run(tasks::Evaluator& evaluator) {
     drafts_ = job_->world->on_root([&] {
       outputs_ = out_->outputs_for(*subject_);
@@ -102,13 +102,13 @@ class Predicting {
       return outputs_->drafts().string();
     });
     subject_->gallery.empty() ? predict_each(evaluator) : match(evaluator);
-    const Phase phase("writing the results");
+    const ActivityScope activity("writing the results");
     do_on_root(*job_->world, [&] {
       files_->finish();
       if (const std::string moved = outputs_->commit(); !moved.empty())
         job_->log->info("{}", moved);
     });
-    return files_ ? files_->findings() : 0;
+    return files_ ? files_->items() : 0;
   }
 
  private:
@@ -135,11 +135,11 @@ class Predicting {
     const auto select_and_draw = [&](Range part) {
       std::vector<Prediction> predictions = work(part);
       for_each_on_threads(part, threads_, [&](Index row) {
-        std::vector<Finding>& findings = predictions[row - part.begin].findings;
-        selection_.apply(findings);
+        std::vector<PredictedItem>& items = predictions[row - part.begin].items;
+        selection_.apply(items);
         if (!subject_->pictures) return;
         OutFolder::write_picture(drafts_ / OutFolder::picture_name(row, subject_->images[row]),
-                                 picture_of(*subject_, row, findings));
+                                 picture_of(*subject_, row, items));
       });
       return predictions;
     };
@@ -155,9 +155,9 @@ class Predicting {
   void predict_each(tasks::Evaluator& evaluator) {
     report("predicting", [&](Range part) {
       std::vector<Prediction> predictions = predict(evaluator, subject_->images, part);
-      if (subject_->finds != Finds::classes) return predictions;
-      for (auto& [logits, findings] : predictions) {
-        findings = tasks::top_classes(logits, selection_.top);
+      if (subject_->output_kind != OutputKind::classes) return predictions;
+      for (auto& [logits, items] : predictions) {
+        items = tasks::top_classes(logits, selection_.top);
       }
       return predictions;
     });
@@ -195,7 +195,7 @@ class Predicting {
     report("drawing", [&](Range part) {
       std::vector<Prediction> predictions;
       for (Index row = part.begin; row < part.end; ++row) {
-        std::erase_if(matches[row], [&](const Finding& match) {
+        std::erase_if(matches[row], [&](const PredictedItem& match) {
           return fs::equivalent(subject_->images[row].path, subject_->gallery[match.label].path);
         });
         const auto first = own.begin() + row * width;
@@ -217,18 +217,18 @@ class Predicting {
   std::optional<ResultFiles> files_;
 };
 
-void conclude(Log& log, const Subject& subject, const OutFolder& out, Index findings,
-              double seconds) {
+void conclude(Log& log, const Subject& subject, const OutFolder& out, Index items, double seconds) {
   std::string found;
-  if (subject.finds == Finds::boxes) found = fmt::format(", and found {} boxes", findings);
-  if (subject.finds == Finds::polygons) found = fmt::format(", and found {} polygons", findings);
+  if (subject.output_kind == OutputKind::boxes) found = fmt::format(", and found {} boxes", items);
+  if (subject.output_kind == OutputKind::polygons)
+    found = fmt::format(", and found {} polygons", items);
   if (!subject.gallery.empty()) found = fmt::format(", against {}", subject.gallery.size());
   log.info("Predicted {} in {}{}.", counted(std::ssize(subject.images), "image"),
            clock_time(seconds), found);
-  if (subject.finds == Finds::boxes && findings == 0) {
+  if (subject.output_kind == OutputKind::boxes && items == 0) {
     log.info("To see boxes that the model is less sure of, add --min-score 0.05.");
   }
-  if (subject.finds == Finds::features && subject.gallery.empty()) {
+  if (subject.output_kind == OutputKind::features && subject.gallery.empty()) {
     log.info("These are features. To find each image's best matches, add --gallery DIR.");
   }
   log.info("Wrote {}, {}{}.", (out.path() / kPredictionsJson).string(), kPredictionsHdf5,
@@ -249,26 +249,26 @@ void predict(const Job& job, const PredictOptions& options) {
   const StandaloneModel model(named);
   const auto predictor = model.task->predictor();
   if (!predictor) throw BadInput("A {} model cannot predict.", subject.task);
-  subject.finds = predictor->finds();
-  if (subject.finds != Finds::features && !subject.gallery.empty()) {
+  subject.output_kind = predictor->output_kind();
+  if (subject.output_kind != OutputKind::features && !subject.gallery.empty()) {
     throw BadInput("--gallery is for re-identification, and this is a {} model.", subject.task);
   }
   subject.classes = model.classes;
-  subject.fingerprint = fingerprint(model.trainer->state());
+  subject.fingerprint = store::fingerprint(model.trainer->state());
   subject.pictures =
-      options.pictures && (subject.finds != Finds::features || !subject.gallery.empty());
+      options.pictures && (subject.output_kind != OutputKind::features || !subject.gallery.empty());
 
   const Stopwatch watch;
   const int threads = model.hardware.threads;
   for (std::vector<ImageFile>* files : {&subject.images, &subject.gallery}) {
     std::ranges::move(check_images(job, *files, threads), std::back_inserter(subject.skipped));
   }
-  const Selection selection(options, subject.finds);
+  const Selection selection(options, subject.output_kind);
   subject.job = hash_of_job(subject, named.file.recipe, selection);
   Predicting predicting(job, subject, out, *predictor, selection, threads);
   model.trainer->with_evaluator([&](tasks::Evaluator& evaluator) {
-    const Index findings = predicting.run(evaluator);
-    conclude(*job.log, subject, out, findings, watch.seconds());
+    const Index items = predicting.run(evaluator);
+    conclude(*job.log, subject, out, items, watch.seconds());
   });
 }
 

@@ -8,18 +8,18 @@
 namespace lockstep::run {
 namespace {
 
-using tasks::Finding;
-using tasks::Finds;
+using tasks::OutputKind;
+using tasks::PredictedItem;
 using tasks::Prediction;
 
 constexpr std::int64_t kVersion = 1;
 
-bool has_findings(const Subject& subject) {
-  return subject.finds != Finds::features || !subject.gallery.empty();
+bool has_items(const Subject& subject) {
+  return subject.output_kind != OutputKind::features || !subject.gallery.empty();
 }
 
 bool names_classes(const Subject& subject) {
-  return subject.finds == Finds::classes || subject.finds == Finds::boxes;
+  return subject.output_kind == OutputKind::classes || subject.output_kind == OutputKind::boxes;
 }
 
 std::string json_text(const std::string& text) {
@@ -34,19 +34,18 @@ std::string json_list(const Items& items, const Format& format) {
 }
 
 /// A float is written in the fewest digits that read back as its bits.
-std::string to_json(const Finding& finding, const Subject& subject) {
-  if (subject.finds == Finds::polygons) {
+std::string to_json(const PredictedItem& item, const Subject& subject) {
+  if (subject.output_kind == OutputKind::polygons) {
     const auto pair = [](data::Point point) { return fmt::format("[{},{}]", point.x, point.y); };
-    return fmt::format(R"({{"score":{},"points":{}}})", finding.score,
-                       json_list(finding.polygon, pair));
+    return fmt::format(R"({{"score":{},"points":{}}})", item.score, json_list(item.polygon, pair));
   }
   const std::string named = names_classes(subject)
-                                ? R"("class":)" + json_text(subject.classes.names.at(finding.label))
-                                : R"("file":)" + json_text(subject.gallery.at(finding.label).path);
-  const std::string box = subject.finds == Finds::boxes
-                              ? fmt::format(R"(,"box":[{}])", fmt::join(finding.box, ","))
+                                ? R"("class":)" + json_text(subject.classes.names.at(item.label))
+                                : R"("file":)" + json_text(subject.gallery.at(item.label).path);
+  const std::string box = subject.output_kind == OutputKind::boxes
+                              ? fmt::format(R"(,"box":[{}])", fmt::join(item.box, ","))
                               : "";
-  return fmt::format(R"({{"label":{},{},"score":{}{}}})", finding.label, named, finding.score, box);
+  return fmt::format(R"({{"label":{},{},"score":{}{}}})", item.label, named, item.score, box);
 }
 
 std::string to_json(Index row, const Prediction& prediction, const Subject& subject) {
@@ -54,9 +53,9 @@ std::string to_json(Index row, const Prediction& prediction, const Subject& subj
   std::string line = fmt::format(R"({{"file":{},"width":{},"height":{})", json_text(image.path),
                                  image.size.width, image.size.height);
   if (subject.pictures) line += R"(,"picture":)" + json_text(OutFolder::picture_name(row, image));
-  if (has_findings(subject)) {
-    line += R"(,"found":)" + json_list(prediction.findings, [&](const Finding& finding) {
-              return to_json(finding, subject);
+  if (has_items(subject)) {
+    line += R"(,"found":)" + json_list(prediction.items, [&](const PredictedItem& item) {
+              return to_json(item, subject);
             });
   }
   return line + '}';
@@ -98,8 +97,9 @@ ResultFiles::ResultFiles(std::filesystem::path folder, const Subject& subject)
       columns_(folder_) {
   json_.append(opening(subject));
   const std::array<Index, 1> zero{};
-  if (has_findings(subject)) columns_.append<Index>("found/offsets", zero);
-  if (subject.finds == Finds::polygons) columns_.append<Index>("found/point_offsets", zero);
+  if (has_items(subject)) columns_.append<Index>("found/offsets", zero);
+  if (subject.output_kind == OutputKind::polygons)
+    columns_.append<Index>("found/point_offsets", zero);
 }
 
 void ResultFiles::add(std::span<const Prediction> predictions) {
@@ -110,21 +110,22 @@ void ResultFiles::add(std::span<const Prediction> predictions) {
   }
   json_.append(lines);
   add_values(predictions);
-  if (has_findings(*subject_)) add_findings(predictions);
+  if (has_items(*subject_)) add_items(predictions);
 }
 
 void ResultFiles::add_values(std::span<const Prediction> predictions) {
   for (const Prediction& prediction : predictions) {
     const std::vector<float>& values = prediction.values;
     const Shape row{std::ssize(values)};
-    if (subject_->finds == Finds::features) columns_.append<float>("images/features", values, row);
-    if (subject_->finds != Finds::classes) continue;
+    if (subject_->output_kind == OutputKind::features)
+      columns_.append<float>("images/features", values, row);
+    if (subject_->output_kind != OutputKind::classes) continue;
     columns_.append<float>("images/logits", values, row);
     columns_.append<float>("images/probabilities", tasks::probabilities(values), row);
   }
 }
 
-void ResultFiles::add_findings(std::span<const Prediction> predictions) {
+void ResultFiles::add_items(std::span<const Prediction> predictions) {
   std::vector<Index> offsets;
   std::vector<Index> point_offsets;
   std::vector<std::int32_t> labels;
@@ -132,7 +133,7 @@ void ResultFiles::add_findings(std::span<const Prediction> predictions) {
   std::vector<float> boxes;
   std::vector<float> points;
   for (const Prediction& prediction : predictions) {
-    for (const auto& [label, score, box, polygon] : prediction.findings) {
+    for (const auto& [label, score, box, polygon] : prediction.items) {
       labels.push_back(label);
       scores.push_back(score);
       boxes.insert(boxes.end(), box.begin(), box.end());
@@ -141,17 +142,17 @@ void ResultFiles::add_findings(std::span<const Prediction> predictions) {
       }
       point_offsets.push_back(points_ += std::ssize(polygon));
     }
-    offsets.push_back(findings_ += std::ssize(prediction.findings));
+    offsets.push_back(items_ += std::ssize(prediction.items));
   }
   columns_.append<Index>("found/offsets", offsets);
   columns_.append<float>("found/score", scores);
-  if (subject_->finds == Finds::polygons) {
+  if (subject_->output_kind == OutputKind::polygons) {
     columns_.append<Index>("found/point_offsets", point_offsets);
     columns_.append<float>("found/points", points, {2});
   } else {
     columns_.append<std::int32_t>("found/label", labels);
   }
-  if (subject_->finds == Finds::boxes) columns_.append<float>("found/box", boxes, {4});
+  if (subject_->output_kind == OutputKind::boxes) columns_.append<float>("found/box", boxes, {4});
 }
 
 void ResultFiles::add_gallery(std::span<const float> features) {
@@ -175,7 +176,7 @@ void ResultFiles::finish() {
   write_list(file, "images", subject.images);
   if (!subject.gallery.empty()) write_list(file, "gallery", subject.gallery);
   // Which makes the group.
-  if (has_findings(subject)) file.set_attribute("found", "count", findings_);
+  if (has_items(subject)) file.set_attribute("found", "count", items_);
   columns_.save(file, folder_ / kPredictionsHdf5);
 
   json_.append("\n]}\n");

@@ -21,18 +21,18 @@ class ResultFiles {
   void add_gallery(std::span<const float> features);
   void finish();
 
-  Index findings() const { return findings_; }
+  Index items() const { return items_; }
 
  private:
   void add_values(std::span<const tasks::Prediction> predictions);
-  void add_findings(std::span<const tasks::Prediction> predictions);
+  void add_items(std::span<const tasks::Prediction> predictions);
 
   std::filesystem::path folder_;
   const Subject* subject_;
   io::AtomicFile json_;
   io::Hdf5Columns columns_;
   Index rows_ = 0;
-  Index findings_ = 0;
+  Index items_ = 0;
   Index points_ = 0;
 };
 

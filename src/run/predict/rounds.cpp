@@ -13,7 +13,7 @@ namespace lockstep::run {
 void run_rounds(const Job& job, const Rounds& rounds) {
   constexpr Index kMostImages = 512;
   comm::World& world = *job.world;
-  const Phase phase(rounds.activity);
+  const ActivityScope activity(rounds.activity);
   for (Index done = 0; done < rounds.count;) {
     job.log->progress(real(done) / real(rounds.count),
                       fmt::format("{} {}/{} images", rounds.activity, done, rounds.count));

@@ -1,7 +1,7 @@
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 
 #include "tasks/exporters.hpp"
-#include "tasks/labelled_images.hpp"
 
 namespace lockstep::tasks {
 

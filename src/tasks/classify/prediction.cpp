@@ -13,7 +13,7 @@ class ClassPredictor final : public Predictor {
  public:
   explicit ClassPredictor(const LabelledImages& input) : input_(&input) {}
 
-  Finds finds() const override { return Finds::classes; }
+  OutputKind output_kind() const override { return OutputKind::classes; }
   Index chunk() const override { return ChunkShape{}.samples; }
 
   std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,

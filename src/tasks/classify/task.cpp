@@ -3,12 +3,12 @@
 #include <numeric>
 
 #include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 
+#include "tasks/built_in.hpp"
 #include "tasks/classify/prediction.hpp"
+#include "tasks/examples.hpp"
 #include "tasks/exporters.hpp"
-#include "tasks/findings.hpp"
-#include "tasks/labelled_images.hpp"
-#include "tasks/registry.hpp"
 
 namespace lockstep::tasks {
 namespace {
@@ -76,7 +76,7 @@ class Classify final : public Task {
 
   double score(const Metrics& metrics) const override { return metrics.at("top1"); }
 
-  Pretrained adopt(NamedTensors weights) const override {
+  Pretrained map_weights(NamedTensors weights) const override {
     return {std::move(weights), [](const std::string& name) { return name.starts_with("fc."); }};
   }
 
@@ -105,6 +105,7 @@ class Classify final : public Task {
 
 TaskKind classify_task() {
   return {.name = "classify",
+          .labels = data::Labels::classes,
           .typical_classes = 1000,
           .keys =
               [] {

@@ -25,7 +25,7 @@ struct Setup {
   /// `image.size`, at which the model is evaluated.
   data::ImageSize size;
   std::uint64_t seed = 0;
-  data::PixelStatistics statistics;
+  nn::PixelStatistics statistics;
 
   /// The most truths in a sample that is made of `images` images: 4 with mosaic, 2 with mixup.
   /// It is what the data needs, at least 1, and no more than `augment.max_boxes`.
@@ -59,7 +59,7 @@ class Detector {
   virtual std::unique_ptr<data::Feed> training_feed() const = 0;
   virtual Index unused_images() const { return 0; }
 
-  virtual Pretrained adopt(NamedTensors weights) const = 0;
+  virtual Pretrained map_weights(NamedTensors weights) const = 0;
   virtual std::vector<std::string> sparse_scales() const { return {}; }
   virtual std::vector<std::string> notes() const { return {}; }
 };

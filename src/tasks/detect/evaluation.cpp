@@ -6,7 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 
-#include "tasks/findings.hpp"
+#include "tasks/examples.hpp"
 
 namespace lockstep::tasks::detect {
 namespace {
@@ -35,8 +35,7 @@ Tensor detect_all(Evaluator& evaluator, const Images& images, const Viewer& view
   const auto digest = [&](Index sample, std::span<const float> candidates, std::span<float> kept) {
     const auto found = viewer.detections(candidates, images.size_of(sample));
     std::ranges::copy(std::as_bytes(std::span(found)), std::as_writable_bytes(kept).begin());
-    if (is_example(sample, images.size()))
-      evaluator.details().examples[sample] = findings_of(found);
+    if (is_example(sample, images.size())) evaluator.details().examples[sample] = items_of(found);
   };
   Tensor rows = evaluator.predict(viewer.feed(images), images.size(), kCandidates,
                                   viewer.most_detections() * kFloatsPerDetection, digest);
@@ -122,12 +121,12 @@ std::vector<Detection> Viewer::detections(std::span<const float> candidates,
   return suppress(candidates, classes_, framing(image), nms_);
 }
 
-std::vector<Finding> findings_of(std::span<const Detection> detections) {
-  std::vector<Finding> findings;
+std::vector<PredictedItem> items_of(std::span<const Detection> detections) {
+  std::vector<PredictedItem> items;
   for (const auto& [box, score, label] : detections) {
-    if (score > 0) findings.push_back({label, score, {box.left, box.top, box.right, box.bottom}});
+    if (score > 0) items.push_back({label, score, {box.left, box.top, box.right, box.bottom}});
   }
-  return findings;
+  return items;
 }
 
 Found rounded(const Detection& detection) {

@@ -52,7 +52,7 @@ class Viewer {
 };
 
 /// Those with a score, which are the ones that evaluation counts.
-std::vector<Finding> findings_of(std::span<const Detection> detections);
+std::vector<PredictedItem> items_of(std::span<const Detection> detections);
 
 /// To a thousandth of a pixel, so that the results file is short and holds just what was scored.
 Found rounded(const Detection& detection);

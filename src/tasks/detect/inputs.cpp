@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "lockstep/data/view.hpp"
+#include "lockstep/data/device_augmentation.hpp"
 
 #include "tasks/input_keys.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 // The order of sample_fields.
 constexpr std::size_t kPixels = 0;
-constexpr std::size_t kViews = 1;
+constexpr std::size_t kAugmentations = 1;
 constexpr std::size_t kBoxes = 2;
 constexpr std::size_t kLabels = 3;
 constexpr std::size_t kWeights = 4;
@@ -39,7 +39,7 @@ std::vector<Truth> truths_of(const data::Annotation& annotation) {
 
 std::vector<data::Field> sample_fields(data::ImageSize size, Index capacity) {
   return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
-          {"views", DType::i32, {data::kViewLength}},
+          {"views", DType::i32, {data::kAugmentationLength}},
           {"boxes", DType::f32, {capacity, 4}},
           {"labels", DType::i32, {capacity}},
           {"weights", DType::f32, {capacity}}};
@@ -50,7 +50,7 @@ std::span<std::uint8_t> pixels_of(data::SampleBytes out) {
 }
 
 void write_truths(std::span<const Truth> truths, data::SampleBytes out) {
-  write_row(out[kViews], 0, data::View{});
+  write_row(out[kAugmentations], 0, data::DeviceAugmentation{});
   for (std::size_t row = 0; row < out[kLabels].size() / sizeof(std::int32_t); ++row) {
     const Truth truth = row < truths.size() ? truths[row] : Truth{.label = -1, .weight = 0};
     write_row(out[kBoxes], row,
@@ -70,10 +70,10 @@ TruthInputs truth_inputs(graph::Graph& graph, Index capacity) {
 }
 
 graph::Value image_input(graph::Graph& graph, data::ImageSize size,
-                         const data::PixelStatistics& statistics) {
+                         const nn::PixelStatistics& statistics) {
   const std::vector<data::Field> fields = sample_fields(size, 0);
   const graph::Value pixels = input_for(graph, fields[kPixels]);
-  return data::prepare_images(graph, pixels, input_for(graph, fields[kViews]), statistics);
+  return nn::prepare_images(graph, pixels, input_for(graph, fields[kAugmentations]), statistics);
 }
 
 }  // namespace lockstep::tasks::detect

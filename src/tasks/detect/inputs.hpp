@@ -6,8 +6,8 @@
 
 #include "lockstep/data/annotation.hpp"
 #include "lockstep/data/feed.hpp"
-#include "lockstep/data/prepare_images.hpp"
 #include "lockstep/data/resample.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 
 namespace lockstep::tasks::detect {
 
@@ -29,7 +29,7 @@ std::vector<Truth> truths_of(const data::Annotation& annotation);
 /// zeros otherwise.
 ///
 ///     "pixels"   u8  [height, width, 3]  RGB
-///     "views"    i32 [8]                 a data::View
+///     "views"    i32 [8]                 a data::DeviceAugmentation
 ///     "boxes"    f32 [capacity, 4]       centre x, centre y, width, height, as fractions
 ///     "labels"   i32 [capacity]
 ///     "weights"  f32 [capacity]
@@ -49,6 +49,6 @@ struct TruthInputs {
 TruthInputs truth_inputs(graph::Graph& graph, Index capacity);
 /// Declares "pixels" and "views", and gives the normalised images.
 graph::Value image_input(graph::Graph& graph, data::ImageSize size,
-                         const data::PixelStatistics& statistics);
+                         const nn::PixelStatistics& statistics);
 
 }  // namespace lockstep::tasks::detect

@@ -17,7 +17,7 @@ class BoxPredictor final : public Predictor {
  public:
   explicit BoxPredictor(const Setup& setup) : viewer_(*setup.recipe, setup.classes) {}
 
-  Finds finds() const override { return Finds::boxes; }
+  OutputKind output_kind() const override { return OutputKind::boxes; }
   Index chunk() const override { return kChunk.samples; }
 
   std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
@@ -27,8 +27,8 @@ class BoxPredictor final : public Predictor {
     std::vector<Prediction> all(images.size());
     evaluator.predict_here(viewer.feed(images), images.size(), kCandidates,
                            [&](Index image, std::span<const float> candidates) {
-                             all[image].findings =
-                                 findings_of(viewer.detections(candidates, images.size_of(image)));
+                             all[image].items =
+                                 items_of(viewer.detections(candidates, images.size_of(image)));
                            });
     return all;
   }
@@ -37,12 +37,12 @@ class BoxPredictor final : public Predictor {
   Viewer viewer_;
 };
 
-std::vector<Finding> truths_in(const pictures::Sample& sample) {
+std::vector<PredictedItem> truths_in(const pictures::Sample& sample) {
   const auto labels = sample.fields.at("labels").as<std::int32_t>();
   const auto boxes = sample.fields.at("boxes").as<std::array<float, 4>>();
   const auto across = static_cast<float>(sample.image.width);
   const auto down = static_cast<float>(sample.image.height);
-  std::vector<Finding> truths;
+  std::vector<PredictedItem> truths;
   for (std::size_t i = 0; i < labels.size() && labels[i] >= 0; ++i) {
     const auto& [x, y, width, height] = boxes[i];
     truths.push_back({.label = labels[i],
@@ -59,7 +59,7 @@ class BoxIllustrator final : public Illustrator {
 
   Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
     const pictures::Sample sample = pictures::sample_of(feed, step, position, setup_->statistics);
-    const std::vector<Finding> truths = truths_in(sample);
+    const std::vector<PredictedItem> truths = truths_in(sample);
     return {
         pictures::with_boxes(pictures::scene_of(sample.image, pictures::kReportSide), truths,
                              dataset_->class_names()),
@@ -71,7 +71,7 @@ class BoxIllustrator final : public Illustrator {
     std::vector<Picture> all;
     for (auto [sample, found] : details.examples) {
       std::erase_if(
-          found, [](const Finding& finding) { return finding.score < pictures::kLeastBoxScore; });
+          found, [](const PredictedItem& item) { return item.score < pictures::kLeastBoxScore; });
       const data::Annotation image = split.annotation(sample);
       const auto scene = pictures::scene_of(SplitImages(split), sample, pictures::kReportSide);
       all.push_back({pictures::with_boxes(scene, found, dataset_->class_names()),

@@ -5,12 +5,12 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/noise.hpp"
 
+#include "tasks/built_in.hpp"
 #include "tasks/detect/detector.hpp"
 #include "tasks/detect/evaluation.hpp"
 #include "tasks/detect/keys.hpp"
 #include "tasks/detect/prediction.hpp"
 #include "tasks/exporters.hpp"
-#include "tasks/registry.hpp"
 
 namespace lockstep::tasks {
 namespace detect {
@@ -97,8 +97,8 @@ class Detect final : public Task {
     return metrics.at(metric == "coco" ? "AP" : "mAP");
   }
 
-  Pretrained adopt(NamedTensors weights) const override {
-    return detector_->adopt(std::move(weights));
+  Pretrained map_weights(NamedTensors weights) const override {
+    return detector_->map_weights(std::move(weights));
   }
 
   ClassLayout class_layout() const override {
@@ -160,6 +160,7 @@ class Detect final : public Task {
 
 TaskKind detect_task() {
   return {.name = "detect",
+          .labels = data::Labels::boxes,
           .typical_classes = 80,
           .keys = detect::keys,
           .make = make_as<detect::Detect>,

@@ -63,8 +63,8 @@ struct Stage {
   Sheet sheet;
 };
 
-std::string name_of(const Finding& finding, const std::vector<std::string>& classes) {
-  return writable(classes.at(finding.label), fmt::format("class {}", finding.label));
+std::string name_of(const PredictedItem& item, const std::vector<std::string>& classes) {
+  return writable(classes.at(item.label), fmt::format("class {}", item.label));
 }
 
 }  // namespace
@@ -85,30 +85,30 @@ io::Image plain(const Scene& scene) {
   return Stage(scene, kLeastSide).sheet.finish();
 }
 
-io::Image with_boxes(const Scene& scene, const std::vector<Finding>& findings,
+io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
                      const std::vector<std::string>& classes) {
   Stage stage(scene, kLeastTaggedSide);
   // The best are drawn last, and no line crosses a tag.
-  for (const Finding& finding : std::views::reverse(findings)) {
-    const auto& [left, top, right, bottom] = finding.box;
+  for (const PredictedItem& item : std::views::reverse(items)) {
+    const auto& [left, top, right, bottom] = item.box;
     stage.outline({{left, top}, {right, top}, {right, bottom}, {left, bottom}},
-                  colour_of(finding.label));
+                  colour_of(item.label));
   }
-  for (const Finding& finding : std::views::reverse(findings)) {
-    const std::string score = finding.score == 0 ? "" : fmt::format(" {:.2f}", finding.score);
-    stage.sheet.tag(name_of(finding, classes) + score,
-                    stage.place({finding.box[0], finding.box[1]}), colour_of(finding.label));
+  for (const PredictedItem& item : std::views::reverse(items)) {
+    const std::string score = item.score == 0 ? "" : fmt::format(" {:.2f}", item.score);
+    stage.sheet.tag(name_of(item, classes) + score, stage.place({item.box[0], item.box[1]}),
+                    colour_of(item.label));
   }
   return stage.sheet.finish();
 }
 
-io::Image with_polygons(const Scene& scene, const std::vector<Finding>& findings) {
+io::Image with_polygons(const Scene& scene, const std::vector<PredictedItem>& items) {
   Stage stage(scene, kLeastTaggedSide);
-  for (const Finding& finding : findings) stage.outline(finding.polygon, colour_of(0));
+  for (const PredictedItem& item : items) stage.outline(item.polygon, colour_of(0));
   return stage.sheet.finish();
 }
 
-io::Image with_classes(const Scene& scene, const std::vector<Finding>& findings,
+io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& items,
                        const std::vector<std::string>& classes) {
   constexpr Index kMostBars = 10;
   constexpr Index kGap = 3;
@@ -116,16 +116,16 @@ io::Image with_classes(const Scene& scene, const std::vector<Finding>& findings,
   const Index width = std::max(size.width, kLeastSide);
   const double zoom = std::max(1.0, real(width) / real(kLeastTaggedSide));
   const Index line = Sheet({1, 1}, zoom).line_height();
-  const Index bars = std::min(std::ssize(findings), kMostBars);
+  const Index bars = std::min(std::ssize(items), kMostBars);
   Sheet sheet({size.height + bars * (line + kGap) + kGap, width}, zoom);
   sheet.paste(scene.image, at(0, (width - size.width) / 2, size));
   for (Index i = 0; i < bars; ++i) {
-    const Finding& finding = findings[i];
+    const PredictedItem& item = items[i];
     const Index top = size.height + kGap + i * (line + kGap);
-    sheet.fill(at(top, 0, {line, std::lround(finding.score * real(width))}), kBlue);
-    const std::string share = fmt::format("{:.1f}%", 100 * finding.score);
+    sheet.fill(at(top, 0, {line, std::lround(item.score * real(width))}), kBlue);
+    const std::string share = fmt::format("{:.1f}%", 100 * item.score);
     const Index room = width - sheet.width_of(share);
-    sheet.write(name_of(finding, classes), top, 0, room);
+    sheet.write(name_of(item, classes), top, 0, room);
     sheet.write(share, top, room, width - room);
   }
   return sheet.finish();

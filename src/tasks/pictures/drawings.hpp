@@ -18,7 +18,7 @@ inline constexpr float kLeastBoxScore = 0.25F;
 /// An image that is decoded no larger than it will be drawn.
 struct Scene {
   io::Image image;
-  /// What the findings' places count.
+  /// What the items' places count.
   data::ImageSize whole;
   Index most_side = 0;
 };
@@ -29,11 +29,11 @@ Scene scene_of(io::Image image, Index most_side);
 /// The image alone.
 io::Image plain(const Scene& scene);
 /// Tagged with their classes and, unless they are 0, their scores.
-io::Image with_boxes(const Scene& scene, const std::vector<Finding>& findings,
+io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
                      const std::vector<std::string>& classes);
-io::Image with_polygons(const Scene& scene, const std::vector<Finding>& findings);
+io::Image with_polygons(const Scene& scene, const std::vector<PredictedItem>& items);
 /// Above a bar for each of the first few.
-io::Image with_classes(const Scene& scene, const std::vector<Finding>& findings,
+io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& items,
                        const std::vector<std::string>& classes);
 
 struct Tile {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/data/view.hpp"
+#include "lockstep/data/device_augmentation.hpp"
 
 namespace lockstep::tasks::pictures {
 namespace {
 
-io::Image viewed(const Tensor& pixels, const data::View& view,
-                 const data::PixelStatistics& statistics) {
+io::Image augmented(const Tensor& pixels, const data::DeviceAugmentation& augmentation,
+                    const nn::PixelStatistics& statistics) {
   constexpr Index kChannels = io::kChannels;
   const Index height = pixels.shape[0];
   const Index width = pixels.shape[1];
@@ -19,11 +19,11 @@ io::Image viewed(const Tensor& pixels, const data::View& view,
   };
   for (Index y = 0; y < height; ++y) {
     for (Index x = 0; x < width; ++x) {
-      const Index row = y + view.shift_y;
-      const Index column = (view.flip != 0 ? width - 1 - x : x) + view.shift_x;
+      const Index row = y + augmentation.shift_y;
+      const Index column = (augmentation.flip != 0 ? width - 1 - x : x) + augmentation.shift_x;
       std::uint8_t* out = &image.pixels[(y * width + x) * kChannels];
-      if (within(y, view.erase_top, view.erase_height) &&
-          within(x, view.erase_left, view.erase_width)) {
+      if (within(y, augmentation.erase_top, augmentation.erase_height) &&
+          within(x, augmentation.erase_left, augmentation.erase_width)) {
         std::ranges::transform(statistics.mean, out, [](float mean) {
           return static_cast<std::uint8_t>(std::clamp(std::lround(255 * mean), 0L, 255L));
         });
@@ -38,7 +38,7 @@ io::Image viewed(const Tensor& pixels, const data::View& view,
 }  // namespace
 
 Sample sample_of(const data::Feed& feed, Index step, Index position,
-                 const data::PixelStatistics& statistics) {
+                 const nn::PixelStatistics& statistics) {
   Sample sample;
   std::vector<std::span<std::byte>> bytes;
   for (const data::Field& field : feed.fields_at(step)) {
@@ -46,8 +46,8 @@ Sample sample_of(const data::Feed& feed, Index step, Index position,
     bytes.emplace_back(tensor.bytes);
   }
   feed.fill(step, position, bytes);
-  sample.image =
-      viewed(sample.fields.at("pixels"), sample.fields.at("views").as<data::View>()[0], statistics);
+  sample.image = augmented(sample.fields.at("pixels"),
+                           sample.fields.at("views").as<data::DeviceAugmentation>()[0], statistics);
   return sample;
 }
 

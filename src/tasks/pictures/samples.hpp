@@ -2,8 +2,8 @@
 
 #include "lockstep/base/tensor.hpp"
 #include "lockstep/data/feed.hpp"
-#include "lockstep/data/prepare_images.hpp"
 #include "lockstep/io/image.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 
 namespace lockstep::tasks::pictures {
 
@@ -18,6 +18,6 @@ struct Sample {
 };
 
 Sample sample_of(const data::Feed& feed, Index step, Index position,
-                 const data::PixelStatistics& statistics);
+                 const nn::PixelStatistics& statistics);
 
 }  // namespace lockstep::tasks::pictures

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "tasks/findings.hpp"
+#include "tasks/examples.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {

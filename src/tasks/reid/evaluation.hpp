@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "lockstep/config/recipe.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 #include "lockstep/tasks/task.hpp"
 
-#include "tasks/labelled_images.hpp"
 #include "tasks/reid/ranking.hpp"
 
 namespace lockstep::tasks::reid {

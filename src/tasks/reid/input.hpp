@@ -6,8 +6,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/feed.hpp"
 #include "lockstep/data/pack.hpp"
-
-#include "tasks/labelled_images.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 
 namespace lockstep::tasks::reid {
 

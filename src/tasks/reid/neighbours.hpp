@@ -15,7 +15,7 @@ struct Neighbour {
 /// Each image's nearest: itself first, and of equally near ones the earlier.
 class Neighbours {
  public:
-  /// Collective. Finds `count` for each, or all images if there are fewer.
+  /// Collective. OutputKind `count` for each, or all images if there are fewer.
   Neighbours(comm::World& world, device::Device& device, const FeatureSpace& space, Index count);
 
   Index count() const { return table_.shape[1]; }

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "tasks/reid/ops/heads.hpp"
 

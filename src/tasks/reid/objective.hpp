@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "tasks/labelled_images.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
+
 #include "tasks/reid/network.hpp"
 
 namespace lockstep::tasks::reid {

@@ -15,7 +15,7 @@ class FeaturePredictor final : public Predictor {
   FeaturePredictor(const config::Recipe& recipe, const LabelledImages& input)
       : recipe_(&recipe), input_(&input) {}
 
-  Finds finds() const override { return Finds::features; }
+  OutputKind output_kind() const override { return OutputKind::features; }
   Index chunk() const override { return ChunkShape{}.samples; }
 
   std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
@@ -27,8 +27,8 @@ class FeaturePredictor final : public Predictor {
     return all;
   }
 
-  std::vector<std::vector<Finding>> match(Evaluator& evaluator, Tensor&& features, Index queries,
-                                          Index most) const override {
+  std::vector<std::vector<PredictedItem>> match(Evaluator& evaluator, Tensor&& features,
+                                                Index queries, Index most) const override {
     return match_gallery(evaluator.world(), evaluator.device(), std::move(features), queries, most,
                          ranking_options(*recipe_));
   }
@@ -55,12 +55,12 @@ class MatchIllustrator final : public Illustrator {
   }
 
  private:
-  Picture example(Index query, const std::vector<Finding>& matches) const {
+  Picture example(Index query, const std::vector<PredictedItem>& matches) const {
     const data::Split& queries = input_->split("query");
     const data::Split& gallery = input_->split("gallery");
     std::vector<pictures::Tile> tiles{{queries.image(query), "query", pictures::kBlue}};
     Index hits = 0;
-    for (const Finding& match : matches) {
+    for (const PredictedItem& match : matches) {
       const bool right = gallery.column("label")[match.label] == queries.column("label")[query];
       hits += right ? 1 : 0;
       tiles.push_back({gallery.image(match.label), right ? "right" : "wrong",

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "tasks/labelled_images.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 
 // The arguments must outlive what these give.
 

@@ -6,7 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 
-#include "tasks/findings.hpp"
+#include "tasks/examples.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {
@@ -72,10 +72,10 @@ std::vector<Neighbour> best_matches(std::span<const float> similarities, Index m
   return all;
 }
 
-std::vector<Finding> findings_of(std::span<const Neighbour> matches) {
-  std::vector<Finding> findings;
-  for (const auto& [image, similarity] : matches) findings.push_back({image, similarity});
-  return findings;
+std::vector<PredictedItem> items_of(std::span<const Neighbour> matches) {
+  std::vector<PredictedItem> items;
+  for (const auto& [image, similarity] : matches) items.push_back({image, similarity});
+  return items;
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features
         score_query(similarities, label, camera, gallery).value_or(QueryScore{});
     if (details == nullptr || !is_example(query, blocks.count)) return;
     details->examples[query] =
-        findings_of(best_matches(similarities, kExampleMatches, [&](Index image) {
+        items_of(best_matches(similarities, kExampleMatches, [&](Index image) {
           return gallery.labels[image] != label || gallery.cameras[image] != camera;
         }));
   };
@@ -145,9 +145,9 @@ Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features
   return average(scores.as<QueryScore>());
 }
 
-std::vector<std::vector<Finding>> match_gallery(comm::World& world, device::Device& device,
-                                                Tensor features, Index queries, Index most,
-                                                const RankingOptions& options) {
+std::vector<std::vector<PredictedItem>> match_gallery(comm::World& world, device::Device& device,
+                                                      Tensor features, Index queries, Index most,
+                                                      const RankingOptions& options) {
   const Index kept = std::min(most, features.shape[0] - queries);
   const Chunks blocks{queries, kQueryBlock};
   Tensor table = Tensor::zeros(DType::u8, {queries, kept, sizeof(Neighbour)});
@@ -160,8 +160,8 @@ std::vector<std::vector<Finding>> match_gallery(comm::World& world, device::Devi
   };
   rank_queries(world, device, std::move(features), blocks, options, keep);
   share_rows(world, blocks, table);
-  std::vector<std::vector<Finding>> matches(queries);
-  for (Index query = 0; query < queries; ++query) matches[query] = findings_of(row_of(query));
+  std::vector<std::vector<PredictedItem>> matches(queries);
+  for (Index query = 0; query < queries; ++query) matches[query] = items_of(row_of(query));
   return matches;
 }
 

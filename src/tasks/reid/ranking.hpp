@@ -47,8 +47,8 @@ Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features
                      const RankingOptions& options, Details* details = nullptr);
 
 /// Collective. The same ranking without identities: each query's `most` best matches.
-std::vector<std::vector<Finding>> match_gallery(comm::World& world, device::Device& device,
-                                                Tensor features, Index queries, Index most,
-                                                const RankingOptions& options);
+std::vector<std::vector<PredictedItem>> match_gallery(comm::World& world, device::Device& device,
+                                                      Tensor features, Index queries, Index most,
+                                                      const RankingOptions& options);
 
 }  // namespace lockstep::tasks::reid

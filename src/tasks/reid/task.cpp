@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
+#include "lockstep/tasks/labelled_images.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
+#include "tasks/built_in.hpp"
 #include "tasks/exporters.hpp"
-#include "tasks/labelled_images.hpp"
-#include "tasks/registry.hpp"
 #include "tasks/reid/evaluation.hpp"
 #include "tasks/reid/input.hpp"
 #include "tasks/reid/keys.hpp"
@@ -58,10 +58,10 @@ class Reid final : public Task {
     return (metrics.at("rank1") + metrics.at("mAP")) / 2;
   }
 
-  Pretrained adopt(NamedTensors weights) const override {
+  Pretrained map_weights(NamedTensors weights) const override {
     graph::Variables model;
     prediction_graph(*this, model);
-    return reid::adopt_weights(std::move(weights), network_, model);
+    return reid::map_weights(std::move(weights), network_, model);
   }
 
   ClassLayout class_layout() const override { return {.identities = true}; }
@@ -94,6 +94,7 @@ class Reid final : public Task {
 
 TaskKind reid_task() {
   return {.name = "reid",
+          .labels = data::Labels::identities,
           .typical_classes = 751,
           .keys = reid_keys,
           .make = make_as<Reid>,

@@ -238,8 +238,8 @@ class Adoption {
 
 }  // namespace
 
-Pretrained adopt_weights(NamedTensors weights, const Network& network,
-                         const graph::Variables& model) {
+Pretrained map_weights(NamedTensors weights, const Network& network,
+                       const graph::Variables& model) {
   return Adoption(std::move(weights), network, model).run();
 }
 

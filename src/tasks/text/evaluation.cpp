@@ -12,9 +12,9 @@
 
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/data/loader.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
-#include "tasks/findings.hpp"
+#include "tasks/examples.hpp"
 #include "tasks/images.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/metric.hpp"
@@ -147,13 +147,13 @@ void detect_text(const Evaluator& evaluator, const Images& images,
   }
 }
 
-std::vector<Finding> findings_of(const std::vector<Detection>& detections) {
-  std::vector<Finding> findings;
-  findings.reserve(detections.size());
+std::vector<PredictedItem> items_of(const std::vector<Detection>& detections) {
+  std::vector<PredictedItem> items;
+  items.reserve(detections.size());
   for (const auto& [polygon, score] : detections) {
-    findings.push_back({.score = static_cast<float>(score), .polygon = polygon});
+    items.push_back({.score = static_cast<float>(score), .polygon = polygon});
   }
-  return findings;
+  return items;
 }
 
 Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
@@ -166,7 +166,7 @@ Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Opti
   Scorer scorer(split);
   detect_text(evaluator, images, mine, options, [&](Index sample, const auto& found) {
     scorer.add(sample, found);
-    if (is_example(sample, split.size())) evaluator.details().examples[sample] = findings_of(found);
+    if (is_example(sample, split.size())) evaluator.details().examples[sample] = items_of(found);
   });
   share_examples(evaluator);
   evaluator.details().files["detections.json"] = scorer.detections(world);

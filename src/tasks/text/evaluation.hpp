@@ -13,12 +13,12 @@ namespace lockstep::tasks::text {
 std::vector<graph::Output> build_map(graph::Graph& graph, ImageSize size, const Options& options);
 
 using Detected = std::function<void(Index image, const std::vector<Detection>&)>;
-/// Finds the text in the images of `batches`, on this rank alone.
+/// OutputKind the text in the images of `batches`, on this rank alone.
 void detect_text(const Evaluator& evaluator, const Images& images,
                  const std::vector<Batch>& batches, const Options& options,
                  const Detected& detected);
 
-std::vector<Finding> findings_of(const std::vector<Detection>& detections);
+std::vector<PredictedItem> items_of(const std::vector<Detection>& detections);
 
 /// Collective. Leaves what it found in the evaluator's details, as "detections.json".
 Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options);

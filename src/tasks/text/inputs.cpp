@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "lockstep/data/device_augmentation.hpp"
 #include "lockstep/data/noise.hpp"
 #include "lockstep/data/sampler.hpp"
-#include "lockstep/data/view.hpp"
 
-#include "data/costs.hpp"
-#include "data/draw.hpp"
+#include "data/image/draw.hpp"
+#include "data/loader/costs.hpp"
 #include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks::text {
@@ -15,13 +15,13 @@ namespace {
 
 /// The fields' places.
 constexpr std::size_t kPixels = 0;
-constexpr std::size_t kViews = 1;
+constexpr std::size_t kAugmentations = 1;
 constexpr std::size_t kMarks = 2;
 constexpr std::size_t kThresholds = 3;
 
 std::vector<data::Field> image_fields(ImageSize size) {
   return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
-          {"views", DType::i32, {data::kViewLength}}};
+          {"views", DType::i32, {data::kAugmentationLength}}};
 }
 
 std::vector<data::Field> training_fields(ImageSize size) {
@@ -42,7 +42,7 @@ data::Rectangle all_of(ImageSize size) {
 
 /// Once the pixels are drawn. The device has nothing left to augment.
 void finish_image(data::SampleBytes out, const Options& options) {
-  std::ranges::fill(out[kViews], std::byte{});
+  std::ranges::fill(out[kAugmentations], std::byte{});
   for (std::size_t i = 0; options.bgr && i < out[kPixels].size(); i += io::kChannels) {
     std::swap(out[kPixels][i], out[kPixels][i + 2]);
   }
@@ -143,7 +143,8 @@ class EvaluationFeed final : public data::Feed {
 graph::Value image_input(graph::Graph& graph, ImageSize size, const Options& options) {
   const std::vector<data::Field> fields = image_fields(size);
   const graph::Value pixels = input_for(graph, fields[kPixels]);
-  return data::prepare_images(graph, pixels, input_for(graph, fields[kViews]), options.statistics);
+  return nn::prepare_images(graph, pixels, input_for(graph, fields[kAugmentations]),
+                            options.statistics);
 }
 
 Maps with_targets(graph::Graph& graph, const Logits& logits, ImageSize size) {

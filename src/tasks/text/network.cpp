@@ -137,7 +137,7 @@ Logits dbnet(graph::Graph& graph, Value images, const NetworkOptions& options) {
   return {probability, branch(model / "head" / "thresh", fused)};
 }
 
-Pretrained adopt_weights(NamedTensors weights, const NetworkOptions& options) {
+Pretrained map_weights(NamedTensors weights, const NetworkOptions& options) {
   const auto has = [&](const auto& test) {
     return std::ranges::any_of(weights, [&](const auto& entry) { return test(entry.first); });
   };

@@ -40,6 +40,6 @@ struct Logits {
 Logits dbnet(graph::Graph& graph, graph::Value images, const NetworkOptions& options);
 
 /// A whole model, ours or PytorchOCR's, or a backbone alone.
-Pretrained adopt_weights(NamedTensors weights, const NetworkOptions& options);
+Pretrained map_weights(NamedTensors weights, const NetworkOptions& options);
 
 }  // namespace lockstep::tasks::text

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lockstep/config/recipe.hpp"
-#include "lockstep/data/prepare_images.hpp"
+#include "lockstep/nn/prepare_images.hpp"
 
 #include "tasks/text/augmentation.hpp"
 #include "tasks/text/detection.hpp"
@@ -19,7 +19,7 @@ namespace lockstep::tasks::text {
 struct Options {
   std::uint64_t seed = 0;
   Index batch = 0;
-  data::PixelStatistics statistics;
+  nn::PixelStatistics statistics;
   /// Whether the model sees blue first.
   bool bgr = false;
   AugmentOptions augment;

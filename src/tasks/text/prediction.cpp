@@ -20,7 +20,7 @@ class TextPredictor final : public Predictor {
  public:
   explicit TextPredictor(const Options& options) : options_(&options) {}
 
-  Finds finds() const override { return Finds::polygons; }
+  OutputKind output_kind() const override { return OutputKind::polygons; }
   /// Each image has a lane of its own.
   Index chunk() const override { return 1; }
 
@@ -29,7 +29,7 @@ class TextPredictor final : public Predictor {
     std::vector<Prediction> all(images.size());
     detect_text(evaluator, images, form_batches(image_sizes(images), options_->sizes), *options_,
                 [&](Index image, const std::vector<Detection>& found) {
-                  all[image].findings = findings_of(found);
+                  all[image].items = items_of(found);
                 });
     return all;
   }

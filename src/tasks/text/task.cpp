@@ -3,10 +3,10 @@
 
 #include "lockstep/base/error.hpp"
 
+#include "tasks/built_in.hpp"
 #include "tasks/exporters.hpp"
 #include "tasks/images.hpp"
 #include "tasks/input_keys.hpp"
-#include "tasks/registry.hpp"
 #include "tasks/text/evaluation.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/prediction.hpp"
@@ -64,8 +64,8 @@ class TextDetection final : public Task {
 
   double score(const Metrics& metrics) const override { return metrics.at("hmean"); }
 
-  Pretrained adopt(NamedTensors weights) const override {
-    return adopt_weights(std::move(weights), options_.network);
+  Pretrained map_weights(NamedTensors weights) const override {
+    return text::map_weights(std::move(weights), options_.network);
   }
 
   std::vector<std::string> notes() const override {
@@ -114,6 +114,7 @@ class TextDetection final : public Task {
 TaskKind text_task() {
   return {
       .name = "text",
+      .labels = data::Labels::polygons,
       .typical_classes = 1,
       .keys = text::keys,
       .make = make_as<text::TextDetection>,

@@ -7,17 +7,14 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/recipe_file.hpp"
 
-#include "run/hardware.hpp"
+#include "run/job/hardware.hpp"
+#include "tools/doctor/recommendations.hpp"
 #include "tools/doctor/routes.hpp"
 #include "tools/doctor/self_check.hpp"
-#include "tools/doctor/verdict.hpp"
 
 namespace lockstep::tools {
 namespace {
 
-using run::bit_rate;
-using run::counted;
-using run::duration;
 using run::Log;
 
 /// Of a long list of links, the slowest are shown.
@@ -71,34 +68,36 @@ void show_links(const Hosts& hosts, const Links& links, const std::string& route
   log.info("  a small exchange among all ranks: {}", duration(links.collective_latency));
 }
 
-void examine_device(const run::Job& job, device::Device& device, Findings& findings) {
-  const Phase phase("checking its device");
+void examine_device(const run::Job& job, device::Device& device, Diagnosis& diagnosis) {
+  const ActivityScope activity("checking its device");
   const std::vector<std::string> faults = job.world->all_gather(self_check(device));
   job.log->info("\nSelf-check");
   for (int rank = 0; rank < job.world->size(); ++rank) {
     if (faults[rank].empty()) continue;
-    findings.faults.push_back(
-        fmt::format("rank {} on {}: {}", rank, host_of(findings.hosts, rank).name, faults[rank]));
-    job.log->info("  {}", findings.faults.back());
+    diagnosis.faults.push_back(
+        fmt::format("rank {} on {}: {}", rank, host_of(diagnosis.hosts, rank).name, faults[rank]));
+    job.log->info("  {}", diagnosis.faults.back());
   }
-  if (findings.faults.empty()) {
+  if (diagnosis.faults.empty()) {
     job.log->info("  A convolution and its gradients in {} are right on every rank.",
-                  run::precision_name(device.info().native_dtype));
+                  precision_name(device.info().native_dtype));
   }
 }
 
-void examine_links(const run::Job& job, device::Device& device, Findings& findings) {
-  const Phase phase("measuring links");
+void examine_links(const run::Job& job, device::Device& device, Diagnosis& diagnosis) {
+  const ActivityScope activity("measuring links");
   const auto measure = [&](device::Device& on, const std::function<std::string()>& routes) {
-    findings.links = measure_links(*job.world, findings.hosts, *comm::connect(*job.world, on), on);
-    if (!findings.links.intact) findings.faults.push_back(findings.links.library + " damages data");
+    diagnosis.links =
+        measure_links(*job.world, diagnosis.hosts, *comm::connect(*job.world, on), on);
+    if (!diagnosis.links.intact)
+      diagnosis.faults.push_back(diagnosis.links.library + " damages data");
     const std::vector<std::string> all = job.world->all_gather(routes());
     // On each host, the first rank speaks for all.
     std::set<std::string> distinct;
-    for (const Host& host : findings.hosts) distinct.insert(all[host.ranks.front()]);
+    for (const Host& host : diagnosis.hosts) distinct.insert(all[host.ranks.front()]);
     std::string text;
     for (const std::string& one : distinct) text += (text.empty() ? "" : "; ") + one;
-    show_links(findings.hosts, findings.links, text, *job.log);
+    show_links(diagnosis.hosts, diagnosis.links, text, *job.log);
   };
   measure(*device::open_cpu({}), [] { return mpi_components(contents("/proc/self/maps")); });
   if (device.info().backend != device::Backend::cuda) return;
@@ -106,34 +105,34 @@ void examine_links(const run::Job& job, device::Device& device, Findings& findin
   measure(device, [&] { return nccl_routes(contents(nccl.path())); });
 }
 
-void examine_networks(const run::Job& job, Findings& findings) {
-  const Phase phase("measuring networks");
-  const Hosts& hosts = findings.hosts;
-  const Link& link = slowest(findings.links.between);
+void examine_networks(const run::Job& job, Diagnosis& diagnosis) {
+  const ActivityScope activity("measuring networks");
+  const Hosts& hosts = diagnosis.hosts;
+  const Link& link = slowest(diagnosis.links.between);
   job.log->info("\nNetworks of all hosts, by one TCP stream from {} to {}", hosts[link.first].name,
                 hosts[link.second].name);
-  findings.networks = shared_networks(hosts);
-  findings.networks.resize(std::min(findings.networks.size(), kMostNetworksMeasured));
-  for (Network& network : findings.networks) {
+  diagnosis.networks = shared_networks(hosts);
+  diagnosis.networks.resize(std::min(diagnosis.networks.size(), kMostNetworksMeasured));
+  for (Network& network : diagnosis.networks) {
     network.bandwidth = measure_network(*job.world, hosts, link, network);
     job.log->info("  {} ({} to {}): {}{}", network.cidr, network.interfaces[link.first].name,
                   network.interfaces[link.second].name,
                   network.bandwidth > 0 ? bit_rate(network.bandwidth) : "no connection",
-                  in_use(network, findings.links, link) ? ", in use" : "");
+                  in_use(network, diagnosis.links, link) ? ", in use" : "");
   }
-  if (findings.networks.empty()) job.log->info("  none: the hosts are in different subnets");
+  if (diagnosis.networks.empty()) job.log->info("  none: the hosts are in different subnets");
 }
 
 /// The device is closed again, since a recipe may need all of its memory.
-Findings examine(const run::Job& job) {
+Diagnosis examine(const run::Job& job) {
   const int threads = job.threads.value_or(job.world->cores());
   const auto device = run::open_device(job, threads);
-  Findings findings{.hosts = survey_hosts(*job.world, device->info(), threads)};
-  show_hosts(findings.hosts, *job.log);
-  examine_device(job, *device, findings);
-  if (job.world->size() > 1) examine_links(job, *device, findings);
-  if (findings.hosts.size() > 1) examine_networks(job, findings);
-  return findings;
+  Diagnosis diagnosis{.hosts = survey_hosts(*job.world, device->info(), threads)};
+  show_hosts(diagnosis.hosts, *job.log);
+  examine_device(job, *device, diagnosis);
+  if (job.world->size() > 1) examine_links(job, *device, diagnosis);
+  if (diagnosis.hosts.size() > 1) examine_networks(job, diagnosis);
+  return diagnosis;
 }
 
 void show_prediction(const Prediction& prediction, bool with_data, Log& log) {
@@ -144,8 +143,7 @@ void show_prediction(const Prediction& prediction, bool with_data, Log& log) {
   };
   const auto exchange = [&](const char* name, const comm::Usage& usage) {
     row(name, usage.seconds,
-        fmt::format("{} sent in {:.0f} collectives{}", run::data_size(usage.bytes),
-                    usage.collectives,
+        fmt::format("{} sent in {:.0f} collectives{}", data_size(usage.bytes), usage.collectives,
                     usage.seconds == 0 && usage.bytes > 0 ? ", hidden by the backward pass" : ""));
   };
   double quickest = step.compute;
@@ -161,7 +159,7 @@ void show_prediction(const Prediction& prediction, bool with_data, Log& log) {
            100 * step.statistics.seconds / step.total());
 }
 
-void show_verdict(const std::vector<std::string>& advice, Log& log) {
+void show_recommendations(const std::vector<std::string>& advice, Log& log) {
   log.info("\nVerdict: {}",
            advice.empty() ? "all is well." : counted(std::ssize(advice), "thing") + " to change.");
   for (std::size_t i = 0; i < advice.size(); ++i) log.info("  {}. {}", i + 1, advice[i]);
@@ -173,16 +171,16 @@ ExitCode doctor(const run::Job& job, const std::filesystem::path& recipe) {
   // A mistake in it should not have to wait for the measurements.
   const bool with_data =
       !recipe.empty() && !run::read_recipe(job, recipe, run::Use::trial).job.data.empty();
-  Findings findings = examine(job);
-  if (!recipe.empty() && findings.faults.empty()) {
+  Diagnosis diagnosis = examine(job);
+  if (!recipe.empty() && diagnosis.faults.empty()) {
     job.log->info("\nTiming {} without its exchanges", recipe.string());
     run::Job chosen = job;
-    chosen.backend = findings.hosts[0].gpus.empty() ? device::Backend::cpu : device::Backend::cuda;
-    findings.prediction = predict(chosen, recipe, findings.hosts, findings.links);
-    show_prediction(*findings.prediction, with_data, *job.log);
+    chosen.backend = diagnosis.hosts[0].gpus.empty() ? device::Backend::cpu : device::Backend::cuda;
+    diagnosis.prediction = predict(chosen, recipe, diagnosis.hosts, diagnosis.links);
+    show_prediction(*diagnosis.prediction, with_data, *job.log);
   }
-  show_verdict(advise(findings), *job.log);
-  return findings.faults.empty() ? ExitCode::done : ExitCode::failure;
+  show_recommendations(recommend(diagnosis), *job.log);
+  return diagnosis.faults.empty() ? ExitCode::done : ExitCode::failure;
 }
 
 }  // namespace lockstep::tools

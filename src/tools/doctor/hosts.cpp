@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lockstep/comm/gather.hpp"
-#include "lockstep/run/build.hpp"
+#include "lockstep/store/build.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -28,7 +28,7 @@ Processors own_processors(int threads) {
 }
 
 std::string own_versions(const device::DeviceInfo& device) {
-  const run::Build& build = run::this_build();
+  const store::Build& build = store::this_build();
   std::string text = fmt::format("lockstep {} (build {})", build.version, build.identity);
   for (const auto& [name, version] : device.libraries)
     text += fmt::format(", {} {}", name, version);

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <sstream>
 
+#include "lockstep/base/stopwatch.hpp"
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 
-#include "run/stopwatch.hpp"
 #include "tools/doctor/routes.hpp"
 
 namespace lockstep::tools {
@@ -146,7 +146,7 @@ class Gauge {
       const auto own = std::ranges::find_if(trials, [&](const Trial& trial) {
         return !trial.done && std::ranges::count(trial.ranks, world_->rank()) > 0;
       });
-      const run::Stopwatch watch;
+      const Stopwatch watch;
       if (own != trials.end()) work(own->amount);
       device_->synchronize();
       const std::vector<double> seconds = comm::gather_values(*world_, watch.seconds());

@@ -8,10 +8,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "lockstep/base/stopwatch.hpp"
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "run/stopwatch.hpp"
 
 // One host listens and sends; the other connects and only reads. So if the address should belong to
 // a stranger on the reader's side, that gets no data, and is told from the host by a token.
@@ -60,7 +59,7 @@ void send_stream(const io::Descriptor& listener, std::uint64_t token) {
   const io::Descriptor socket(
       accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   const std::vector<std::uint64_t> block(kBlockBytes / sizeof(token), token);
-  const run::Stopwatch watch;
+  const Stopwatch watch;
   while (watch.seconds() < 4 * kStreamSeconds && ready(socket, POLLOUT)) {
     if (send(socket.get(), block.data(), kBlockBytes, MSG_NOSIGNAL) <= 0) return;
   }
@@ -79,7 +78,7 @@ double read_stream(const comm::Interface& interface, Offer offer) {
   };
   if (receive() <= 0 || block[0] != offer.token) return 0;
 
-  const run::Stopwatch watch;
+  const Stopwatch watch;
   double bytes = 0;
   while (watch.seconds() < kStreamSeconds) {
     const ssize_t count = receive();

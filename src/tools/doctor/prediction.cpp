@@ -5,11 +5,10 @@
 #include <numeric>
 #include <utility>
 
+#include "lockstep/base/stopwatch.hpp"
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/run/recipe.hpp"
-
-#include "run/stopwatch.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -144,7 +143,7 @@ Prediction predict(const run::Job& job, const std::filesystem::path& recipe, con
 
   std::vector<Collective> collectives;
   Index steps = 0;
-  run::Stopwatch watch;
+  Stopwatch watch;
   const auto go_on = [&] {
     // A replayed graph calls no transport.
     if (auto latest = recorder.take(); !latest.empty()) collectives = std::move(latest);

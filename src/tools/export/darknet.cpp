@@ -5,8 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/importers/importer.hpp"
 #include "lockstep/run/recipe.hpp"
-#include "lockstep/tasks/importer.hpp"
 
 #include "tools/export/formats.hpp"
 
@@ -17,7 +17,8 @@ namespace darknet = tasks::darknet;
 
 /// The recipe that a cfg stands for.
 config::Recipe read_back(const std::string& cfg) {
-  const auto importer = std::ranges::find(tasks::importers(), "Darknet", &tasks::Importer::peer);
+  const auto importer =
+      std::ranges::find(importers::all_importers(), "Darknet", &importers::Importer::peer);
   return run::resolve_recipe(importer->translate({.path = "the cfg", .text = cfg}, {}).settings,
                              {config::parse_override("task=detect")});
 }

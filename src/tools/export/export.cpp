@@ -11,9 +11,9 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include "io/outputs.hpp"
-#include "run/exported_images.hpp"
-#include "run/model.hpp"
-#include "run/structure.hpp"
+#include "run/model/exported_images.hpp"
+#include "run/model/model.hpp"
+#include "run/model/structure.hpp"
 #include "tools/export/formats.hpp"
 
 namespace lockstep::tools {
@@ -37,15 +37,15 @@ void check(const ExportOptions& options) {
 
 /// Collective; the tensors are on rank 0. A checkpoint's are taken as they are, without a device.
 Model take_model(run::NamedModel& named) {
-  run::Checkpoint& checkpoint = named.checkpoint;
-  run::Classes classes{checkpoint.circumstances.class_names, checkpoint.circumstances.class_ids};
+  store::Checkpoint& checkpoint = named.checkpoint;
+  run::Classes classes{checkpoint.environment.class_names, checkpoint.environment.class_ids};
   NamedTensors state = std::move(checkpoint.state);
   if (!named.trained) {
     const run::StandaloneModel loaded(named);
     classes = loaded.classes;
     state = loaded.trainer->state();
   }
-  return {&named.file.recipe, classes, run::model_of(state), run::fingerprint(state),
+  return {&named.file.recipe, classes, store::model_of(state), store::fingerprint(state),
           checkpoint.history.step};
 }
 
@@ -81,7 +81,7 @@ Files onnx_files(const exporting::Network& network, const Metadata& metadata,
 }
 
 /// Unlike the network in ONNX, the peer's does not normalise its input.
-Files safetensors_files(Model model, const run::TrainingImages& images,
+Files safetensors_files(Model model, const store::TrainingImages& images,
                         const tasks::Exporter& exporter, const fs::path& out) {
   Metadata metadata = describe(model, exporter);
   metadata.merge(run::metadata_for(images));
@@ -97,7 +97,7 @@ Files safetensors_files(Model model, const run::TrainingImages& images,
   return {{out, exporting::safetensors_bytes(model.tensors, metadata)}};
 }
 
-Files files_for(Model model, const run::TrainingImages& images, const ExportOptions& options,
+Files files_for(Model model, const store::TrainingImages& images, const ExportOptions& options,
                 run::Log& log) {
   const auto task = tasks::make_task(*model.recipe, {std::ssize(model.classes.names)});
   graph::Variables variables;
@@ -176,7 +176,7 @@ void export_model(const run::Job& job, const fs::path& model, const ExportOption
   }
   Model taken = take_model(named);
   run::do_on_root(*job.world, [&] {
-    const run::TrainingImages images =
+    const store::TrainingImages images =
         named.trained ? named.checkpoint.training_images : run::recorded_images(named.weights);
     write(files_for(std::move(taken), images, options, *job.log), named, options.overwrite);
   });

@@ -9,7 +9,7 @@
 #include "lockstep/run/log.hpp"
 #include "lockstep/tasks/exporter.hpp"
 
-#include "run/model_classes.hpp"
+#include "run/model/model_classes.hpp"
 
 namespace lockstep::tools::exporting {
 

@@ -1,7 +1,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/run/build.hpp"
+#include "lockstep/store/build.hpp"
 
 #include "tools/export/formats.hpp"
 
@@ -80,7 +80,7 @@ std::string onnx_bytes(const Network& network, const Metadata& metadata) {
   model.set_ir_version(kIrVersion);
   model.add_opset_import()->set_version(graph::kOnnxOpset);
   model.set_producer_name("Lockstep");
-  model.set_producer_version(std::string(run::this_build().version));
+  model.set_producer_version(std::string(store::this_build().version));
   model.set_doc_string(
       "The input is RGB from 0 to 255, which the graph normalises. The metadata says how to "
       "resize images (preprocess) and how to read the output (postprocess).");

@@ -12,7 +12,7 @@ using darknet::Network;
 
 constexpr Index kImageChannels = 3;
 
-/// Follows channels through the layers, joining strands as a union-find does.
+/// Follows channels through the layers, joining groups as a union-find does.
 class Tracer {
  public:
   explicit Tracer(const Network& network) : flows_(network.size() + 1) {
@@ -23,23 +23,23 @@ class Tracer {
     }
   }
 
-  Strands result() {
-    Strands strands{std::vector<Strand>(parents_.size())};
+  ChannelGroups result() {
+    ChannelGroups groups{std::vector<ChannelGroup>(parents_.size())};
     for (Index part = 0; part < std::ssize(parents_); ++part) {
-      Strand& strand = strands.all[root(part)];
-      strand.fixed = strand.fixed || parts_[part].fixed;
-      strand.through_shortcut = strand.through_shortcut || parts_[part].through_shortcut;
-      std::ranges::copy(parts_[part].gates, std::back_inserter(strand.gates));
+      ChannelGroup& group = groups.all[root(part)];
+      group.fixed = group.fixed || parts_[part].fixed;
+      group.through_shortcut = group.through_shortcut || parts_[part].through_shortcut;
+      std::ranges::copy(parts_[part].gates, std::back_inserter(group.gates));
     }
-    for (Strand& strand : strands.all) {
-      std::ranges::sort(strand.gates, {}, [](Channel c) { return std::pair(c.layer, c.index); });
-      strand.gates.erase(std::ranges::unique(strand.gates).begin(), strand.gates.end());
+    for (ChannelGroup& group : groups.all) {
+      std::ranges::sort(group.gates, {}, [](Channel c) { return std::pair(c.layer, c.index); });
+      group.gates.erase(std::ranges::unique(group.gates).begin(), group.gates.end());
     }
     for (const Flows& flows : flows_) {
-      std::vector<Index>& numbers = strands.by_layer.emplace_back();
+      std::vector<Index>& numbers = groups.by_layer.emplace_back();
       for (const Flow& flow : flows) numbers.push_back(root(flow.part));
     }
-    return strands;
+    return groups;
   }
 
  private:
@@ -131,7 +131,7 @@ class Tracer {
   }
 
   std::vector<Index> parents_;
-  std::vector<Strand> parts_;
+  std::vector<ChannelGroup> parts_;
   /// The image's are last.
   std::vector<Flows> flows_;
 };
@@ -161,7 +161,7 @@ bool is_depthwise(const Layer& layer, Index input_channels) {
   return layer.groups > 1 && layer.groups == input_channels && layer.filters == input_channels;
 }
 
-Strands find_strands(const Network& network) {
+ChannelGroups find_channel_groups(const Network& network) {
   return Tracer(network).result();
 }
 

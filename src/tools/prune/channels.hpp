@@ -18,18 +18,18 @@ struct Channel {
 
 /// Channels that stay or go together: routes, pools and depthwise convolutions pass a channel on,
 /// and a shortcut ties two.
-struct Strand {
+struct ChannelGroup {
   /// The batch norms whose output a dense convolution reads, earliest first. With all their scales
-  /// at zero the strand is a constant, whatever lies before them.
+  /// at zero the group is a constant, whatever lies before them.
   std::vector<Channel> gates;
   /// Part of the image or a head, or in a place that a change of width would upset.
   bool fixed = false;
   bool through_shortcut = false;
 };
 
-struct Strands {
-  std::vector<Strand> all;
-  /// For each layer's output channels, and then for the image's, their strands.
+struct ChannelGroups {
+  std::vector<ChannelGroup> all;
+  /// For each layer's output channels, and then for the image's, their groups.
   std::vector<std::vector<Index>> by_layer;
 
   const std::vector<Index>& of(Index layer) const {
@@ -37,7 +37,7 @@ struct Strands {
   }
 };
 
-Strands find_strands(const darknet::Network& network);
+ChannelGroups find_channel_groups(const darknet::Network& network);
 
 /// Whether each output channel reads the input channel of its own number alone.
 bool is_depthwise(const darknet::Layer& layer, Index input_channels);

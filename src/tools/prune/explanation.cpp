@@ -1,7 +1,7 @@
 #include "tools/prune/explanation.hpp"
 
-#include "lockstep/run/scale_spread.hpp"
-#include "lockstep/run/words.hpp"
+#include "lockstep/base/format.hpp"
+#include "lockstep/store/scale_spread.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -21,11 +21,11 @@ std::string describe_ranking(const Ranking& ranking, PruneMethod method) {
   return fmt::format(
       "Method {} ranks {}. {}\nThe largest safe ratio, which takes only those, is {:.2f}.",
       name_of(method),
-      run::counted(ranking.size(), method == PruneMethod::layer ? "residual block" : "channel"),
-      run::describe_spread(run::scale_spread(ranking.scales())), ranking.safe_ratio());
+      counted(ranking.size(), method == PruneMethod::layer ? "residual block" : "channel"),
+      store::describe_spread(store::scale_spread(ranking.scales())), ranking.safe_ratio());
 }
 
-std::string comparison(const Standing& before, const Standing& after) {
+std::string comparison(const ModelScore& before, const ModelScore& after) {
   std::string table = fmt::format("  {:<22}{:>12}{:>12}", "", "before", "after");
   for (const char* metric : {"AP50", "AP"}) {
     if (!before.evaluation.metrics.contains(metric)) continue;

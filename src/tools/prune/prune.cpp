@@ -1,11 +1,11 @@
 #include "lockstep/tools/prune.hpp"
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/run/words.hpp"
+#include "lockstep/base/format.hpp"
 
-#include "run/folder.hpp"
-#include "run/held_out.hpp"
-#include "run/loading.hpp"
+#include "run/data/held_out.hpp"
+#include "run/model/loading.hpp"
+#include "run/train/folder.hpp"
 #include "tools/prune/explanation.hpp"
 
 namespace lockstep::tools {
@@ -55,14 +55,14 @@ class Pruning {
         folder_(claim_new_folder(job, options.out)),
         loaded_(named_, run::Use::training),
         original_{darknet::network_of(recipe(), std::ssize(loaded_.classes)),
-                  run::model_of(loaded_.trainer->state())},
+                  store::model_of(loaded_.trainer->state())},
         method_(options.method.value_or(method_for(recipe()))),
         ranking_(original_, method_) {}
-  /// The folder is claimed first, but its report draws on the task.
+  /// The folder is leased first, but its report draws on the task.
   ~Pruning() { folder_.reset(); }
 
   void run() {
-    const Phase phase("pruning");
+    const ActivityScope activity("pruning");
     if (const auto lost = run::new_classes(loaded_.classes, named_.weights.classes.names);
         !lost.empty() && run::matches_by_name(named_.weights, loaded_.classes)) {
       throw BadInput("The data lacks the model's {}, which pruning would lose. Give data with all.",
@@ -89,7 +89,7 @@ class Pruning {
     const Trial trial = options_->ratio ? attempt(*options_->ratio) : search();
     report(trial);
     if (!acceptable(trial)) object_to(trial);
-    run::JobRecord record = describe_job(job(), loaded_.hardware, loaded_.dataset);
+    store::JobRecord record = describe_job(job(), loaded_.hardware, loaded_.dataset);
     run::do_on_root(*job().world, [&] { write(trial, std::move(record)); });
   }
 
@@ -116,7 +116,7 @@ class Pruning {
     return try_ratio(named_, loaded_, original_, ranking_, *options_, ratio);
   }
   bool acceptable(const Trial& trial) const {
-    return before_.ap50() - trial.standing.ap50() <= options_->max_drop;
+    return before_.ap50() - trial.score.ap50() <= options_->max_drop;
   }
 
   /// Bisects, as if accuracy only fell with the ratio. If nothing can go, gives the least that was
@@ -127,8 +127,8 @@ class Pruning {
     for (int low = 0, high = kRatioSteps; high - low > 1;) {
       const int middle = (low + high) / 2;
       Trial trial = attempt(static_cast<double>(middle) / kRatioSteps);
-      log().info("ratio {:.2f}  AP50 {:.4f}  {} parameters", trial.ratio, trial.standing.ap50(),
-                 trial.standing.parameters);
+      log().info("ratio {:.2f}  AP50 {:.4f}  {} parameters", trial.ratio, trial.score.ap50(),
+                 trial.score.parameters);
       (acceptable(trial) ? low : high) = middle;
       (acceptable(trial) ? best : least_refused) = std::move(trial);
     }
@@ -139,19 +139,18 @@ class Pruning {
     log().info("Ratio {} removes {} of the {}.", trial.ratio, trial.cut.size(), ranking_.size());
     if (trial.cut.layers_held > 0) {
       log().info("So that none is emptied, {} kept more than the ratio would leave.",
-                 run::counted(trial.cut.layers_held, "layer"));
+                 counted(trial.cut.layers_held, "layer"));
     }
     if (trial.calibration_dropped) {
       log().info("The folded running statistics stay: recomputed ones scored worse.");
     }
-    log().info("{}", comparison(before_, trial.standing));
+    log().info("{}", comparison(before_, trial.score));
   }
 
   void object_to(const Trial& trial) const {
-    const std::string objection =
-        fmt::format("AP50 falls from {:.4f} to {:.4f}, by more than --max-drop {}.\n{}",
-                    before_.ap50(), trial.standing.ap50(), options_->max_drop,
-                    cause_of_loss(recipe(), ranking_, method_, trial));
+    const std::string objection = fmt::format(
+        "AP50 falls from {:.4f} to {:.4f}, by more than --max-drop {}.\n{}", before_.ap50(),
+        trial.score.ap50(), options_->max_drop, cause_of_loss(recipe(), ranking_, method_, trial));
     if (!options_->force) {
       throw BadInput("Refusing to prune: {}\nNothing was written; --force writes it all the same.",
                      objection);
@@ -175,7 +174,7 @@ class Pruning {
       changes.push_back(config::parse_override("optimizer.lr_factors=[]"));
       changes.push_back(config::parse_override("optimizer.decays=[]"));
     }
-    changes.push_back({"model.weights", {.items = {out / run::kCheckpointFile}}, "prune"});
+    changes.push_back({"model.weights", {.items = {out / store::kCheckpointFile}}, "prune"});
     changes.push_back({"distill.teacher", {.items = {out / kUnprunedFile}}, "prune"});
     for (const config::Setting& setting : darknet::settings_of(original_.network)) {
       if (setting.key == "model.layers")
@@ -184,30 +183,30 @@ class Pruning {
     return changed(recipe(), changes);
   }
 
-  void write(const Trial& trial, run::JobRecord record) const {
+  void write(const Trial& trial, store::JobRecord record) const {
     const data::Dataset& dataset = loaded_.dataset;
-    run::Checkpoint start{
+    store::Checkpoint start{
         .history = {.exact = named_.checkpoint.history.exact && loaded_.hardware.exact,
                     .recipe = fine_tuning_recipe(trial).yaml()},
-        .circumstances = {dataset.hash(), dataset.class_names(), loaded_.hardware.platform,
-                          dataset.class_ids()},
+        .environment = {dataset.hash(), dataset.class_names(), loaded_.hardware.platform,
+                        dataset.class_ids()},
         .training_images = loaded_.training_images};
-    run::Checkpoint unpruned = start;
+    store::Checkpoint unpruned = start;
     unpruned.history.recipe = recipe().yaml();
     unpruned.state = as_state(original_.tensors);
-    unpruned.history.fingerprint = run::fingerprint(unpruned.state);
+    unpruned.history.fingerprint = store::fingerprint(unpruned.state);
     record.provenance["pruned_from"] = unpruned.history.fingerprint;
     record.provenance["prune_ratio"] = fmt::format("{}", trial.ratio);
     record.provenance["prune_method"] = name_of(method_);
 
     folder_->begin(std::move(start), std::move(record), false, loaded_.task.get());
     unpruned.encode().save(options_->out / kUnprunedFile);
-    const run::Evaluation& evaluation = trial.standing.evaluation;
+    const run::Evaluation& evaluation = trial.score.evaluation;
     folder_->record_evaluation(evaluation.metrics, loaded_.task->score(evaluation.metrics),
                                evaluation.details, scored_);
-    folder_->save(run::kBestFile, as_state(trial.model.tensors));
-    folder_->save(run::kCheckpointFile, as_state(trial.model.tensors));
-    folder_->end(run::Status::done);
+    folder_->save(store::kBestFile, as_state(trial.model.tensors));
+    folder_->save(store::kCheckpointFile, as_state(trial.model.tensors));
+    folder_->end(store::Status::done);
     log().info(
         "Wrote {0}. Fingerprint {1}\nTo fine-tune it: lockstep train {2} --data DIR --out RUN\n"
         "With --set distill.weight=1 it also learns from the unpruned model.",
@@ -225,9 +224,9 @@ class Pruning {
   Detector original_;
   PruneMethod method_;
   Ranking ranking_;
-  Standing before_;
+  ModelScore before_;
   /// On rank 0.
-  run::Scored scored_;
+  store::Scored scored_;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lockstep/base/numbers.hpp"
-#include "lockstep/run/scale_spread.hpp"
+#include "lockstep/store/scale_spread.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -34,33 +34,33 @@ Index sparsity_mode_for(PruneMethod method) {
 }
 
 Index Cut::size() const {
-  return std::ranges::count(strands, true) + std::ssize(blocks);
+  return std::ranges::count(groups, true) + std::ssize(blocks);
 }
 
 Ranking::Ranking(const Detector& model, PruneMethod method)
-    : model_(&model), method_(method), strands_(find_strands(model.network)) {
-  method == PruneMethod::layer ? rank_blocks() : rank_strands();
+    : model_(&model), method_(method), groups_(find_channel_groups(model.network)) {
+  method == PruneMethod::layer ? rank_blocks() : rank_groups();
   std::ranges::stable_sort(ranked_, {}, &Ranked::scale);
   if (method == PruneMethod::layer) return;
-  places_.resize(strands_.all.size());
+  places_.resize(groups_.all.size());
   for (Index place = 0; place < size(); ++place) places_[ranked_[place].number] = place;
 }
 
-void Ranking::rank_strands() {
+void Ranking::rank_groups() {
   const Index mode = sparsity_mode_for(method_);
   const std::vector<Index> penalised = darknet::penalised_layers(model_->network, mode);
   const auto is_penalised = [&](Channel gate) {
     return std::ranges::binary_search(penalised, gate.layer);
   };
-  for (Index number = 0; number < std::ssize(strands_.all); ++number) {
-    const Strand& strand = strands_.all[number];
-    if (strand.fixed || strand.gates.empty() || (strand.through_shortcut && mode == 0) ||
-        !std::ranges::all_of(strand.gates, is_penalised)) {
+  for (Index number = 0; number < std::ssize(groups_.all); ++number) {
+    const ChannelGroup& group = groups_.all[number];
+    if (group.fixed || group.gates.empty() || (group.through_shortcut && mode == 0) ||
+        !std::ranges::all_of(group.gates, is_penalised)) {
       continue;
     }
-    const bool by_first = method_ == PruneMethod::shortcut && strand.through_shortcut;
+    const bool by_first = method_ == PruneMethod::shortcut && group.through_shortcut;
     float largest = 0;
-    for (const Channel gate : std::span(strand.gates).first(by_first ? 1 : strand.gates.size())) {
+    for (const Channel gate : std::span(group.gates).first(by_first ? 1 : group.gates.size())) {
       largest = std::max(largest, std::abs(scales_of(*model_, gate.layer)[gate.index]));
     }
     ranked_.push_back({largest, number});
@@ -84,7 +84,7 @@ std::vector<float> Ranking::scales() const {
 }
 
 double Ranking::safe_ratio() const {
-  const auto in_use = std::ranges::lower_bound(ranked_, run::kNearZero, {}, &Ranked::scale);
+  const auto in_use = std::ranges::lower_bound(ranked_, store::kNearZero, {}, &Ranked::scale);
   const Index percent = 100 * (in_use - ranked_.begin()) / size();
   return static_cast<double>(percent) / 100;
 }
@@ -96,9 +96,9 @@ bool Ranking::prepared_by(Index mode) const {
 }
 
 bool Ranking::widen(Cut& cut, Index layer, double layer_keep, Index multiple) const {
-  const std::vector<Index>& own = strands_.of(layer);
+  const std::vector<Index>& own = groups_.of(layer);
   std::vector<Index> removed;
-  std::ranges::copy_if(own, std::back_inserter(removed), [&](Index s) { return cut.strands[s]; });
+  std::ranges::copy_if(own, std::back_inserter(removed), [&](Index s) { return cut.groups[s]; });
   const Index width = std::ssize(own);
   const Index kept = width - std::ssize(removed);
   const Index least = std::max<Index>(1, share_of(layer_keep, width));
@@ -109,18 +109,18 @@ bool Ranking::widen(Cut& cut, Index layer, double layer_keep, Index multiple) co
   }
   wanted = std::min(width, round_up(wanted, multiple));
   if (kept < least) ++cut.layers_held;
-  std::ranges::sort(removed, std::greater{}, [&](Index strand) { return places_[strand]; });
-  for (Index i = 0; i < wanted - kept; ++i) cut.strands[removed[i]] = false;
+  std::ranges::sort(removed, std::greater{}, [&](Index group) { return places_[group]; });
+  for (Index i = 0; i < wanted - kept; ++i) cut.groups[removed[i]] = false;
   return wanted > kept;
 }
 
 Cut Ranking::cut(double ratio, double layer_keep, Index multiple) const {
-  Cut cut{std::vector<bool>(strands_.all.size())};
+  Cut cut{std::vector<bool>(groups_.all.size())};
   for (const Ranked& weak : std::span(ranked_).first(share_of(ratio, size()))) {
     if (method_ == PruneMethod::layer) {
       cut.blocks.push_back(blocks_[weak.number]);
     } else {
-      cut.strands[weak.number] = true;
+      cut.groups[weak.number] = true;
     }
   }
   // Widening one layer widens those tied to it, perhaps by less than they need.

@@ -16,8 +16,8 @@ struct Detector {
 
 /// What is to go.
 struct Cut {
-  /// By strand.
-  std::vector<bool> strands;
+  /// By group.
+  std::vector<bool> groups;
   std::vector<ResidualBlock> blocks;
   /// The layers that would have fallen below their least width.
   Index layers_held = 0;
@@ -30,13 +30,13 @@ const std::string& name_of(PruneMethod method);
 /// The sparsity mode that prepares a model for `method`.
 Index sparsity_mode_for(PruneMethod method);
 
-/// The strands or blocks that a method may remove, weakest first.
+/// The groups or blocks that a method may remove, weakest first.
 class Ranking {
  public:
   /// `model` must outlive it.
   Ranking(const Detector& model, PruneMethod method);
 
-  const Strands& strands() const { return strands_; }
+  const ChannelGroups& groups() const { return groups_; }
   /// The magnitude of the scale that each is ranked by, ascending.
   std::vector<float> scales() const;
   Index size() const { return std::ssize(ranked_); }
@@ -52,21 +52,21 @@ class Ranking {
  private:
   struct Ranked {
     float scale;
-    /// Of a strand, or of a block.
+    /// Of a group, or of a block.
     Index number;
   };
 
-  void rank_strands();
+  void rank_groups();
   void rank_blocks();
   /// Returns whether it had to.
   bool widen(Cut& cut, Index layer, double layer_keep, Index multiple) const;
 
   const Detector* model_;
   PruneMethod method_;
-  Strands strands_;
+  ChannelGroups groups_;
   std::vector<ResidualBlock> blocks_;
   std::vector<Ranked> ranked_;
-  /// By strand, its place in `ranked_`.
+  /// By group, its place in `ranked_`.
   std::vector<Index> places_;
 };
 

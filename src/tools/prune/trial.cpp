@@ -3,7 +3,7 @@
 #include "lockstep/data/feed.hpp"
 #include "lockstep/run/recipe.hpp"
 
-#include "tools/prune/surgery.hpp"
+#include "tools/prune/removal.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -27,7 +27,7 @@ config::Recipe calibration_recipe(const config::Recipe& recipe, const Trial& tri
 
 }  // namespace
 
-Standing assess(run::Trainer& trainer) {
+ModelScore assess(run::Trainer& trainer) {
   return {trainer.evaluate(), trainer.size().parameters, trainer.inference_cost()};
 }
 
@@ -45,7 +45,7 @@ Trial try_ratio(const run::NamedModel& named, const run::LoadedModel& loaded,
                 const Detector& original, const Ranking& ranking, const PruneOptions& options,
                 double ratio) {
   Trial trial{ratio, ranking.cut(ratio, options.layer_keep, options.multiple)};
-  trial.model = operate(original, ranking.strands(), trial.cut);
+  trial.model = remove_channels(original, ranking.groups(), trial.cut);
 
   const config::Recipe recipe = calibration_recipe(named.file.recipe, trial);
   const auto task = tasks::make_task(recipe, {std::ssize(loaded.classes), &loaded.dataset});
@@ -61,12 +61,12 @@ Trial try_ratio(const run::NamedModel& named, const run::LoadedModel& loaded,
   std::optional<run::Evaluation> folded;
   if (calibrates && ratio <= ranking.safe_ratio()) folded = trainer->evaluate();
   if (calibrates) trainer->calibrate(*task->training_feed(), 0, options.calibration_batches);
-  trial.standing = assess(*trainer);
-  if (folded && merit(*folded) > merit(trial.standing.evaluation)) {
-    trial.standing.evaluation = *std::move(folded);
+  trial.score = assess(*trainer);
+  if (folded && merit(*folded) > merit(trial.score.evaluation)) {
+    trial.score.evaluation = *std::move(folded);
     trial.calibration_dropped = true;
   } else if (calibrates) {
-    trial.model.tensors = run::model_of(trainer->state());
+    trial.model.tensors = store::model_of(trainer->state());
   }
   return trial;
 }

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "run/model.hpp"
+#include "run/model/model.hpp"
 #include "tools/prune/ranking.hpp"
 
 namespace lockstep::tools {
 
 /// What a model scores and costs.
-struct Standing {
+struct ModelScore {
   run::Evaluation evaluation;
   Index parameters = 0;
   run::InferenceCost cost;
@@ -15,14 +15,14 @@ struct Standing {
 };
 
 /// Collective.
-Standing assess(run::Trainer& trainer);
+ModelScore assess(run::Trainer& trainer);
 
 /// A pruned model, tried out.
 struct Trial {
   double ratio = 0;
   Cut cut;
   Detector model;
-  Standing standing;
+  ModelScore score;
   /// Whether recomputed statistics scored worse than the folded ones, and were dropped.
   bool calibration_dropped = false;
 };

@@ -86,8 +86,7 @@ TEST_F(Simulated, DoctorShowsTheGradientsThatBackwardHides) {
   const auto sent = open("run/results.h5").read_array<double>("timing/gradients_bytes_per_step");
   const Outcome doctor =
       simulate(Words{"doctor", "recipe.yaml", "--data", "data", "--threads", "1"} + job, 3);
-  EXPECT_THAT(doctor,
-              succeeds({run::data_size(std::ranges::max(sent)) + " sent in 2 collectives"}));
+  EXPECT_THAT(doctor, succeeds({data_size(std::ranges::max(sent)) + " sent in 2 collectives"}));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
 
-#include "tasks/detect/darknet/adopt.hpp"
+#include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"
 
 namespace lockstep::tasks::darknet {
@@ -42,7 +42,7 @@ void probe(const std::vector<std::string>& arguments) {
   const auto device = device::open_cpu({});
   graph::State state(*device, variables, 0);
   if (arguments.at(2) != "none") {
-    for (auto& [name, tensor] : adopt_weights(network, io::read_weights(arguments.at(2))).tensors) {
+    for (auto& [name, tensor] : map_weights(network, io::read_weights(arguments.at(2))).tensors) {
       state.write({{"model/" + name, tensor}});
     }
   }

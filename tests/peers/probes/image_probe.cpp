@@ -49,10 +49,10 @@ void run(const Arguments& args) {
     const TrainingOptions options{.size = {number(1), number(2)}, .erase_probability = 1};
     for (Index step = 0; step < number(3); ++step) {
       const auto [rows, columns] = draw_crop(options, options.size, 0, step, 0);
-      const View view = draw_view(options, 0, step, 0);
+      const DeviceAugmentation augmentation = draw_device_augmentation(options, 0, step, 0);
       fmt::print("{} {} {} {} {} {} {} {}\n", rows.begin, columns.begin, rows.size(),
-                 columns.size(), view.erase_top, view.erase_left, view.erase_height,
-                 view.erase_width);
+                 columns.size(), augmentation.erase_top, augmentation.erase_left,
+                 augmentation.erase_height, augmentation.erase_width);
     }
   }
 }

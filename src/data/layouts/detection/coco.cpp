@@ -19,7 +19,7 @@ constexpr std::size_t kImagesTried = 32;
 constexpr std::size_t kMostFoldersTried = 64;
 
 bool looks_like_coco(const fs::path& file) {
-  const std::string text = glimpse(file);
+  const std::string text = head_and_tail(file);
   // What a failed export leaves must be refused, or its split would go missing.
   if (text.empty()) {
     return lower_case(file.parent_path().filename() / file.filename()).find("annotations") !=
@@ -184,7 +184,7 @@ std::vector<AnnotatedImage> read_split(Source& source, Finder& finder, const std
                                        const NamedSplit& named) {
   const fs::path json = source.root / named.annotations;
   source.files.push_back(named.annotations);
-  CocoFile file = read_coco_file(json, [&] { source.crew->advance(); });
+  CocoFile file = read_coco_file(json, [&] { source.pack_ranks->advance(); });
   if (file.images.empty() || file.categories.empty() || file.categories.size() > kMostClasses) {
     throw BadInput(
         "{} has {} \"images\" and {} \"categories\". COCO annotations need both, and at most {} "

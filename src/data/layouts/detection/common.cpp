@@ -144,7 +144,7 @@ std::vector<std::string> read_each(Source& source, const std::vector<fs::path>& 
                                    std::string (*read)(const fs::path&)) {
   const Index count = std::ssize(files);
   const auto read_block = [&](Index block) {
-    Findings found;
+    WorkResult found;
     const Index first = block * kFilesReadAtOnce;
     for (Index i = first; i < std::min(first + kFilesReadAtOnce, count); ++i) {
       found.texts.push_back(read(source.root / files[i]));
@@ -152,14 +152,15 @@ std::vector<std::string> read_each(Source& source, const std::vector<fs::path>& 
     return found;
   };
   std::vector<std::string> texts;
-  for (Findings& block : source.crew->share(ceil_div(count, kFilesReadAtOnce), read_block)) {
+  for (WorkResult& block :
+       source.pack_ranks->share(ceil_div(count, kFilesReadAtOnce), read_block)) {
     std::ranges::move(block.texts, std::back_inserter(texts));
   }
   source.files.insert(source.files.end(), files.begin(), files.end());
   return texts;
 }
 
-std::string glimpse(const fs::path& file) {
+std::string head_and_tail(const fs::path& file) {
   constexpr std::uint64_t kBytes = 65536;
   try {
     const io::InputFile input(file);

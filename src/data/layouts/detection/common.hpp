@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/layouts/detection/finder.hpp"
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
 
 // What the layouts for detection share. Paths are relative to the source's root, or absolute.
 
@@ -67,6 +67,6 @@ std::vector<std::string> read_each(Source& source, const std::vector<std::filesy
 
 /// Up to 64 KiB from each end of a file, without the zero bytes of UTF-16: enough to tell what kind
 /// it is. Empty if it cannot be read.
-std::string glimpse(const std::filesystem::path& file);
+std::string head_and_tail(const std::filesystem::path& file);
 
 }  // namespace lockstep::data

@@ -7,7 +7,7 @@
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/yolo_files.hpp"
 #include "data/layouts/layouts.hpp"
-#include "data/named_files.hpp"
+#include "data/layouts/named_files.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -40,10 +40,10 @@ bool is_pair(const std::string& line) {
 
 bool holds_voc_files(Finder& finder, const fs::path& root, const fs::path& parent) {
   const std::vector<fs::path> files = finder.files(xml_folder(finder, parent), ".xml");
-  return std::ranges::any_of(std::span(files).first(std::min<std::size_t>(files.size(), 8)),
-                             [&](const fs::path& file) {
-                               return glimpse(root / file).find("<annotation") != std::string::npos;
-                             });
+  return std::ranges::any_of(
+      std::span(files).first(std::min<std::size_t>(files.size(), 8)), [&](const fs::path& file) {
+        return head_and_tail(root / file).find("<annotation") != std::string::npos;
+      });
 }
 
 std::optional<fs::path> list_named(Finder& finder, const fs::path& folder,
@@ -59,7 +59,7 @@ NamedSplits paired_lists(Finder& finder, const fs::path& root) {
   NamedSplits lists;
   for (const SplitNames& split : split_names()) {
     const auto file = list_named(finder, {}, split);
-    if (file && lower_case(glimpse(root / *file)).find(".xml") != std::string::npos) {
+    if (file && lower_case(head_and_tail(root / *file)).find(".xml") != std::string::npos) {
       lists[split.split].annotations = *file;
     }
   }
@@ -188,7 +188,7 @@ class VocLister {
 
   /// Some at a time, since the XML is many times the size of what is kept of it.
   std::vector<AnnotatedImage> read_members(std::span<const Member> members) {
-    const std::size_t at_once = kFilesHeldPerRank * source_->crew->size();
+    const std::size_t at_once = kFilesHeldPerRank * source_->pack_ranks->size();
     std::vector<AnnotatedImage> images;
     while (!members.empty()) {
       const auto some = members.first(std::min(at_once, members.size()));
@@ -211,7 +211,7 @@ class VocLister {
         source_->faults.push_back(fmt::format("{}: its image is not in {}", xml.string(),
                                               (source_->root / members[i].image).string()));
       }
-      source_->crew->advance();
+      source_->pack_ranks->advance();
     }
   }
 

@@ -228,7 +228,7 @@ class YoloLister {
       images[owners[i]].annotation.objects =
           parse_yolo_labels(texts[i], source_->root / files[i],
                             {description_.classes, description_.keypoints}, source_->mended);
-      source_->crew->advance();
+      source_->pack_ranks->advance();
     }
     return images;
   }

@@ -152,7 +152,7 @@ bool is_yolo_description(const fs::path& file) {
   const std::string extension = lower_case(file.extension());
   if (!is_data_file(file) && extension != ".yaml" && extension != ".yml") return false;
   std::set<std::string> keys;
-  std::string start = glimpse(file);
+  std::string start = head_and_tail(file);
   // A mapping in braces may have all its keys on one line.
   std::ranges::replace_if(start, [](char letter) { return letter == ',' || letter == '{'; }, '\n');
   for (const Line& line : lines_of(start)) {

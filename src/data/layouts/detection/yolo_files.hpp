@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/source.hpp"
+#include "data/layouts/source.hpp"
 
 // The text files of a YOLO dataset.
 

@@ -66,7 +66,7 @@ bool holds_truths(Finder& finder, const fs::path& root, const fs::path& folder) 
   std::vector<fs::path> files = truth_files(finder, folder);
   files.resize(std::min(files.size(), kFilesTried));
   return std::ranges::any_of(files, [&](const fs::path& file) {
-    const std::string text = glimpse(root / file);
+    const std::string text = head_and_tail(root / file);
     return std::ranges::any_of(lines_of(text), [](const Line& line) {
       const std::size_t digit = std::min(line.text.find_first_of("0123456789"), line.text.size());
       return parse_row(line.text.substr(digit)).numbers.size() >= kQuadNumbers;

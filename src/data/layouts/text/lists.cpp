@@ -146,7 +146,7 @@ class ListReader {
 
   /// False if it is not found.
   bool add_image(const fs::path& written, const std::string& where) {
-    source_->crew->advance();
+    source_->pack_ranks->advance();
     std::optional<fs::path> origin = finder_->relocate(written, bases_);
     if (origin) origin = finder_->file(*origin);
     if (origin) {
@@ -196,12 +196,12 @@ void read_lists(Source& source, const std::vector<fs::path>& candidates,
 }  // namespace
 
 bool is_paddleocr_file(const fs::path& file) {
-  const std::string text = glimpse(file);
+  const std::string text = head_and_tail(file);
   return text.find("\"points\"") != std::string::npos && text.find('[') < text.find('{');
 }
 
 bool is_pytorchocr_file(const fs::path& file) {
-  return glimpse(file).find("\"data_list\"") != std::string::npos;
+  return head_and_tail(file).find("\"data_list\"") != std::string::npos;
 }
 
 bool is_paddleocr(const fs::path& folder) {

@@ -4,11 +4,11 @@
 #include <array>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
-#include "tasks/detect/darknet/adopt.hpp"
 #include "tasks/detect/darknet/cfg.hpp"
 #include "tasks/detect/darknet/feed.hpp"
+#include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tasks/detect/darknet/ops/loss.hpp"
 #include "tasks/detect/darknet/teacher.hpp"
@@ -115,8 +115,8 @@ class Darknet final : public detect::Detector {
     return augmented_feed(setup_, scales_);
   }
 
-  Pretrained adopt(NamedTensors weights) const override {
-    return adopt_weights(network_, std::move(weights));
+  Pretrained map_weights(NamedTensors weights) const override {
+    return darknet::map_weights(network_, std::move(weights));
   }
 
   std::vector<std::string> sparse_scales() const override {

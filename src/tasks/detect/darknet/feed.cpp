@@ -9,8 +9,8 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/sampler.hpp"
 
-#include "data/costs.hpp"
-#include "data/draw.hpp"
+#include "data/image/draw.hpp"
+#include "data/loader/costs.hpp"
 #include "tasks/detect/darknet/colour.hpp"
 
 namespace lockstep::tasks::darknet {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "tasks/detect/darknet/cfg.hpp"
 

@@ -3,7 +3,7 @@
 #include "lockstep/base/error.hpp"
 
 #include "tasks/detect/darknet/cfg.hpp"
-#include "tasks/detect/darknet/ops/imitation.hpp"
+#include "tasks/detect/darknet/ops/distillation.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {
@@ -62,7 +62,7 @@ graph::Value Teacher::loss(graph::Graph& graph, graph::Value images,
   graph::Value sums;
   for (std::size_t i = 0; i < levels.size(); ++i) {
     const graph::Value own =
-        imitation_loss(graph, levels[i].logits, taught[i].logits, classes_of(network_));
+        distillation_loss(graph, levels[i].logits, taught[i].logits, classes_of(network_));
     sums = sums ? add(graph, sums, own) : own;
   }
   return scale(graph, mean(graph, sums), weight_);

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "lockstep/graph/image_ops.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "tasks/detect/ppyolo/keys.hpp"
 
@@ -76,8 +76,8 @@ class PpYolo final : public Detector {
         unused_images())};
   }
 
-  Pretrained adopt(NamedTensors weights) const override {
-    return adopt_weights(std::move(weights), model_);
+  Pretrained map_weights(NamedTensors weights) const override {
+    return ppyolo::map_weights(std::move(weights), model_);
   }
 
  private:

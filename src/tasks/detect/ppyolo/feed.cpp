@@ -8,8 +8,8 @@
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/data/sampler.hpp"
 
-#include "data/costs.hpp"
-#include "data/draw.hpp"
+#include "data/image/draw.hpp"
+#include "data/loader/costs.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {

@@ -124,7 +124,7 @@ std::vector<YoloLevel> build_levels(graph::Graph& graph, Value images, const Mod
   return levels;
 }
 
-Pretrained adopt_weights(NamedTensors weights, const Model& model) {
+Pretrained map_weights(NamedTensors weights, const Model& model) {
   bool whole = false;
   bool legacy = false;
   bool from_paddle = false;

@@ -52,6 +52,6 @@ struct Model {
 std::vector<YoloLevel> build_levels(graph::Graph& graph, graph::Value images, const Model& model);
 
 /// Takes a whole model or a backbone: ours, PaddleDetection's in either naming, or timm's.
-Pretrained adopt_weights(NamedTensors weights, const Model& model);
+Pretrained map_weights(NamedTensors weights, const Model& model);
 
 }  // namespace lockstep::tasks::detect::ppyolo

@@ -3,9 +3,9 @@
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/math.hpp"
-#include "lockstep/graph/image_ops.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 
 #include "tasks/reid/ops/circle.hpp"
 #include "tasks/reid/ops/heads.hpp"

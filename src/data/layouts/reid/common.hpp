@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "data/layouts/source.hpp"
+
+// What the layouts for re-identification share.
+
+namespace lockstep::data {
+
+struct ReidImage {
+  /// Relative to the source's root.
+  std::string file;
+  std::string identity;
+  std::int32_t camera = 0;
+};
+
+using ReidImages = std::vector<ReidImage>;
+
+/// One dataset.
+struct ReidSplits {
+  ReidImages train;
+  ReidImages query;
+  ReidImages gallery;
+  /// As in Manifest.
+  bool unsplit = false;
+};
+
+/// Which dataset a layout is to read, and what of it. It may read more.
+struct ReidRequest {
+  /// Relative to the source's root.
+  std::filesystem::path folder;
+  bool train = true;
+  bool test = true;
+  /// `train` is to hold the test images too, under identities that sort as fast-reid's do.
+  bool combine_all = false;
+};
+
+/// "0002", "2" and "2.0" are one identity.
+std::string identity_named(const std::string& text);
+
+/// Identity -1 marks images that are neither a match nor a stranger.
+void drop_junk(Source& source, ReidImages& images);
+
+struct Sighting {
+  std::string identity;
+  /// A file, or a line of one.
+  std::string where;
+};
+
+/// Refuses identities that are both trained on and tested. If no other is trained on, it marks the
+/// source instead, so that its scores are labelled.
+void check_tested_identities(Source& source, const std::vector<Sighting>& trained,
+                             const std::vector<Sighting>& tested);
+
+ReidSplits read_market(Source& source, const ReidRequest& request);
+ReidSplits read_veri(Source& source, const ReidRequest& request);
+ReidSplits read_msmt(Source& source, const ReidRequest& request);
+/// The request's folder may also be one table.
+ReidSplits read_tables(Source& source, const ReidRequest& request);
+
+/// Whether `file` is a CSV or TSV file with the columns that read_tables needs, or most of them.
+bool is_reid_table(const std::filesystem::path& file);
+
+/// Moves about a fifth of the identities from `train` to the result, each by its name alone; or
+/// none, if that would leave nothing to train on or no query with a match.
+ReidImages hold_out_identities(ReidImages& train);
+
+/// Numbers of images.
+struct QueryChoice {
+  std::vector<Index> query;
+  std::vector<Index> gallery;
+};
+
+QueryChoice choose_queries(const ReidImages& test);
+
+}  // namespace lockstep::data

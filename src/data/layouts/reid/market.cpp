@@ -1,0 +1,116 @@
+// Market-1501 and the datasets that copy it: three folders of images named IDENTITY_cCAMERA...
+
+#include <charconv>
+#include <utility>
+
+#include "lockstep/base/error.hpp"
+
+#include "data/layouts/layouts.hpp"
+#include "data/layouts/listing.hpp"
+#include "data/layouts/reid/common.hpp"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Folders {
+  std::string_view train;
+  std::string_view query;
+  std::string_view gallery;
+};
+
+constexpr Folders kMarketFolders{"bounding_box_train", "query", "bounding_box_test"};
+constexpr Folders kVeriFolders{"image_train", "image_query", "image_test"};
+/// Images of nobody in particular.
+constexpr std::string_view kDistractors = "0";
+
+std::optional<ReidImage> parse_reid_name(const std::string& file) {
+  const std::string name = fs::path(file).filename();
+  const std::string lower = lower_case(name);
+  for (auto at = lower.find("_c", 1); at != std::string::npos; at = lower.find("_c", at + 1)) {
+    std::int32_t camera = 0;
+    if (std::from_chars(&name[at + 2], name.data() + name.size(), camera).ec == std::errc()) {
+      return ReidImage{file, identity_named(name.substr(0, at)), camera};
+    }
+  }
+  return std::nullopt;
+}
+
+ReidImages list_reid_images(Source& source, const fs::path& dataset, std::string_view folder_name) {
+  const auto name = list_folder(source.root / dataset).folder(folder_name);
+  if (!name) {
+    source.notes.push_back(fmt::format("There is no folder {}.", (dataset / folder_name).string()));
+    return {};
+  }
+  const fs::path folder = dataset / *name;
+  ReidImages images;
+  for (const std::string& file : collect_images(source, folder)) {
+    if (std::optional<ReidImage> image = parse_reid_name(file)) {
+      images.push_back(std::move(*image));
+    } else {
+      source.faults.push_back(fmt::format(
+          "{}: the name does not begin with identity and camera, as 0002_c1s1_000451_03.jpg does",
+          (source.root / file).string()));
+    }
+  }
+  drop_junk(source, images);
+  if (images.empty()) {
+    source.notes.push_back(fmt::format("{} holds no usable image.", folder.string()));
+  }
+  return images;
+}
+
+std::vector<Sighting> sightings_of(const Source& source,
+                                   std::initializer_list<const ReidImages*> splits) {
+  std::vector<Sighting> sightings;
+  for (const ReidImages* images : splits) {
+    for (const ReidImage& image : *images) {
+      if (image.identity == kDistractors) continue;
+      sightings.push_back({image.identity, (source.root / image.file).string()});
+    }
+  }
+  return sightings;
+}
+
+ReidSplits read_folders(Source& source, const ReidRequest& request, const Folders& folders) {
+  ReidSplits splits;
+  if (request.train) splits.train = list_reid_images(source, request.folder, folders.train);
+  if (!request.test && !request.combine_all) return splits;
+  splits.query = list_reid_images(source, request.folder, folders.query);
+  splits.gallery = list_reid_images(source, request.folder, folders.gallery);
+  if (request.test) {
+    // These layouts number their identities across the splits.
+    check_tested_identities(source, sightings_of(source, {&splits.train}),
+                            sightings_of(source, {&splits.query, &splits.gallery}));
+  }
+  if (!request.combine_all) return splits;
+  for (const ReidImages* images : {&splits.query, &splits.gallery}) {
+    for (const auto& [file, identity, camera] : *images) {
+      if (identity != kDistractors) splits.train.push_back({file, "test_" + identity, camera});
+    }
+  }
+  return splits;
+}
+
+}  // namespace
+
+bool is_market(const fs::path& folder) {
+  const Listing listing = list_folder(folder);
+  return listing.folder(kMarketFolders.train) || listing.folder(kMarketFolders.gallery);
+}
+
+bool is_veri(const fs::path& folder) {
+  // The other two names are too common to tell by.
+  return list_folder(folder).folder(kVeriFolders.query).has_value();
+}
+
+ReidSplits read_market(Source& source, const ReidRequest& request) {
+  return read_folders(source, request, kMarketFolders);
+}
+
+ReidSplits read_veri(Source& source, const ReidRequest& request) {
+  return read_folders(source, request, kVeriFolders);
+}
+
+}  // namespace lockstep::data

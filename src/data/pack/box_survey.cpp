@@ -1,0 +1,164 @@
+#include "data/pack/box_survey.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "lockstep/base/random.hpp"
+
+namespace lockstep::data {
+namespace {
+
+constexpr double kInputSide = 416;
+/// COCO's.
+constexpr double kSmallArea = 32 * 32;
+constexpr double kLargeArea = 96 * 96;
+/// In pixels. Less is the rounding of fractions or of decimals.
+constexpr double kEdgeTolerance = 0.05;
+constexpr std::size_t kClassesShown = 100;
+constexpr std::size_t kMostSizesClustered = 50'000;
+constexpr int kMostRounds = 100;
+
+double overlap(BoxSize a, BoxSize b) {
+  const double shared = std::min(a.x, b.x) * std::min(a.y, b.y);
+  return shared / (a.x * a.y + b.x * b.y - shared);
+}
+
+std::size_t nearest(const std::vector<BoxSize>& centres, BoxSize size) {
+  return std::ranges::max_element(centres, {}, [&](BoxSize one) { return overlap(one, size); }) -
+         centres.begin();
+}
+
+double best_overlap(const std::vector<BoxSize>& centres, BoxSize size) {
+  return overlap(centres[nearest(centres, size)], size);
+}
+
+/// k-means++: each is drawn with a chance that grows with its distance from the others.
+std::vector<BoxSize> first_centres(const std::vector<BoxSize>& sizes, Index count) {
+  Random random(0, 0, 0, "anchors");
+  std::vector<BoxSize> centres{sizes[random.below(std::ssize(sizes))]};
+  std::vector<double> sums(sizes.size());
+  while (std::ssize(centres) < count) {
+    std::ranges::transform(sizes, sums.begin(), [&](BoxSize size) {
+      const double distance = 1 - best_overlap(centres, size);
+      return distance * distance;
+    });
+    std::partial_sum(sums.begin(), sums.end(), sums.begin());
+    if (sums.back() < 1e-9) break;
+    centres.push_back(
+        sizes[std::ranges::lower_bound(sums, random.uniform(0, sums.back())) - sums.begin()]);
+  }
+  return centres;
+}
+
+std::vector<BoxSize> moved(std::vector<BoxSize> centres, const std::vector<BoxSize>& sizes) {
+  std::vector<BoxSize> sums(centres.size());
+  std::vector<double> members(centres.size());
+  for (const BoxSize size : sizes) {
+    const std::size_t i = nearest(centres, size);
+    sums[i] = {sums[i].x + size.x, sums[i].y + size.y};
+    ++members[i];
+  }
+  for (std::size_t i = 0; i < centres.size(); ++i) {
+    if (members[i] > 0) centres[i] = {sums[i].x / members[i], sums[i].y / members[i]};
+  }
+  return centres;
+}
+
+}  // namespace
+
+std::vector<BoxSize> cluster_sizes(const std::vector<BoxSize>& sizes, Index count) {
+  if (sizes.empty()) return {};
+  std::vector<BoxSize> some;
+  const std::size_t stride = 1 + sizes.size() / kMostSizesClustered;
+  for (std::size_t i = 0; i < sizes.size(); i += stride) some.push_back(sizes[i]);
+  std::vector<BoxSize> centres = first_centres(some, count);
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::vector<BoxSize> before = std::exchange(centres, moved(centres, some));
+    if (centres == before) break;
+  }
+  std::ranges::stable_sort(centres, {}, [](BoxSize size) { return size.x * size.y; });
+  return centres;
+}
+
+BoxSurvey::BoxSurvey(std::vector<std::string> class_names)
+    : class_names_(std::move(class_names)), by_class_(class_names_.size()) {}
+
+void BoxSurvey::add(const std::string& split, const Annotation& annotation) {
+  counts_.most = std::max(counts_.most, std::ssize(annotation.objects));
+  if (annotation.objects.empty()) ++counts_.backgrounds;
+  if (annotation.stated_size == StatedSize::unturned) ++counts_.turned;
+  if (annotation.stated_size == StatedSize::wrong) ++counts_.wrong_sizes;
+  for (const Object& object : annotation.objects) add_object(object, annotation, split == "train");
+}
+
+void BoxSurvey::add_object(const Object& object, const Annotation& annotation, bool trains) {
+  ++counts_.boxes;
+  ++by_class_[object.label];
+  if (object.crowd) ++counts_.crowds;
+  if (object.difficult) ++counts_.difficult;
+  if (object.area < kSmallArea) ++counts_.small;
+  if (object.area > kLargeArea) ++counts_.large;
+  const Box box = annotation.clipped(object.box);
+  if (box.empty()) {
+    ++counts_.empty;
+    return;
+  }
+  if (std::max(object.box.width - box.width, object.box.height - box.height) > kEdgeTolerance) {
+    ++counts_.over_the_edge;
+  }
+  const BoxSize size{box.width * kInputSide / static_cast<double>(annotation.width),
+                     box.height * kInputSide / static_cast<double>(annotation.height)};
+  if (trains && !object.crowd && !object.dont_care && size.x * size.y > 0) sizes_.push_back(size);
+}
+
+std::string BoxSurvey::describe_classes() const {
+  std::string text = "Boxes by class:";
+  for (std::size_t i = 0; i < std::min(class_names_.size(), kClassesShown); ++i) {
+    text += fmt::format("{} {} {}", i == 0 ? "" : ",", class_names_[i], by_class_[i]);
+  }
+  return text + (class_names_.size() > kClassesShown ? ", and more." : ".");
+}
+
+std::string BoxSurvey::describe_anchors(Index count) const {
+  const std::vector<BoxSize> anchors = cluster_sizes(sizes_, count);
+  double sum = 0;
+  for (const BoxSize size : sizes_) sum += best_overlap(anchors, size);
+  std::string text;
+  for (const BoxSize anchor : anchors) {
+    text += fmt::format("{}{:.0f},{:.0f}", text.empty() ? "" : ", ", std::max(anchor.x, 1.0),
+                        std::max(anchor.y, 1.0));
+  }
+  return fmt::format("{0} anchors for {1} x {1}, with a mean best IoU of {2:.2f}: {3}",
+                     anchors.size(), kInputSide, sum / static_cast<double>(sizes_.size()), text);
+}
+
+std::vector<std::string> BoxSurvey::notes() const {
+  std::vector<std::string> notes{
+      describe_classes(),
+      fmt::format(
+          "Boxes: {}, at most {} in an image; {} small (under 32 x 32), {} medium, {} large "
+          "(over 96 x 96).",
+          counts_.boxes, counts_.most, counts_.small, counts_.boxes - counts_.small - counts_.large,
+          counts_.large)};
+  const auto note = [&](const char* what, Index count) {
+    if (count > 0) notes.push_back(fmt::format("{}: {}.", what, count));
+  };
+  note("Classes without a box", std::ranges::count(by_class_, 0));
+  note("Images without a box, which are background", counts_.backgrounds);
+  note("Crowds, not trained on", counts_.crowds);
+  note("Difficult objects, not scored", counts_.difficult);
+  note("Boxes that are empty or outside their image, not trained on", counts_.empty);
+  note("Boxes over the edge, clipped for training", counts_.over_the_edge);
+  note("Images annotated before EXIF turned them, whose boxes were turned too", counts_.turned);
+  note("Images of another size than stated, whose boxes were not rescaled", counts_.wrong_sizes);
+  for (const Index count : {6, 9}) {
+    if (std::ssize(sizes_) >= count) notes.push_back(describe_anchors(count));
+  }
+  return notes;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,1 @@
+lockstep_part(importers PUBLIC lockstep::tasks)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lockstep/importers/importer.hpp"
+
+namespace lockstep::importers::fast_reid {
+
+/// fast-reid's YAML as RECIPE, in the schema of June 2020 or the current one.
+Importer importer();
+
+}  // namespace lockstep::importers::fast_reid

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lockstep/importers/importer.hpp"
+
+namespace lockstep::importers::pytorchocr {
+
+/// For its Python configs, which are never executed, and its YAML ones.
+Importer importer();
+
+}  // namespace lockstep::importers::pytorchocr

@@ -1,0 +1,2 @@
+lockstep_part(report PUBLIC lockstep::store lockstep::tasks
+                     PRIVATE protobuf::libprotobuf Threads::Threads)

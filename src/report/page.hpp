@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "report/subject.hpp"
+
+namespace lockstep::report {
+
+inline constexpr const char* kReportFile = "report.html";
+
+/// One HTML file, without scripts or links to others. Several runs are overlaid; there must be one.
+std::string page(std::span<const Subject> runs);
+
+/// Whether `file` is a page of any version of Lockstep.
+bool is_page(const std::filesystem::path& file);
+/// Whether it is one of runs with these names.
+bool is_page_of(const std::filesystem::path& file, std::span<const Subject> runs);
+
+}  // namespace lockstep::report

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/html.hpp"
+#include "report/subject.hpp"
+
+// The parts of the page. Each is empty if no run has anything for it. A run's colour is its place.
+
+namespace lockstep::report {
+
+using Runs = std::span<const Subject>;
+
+Html summary(Runs runs);
+Html recipe_differences(Runs runs);
+Html training_curves(Runs runs);
+Html metric_curves(Runs runs);
+Html class_figures(Runs runs);
+Html predictions(Runs runs);
+Html samples(Runs runs);
+Html time_per_rank(Runs runs);
+Html scale_histogram(Runs runs);
+Html recipe_and_provenance(Runs runs);
+
+/// The metrics worth seeing first: those that are also given for each class, or else the first few.
+std::vector<std::string> headline_metrics(Runs runs);
+/// NaN if the table has no such figure.
+double last_value(const store::Table& table, const std::string& column);
+/// Of the latest job, on its slowest rank; NaN if it has timed none.
+double seconds_per_step(const Subject& run);
+/// By dotted key. It need not be one that this Lockstep could train.
+std::map<std::string, std::string> recipe_of(const Subject& run);
+
+/// A run's name for a legend, which a lone run does without.
+inline std::string label(Runs runs, std::size_t i) {
+  return runs.size() == 1 ? "" : runs[i].name;
+}
+/// `part` of each run, under its name if there are several.
+Html for_each_run(Runs runs, Html (*part)(const Subject& run));
+Html remark(std::string_view text);
+
+}  // namespace lockstep::report

@@ -1,0 +1,54 @@
+#include "lockstep/run/evaluate.hpp"
+
+#include "lockstep/base/activity.hpp"
+#include "lockstep/base/stopwatch.hpp"
+
+#include "run/data/held_out.hpp"
+#include "run/evaluate/evaluation_files.hpp"
+#include "run/evaluate/per_class.hpp"
+#include "run/model/model.hpp"
+#include "run/recipe/idle_settings.hpp"
+
+namespace lockstep::run {
+
+namespace fs = std::filesystem;
+
+void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
+  comm::World& world = *job.world;
+  // Before a large model is read; a config's own folder is known only afterwards.
+  do_on_root(world, [&] { check_evaluation_files(out); });
+  NamedModel named = read_model(job, model);
+  refuse_training_settings(named.file.recipe, *job.log);
+  if (out.empty() && named.file.out.empty()) throw BadInput("--out FILE.h5 is missing.");
+  const fs::path results = out.empty() ? named.file.out / "eval.h5" : out;
+  if (out.empty()) do_on_root(world, [&] { check_evaluation_files(results); });
+  const LoadedModel loaded(named, Use::evaluation);
+  for (const std::string& note : loaded.task->notes()) job.log->info("{}", note);
+
+  const ActivityScope activity("evaluating");
+  const Stopwatch watch;
+  const Evaluation evaluation = loaded.trainer->evaluate();
+  store::JobRecord record = describe_job(job, loaded.hardware, loaded.dataset);
+  record.status = store::Status::done;
+  record.timing = gather_timing(world, {{"eval", watch.seconds()}});
+  do_on_root(world, [&] {
+    // So that it is told from an evaluation of only the part that training holds out.
+    config::Recipe recipe = named.file.recipe;
+    if (loaded.dataset.scored_name() == "all")
+      recipe.set({"eval.split", {.items = {"all"}}, "eval"});
+    store::History history{.step = named.checkpoint.history.step,
+                           .exact = named.checkpoint.history.exact && loaded.hardware.exact,
+                           .fingerprint = store::fingerprint(loaded.trainer->state()),
+                           .recipe = recipe.yaml()};
+    history.eval.append(history.step, evaluation.metrics);
+    history.scored = scored_images(loaded.dataset, loaded.training_images);
+    warn_of_training_images(history.scored, *job.log);
+    history.per_class = evaluation.details.per_class;
+    log_per_class(*job.log, history.per_class, loaded.dataset.class_names());
+    job.log->info("step {}  {}  fingerprint {}", history.step,
+                  to_string(evaluation.metrics, history.scored), history.fingerprint);
+    write_evaluation_files(results, history, record, evaluation.details, *job.log);
+  });
+}
+
+}  // namespace lockstep::run

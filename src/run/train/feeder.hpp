@@ -1,0 +1,32 @@
+#pragma once
+
+#include "lockstep/data/loader.hpp"
+#include "lockstep/run/trainer.hpp"
+
+#include "run/job/hardware.hpp"
+
+namespace lockstep::run {
+
+/// Takes a run of steps on a feed's batches. A batch that is ready in time is copied to the device
+/// behind the step before it, so that a GPU does not wait for the host between steps.
+class Feeder {
+ public:
+  /// `feed` and `trainer` must outlive it.
+  Feeder(const data::Feed& feed, Trainer& trainer, const Hardware& hardware, Range steps);
+
+  /// Waits for the next step's batch, and gives it to the trainer. Returns the seconds waited.
+  double load();
+  /// As Trainer::step, on that batch.
+  StepResult step(double learning_rate, std::vector<graph::TimedLaunch>* timeline = nullptr);
+
+  double seconds_waiting() const { return loader_.seconds_waiting(); }
+
+ private:
+  data::Loader loader_;
+  Trainer* trainer_;
+  Index next_step_;
+  /// The batch of that step, if it has left the loader already.
+  const NamedTensors* ahead_ = nullptr;
+};
+
+}  // namespace lockstep::run

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/doctor/hosts.hpp"
+#include "tools/doctor/links.hpp"
+#include "tools/doctor/networks.hpp"
+#include "tools/doctor/prediction.hpp"
+
+namespace lockstep::tools {
+
+struct Diagnosis {
+  Hosts hosts;
+  /// Wrong results, each with its place.
+  std::vector<std::string> faults;
+  /// Of the library that training uses.
+  Links links;
+  /// Measured across the slowest of those links.
+  std::vector<Network> networks;
+  std::optional<Prediction> prediction;
+};
+
+/// What is wrong and the setting to change, the gravest first. Empty if all is well.
+std::vector<std::string> recommend(const Diagnosis& diagnosis);
+
+/// Whether traffic across `link` went through `network`.
+bool in_use(const Network& network, const Links& links, const Link& link);
+
+}  // namespace lockstep::tools
