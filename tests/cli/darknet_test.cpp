@@ -300,11 +300,15 @@ TEST_F(Darknet, StopbackwardFreezesTheLayersUpToItsOwn) {
 }
 
 TEST_F(Darknet, LearnsToFindShapes) {
+  // Darknet's default. At YOLOv4's 0.07, boxes need far more than 500 steps to find their places.
+  std::string cfg = kCfg;
+  dir_.write("my.cfg", cfg.replace(cfg.find("0.07"), 4, "0.75"));
+  std::filesystem::remove_all(dir_ / "shapes");
   write_yolo(dir_ / "shapes", {.train = 200, .val = 30, .most_boxes = 2});
   ASSERT_THAT(train_cfg("run", set({"max_batches=500", "batch=8", "lanes=1", "net.steps=400,460",
                                     "random=0"})),
               succeeds());
-  EXPECT_GT(column("run", "/eval/AP50").back(), 0.5);
+  EXPECT_GT(column("run", "/eval/AP50").back(), 0.6);
 }
 
 TEST_F(Darknet, RefusesWhatItCannotHonour) {
