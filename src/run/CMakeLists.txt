@@ -1,5 +1,5 @@
 lockstep_part(run PUBLIC lockstep::report lockstep::importers lockstep::comm
-                  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
+                  PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 
 # The program finds its recipes from its own place: by the first path if it is installed, and
 # beside it in the build tree.

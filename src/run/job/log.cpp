@@ -1,10 +1,14 @@
 #include "lockstep/run/log.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+#include <tuple>
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/basic_file_sink.h>
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <unistd.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/stopwatch.hpp"
@@ -48,8 +52,9 @@ struct Log::State {
   Stopwatch since_bar;
   Stopwatch since_line;
 
-  std::vector<std::pair<spdlog::log_clock::time_point, std::string>> unfiled;
-  std::unique_ptr<spdlog::logger> file;
+  /// The lines that are not in the file yet, with their times.
+  std::string unfiled;
+  io::Descriptor file;
   std::function<bool()> allowed;
 
   /// A screen that has gone away is no reason to stop training.
@@ -61,11 +66,9 @@ struct Log::State {
   }
 
   void flush_to_file() {
-    if (!file) return;
-    if (allowed()) {
-      for (const auto& [time, text] : unfiled) file->log(time, {}, spdlog::level::info, text);
-      file->flush();
-    }
+    if (file.get() < 0) return;
+    // A full disk is reported by the next checkpoint, which matters more.
+    if (allowed()) std::ignore = ::write(file.get(), unfiled.data(), unfiled.size());
     unfiled.clear();
   }
 };
@@ -88,7 +91,10 @@ void Log::line(Kind kind, const std::string& text) {
   } else if (kind != Kind::record) {
     state_->show(plain + '\n');
   }
-  state_->unfiled.emplace_back(spdlog::log_clock::now(), plain);
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  state_->unfiled += fmt::format("{:%Y-%m-%d %H:%M:%S}  {}\n", local, plain);
   state_->flush_to_file();
 }
 
@@ -108,21 +114,17 @@ void Log::progress(double fraction, const std::string& text, const std::string& 
 }
 
 void Log::copy_to(const std::filesystem::path& file, std::function<bool()> allowed) {
-  try {
-    state_->file = std::make_unique<spdlog::logger>(
-        "run", std::make_shared<spdlog::sinks::basic_file_sink_st>(file.string()));
-  } catch (const spdlog::spdlog_ex& error) {
-    throw Failure("{}", error.what());
+  state_->file =
+      io::Descriptor(::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (state_->file.get() < 0) {
+    throw Failure("cannot write {}: {}", file.string(), std::generic_category().message(errno));
   }
-  state_->file->set_pattern("%Y-%m-%d %H:%M:%S  %v");
-  // A full disk is reported by the next checkpoint, which matters more.
-  state_->file->set_error_handler([](const std::string& /*message*/) {});
   state_->allowed = std::move(allowed);
   state_->flush_to_file();
 }
 
 void Log::stop_copying() {
-  state_->file.reset();
+  state_->file = io::Descriptor();
 }
 
 }  // namespace lockstep::run
