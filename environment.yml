@@ -18,12 +18,15 @@ dependencies:
   - libprotobuf
   - libboost-devel
   - fmt
-  - spdlog >=1.12  # Older builds carry a second copy of fmt.
   - yaml-cpp
   - nlohmann_json
   - pugixml
   - libjpeg-turbo
   - libpng
+  - libwebp-base
+  - libtiff
+  - libarchive
+  - libiconv
   - zlib
   - xxhash
   - curl

@@ -25,7 +25,7 @@ lockstep_find(OpenMP COMPONENTS CXX)
 lockstep_find(MPI COMPONENTS C)
 set(HDF5_PREFER_PARALLEL OFF)
 lockstep_find(HDF5 COMPONENTS C)
-foreach(package IN ITEMS fmt spdlog nlohmann_json pugixml JPEG PNG ZLIB CURL OpenSSL)
+foreach(package IN ITEMS fmt nlohmann_json pugixml JPEG PNG TIFF LibArchive ZLIB Iconv CURL OpenSSL)
   lockstep_find(${package})
 endforeach()
 
@@ -49,6 +49,7 @@ endif()
 # Not by its CMake package: Debian's asks for OpenCL, which the CPU engine does not need.
 lockstep_library(oneDNN libdnnl-dev oneapi/dnnl/dnnl.hpp "" dnnl)
 lockstep_library(xxHash libxxhash-dev xxhash.h "" xxhash)
+lockstep_library(WebP libwebp-dev webp/demux.h "" webpdemux webp)
 lockstep_library(OpenCV libopencv-imgproc-dev opencv2/imgproc.hpp opencv4 opencv_imgproc opencv_core)
 if(NOT LOCKSTEP_CLIPPER_SOURCE)
   lockstep_library(Clipper "libpolyclipping-dev, set LOCKSTEP_CLIPPER_SOURCE" clipper.hpp

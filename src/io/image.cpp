@@ -32,6 +32,11 @@ Image whole(ImageBytes bytes, Index /*reduction*/) {
 constexpr std::array kFormats{
     Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
     Format{"PNG", "\x89PNG", whole<decode_png>},
+    Format{"WebP", "WEBP", whole<decode_webp>, 8},
+    Format{"TIFF", "II*\0"sv, whole<decode_tiff>},
+    Format{"TIFF", "MM\0*"sv, whole<decode_tiff>},
+    Format{"TIFF", "II+\0"sv, whole<decode_tiff>},  // BigTIFF
+    Format{"TIFF", "MM\0+"sv, whole<decode_tiff>},
     Format{"BMP", "BM", whole<decode_bmp>},
     Format{"PNM", "P4", whole<decode_pnm>},
     Format{"PNM", "P5", whole<decode_pnm>},
@@ -40,9 +45,6 @@ constexpr std::array kFormats{
     Format{"plain-text PNM", "P2\n"},
     Format{"plain-text PNM", "P3\n"},
     Format{"GIF", "GIF8"},
-    Format{"TIFF", "II*\0"sv},
-    Format{"TIFF", "MM\0*"sv},
-    Format{"WebP", "WEBP", nullptr, 8},
     Format{"AVIF", "ftypavif", nullptr, 4},
     Format{"HEIC", "ftyphei", nullptr, 4},
     Format{"HEIC", "ftypmif1", nullptr, 4},
@@ -70,13 +72,12 @@ Image decode(std::span<const std::byte> bytes, Index reduction) {
     throw BadInput("a Git LFS pointer, not the image; run `git lfs pull`");
   }
   const Format* format = format_of(text);
-  if (format == nullptr) throw BadInput("not a JPEG, PNG, BMP or PNM image");
+  if (format == nullptr) throw BadInput("not a JPEG, PNG, WebP, TIFF, BMP or PNM image");
   if (format->decode == nullptr) {
     throw BadInput("{} images are not read; convert it to JPEG or PNG", format->name);
   }
   try {
-    return format->decode({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()},
-                          reduction);
+    return format->decode(image_bytes(bytes), reduction);
   } catch (const BadInput& fault) {
     throw BadInput("unreadable {}: {}", format->name, fault.what());
   }
@@ -112,6 +113,12 @@ Image decode_image(std::span<const std::byte> bytes, std::string_view name, Inde
   } catch (const BadInput& fault) {
     throw BadInput("{}: {}", name, fault.what());
   }
+}
+
+std::string_view image_kind(std::span<const std::byte> bytes) {
+  if (is_jpeg(bytes) && is_progressive_jpeg(image_bytes(bytes))) return "progressive JPEG";
+  const Format* format = format_of(as_text(bytes));
+  return format != nullptr ? format->name : "";
 }
 
 std::vector<std::byte> read_image_bytes(const std::filesystem::path& file) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lockstep/base/error.hpp"
 
@@ -34,7 +35,10 @@ std::uint32_t orientation_in(ImageBytes tiff) {
 }  // namespace
 
 Image upright(Image image, ImageBytes exif) {
-  const std::uint32_t orientation = exif.empty() ? kAsStored : orientation_in(exif);
+  return upright(std::move(image), exif.empty() ? kAsStored : orientation_in(exif));
+}
+
+Image upright(Image image, std::uint32_t orientation) {
   if (orientation <= kAsStored || orientation > 8) return image;
 
   const bool transposed = orientation >= 5;

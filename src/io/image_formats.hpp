@@ -15,10 +15,16 @@ namespace lockstep::io {
 
 using ImageBytes = std::span<const std::uint8_t>;
 
+inline ImageBytes image_bytes(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
+}
+
 Image decode_jpeg(ImageBytes bytes, Index reduction);
 ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose);
 bool is_progressive_jpeg(ImageBytes bytes);
 Image decode_png(ImageBytes bytes);
+Image decode_webp(ImageBytes bytes);
+Image decode_tiff(ImageBytes bytes);
 Image decode_bmp(ImageBytes bytes);
 Image decode_pnm(ImageBytes bytes);
 
@@ -27,6 +33,8 @@ Image blank_image(Index height, Index width);
 
 /// `image` as it is meant to be seen, by the orientation in an EXIF block, if it holds one.
 Image upright(Image image, ImageBytes exif);
+/// By one of EXIF's orientations, 1 to 8. Any other number leaves `image` as it is.
+Image upright(Image image, std::uint32_t orientation);
 
 enum class ByteOrder { little, big };
 

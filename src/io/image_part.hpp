@@ -38,7 +38,7 @@ ImagePart decode_part(std::span<const std::byte> bytes, std::string_view name, I
 /// Only these are decoded at a reduced size.
 bool is_jpeg(std::span<const std::byte> bytes);
 
-/// Of an image that can be decoded: "JPEG", "progressive JPEG", "PNG", "BMP" or "PNM".
+/// The format of an image that can be decoded, such as "PNG" or "progressive JPEG".
 std::string_view image_kind(std::span<const std::byte> bytes);
 
 }  // namespace lockstep::io

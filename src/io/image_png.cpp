@@ -47,7 +47,7 @@ class PngReader {
     png_uint_32 exif_size = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png_, info_, &exif_size, &exif);
-    return upright(std::move(image), {exif, exif_size});
+    return upright(std::move(image), ImageBytes(exif, exif_size));
   }
 
  private:

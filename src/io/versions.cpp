@@ -1,10 +1,13 @@
 #include "lockstep/io/versions.hpp"
 
+#include <algorithm>
 #include <cstdio>
 
 #include <fmt/core.h>
 #include <jpeglib.h>
 #include <png.h>
+#include <tiffio.h>
+#include <webp/decode.h>
 
 #include "io/hdf5/library.hpp"
 
@@ -24,9 +27,14 @@ std::map<std::string, std::string> library_versions() {
 #else
   const auto jpeg = std::to_string(JPEG_LIB_VERSION);
 #endif
+  const int webp = WebPGetDecoderVersion();
+  std::string tiff = TIFFGetVersion();  // "LIBTIFF, Version 4.5.0", and lines of copyright.
+  tiff.resize(std::min(tiff.find('\n'), tiff.size()));
   return {{"HDF5", fmt::format("{}.{}.{}", major, minor, release)},
           {"libjpeg", jpeg},
-          {"libpng", png_get_libpng_ver(nullptr)}};
+          {"libpng", png_get_libpng_ver(nullptr)},
+          {"libtiff", tiff.substr(tiff.rfind(' ') + 1)},
+          {"libwebp", fmt::format("{}.{}.{}", webp / 65536, webp / 256 % 256, webp % 256)}};
 }
 
 }  // namespace lockstep::io

@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 
 add_library(fuzz_targets STATIC target.cpp binary_targets.cpp config_targets.cpp dataset_targets.cpp)
 target_include_directories(fuzz_targets PUBLIC .. "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(fuzz_targets PUBLIC lockstep::run PRIVATE ZLIB::ZLIB)
+target_link_libraries(fuzz_targets PUBLIC lockstep::run PRIVATE TIFF::TIFF WebP ZLIB::ZLIB)
 target_compile_definitions(fuzz_targets PRIVATE LOCKSTEP_FUZZ_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 add_executable(fuzz_test targets_test.cpp)

@@ -11,6 +11,7 @@
 #include "io/image_formats.hpp"
 #include "support/datasets.hpp"
 #include "support/pickles.hpp"
+#include "support/webp_and_tiff.hpp"
 
 namespace lockstep::fuzz {
 namespace {
@@ -87,9 +88,17 @@ std::string read_raw_image(const Input& input) {
   return described(io::decode_image(std::as_bytes(std::span(input.bytes)), "image"));
 }
 
+std::string read_webp(const Input& input) {
+  return described(io::decode_webp(io::image_bytes(std::as_bytes(std::span(input.bytes)))));
+}
+
+std::string read_tiff(const Input& input) {
+  return described(io::decode_tiff(io::image_bytes(std::as_bytes(std::span(input.bytes)))));
+}
+
 std::string read_exif(const Input& input) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(input.bytes.data());
-  return described(io::upright(io::blank_image(2, 3), {bytes, input.bytes.size()}));
+  return described(io::upright(io::blank_image(2, 3), io::ImageBytes(bytes, input.bytes.size())));
 }
 
 std::string read_text(const Input& input) {
@@ -144,6 +153,37 @@ std::string bmp_file(std::size_t bits, std::size_t compression) {
          u32(compression) + std::string(20, '\0') + std::string(32, '\1');
 }
 
+std::string exif_block() {
+  return "II*\0"s + u32(8) + u16(1) + u16(0x112) + u16(3) + u32(1) + u32(6);
+}
+
+std::vector<std::string> webp_files() {
+  const io::Image image{2, 3, std::vector<std::uint8_t>(18, 7)};
+  const std::string lossless = testing::as_webp(image);
+  const std::string chunks = "WEBPVP8X" + u32(10) + u32(8) + "\2\0\0\1\0\0"s + lossless.substr(12) +
+                             "EXIF" + u32(exif_block().size()) + exif_block();
+  return {lossless, testing::as_webp(image, false), "RIFF" + u32(chunks.size()) + chunks};
+}
+
+std::vector<std::string> tiff_files() {
+  using testing::tiff_of;
+  return {tiff_of(2, 3, std::string(48, 'a'),
+                  {{TIFFTAG_BITSPERSAMPLE, {16}},
+                   {TIFFTAG_SAMPLESPERPIXEL, {4}},
+                   {TIFFTAG_EXTRASAMPLES, {EXTRASAMPLE_ASSOCALPHA}},
+                   {TIFFTAG_ORIENTATION, {6}}}),
+          tiff_of(2, 3, "ab",
+                  {{TIFFTAG_BITSPERSAMPLE, {1}},
+                   {TIFFTAG_SAMPLESPERPIXEL, {1}},
+                   {TIFFTAG_PHOTOMETRIC, {PHOTOMETRIC_PALETTE}},
+                   {TIFFTAG_COLORMAP, {0, 1000, 2000, 3000, 4000, 5000}},
+                   {TIFFTAG_PLANARCONFIG, {PLANARCONFIG_SEPARATE}}}),
+          tiff_of(2, 3, "\x81x\x81x\x81x\x81x\x81x\x81x",
+                  {{TIFFTAG_COMPRESSION, {COMPRESSION_PACKBITS}},
+                   {TIFFTAG_TILEWIDTH, {16}},
+                   {TIFFTAG_TILELENGTH, {16}}})};
+}
+
 }  // namespace
 
 std::vector<Target> binary_targets() {
@@ -170,11 +210,9 @@ std::vector<Target> binary_targets() {
        "io/image_raw.cpp",
        {bmp_file(24, 0), bmp_file(4, 0), bmp_file(16, 3), "P4\n9 1\nab", "P5 # c\n1 1\n999\nab",
         "P6\n1 1\n255\nabc"}},
-      {"exif",
-       "",
-       read_exif,
-       "io/image_exif.cpp",
-       {"II*\0"s + u32(8) + u16(1) + u16(0x112) + u16(3) + u32(1) + u32(6)}},
+      {"webp", "", read_webp, "io/image_webp.cpp", webp_files()},
+      {"tiff", "", read_tiff, "io/image_tiff.cpp", tiff_files()},
+      {"exif", "", read_exif, "io/image_exif.cpp", {exif_block()}},
       {"text",
        "a.txt",
        read_text,

@@ -45,8 +45,10 @@ for name in "${names[@]}"; do
   result=ok
   mapfile -t files < <(eval "ls src/${sources[$name]:?is no target}")
   dictionary "${files[@]}" >"$work/$name.dict"
+  # A few compressed bytes may rightly stand for an image of the largest size that is read.
+  if [[ $name =~ ^(webp|tiff)$ ]]; then megabytes=1100; else megabytes=256; fi
   if ! "$fuzzer" --target="$name" -dict="$work/$name.dict" -artifact_prefix="$work/$name-" \
-    -max_total_time="$seconds" -max_len=8192 -timeout=20 -malloc_limit_mb=256 \
+    -max_total_time="$seconds" -max_len=8192 -timeout=20 -malloc_limit_mb=$megabytes \
     -print_funcs=0 -print_coverage=1 -print_final_stats=1 "$work/corpus/$name" &>"$log"; then
     result="FAILED: see $log"
     status=1

@@ -11,17 +11,22 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 
+#include "io/image_part.hpp"
 #include "support/jpeg.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
+#include "support/webp_and_tiff.hpp"
 
 namespace lockstep::io {
 namespace {
 
 using namespace std::string_literals;
 using testing::as_jpeg;
+using testing::as_tiff;
+using testing::as_webp;
 using ::testing::ElementsAre;
 using testing::throws_with;
+using testing::tiff_of;
 
 Image decode(const std::string& bytes) {
   return decode_image(std::as_bytes(std::span(bytes)), "cat.jpg");
@@ -63,6 +68,9 @@ std::vector<std::string> one_of_each() {
   return {with_orientation(as_jpeg(gradient()), 6),
           as_jpeg(gradient(), {.progressive = true}),
           as_png(gradient()),
+          as_webp(gradient()),
+          as_webp(gradient(), false),
+          as_tiff(gradient()),
           tiny_bmp(),
           "P6 1 2 255 abcdef",
           "P4 9 1 ab"};
@@ -70,6 +78,8 @@ std::vector<std::string> one_of_each() {
 
 TEST(Image, LosslessFormatsGiveTheirPixels) {
   EXPECT_EQ(decode(as_png(gradient())), gradient());
+  EXPECT_EQ(decode(as_webp(gradient())), gradient());
+  EXPECT_EQ(decode(as_tiff(gradient())), gradient());
   EXPECT_EQ(decode(tiny_bmp()), (Image{2, 1, {1, 2, 3, 4, 5, 6}}));
   EXPECT_EQ(decode("P6\n# note\n1 2\n255\n\1\2\3\4\5\6"), decode(tiny_bmp()));
   EXPECT_THAT(decode("P5 2 1 65535 \xFF\xFF\x10\x10").pixels,
@@ -138,8 +148,20 @@ TEST(Image, RefusalsSayWhatWasFound) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "empty"},
       {"GIF89a", "GIF images are not read"},
-      {"RIFF....WEBPVP8 ", "WebP"},
-      {"II*\0...."s, "TIFF"},
+      {"RIFF\x08\0\0\0WEBPVP8 "s, "unreadable WebP: its header is damaged"},
+      {"RIFF\x16\0\0\0WEBPVP8X\n\0\0\0\0\0\0\0\x1F\x4E\0\x1F\x4E\0"s,
+       "20000 x 20000 pixels is over"},
+      {"II*\0...."s, "unreadable TIFF: the file is truncated"},
+      {tiff_of(20000, 20000, "abc", {{TIFFTAG_COMPRESSION, {COMPRESSION_LZW}}}),
+       "20000 x 20000 pixels is over"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_TILEWIDTH, {60000}}, {TIFFTAG_TILELENGTH, {60000}}}),
+       "blocks of 60000 x 60000 pixels"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_COMPRESSION, {999}}}), "Compression scheme 999"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_PHOTOMETRIC, {PHOTOMETRIC_CIELAB}}}), "convert it to RGB"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_PHOTOMETRIC, {PHOTOMETRIC_MINISBLACK}}}), "has 3 channels"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_SAMPLEFORMAT, {SAMPLEFORMAT_INT}}}), "signed or floating"},
+      {tiff_of(1, 1, "abcde", {{TIFFTAG_BITSPERSAMPLE, {12}}}), "12 bits a sample"},
+      {tiff_of(1, 1, "abc", {{TIFFTAG_SUBFILETYPE, {FILETYPE_REDUCEDIMAGE}}}), "a thumbnail"},
       {"....ftypheic", "HEIC"},
       {"<html>404</html>", "not a JPEG"},
       {"version https://git-lfs.github.com/spec/v1", "git lfs pull"},
@@ -149,6 +171,15 @@ TEST(Image, RefusalsSayWhatWasFound) {
   for (const auto& refusal : cases) {
     EXPECT_THAT([&] { decode(refusal.first); }, throws_with<BadInput>("cat.jpg", refusal.second));
   }
+}
+
+TEST(Image, EachKindIsNamed) {
+  std::vector<std::string_view> kinds;
+  for (const std::string& file : one_of_each()) {
+    kinds.push_back(image_kind(std::as_bytes(std::span(file))));
+  }
+  EXPECT_THAT(kinds, ElementsAre("JPEG", "progressive JPEG", "PNG", "WebP", "WebP", "TIFF", "BMP",
+                                 "PNM", "PNM"));
 }
 
 TEST(Image, FilesAreKnownByExtensionOrContent) {

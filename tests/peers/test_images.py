@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 from torchvision import transforms
 
 PROBE = Path(os.environ.get("LOCKSTEP_BUILD", "build")) / "tests" / "image_probe"
+PREDICTOR, COLOUR_MAP, EXTRA_SAMPLES = 317, 320, 338  # TIFF's tags.
 
 
 def probe(*arguments):
@@ -27,8 +28,20 @@ def assert_same(ppm, expected):
     np.testing.assert_array_equal(np.asarray(Image.open(io.BytesIO(ppm))), np.asarray(expected))
 
 
+def refusal(file):
+    result = subprocess.run([PROBE, "decode", file], capture_output=True, check=False)
+    assert result.returncode == 2, "it was read"
+    return result.stderr.decode()
+
+
 def assert_decodes_as_pillow(file):
     assert_same(probe("decode", file), ImageOps.exif_transpose(Image.open(file)).convert("RGB"))
+
+
+def assert_decodes_as_upper_bytes(file):
+    """Pillow's own conversion clips 16-bit grey to white."""
+    grey = Image.fromarray((np.asarray(Image.open(file)) >> 8).astype(np.uint8))
+    assert_same(probe("decode", file), grey.convert("RGB"))
 
 
 def noise(height=37, width=29, seed=0):
@@ -48,6 +61,19 @@ def noise(height=37, width=29, seed=0):
         *[("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")],
         ("PNG", "P", {"transparency": 3}),
         ("PNG", "P", {"bits": 4}),
+        *[("WEBP", mode, {}) for mode in ("L", "RGB", "RGBA")],
+        *[("WEBP", mode, {"lossless": True, "exact": True}) for mode in ("L", "P", "RGB", "RGBA")],
+        ("WEBP", "RGBA", {"save_all": True, "append_images": [noise(seed=1)]}),
+        *[
+            ("TIFF", mode, {"compression": compression, "strip_size": 500})
+            for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")
+            for compression in ("raw", "tiff_lzw", "tiff_adobe_deflate", "packbits")
+        ],
+        *[("TIFF", "1", {"compression": fax}) for fax in ("group3", "group4")],
+        *[("TIFF", mode, {"compression": "jpeg"}) for mode in ("L", "RGB", "YCbCr", "CMYK")],
+        ("TIFF", "RGB", {"compression": "tiff_lzw", "tiffinfo": {PREDICTOR: 2}}),
+        ("TIFF", "RGB", {"big_tiff": True}),
+        ("TIFF", "RGB", {"save_all": True, "append_images": [noise(seed=1)]}),
         *[("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")],
         *[("PPM", mode, {}) for mode in ("1", "L", "RGB")],
     ],
@@ -70,7 +96,7 @@ def test_ycck(tmp_path):
     assert_decodes_as_pillow(file)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("endian", ["<", ">"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientation(tmp_path, kind, endian, orientation):
@@ -102,11 +128,106 @@ def write_png(file, pixels, interlaced):
 def test_16_bit_png(tmp_path, channels, interlaced):
     file = tmp_path / "image.png"
     write_png(file, np.random.default_rng(0).integers(0, 65536, (21, 13, channels)), interlaced)
-    if channels == 1:  # Pillow's own conversion clips 16-bit grey to white.
-        grey = Image.fromarray((np.asarray(Image.open(file)) >> 8).astype(np.uint8))
-        assert_same(probe("decode", file), grey.convert("RGB"))
+    if channels == 1:
+        assert_decodes_as_upper_bytes(file)
     else:
         assert_decodes_as_pillow(file)
+
+
+def write_tiff(file, pixels, bits, space, *, tiled, planar=False, endian="<", tags=None):
+    """Tiles, planes, big-endian samples and most depths, which Pillow reads but does not write."""
+    height, width, channels = pixels.shape
+    rows, columns = (16, 16) if tiled else (8, width)
+    if tiled:
+        pixels = np.pad(pixels, [(0, -height % rows), (0, -width % columns), (0, 0)])
+
+    def packed(block):
+        if bits == 16:
+            return block.astype(endian + "u2").tobytes()
+        digits = np.unpackbits(block.astype(np.uint8)[..., None], -1)[..., -bits:]
+        return np.packbits(digits.reshape(len(block), -1), -1).tobytes()
+
+    blocks = [
+        zlib.compress(packed(plane[top : top + rows, left : left + columns]))
+        for plane in np.split(pixels, channels if planar else 1, -1)
+        for top in range(0, height, rows)
+        for left in range(0, width, columns)
+    ]
+    sizes = [len(block) for block in blocks]
+    starts = list(8 + np.cumsum([0, *sizes[:-1]]))
+    fields = {256: [width], 257: [height], 258: [bits] * channels, 259: [8], 262: [space]}
+    fields |= {277: [channels], 284: [1 + planar]} | (tags or {})
+    if tiled:
+        fields |= {322: [columns], 323: [rows], 324: starts, 325: sizes}
+    else:
+        fields |= {273: starts, 278: [rows], 279: sizes}
+    body, directory = b"".join(blocks), struct.pack(endian + "H", len(fields))
+    for tag, values in sorted(fields.items()):
+        value = struct.pack(f"{endian}{len(values)}H", *values)
+        if len(value) > 4:
+            value, body = struct.pack(endian + "I", 8 + len(body)), body + value
+        directory += struct.pack(endian + "HHI4s", tag, 3, len(values), value)
+    head = (b"II" if endian == "<" else b"MM") + struct.pack(endian + "HI", 42, 8 + len(body))
+    file.write_bytes(head + body + directory + bytes(4))
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize(
+    ("channels", "bits", "space", "options"),
+    [
+        *[(1, bits, space, {}) for bits in (1, 2, 4, 8) for space in (0, 1)],
+        *[(1, bits, 3, {"tags": {COLOUR_MAP: range(0, 85 * 3 << bits, 85)}}) for bits in (2, 4, 8)],
+        (2, 8, 1, {"tags": {EXTRA_SAMPLES: [2]}}),
+        *[(1, 16, 1, {"endian": endian}) for endian in "<>"],
+        *[(3, 16, 2, {"endian": endian}) for endian in "<>"],
+        *[(3, bits, 2, {"planar": True}) for bits in (8, 16)],
+        *[(4, bits, 2, {"tags": {EXTRA_SAMPLES: [kind]}}) for bits in (8, 16) for kind in range(3)],
+        (4, 8, 2, {"planar": True, "tags": {EXTRA_SAMPLES: [2]}}),
+        (4, 16, 5, {}),
+    ],
+)
+def test_tiff_layouts(tmp_path, tiled, channels, bits, space, options):
+    file = tmp_path / "image.tif"
+    pixels = np.random.default_rng(0).integers(0, 1 << bits, (21, 19, channels))
+    write_tiff(file, pixels, bits, space, tiled=tiled, **options)
+    if (channels, bits) == (1, 16):
+        assert_decodes_as_upper_bytes(file)
+    else:
+        assert_decodes_as_pillow(file)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        ("WEBP", "RGB", {}),
+        ("WEBP", "RGBA", {"lossless": True}),
+        ("TIFF", "P", {}),
+        *[
+            ("TIFF", "RGB", {"compression": way})
+            for way in ("tiff_lzw", "tiff_adobe_deflate", "jpeg")
+        ],
+        ("TIFF", "P", {"compression": "packbits"}),
+        ("TIFF", "1", {"compression": "group4"}),
+    ],
+)
+def test_damaged_files(tmp_path, kind, mode, options):
+    file = tmp_path / "image"
+    noise().convert(mode).save(file, kind, **options)
+    sound = file.read_bytes()
+    for size in (len(sound) // 10, len(sound) // 2, len(sound) - 1):
+        file.write_bytes(sound[:size])
+        assert refusal(file).endswith(": the file is truncated")
+    if options:  # Uncompressed pixels and lossy WebP's make sense whatever their bytes are.
+        start, size = (40, 40) if kind == "WEBP" else (len(sound) // 20, len(sound) // 4)
+        filler = b"\xff\xd9" if options.get("compression") == "jpeg" else bytes(2)
+        file.write_bytes(sound[:start] + (filler * size)[:size] + sound[start + size :])
+        assert refusal(file).lower().startswith(f"{file}: unreadable {kind}: ".lower())
+
+
+@pytest.mark.parametrize("mode", ["F", "I", "LAB", "YCbCr"])
+def test_other_tiff_samples_are_refused(tmp_path, mode):
+    Image.new(mode, (4, 4)).save(tmp_path / "image.tif")
+    assert "; convert it to" in refusal(tmp_path / "image.tif")
 
 
 @pytest.mark.parametrize(("bits", "masks"), [(16, ()), (16, (0xF800, 0x7E0, 0x1F)), (24, ())])

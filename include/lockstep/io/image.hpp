@@ -28,10 +28,11 @@ struct Image {
   }
 };
 
-/// Decodes JPEG, PNG, BMP or binary PNM, told apart by content, and turns it upright. Alpha is
-/// dropped. Throws BadInput, beginning with `name`, for anything else, and for a file that is
-/// truncated, corrupt or over the limits. Thread-safe. A JPEG's sides are divided by `reduction`
-/// (1, 2, 4 or 8) and rounded up, which saves time; other formats come whole.
+/// Decodes JPEG, PNG, WebP, TIFF, BMP or binary PNM, told apart by content, and turns it upright.
+/// Alpha is dropped, as are all pages or frames but the first. Throws BadInput, beginning with
+/// `name`, for anything else, and for a file that is truncated, corrupt or over the limits.
+/// Thread-safe. A JPEG's sides are divided by `reduction` (1, 2, 4 or 8) and rounded up, which
+/// saves time; other formats come whole.
 Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction = 1);
 
 /// The contents of an image file, not decoded. Throws BadInput.

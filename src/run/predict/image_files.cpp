@@ -88,8 +88,9 @@ std::vector<ImageFile> list_images(const Job& job, const std::vector<fs::path>& 
     Search search;
     for (const fs::path& operand : operands) search.add(operand);
     if (search.found.empty()) {
-      throw BadInput("There is no image in {}{}. JPEG, PNG, BMP and PNM files are read.",
-                     operands.front().string(), operands.size() > 1 ? " or the others" : "");
+      throw BadInput(
+          "There is no image in {}{}. JPEG, PNG, WebP, TIFF, BMP and PNM files are read.",
+          operands.front().string(), operands.size() > 1 ? " or the others" : "");
     }
     if (search.strays > 0) job.log->info("Passed over {}.", counted(search.strays, "other file"));
     return std::move(search.found);

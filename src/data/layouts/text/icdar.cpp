@@ -23,7 +23,7 @@ constexpr std::size_t kFilesTried = 16;
 /// The stem of the image that gt_STEM.txt or STEM.jpg.txt is for. Empty for other files.
 std::string image_stem(const fs::path& file) {
   const fs::path name = file.stem();
-  const std::set<std::string> extensions{".jpg", ".jpeg", ".png", ".bmp"};
+  const std::set<std::string> extensions{".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"};
   const bool doubled = extensions.contains(lower_case(name.extension()));
   const std::string stem = doubled ? name.stem() : name;
   if (lower_case(stem).starts_with("gt_")) return stem.substr(3);

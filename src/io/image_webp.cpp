@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include <webp/demux.h>
+
+#include "lockstep/base/error.hpp"
+
+#include "io/image_formats.hpp"
+#include "io/whole_file.hpp"
+
+namespace lockstep::io {
+namespace {
+
+ImageBytes exif_chunk(const WebPDemuxer* chunks) {
+  constexpr std::string_view kJpegPrefix("Exif\0\0", 6);  // Some writers copy it along.
+  WebPChunkIterator found{};
+  if (WebPDemuxGetChunk(chunks, "EXIF", 1, &found) == 0) return {};
+  const ImageBytes exif(found.chunk.bytes, found.chunk.size);
+  WebPDemuxReleaseChunkIterator(&found);
+  return exif.subspan(as_text(std::as_bytes(exif)).starts_with(kJpegPrefix) ? kJpegPrefix.size()
+                                                                            : 0);
+}
+
+}  // namespace
+
+Image decode_webp(ImageBytes bytes) {
+  constexpr Index kRiffHeader = 8;
+  require_bytes(bytes, kRiffHeader + number_at(bytes, 4, 4, ByteOrder::little));
+  int width = 0;
+  int height = 0;
+  if (WebPGetInfo(bytes.data(), bytes.size(), &width, &height) == 0) {
+    throw BadInput("its header is damaged");
+  }
+  Image image = blank_image(height, width);
+
+  // The decoder of animations reads still images too, as one frame.
+  const WebPData data{bytes.data(), bytes.size()};
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  WebPAnimInfo canvas{};
+  std::uint8_t* rgba = nullptr;
+  int time = 0;
+  if (WebPAnimDecoderGetInfo(decoder.get(), &canvas) == 0 ||
+      std::cmp_not_equal(canvas.canvas_height, height) ||
+      std::cmp_not_equal(canvas.canvas_width, width) ||
+      WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+    throw BadInput("its pixels are damaged");
+  }
+  for (Index i = 0; i < image.height * image.width; ++i) {
+    std::copy_n(&rgba[i * 4], kChannels, &image.pixels[i * kChannels]);
+  }
+  return upright(std::move(image), exif_chunk(WebPAnimDecoderGetDemuxer(decoder.get())));
+}
+
+}  // namespace lockstep::io
