@@ -118,6 +118,13 @@ TEST_F(Weights, AFlippedBitInAZipIsNoticed) {
   EXPECT_THAT(reading(file), throws_with<BadInput>("w/data/0", "checksum"));
 }
 
+TEST_F(Weights, AZipMayHaveNoChecksums) {
+  std::string file = zip_file(checkpoint());
+  const NamedTensors expected = read(file);
+  file.replace(file.rfind("PK\1\2") + 16, 4, u32(0));
+  EXPECT_EQ(read(file), expected);
+}
+
 TEST_F(Weights, AChoiceBetweenModelsIsTheUsers) {
   const std::string model = dict(text("w") + tensor(0, {}, {}));
   EXPECT_EQ(read(zip_file(dict(text("student") + model + text("optimizer") + model))).size(), 1);

@@ -7,7 +7,8 @@
 
 namespace lockstep::io::weights {
 
-/// A zip or zip64 archive in memory, with members stored or deflated.
+/// A zip or zip64 archive in memory, with members stored or deflated. libarchive will not do: it
+/// hides a member's CRC, and so cannot tell a damaged file from one that torch.save gave none.
 class Zip {
  public:
   explicit Zip(std::string_view bytes);
