@@ -1,9 +1,10 @@
 #include "lockstep/io/text.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <string_view>
 
-#include <boost/locale/utf.hpp>
+#include <iconv.h>
 
 #include "lockstep/base/error.hpp"
 
@@ -12,51 +13,37 @@
 namespace lockstep::io {
 namespace {
 
-namespace utf = boost::locale::utf;
-using namespace std::string_view_literals;
+constexpr std::string_view kByteOrderMark = "\uFEFF";
 
-constexpr utf::code_point kByteOrderMark = 0xFEFF;
-
-enum class Encoding { utf8, utf16_little, utf16_big };
-
-Encoding encoding_of(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE"sv)) return Encoding::utf16_little;
-  if (bytes.starts_with("\xFE\xFF"sv)) return Encoding::utf16_big;
-  // Without a mark, UTF-16 shows in the zero half of an ASCII first character.
-  if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) {
-    return bytes[0] == 0 ? Encoding::utf16_big : Encoding::utf16_little;
+/// As UTF-8. What is not valid in `encoding` ends the text with a zero byte.
+std::string converted(std::span<std::byte> bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw Failure("this host's iconv cannot read {}", encoding);
   }
-  return Encoding::utf8;
+  std::string text(bytes.size() * 3 / 2, '\0');  // Two bytes of UTF-16 become three at most.
+  auto* from = reinterpret_cast<char*>(bytes.data());
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  if (unread > 0) iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  if (unread > 0) text += '\0';
+  return text;
 }
 
-std::u16string code_units(std::string_view bytes, Encoding encoding) {
-  const std::size_t high = encoding == Encoding::utf16_big ? 0 : 1;
-  std::u16string units;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    units += static_cast<char16_t>(static_cast<unsigned char>(bytes[at + high]) * 256 +
-                                   static_cast<unsigned char>(bytes[at + 1 - high]));
-  }
-  if (bytes.size() % 2 != 0) units += u'\0';  // Half a unit: refused like any other zero.
-  return units;
-}
-
-template <class Unit>
-std::string clean(std::basic_string_view<Unit> units, const std::filesystem::path& file) {
+/// Drops byte-order marks too, which turn up in the middle of files that were joined with `cat`.
+std::string with_plain_line_ends(std::string_view rest) {
   std::string text;
-  text.reserve(units.size() + 1);
-  utf::code_point previous = 0;
-  for (auto next = units.begin(); next != units.end();) {
-    const utf::code_point point = utf::utf_traits<Unit>::decode(next, units.end());
-    if (point == utf::illegal || point == utf::incomplete || point == 0) {
-      throw BadInput("{}:{}: this is not UTF-8 or UTF-16 text; save the file as UTF-8",
-                     file.string(), std::ranges::count(text, '\n') + 1);
+  text.reserve(rest.size() + 1);
+  while (!rest.empty()) {
+    if (rest.starts_with(kByteOrderMark)) {
+      rest.remove_prefix(kByteOrderMark.size());
+    } else {
+      text += rest.front() == '\r' ? '\n' : rest.front();
+      rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
     }
-    // A mark also turns up in the middle of files that were joined with `cat`.
-    const bool dropped = point == kByteOrderMark || (point == '\n' && previous == '\r');
-    if (!dropped) {
-      utf::utf_traits<char>::encode(point == '\r' ? '\n' : point, std::back_inserter(text));
-    }
-    previous = point;
   }
   if (!text.empty() && text.back() != '\n') text += '\n';
   return text;
@@ -65,11 +52,17 @@ std::string clean(std::basic_string_view<Unit> units, const std::filesystem::pat
 }  // namespace
 
 std::string read_text(const std::filesystem::path& file, std::size_t max_bytes) {
-  const std::vector<std::byte> contents = read_whole_file(file, max_bytes);
+  std::vector<std::byte> contents = read_whole_file(file, max_bytes);
   const std::string_view bytes = as_text(contents);
-  const Encoding encoding = encoding_of(bytes);
-  if (encoding == Encoding::utf8) return clean(bytes, file);
-  return clean<char16_t>(code_units(bytes, encoding), file);
+  const bool marked = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  std::string text = with_plain_line_ends(converted(contents, marked ? "UTF-16" : "UTF-8"));
+  const auto fault = std::ranges::find(text, '\0');
+  if (fault == text.end()) return text;
+  throw BadInput("{}:{}: {}; save the file as UTF-8", file.string(),
+                 std::count(text.begin(), fault, '\n') + 1,
+                 !marked && bytes.find('\0') != std::string_view::npos
+                     ? "this has zero bytes, like UTF-16 without a byte-order mark"
+                     : "this is not UTF-8 or UTF-16 text");
 }
 
 }  // namespace lockstep::io

@@ -93,7 +93,6 @@ TEST_P(TextFormat, ReadsTheSameHoweverItIsSaved) {
     const Files forms{{"a byte-order mark", "\uFEFF" + seed},
                       {"UTF-16", utf16("\uFEFF" + windows, false)},
                       {"big-endian UTF-16", utf16("\uFEFF" + seed, true)},
-                      {"UTF-16 without a mark", utf16(seed, false)},
                       {"CRLF", windows},
                       {"CR", replaced(seed, "\n", "\r")},
                       {"blank lines", '\n' + replaced(seed, "\n", "\n\n")},
@@ -124,6 +123,8 @@ TEST_P(TextFormat, NamesTheFileInAnotherEncoding) {
     std::string latin = replaced(seed, "é", "\xE9");
     if (latin == seed) latin += "# caf\xE9\n";
     EXPECT_THAT([&] { stage_.read(latin); }, throws_with<BadInput>(name + ":", "UTF-8"));
+    EXPECT_THAT([&] { stage_.read(utf16(seed, false)); },
+                throws_with<BadInput>(name + ":", "UTF-16 without a byte-order mark"));
   }
 }
 

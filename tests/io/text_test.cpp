@@ -34,8 +34,7 @@ TEST(Text, EveryFormReadsAsTheCleanFile) {
   for (const std::string& form :
        {clean, "a: é\n\nb: 猫😀"s, "a: é\r\n\r\nb: 猫😀\r\n"s, "a: é\r\rb: 猫😀\r"s,
         "a: é\r\n\nb: 猫😀\r"s, "\uFEFF" + clean, "\uFEFFa: é\n\n\uFEFFb: 猫😀\n"s,
-        utf16(u"\uFEFFa: é\r\n\r\nb: 猫😀", false), utf16(u"\uFEFFa: é\r\n\r\nb: 猫😀", true),
-        utf16(u"a: é\n\nb: 猫😀\n", false), utf16(u"a: é\n\nb: 猫😀\n", true)}) {
+        utf16(u"\uFEFFa: é\r\n\r\nb: 猫😀", false), utf16(u"\uFEFFa: é\r\n\r\nb: 猫😀", true)}) {
     EXPECT_EQ(read(form), clean);
   }
 }
@@ -51,6 +50,15 @@ TEST(Text, OtherEncodingsAreRefusedWithTheLine) {
         utf16(u"\uFEFFa\nb\n\xD83D", false), utf16(u"\uFEFFa\nb\n", false) + "c"}) {
     EXPECT_THAT([&] { read(form); },
                 throws_with<BadInput>("list.txt:3:", "save the file as UTF-8"));
+  }
+}
+
+TEST(Text, Utf16WithoutItsMarkIsRefusedByName) {
+  for (const bool big_endian : {false, true}) {
+    for (const char16_t* text : {u"a: 1\n", u"é: 1\n", u"猫: 1\n"}) {
+      EXPECT_THAT([&] { read(utf16(text, big_endian)); },
+                  throws_with<BadInput>("list.txt:1:", "UTF-16 without a byte-order mark"));
+    }
   }
 }
 

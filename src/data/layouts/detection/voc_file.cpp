@@ -110,12 +110,13 @@ std::string read_xml_text(const fs::path& file) {
     return io::read_text(file, kMaxXmlBytes);
   } catch (const BadInput&) {
     if (io::InputFile(file).size() > kMaxXmlBytes) throw;
+    std::string text;
+    for (const char byte : io::read_file(file)) {
+      if (byte == '\0') throw;
+      text += static_cast<signed char>(byte) < 0 ? kUnknownLetter : std::string_view(&byte, 1);
+    }
+    return text;
   }
-  std::string text;
-  for (const char byte : io::read_file(file)) {
-    text += static_cast<signed char>(byte) < 0 ? kUnknownLetter : std::string_view(&byte, 1);
-  }
-  return text;
 }
 
 VocFile parse_voc_file(const std::string& xml, const fs::path& file) {
