@@ -6,6 +6,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/config/document.hpp"
 
 #include "config/yaml.hpp"
@@ -128,12 +129,6 @@ class Flattener {
       "{}:{}: not valid YAML ({}) at '{}'. Check brackets, quotes and indentation, and "
       "put a space after each colon.",
       source, error.mark.line + 1, error.msg, line.substr(0, kShownBytes));
-}
-
-std::string_view trimmed(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/config/recipe.hpp"
 
 #include "config/values.hpp"
@@ -36,7 +37,7 @@ Value value_at(const std::string& path, const Node& node) {
 
 bool same_item(const std::string& a, const std::string& b) {
   if (to_number(a)) return to_number(a) == to_number(b);
-  return to_flag(a) ? to_flag(a) == to_flag(b) : lower(a) == lower(b);
+  return to_flag(a) ? to_flag(a) == to_flag(b) : lower_case(a) == lower_case(b);
 }
 
 template <class T>
@@ -152,7 +153,7 @@ std::string ConfigTranslator::choice(
   const std::string given = text(path, fallback);
   std::vector<std::string> words;
   for (const auto& [word, meaning] : meanings) {
-    if (lower(word) == lower(given)) return meaning;
+    if (lower_case(word) == lower_case(given)) return meaning;
     words.push_back(word);
   }
   throw BadInput("{}: {} is not supported. {}", origin(path), given, alternatives(words));

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/config/recipe.hpp"
 
 namespace lockstep::config {
@@ -49,7 +50,7 @@ std::string spell_number(double value) {
 
 std::optional<std::string> spell(const Key& key, const std::string& item) {
   for (const std::string& choice : key.choices) {
-    if (lower(choice) == lower(item)) return choice;
+    if (lower_case(choice) == lower_case(item)) return choice;
   }
   switch (key.type) {
     case Type::integer: {
@@ -101,7 +102,7 @@ std::string quoted_if_needed(const std::string& text) {
   };
   const bool opens_as_word =
       !text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/');
-  if (opens_as_word && std::ranges::all_of(text, plain) && lower(text) != "null" &&
+  if (opens_as_word && std::ranges::all_of(text, plain) && lower_case(text) != "null" &&
       !to_flag(text)) {
     return text;
   }
@@ -128,15 +129,8 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   return joined;
 }
 
-std::string lower(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
 std::optional<std::string> to_flag(const std::string& text) {
-  const std::string word = lower(text);
+  const std::string word = lower_case(text);
   if (word == "true" || word == "yes" || word == "on") return "true";
   if (word == "false" || word == "no" || word == "off") return "false";
   return std::nullopt;

@@ -13,8 +13,6 @@ namespace lockstep::config {
 
 std::string join(const std::vector<std::string>& items, std::string_view separator);
 
-std::string lower(std::string text);
-
 /// "true" or "false", for any of YAML's spellings.
 std::optional<std::string> to_flag(const std::string& text);
 /// Finite decimal numbers only.

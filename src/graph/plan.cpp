@@ -184,11 +184,4 @@ std::size_t Plan::arena_bytes() const {
   return parts_->memory.bytes;
 }
 
-std::vector<std::string> Plan::launch_names() const {
-  std::vector<std::string> names;
-  names.reserve(parts_->launches.size());
-  for (const LoweredLaunch& launch : parts_->launches) names.push_back(launch.name);
-  return names;
-}
-
 }  // namespace lockstep::graph

@@ -1,10 +1,10 @@
 #include "lockstep/importers/importer.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <exception>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/io/text.hpp"
 
@@ -74,9 +74,7 @@ const Importer* identify(ConfigFile& file) {
   for (const Importer& importer : all_importers()) {
     if (importer.recognises(file)) return &importer;
   }
-  std::string extension = file.path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
+  const std::string extension = lower_case(file.path.extension());
   for (const Importer& importer : all_importers()) {
     if (std::ranges::count(importer.extensions, extension) > 0) return &importer;
   }

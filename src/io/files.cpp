@@ -46,14 +46,6 @@ void keep_as(const fs::path& path, const fs::path& previous) {
   if (error != 0 && error != ENOENT) throw_unwritable(previous, error);
 }
 
-template <class Bytes>
-Bytes read_whole(const fs::path& path) {
-  const InputFile file(path);
-  Bytes bytes(file.size(), {});
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
-}
-
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -104,11 +96,10 @@ void InputFile::read_ahead(std::uint64_t offset, std::uint64_t size) const {
 }
 
 std::string read_file(const fs::path& path) {
-  return read_whole<std::string>(path);
-}
-
-std::vector<std::byte> read_bytes(const fs::path& path) {
-  return read_whole<std::vector<std::byte>>(path);
+  const InputFile file(path);
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
 }
 
 AtomicFile::AtomicFile(fs::path path, const fs::path& like)

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <fstream>
 #include <string>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "io/image_formats.hpp"
 #include "io/whole_file.hpp"
@@ -126,11 +126,7 @@ std::vector<std::byte> read_image_bytes(const std::filesystem::path& file) {
 }
 
 bool is_image_file(const std::filesystem::path& file) {
-  std::string extension = file.extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  if (std::ranges::count(kImageExtensions, extension) != 0) return true;
+  if (std::ranges::count(kImageExtensions, lower_case(file.extension())) != 0) return true;
 
   std::array<char, 16> head{};
   std::ifstream(file, std::ios::binary).read(head.data(), head.size());

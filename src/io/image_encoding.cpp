@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include <jpeglib.h>
-#include <png.h>
 
 #include "lockstep/base/error.hpp"
 
@@ -71,22 +70,6 @@ class JpegWriter {
 
 std::string encode_jpeg(const Image& image, int quality) {
   return JpegWriter().write(image, quality);
-}
-
-std::string encode_png(const Image& image) {
-  png_image png{};
-  png.version = PNG_IMAGE_VERSION;
-  png.height = static_cast<png_uint_32>(image.height);
-  png.width = static_cast<png_uint_32>(image.width);
-  png.format = PNG_FORMAT_RGB;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
-  std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, image.pixels.data(), 0, nullptr) ==
-      0) {
-    throw Failure("cannot encode a PNG: {}", static_cast<const char*>(png.message));
-  }
-  bytes.resize(size);
-  return bytes;
 }
 
 }  // namespace lockstep::io

@@ -11,8 +11,6 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
 
-#include "io/safetensors_metadata.hpp"
-
 // The file is a little-endian 64-bit length, a JSON header of that length, and the tensors' bytes.
 
 namespace lockstep::io {
@@ -23,6 +21,14 @@ using Json = nlohmann::json;
 constexpr std::uint64_t kLengthBytes = 8;
 constexpr std::uint64_t kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr int kDeepestHeader = 8;
+constexpr std::array<std::pair<std::string_view, DType>, 8> kTypeNames{{{"F32", DType::f32},
+                                                                        {"BF16", DType::bf16},
+                                                                        {"F16", DType::f16},
+                                                                        {"F64", DType::f64},
+                                                                        {"I32", DType::i32},
+                                                                        {"I64", DType::i64},
+                                                                        {"U8", DType::u8},
+                                                                        {"BOOL", DType::u8}}};
 
 struct Entry {
   std::string name;
@@ -75,15 +81,7 @@ Json parse_header(const InputFile& file, const std::string& header) {
 }
 
 DType parse_dtype(const InputFile& file, const std::string& tensor, const std::string& name) {
-  constexpr std::array<std::pair<std::string_view, DType>, 8> kNames{{{"F32", DType::f32},
-                                                                      {"BF16", DType::bf16},
-                                                                      {"F16", DType::f16},
-                                                                      {"F64", DType::f64},
-                                                                      {"I32", DType::i32},
-                                                                      {"I64", DType::i64},
-                                                                      {"U8", DType::u8},
-                                                                      {"BOOL", DType::u8}}};
-  for (const auto& [known, dtype] : kNames) {
+  for (const auto& [known, dtype] : kTypeNames) {
     if (name == known) return dtype;
   }
   throw BadInput("{}: {} has the type {}, which Lockstep cannot read. Save the weights as F32",
@@ -168,6 +166,29 @@ std::map<std::string, std::string> read_safetensors_metadata(const std::filesyst
     if (entry.value().is_string()) texts[entry.key()] = entry.value().get<std::string>();
   }
   return texts;
+}
+
+std::string safetensors_bytes(const NamedTensors& tensors,
+                              const std::map<std::string, std::string>& metadata) {
+  Json entries{{"__metadata__", metadata}};
+  std::size_t end = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const auto* type =
+        std::ranges::find(kTypeNames, tensor.dtype, [](auto row) { return row.second; });
+    const std::size_t begin = std::exchange(end, end + tensor.bytes.size());
+    entries[name] = {
+        {"dtype", type->first}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
+  }
+  std::string header = entries.dump(-1, ' ', false, Json::error_handler_t::replace);
+  // Readers map the file, so the tensors must be aligned.
+  const std::uint64_t length = round_up(std::ssize(header), kLengthBytes);
+  header.resize(length, ' ');
+  std::string bytes = std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + header;
+  bytes.reserve(bytes.size() + end);
+  for (const auto& [name, tensor] : tensors) {
+    bytes.append(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size());
+  }
+  return bytes;
 }
 
 }  // namespace lockstep::io

@@ -8,6 +8,7 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "base/philox.hpp"
 
@@ -19,6 +20,14 @@ TEST(EvenPart, PutsTheLongerRunsFirst) {
   EXPECT_EQ(even_part(8, 3, 1), (Range{3, 6}));
   EXPECT_EQ(even_part(8, 3, 2), (Range{6, 8}));
   EXPECT_EQ(even_part(2, 3, 2).size(), 0);
+}
+
+TEST(Strings, LoseTheirBlanksAndCapitalsButNoOtherBytes) {
+  EXPECT_EQ(trimmed(" \u00A0\ta à\u00A0 "), "a à");
+  EXPECT_EQ(trimmed(" a \r\n"), "a \r\n");
+  EXPECT_EQ(trimmed(" a \r\n", "\r\n"), "a");
+  EXPECT_EQ(trimmed(" \t"), "");
+  EXPECT_EQ(lower_case("@AZ[É"), "@az[É");
 }
 
 template <class T>

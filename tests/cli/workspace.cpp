@@ -111,7 +111,9 @@ Index Workspace::saved_step(const std::string& run) const {
 std::map<std::string, std::uint64_t> Workspace::snapshot(const std::string& folder) const {
   std::map<std::string, std::uint64_t> files;
   for (const auto& entry : std::filesystem::directory_iterator(dir_ / folder)) {
-    if (entry.is_regular_file()) files[entry.path().filename()] = checksum(io::read_bytes(entry));
+    if (!entry.is_regular_file()) continue;
+    const std::string bytes = io::read_file(entry);
+    files[entry.path().filename()] = checksum(std::as_bytes(std::span(bytes)));
   }
   return files;
 }

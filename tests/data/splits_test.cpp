@@ -36,7 +36,8 @@ class Splits : public ::testing::Test {
   /// Returns the checksum of the image, which its `number` alone decides.
   std::uint64_t add_image(const std::string& name, int number) const {
     testing::write_bytes(raw_ / name, testing::make_scene(kTinyScenes, number).image);
-    return checksum(io::read_bytes(raw_ / name));
+    const std::string bytes = io::read_file(raw_ / name);
+    return checksum(std::as_bytes(std::span(bytes)));
   }
 
   testing::TempDir folder_;

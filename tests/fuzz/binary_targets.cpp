@@ -9,6 +9,7 @@
 
 #include "fuzz/target.hpp"
 #include "io/image_formats.hpp"
+#include "support/darknet_cfg.hpp"
 #include "support/datasets.hpp"
 #include "support/pickles.hpp"
 #include "support/webp_and_tiff.hpp"

@@ -8,6 +8,7 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include "fuzz/target.hpp"
+#include "support/darknet_cfg.hpp"
 
 namespace lockstep::fuzz {
 namespace {

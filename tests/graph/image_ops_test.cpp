@@ -92,7 +92,7 @@ TEST(Activation, BatchNormAbsorbsItWithoutChangingABit) {
       const Value y = activate(g, add(g, norm(g, "b", x), x), activation);
       return loss_of(g, activate(g, norm(g, "c", slice_channels(g, y, {0, 5})), activation));
     };
-    EXPECT_THAT(Bench(model, {}).plan().launch_names(),
+    EXPECT_THAT(Bench(model, {}).launch_names(),
                 Contains("batch_norm+" + std::string(to_string(activation))).Times(2));
     for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
       EXPECT_EQ(first_difference(run_model(model, {.dtype = dtype}),

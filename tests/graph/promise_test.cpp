@@ -212,10 +212,10 @@ TEST(Fusion, ChangesNoBitAndSavesLaunches) {
     fused.step();
     plain.step();
     EXPECT_EQ(first_difference(fused.results(), plain.results()), "") << to_string(dtype);
-    const std::vector<std::string> launches = fused.plan().launch_names();
+    const std::vector<std::string> launches = fused.launch_names();
     EXPECT_THAT(launches, ::testing::Contains("batch_norm+add+relu").Times(2));
     EXPECT_THAT(launches, ::testing::Each(::testing::Not(::testing::AnyOf("relu", "add"))));
-    EXPECT_THAT(plain.plan().launch_names(), ::testing::Contains("relu").Times(4));
+    EXPECT_THAT(plain.launch_names(), ::testing::Contains("relu").Times(4));
   }
 }
 

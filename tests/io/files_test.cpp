@@ -72,7 +72,7 @@ TEST(InputFile, ReadsRangesAndRefusesWhatIsNoFile) {
   ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
   EXPECT_THAT([&] { read_file(dir / "pipe"); }, throws_with<BadInput>("not a regular file"));
   EXPECT_THAT([&] { read_file(dir.path()); }, throws_with<BadInput>("a folder"));
-  EXPECT_THAT([&] { read_bytes(dir / "{gone}"); }, throws_with<BadInput>("{gone}", "No such"));
+  EXPECT_THAT([&] { read_file(dir / "{gone}"); }, throws_with<BadInput>("{gone}", "No such"));
 }
 
 TEST(AtomicFile, AppearsOnCommitAndKeepsThePrevious) {

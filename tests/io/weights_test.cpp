@@ -62,6 +62,15 @@ TEST(Safetensors, ReadsScalarsEmptyTensorsAndHalves) {
   EXPECT_EQ(parse(sample_file()), expected);
 }
 
+TEST(Safetensors, WhatIsWrittenReadsBack) {
+  const NamedTensors tensors = parse(sample_file());
+  const std::map<std::string, std::string> metadata{{"task", "reid"}};
+  const TempDir folder;
+  const auto file = folder.write("w.safetensors", safetensors_bytes(tensors, metadata));
+  EXPECT_EQ(read_safetensors(file), tensors);
+  EXPECT_EQ(read_safetensors_metadata(file), metadata);
+}
+
 TEST(Safetensors, RefusesEveryTruncationAndAnAddedByte) {
   const std::string whole = sample_file();
   for (std::size_t size = 0; size < whole.size(); ++size) {

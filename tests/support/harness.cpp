@@ -119,6 +119,12 @@ float Bench::step() {
   return plan_->get("loss").as<float>()[0];
 }
 
+std::vector<std::string> Bench::launch_names() {
+  std::vector<std::string> names;
+  for (const graph::TimedLaunch& launch : plan_->run_timed()) names.push_back(launch.name);
+  return names;
+}
+
 NamedTensors Bench::results() {
   NamedTensors results = state_->read();
   for (const std::string& name : outputs_) results["output/" + name] = plan_->get(name);

@@ -48,6 +48,8 @@ class Bench {
   float step();
   /// The state, each output as "output/<name>" and each gradient as "gradient/<parameter>".
   NamedTensors results();
+  /// Takes a step to find them.
+  std::vector<std::string> launch_names();
   graph::State& state() { return *state_; }
   graph::Plan& plan() { return *plan_; }
 

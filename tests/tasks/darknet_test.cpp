@@ -7,6 +7,7 @@
 #include "lockstep/graph/ops.hpp"
 
 #include "support/cuda.hpp"
+#include "support/darknet_cfg.hpp"
 #include "support/harness.hpp"
 #include "support/throws.hpp"
 #include "tasks/detect/darknet/colour.hpp"

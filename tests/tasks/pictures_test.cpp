@@ -96,7 +96,6 @@ TEST(Pictures, ReadBackFromTheirFiles) {
   const auto decoded = [](const std::string& file) {
     return io::decode_image(std::as_bytes(std::span(file)), "picture");
   };
-  EXPECT_EQ(decoded(io::encode_png(image)), image);
   const auto floats = [](const io::Image& of) {
     return std::vector<float>(of.pixels.begin(), of.pixels.end());
   };

@@ -5,6 +5,7 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/graph/plan.hpp"
 
+#include "support/darknet_cfg.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tools/prune/removal.hpp"
 

@@ -72,7 +72,6 @@ class Plan {
   const Shape& shape_of(const std::string& output) const;
 
   std::size_t arena_bytes() const;
-  std::vector<std::string> launch_names() const;
 
  private:
   struct Parts;

@@ -51,9 +51,8 @@ class InputFile {
   std::uint64_t size_ = 0;
 };
 
-/// The whole file, unchanged. Both throw as InputFile does.
+/// The whole file, unchanged. Throws as InputFile does.
 std::string read_file(const std::filesystem::path& path);
-std::vector<std::byte> read_bytes(const std::filesystem::path& path);
 
 /// A file that appears under its name complete, or not at all. Errors are Failures; after one, or
 /// without `commit`, the folder is as it was.

@@ -11,6 +11,5 @@ namespace lockstep::io {
 /// `quality` is from 1 to 100. Colours are not subsampled, so thin lines stay sharp. Throws Failure
 /// for a side over 65,500 pixels.
 std::string encode_jpeg(const Image& image, int quality = 90);
-std::string encode_png(const Image& image);
 
 }  // namespace lockstep::io

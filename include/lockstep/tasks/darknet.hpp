@@ -93,8 +93,6 @@ std::vector<std::string> built_in_names();
 /// For 80 classes.
 Network built_in(const std::string& name);
 
-/// The layers of a cfg. `source` names the text in messages.
-Network parse_cfg(std::string_view text, const std::string& source);
 /// A whole cfg, whose [net] section says of the recipe what Darknet can follow.
 std::string cfg_text(const Network& network, const config::Recipe& recipe);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/classes.hpp"
 #include "data/layouts/layouts.hpp"

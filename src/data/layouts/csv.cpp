@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lockstep/base/strings.hpp"
+
 #include "data/layouts/listing.hpp"
 
 namespace lockstep::data {

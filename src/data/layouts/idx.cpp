@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"

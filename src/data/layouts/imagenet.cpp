@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/classes.hpp"

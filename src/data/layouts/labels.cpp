@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/classes.hpp"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/own_files.hpp"
@@ -19,7 +20,6 @@ namespace fs = std::filesystem;
 constexpr int kMaxDepth = 16;
 /// Looking into more at each listing would be slow. One of Lockstep's own then lists as empty.
 constexpr std::size_t kMostFoldersExamined = 256;
-constexpr std::array<std::string_view, 3> kSpaces{" ", "\t", "\u00A0"};
 
 /// In lower case, and without blanks or a full stop at the end.
 std::string gist_of(std::string_view name) {
@@ -89,23 +89,6 @@ void refuse_lookalikes(std::string_view what, const std::map<std::string, std::s
     throw BadInput("{} and {}: these {} differ only in letter case, spaces or a full stop. {}",
                    earlier->second, place, what, remedy);
   }
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return text;
-}
-
-std::string_view trimmed(std::string_view text) {
-  for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
-    for (const std::string_view blank : kSpaces) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-  }
-  return text;
 }
 
 std::optional<Index> whole_number(std::string_view text) {

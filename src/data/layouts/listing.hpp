@@ -11,11 +11,6 @@
 
 namespace lockstep::data {
 
-std::string lower_case(std::string text);
-
-/// Without the spaces, tabs and no-break spaces around it.
-std::string_view trimmed(std::string_view text);
-
 /// Also "7.0", as spreadsheets write it.
 std::optional<Index> whole_number(std::string_view text);
 

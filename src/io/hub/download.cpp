@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/weights.hpp"
 
@@ -12,7 +13,6 @@
 #include "io/hub/http.hpp"
 #include "io/hub/model.hpp"
 #include "io/hub/retries.hpp"
-#include "io/hub/strings.hpp"
 
 namespace lockstep::io::hub {
 namespace {
@@ -73,7 +73,7 @@ bool is_denial(const http::Response& response) {
 
 // Such as a proxy's or a sharing site's, which must not stay in the cache as the weights.
 bool is_web_page(std::string_view start) {
-  const std::string text = lower_case(trimmed(start.substr(0, 100)));
+  const std::string text = lower_case(std::string(trimmed(start.substr(0, 100), "\r\n")));
   return text.starts_with("<!doctype") || text.starts_with("<html");
 }
 

@@ -9,10 +9,9 @@
 #include <curl/curl.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/hub.hpp"
-
-#include "io/hub/strings.hpp"
 
 namespace lockstep::io::http {
 namespace {
@@ -36,7 +35,8 @@ std::size_t on_header(const char* data, std::size_t /*one*/, std::size_t size, v
   if (line.starts_with("HTTP/")) {
     headers.clear();  // Those so far were a proxy's.
   } else if (colon != std::string_view::npos) {
-    headers[hub::lower_case(line.substr(0, colon))] = hub::trimmed(line.substr(colon + 1));
+    headers[lower_case(std::string(line.substr(0, colon)))] =
+        trimmed(line.substr(colon + 1), "\r\n");
   }
   return size;
 }

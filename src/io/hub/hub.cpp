@@ -7,11 +7,11 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/weights.hpp"
 
 #include "io/hub/model.hpp"
-#include "io/hub/strings.hpp"
 
 namespace lockstep::io {
 namespace {
@@ -26,14 +26,14 @@ std::optional<fs::path> path_variable(const char* name) {
 }
 
 bool flag_variable(const char* name) {
-  const std::string value = hub::lower_case(environment(name).value_or(""));
+  const std::string value = lower_case(environment(name).value_or(""));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 // Empty if it cannot be read: a cache shared among users may hold another's token.
 std::string contents_if_any(const fs::path& path) {
   try {
-    return hub::trimmed(read_file(path));
+    return std::string(trimmed(read_file(path), "\r\n"));
   } catch (const BadInput&) {
     return "";
   }
@@ -110,7 +110,7 @@ HubOptions HubOptions::from_environment() {
   if (!flag_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
     const auto token = environment("HF_TOKEN");
     options.token = token
-                        ? hub::trimmed(*token)
+                        ? std::string(trimmed(*token, "\r\n"))
                         : contents_if_any(path_variable("HF_TOKEN_PATH").value_or(home / "token"));
   }
   const std::string timeout = environment("HF_HUB_DOWNLOAD_TIMEOUT").value_or("");
@@ -121,7 +121,7 @@ HubOptions HubOptions::from_environment() {
 }
 
 bool is_hub_name(std::string_view text) {
-  const std::string lower = hub::lower_case(text);
+  const std::string lower = lower_case(std::string(text));
   return hub::Model::parse(text) && !names_weights(text) && !lower.ends_with(".h5") &&
          !lower.ends_with(".onnx");
 }

@@ -4,9 +4,9 @@
 #include <array>
 #include <cstring>
 
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/safetensors.hpp"
 
-#include "io/hub/strings.hpp"
 #include "io/weights/containers.hpp"
 #include "io/weights/cursor.hpp"
 #include "io/whole_file.hpp"
@@ -107,7 +107,7 @@ NamedTensors read_weights(const std::filesystem::path& path) {
 bool names_weights(std::string_view name) {
   constexpr std::array kEndings{".safetensors", ".pt",  ".pth",      ".pth.tar", ".bin",
                                 ".ckpt",        ".pkl", ".pdparams", ".weights"};
-  const std::string lower = hub::lower_case(name);
+  const std::string lower = lower_case(std::string(name));
   return std::ranges::any_of(kEndings, [&](const char* end) { return lower.ends_with(end); });
 }
 

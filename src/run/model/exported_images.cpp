@@ -6,8 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/io/files.hpp"
-
-#include "io/safetensors_metadata.hpp"
+#include "lockstep/io/safetensors.hpp"
 
 namespace lockstep::run {
 namespace {

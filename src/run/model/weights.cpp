@@ -6,14 +6,15 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/base/hash.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/hub.hpp"
+#include "lockstep/io/safetensors.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/run/recipe.hpp"
 
 #include "data/layouts/listing.hpp"
-#include "io/safetensors_metadata.hpp"
 #include "run/model/class_rows.hpp"
 #include "run/model/run_model.hpp"
 #include "run/model/structure.hpp"
@@ -199,7 +200,7 @@ std::vector<std::string> read_class_list(const fs::path& file) {
   std::vector<std::string> names;
   std::istringstream lines(io::read_text(file));
   for (std::string line; std::getline(lines, line);) {
-    if (const std::string_view name = data::trimmed(line); !name.empty()) names.emplace_back(name);
+    if (const std::string_view name = trimmed(line); !name.empty()) names.emplace_back(name);
   }
   return names;
 }

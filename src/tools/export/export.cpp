@@ -8,6 +8,7 @@
 
 #include "lockstep/graph/passes.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/safetensors.hpp"
 #include "lockstep/tasks/darknet.hpp"
 
 #include "io/outputs.hpp"
@@ -94,7 +95,7 @@ Files safetensors_files(Model model, const store::TrainingImages& images,
     metadata[std::string(run::kStructurePrefix) + key] = value;
   }
   if (exporter.for_peer) model.tensors = exporter.for_peer(std::move(model.tensors));
-  return {{out, exporting::safetensors_bytes(model.tensors, metadata)}};
+  return {{out, io::safetensors_bytes(model.tensors, metadata)}};
 }
 
 Files files_for(Model model, const store::TrainingImages& images, const ExportOptions& options,

@@ -50,8 +50,6 @@ Metadata describe(const Model& model, const tasks::Exporter& exporter);
 std::string class_list(const run::Classes& classes);
 
 std::string onnx_bytes(const Network& network, const Metadata& metadata);
-/// `tensors` are fp32.
-std::string safetensors_bytes(const NamedTensors& tensors, const Metadata& metadata);
 Files darknet_files(const Model& model, const std::filesystem::path& out, run::Log& log);
 /// Of a Triton model folder. The first output is given `labels_file` if it scores classes.
 std::string triton_config(const Network& network, const Metadata& metadata,

@@ -1,13 +1,10 @@
 #include <algorithm>
-#include <cstdint>
-#include <utility>
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "tools/export/formats.hpp"
 
-// What is written as JSON: the metadata, and the header of a safetensors file.
 namespace lockstep::tools::exporting {
 namespace {
 
@@ -49,25 +46,6 @@ std::string class_list(const run::Classes& classes) {
     lines += name + '\n';
   }
   return lines;
-}
-
-std::string safetensors_bytes(const NamedTensors& tensors, const Metadata& metadata) {
-  Json entries{{"__metadata__", metadata}};
-  std::size_t end = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const std::size_t begin = std::exchange(end, end + tensor.bytes.size());
-    entries[name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
-  }
-  std::string header = text_of(entries);
-  // Readers map the file, so the tensors must be aligned.
-  const std::uint64_t length = round_up(std::ssize(header), sizeof(length));
-  header.resize(length, ' ');
-  std::string bytes = std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + header;
-  bytes.reserve(bytes.size() + end);
-  for (const auto& [name, tensor] : tensors) {
-    bytes.append(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size());
-  }
-  return bytes;
 }
 
 }  // namespace lockstep::tools::exporting

@@ -12,6 +12,7 @@
 #include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
 
+#include "support/darknet_cfg.hpp"
 #include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"
 

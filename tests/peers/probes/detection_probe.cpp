@@ -36,7 +36,9 @@ void score(const data::Dataset& dataset) {
 }
 
 void nms(const std::vector<std::string>& words) {
-  const Tensor candidates{.bytes = io::read_bytes(words.at(1))};
+  const io::InputFile file(words.at(1));
+  Tensor candidates{.bytes = std::vector<std::byte>(file.size())};
+  file.read(0, candidates.bytes);
   const data::ImageSize image{std::stol(words.at(3)), std::stol(words.at(4))};
   const auto recipe = config::Recipe::parse(keys(), "{}", {words.begin() + 5, words.end()});
   const Viewer viewer(recipe, std::stol(words[2]));

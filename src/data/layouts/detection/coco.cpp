@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/detection/coco_file.hpp"
 #include "data/layouts/detection/common.hpp"

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 
 namespace lockstep::data {

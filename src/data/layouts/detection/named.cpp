@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/yolo_files.hpp"

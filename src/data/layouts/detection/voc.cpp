@@ -5,6 +5,7 @@
 #include <set>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/voc_file.hpp"

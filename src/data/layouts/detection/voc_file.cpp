@@ -6,6 +6,7 @@
 #include <pugixml.hpp>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 

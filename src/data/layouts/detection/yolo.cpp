@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/text.hpp"
 

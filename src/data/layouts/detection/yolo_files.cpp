@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/config/settings.hpp"
 #include "lockstep/io/text.hpp"
 

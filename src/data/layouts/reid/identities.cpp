@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/listing.hpp"

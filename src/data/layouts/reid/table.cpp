@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/text.hpp"
 

@@ -258,10 +258,6 @@ Network network_from(const std::vector<Section>& sections) {
   return network;
 }
 
-Network parse_cfg(std::string_view text, const std::string& source) {
-  return network_from(parse_sections(text, source));
-}
-
 std::string_view name_of(Kind kind) {
   return kKinds.at(static_cast<std::size_t>(kind));
 }
