@@ -150,7 +150,7 @@ TEST_F(Feeds, RanksThreadsAndResumingChangeNoByte) {
   const NamedTensors first = Loader(feed, {0, 12}, {0, 1}, 1).next();
   const NamedTensors reseeded = Loader(make_feed(2), {0, 12}, {0, 1}, 1).next();
   EXPECT_NE(first.at("pixels"), reseeded.at("pixels"));
-  EXPECT_NE(first.at("views"), reseeded.at("augmentations"));
+  EXPECT_NE(first.at("views"), reseeded.at("views"));
 }
 
 TEST_F(Feeds, ACropMayBeDrawnFromAStretchedImage) {
