@@ -27,6 +27,7 @@ dependencies:
   - libtiff
   - libarchive
   - libiconv
+  - icu
   - zlib
   - xxhash
   - curl

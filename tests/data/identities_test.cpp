@@ -210,6 +210,8 @@ TEST_F(Identities, NamesThatLookAlikeAreRefusedByTheirPlaces) {
   write("t.csv", "path,identity,camera,split\na.png,Erika,1,train\nb.png,erika.,1,query\n");
   EXPECT_THAT(packing(), throws_with<BadInput>("t.csv:2 and ", "t.csv:3: these identities differ"));
   EXPECT_THAT(packing(), ::testing::ThrowsMessage<BadInput>(Not(HasSubstr("rika"))));
+  write("t.csv", "path,identity,camera\na.png,Jose\u0301,1\nb.png,Jos\u00E9,2\n");
+  EXPECT_THAT(packing(), throws_with<BadInput>("t.csv:3: these identities differ", "an accent"));
   write("t.csv", "path,identity,camera\na.png,1,P0\nb.png,2,p0\n");
   EXPECT_THAT(packing(), throws_with<BadInput>("t.csv:3: these cameras differ"));
   write("t.csv", "path,identity,camera\na.png,1,door\nb.png,2,3\n");

@@ -1,10 +1,11 @@
 #include "data/layouts/listing.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <system_error>
-#include <utility>
+
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
@@ -21,12 +22,23 @@ constexpr int kMaxDepth = 16;
 /// Looking into more at each listing would be slow. One of Lockstep's own then lists as empty.
 constexpr std::size_t kMostFoldersExamined = 256;
 
-/// In lower case, and without blanks or a full stop at the end.
+/// With each accent apart from its letter, as macOS may write it and Windows does not.
+std::string decomposed(const std::string& name) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string split;
+  icu::StringByteSink<std::string> sink(&split);
+  const icu::Normalizer2* form = icu::Normalizer2::getNFDInstance(status);
+  if (form != nullptr) form->normalizeUTF8(0, name, sink, nullptr, status);
+  if (U_FAILURE(status) != 0) throw Failure("ICU cannot compare names: {}", u_errorName(status));
+  return split;
+}
+
+/// Decomposed, in lower case, and without blanks or a full stop at the end.
 std::string gist_of(std::string_view name) {
   std::string gist;
   for (; !(name = trimmed(name)).empty(); name.remove_prefix(1)) gist += name.front();
   if (gist.ends_with('.')) gist.pop_back();
-  return lower_case(gist);
+  return lower_case(decomposed(gist));
 }
 
 /// Adds the images to the texts of `found`, and counts the other files in its one number.
@@ -74,7 +86,8 @@ void note_lookalikes(Source& source, std::string_view what, const std::vector<st
     const std::string_view earlier = seen.emplace(gist_of(name), name).first->second;
     if (earlier == name) continue;
     source.notes.push_back(fmt::format(
-        "'{}' and '{}' count as two {}, but differ only in letter case, spaces or a full stop.",
+        "'{}' and '{}' count as two {}, but differ only in letter case, spaces, a full stop or "
+        "the encoding of an accent.",
         earlier, name, what));
     return;
   }
@@ -86,8 +99,10 @@ void refuse_lookalikes(std::string_view what, const std::map<std::string, std::s
   for (const auto& [name, place] : places) {
     const auto [earlier, added] = seen.emplace(gist_of(name), place);
     if (added) continue;
-    throw BadInput("{} and {}: these {} differ only in letter case, spaces or a full stop. {}",
-                   earlier->second, place, what, remedy);
+    throw BadInput(
+        "{} and {}: these {} differ only in letter case, spaces, a full stop or the "
+        "encoding of an accent. {}",
+        earlier->second, place, what, remedy);
   }
 }
 
