@@ -50,7 +50,7 @@ def main(source, count, folder):
     for kind in ("mined", "dice"):
         loss, gradients = reference.compare_steps(folder, folder / "shards", kind, [160, 160])
         print(f"{kind}: relative errors of {loss:.1e} in the loss, {gradients:.1e} in gradients")
-        agree &= loss < 1e-5 and gradients < 5e-3
+        agree &= loss < 1e-5 and gradients < 1e-4
     return 0 if agree else 1
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageEnhance
+from rectifiers import OurRectifiers
 from safetensors.torch import save_file
 from torch_models import normalised, run
 
@@ -96,15 +97,16 @@ def folder(tmp_path_factory):
     return root
 
 
-def worst_gradient(folder, design, rate):
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_loss_and_every_gradient(folder, design):
     """In the second step, when the deformable offsets have left the corners of their kink."""
-    run("tests/step_probe", json.dumps(recipe_of(design)), folder / "shards", rate, 2, folder / "t")
+    run("tests/step_probe", json.dumps(recipe_of(design)), folder / "shards", 1e-3, 2, folder / "t")
     with h5py.File(folder / "t") as trace:
         state, batch, gradients = (
             {name: torch.from_numpy(data[...]) for name, data in trace[group].items()}
             for group in ("1/state/model", "2/batch", "2/gradient")
         )
-        ours = trace["2/loss"][()]
+        ours, rectifiers = trace["2/loss"][()], OurRectifiers(trace["2"])
     tensors = {name: t.double().requires_grad_(name in gradients) for name, t in state.items()}
     rows = zip(*(batch[name].tolist() for name in ("boxes", "labels", "weights")), strict=True)
     truths = [[(*box, k, m) for box, k, m in zip(*row, strict=True) if k >= 0] for row in rows]
@@ -112,7 +114,8 @@ def worst_gradient(folder, design, rate):
     assert any((target[..., 6:].sum(-1) > 1).any() for target in targets), "no slot is contested"
     assert 0 < truths[0][0][-1] < 1, "mixup is off"
 
-    heads = Network(design, tensors)(normalised(batch["pixels"].numpy()))
+    with rectifiers:
+        heads = Network(design, tensors)(normalised(batch["pixels"].numpy()))
     theirs = loss(design, heads, targets, batch["boxes"].double())
     theirs.backward()
     assert set(tensors) == set(state), "PyTorch made a tensor that we lack"
@@ -122,15 +125,7 @@ def worst_gradient(folder, design, rate):
     }
     print(f"loss {ours:.4f} and {theirs.item():.4f}; worst gradient {max(errors.values()):.1e}")
     assert ours == pytest.approx(theirs.item(), rel=1e-5)
-    assert max(e for name, e in errors.items() if name.startswith("yolo_head")) < 1e-4
-    return max(errors.values())
-
-
-@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
-def test_loss_and_every_gradient(folder, design):
-    """Rounding can put an activation on the other side of its kink, which spoils every gradient
-    below it. Another rate gives other activations, while a wrong derivative stays wrong."""
-    assert any(worst_gradient(folder, design, rate) < 2e-4 for rate in (1e-3, 1.3e-3, 7e-4, 5e-4))
+    assert max(errors.values()) < 1e-4, max(errors, key=errors.get)
 
 
 def hue_turned(image, steps):

@@ -1,10 +1,11 @@
-"""Every part of the re-identification models and losses against PyTorch, step by step."""
+"""Every part of the re-identification models and losses against PyTorch in fp64, step by step."""
 
 import json
 
 import h5py
 import pytest
 import torch
+from rectifiers import OurRectifiers
 from reid_models import Network, Objective
 from torch_models import augmented, run, write_market
 
@@ -61,22 +62,22 @@ def shards(tmp_path_factory):
 
 
 def tensors_of(group):
-    return {name: torch.from_numpy(data[...]) for name, data in group.items()}
+    return {name: torch.from_numpy(data[...]).double() for name, data in group.items()}
 
 
 def batch_of(group):
     pairs = zip(group["pixels"], group["views"], strict=True)
     images = torch.stack([augmented(*pair) for pair in pairs])
-    return images.float(), torch.from_numpy(group["labels"][...]).long()
+    return images, torch.from_numpy(group["labels"][...]).long()
 
 
 def worst_error(ours, theirs):
-    """Relative; a tensor that is only rounding, as a bias before a norm, is judged by the rest."""
-    floor = 1e-3 * max(tensor.norm() for tensor in theirs.values())
-    return max(
-        (float((ours[name] - tensor).norm() / max(tensor.norm(), floor)), name)
-        for name, tensor in theirs.items()
-    )
+    """Relative. A tensor that should be zero, as the gradient of a bias before a norm, holds only
+    rounding, and is judged by the largest."""
+    norms = {name: tensor.norm() for name, tensor in theirs.items()}
+    largest = max(norms.values())
+    scales = {name: n if n > 1e-9 * largest else 1e-2 * largest for name, n in norms.items()}
+    return max((float((ours[k] - tensor).norm() / scales[k]), k) for k, tensor in theirs.items())
 
 
 @pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
@@ -85,7 +86,7 @@ def test_losses_gradients_and_statistics(settings, shards, tmp_path):
     torch.set_num_threads(1)
     recipe = THIN | settings
     run("tests/step_probe", json.dumps(recipe), shards, 0.01, STEPS, tmp_path / "trace.h5")
-    objective, errors = Objective(recipe), []
+    objective = Objective(recipe)
     with h5py.File(tmp_path / "trace.h5") as trace:
         for step in range(1, STEPS + 1):
             state = tensors_of(trace[f"{step - 1}/state/model"])
@@ -94,16 +95,15 @@ def test_losses_gradients_and_statistics(settings, shards, tmp_path):
                 state[name].requires_grad_()
             network = Network(recipe, state)
             images, labels = batch_of(trace[f"{step}/batch"])
-            loss = objective(network(images), labels)
+            with OurRectifiers(trace[str(step)]):
+                heads = network(images)
+            loss = objective(heads, labels)
             loss.backward()
 
             assert network.used == set(state)
-            assert trace[f"{step}/loss"][()] == pytest.approx(loss.item(), rel=1e-4)
+            assert trace[f"{step}/loss"][()] == pytest.approx(loss.item(), rel=1e-5)
             error, name = worst_error(ours, {name: state[name].grad for name in ours})
             print(f"step {step}: loss {loss.item():.6f}, worst gradient {error:.1e} in {name}")
-            errors.append((error, name))
+            assert error < 3e-4, (step, name)
             buffers = {name: tensor for name, tensor in state.items() if name not in ours}
             assert worst_error(tensors_of(trace[f"{step}/state/model"]), buffers)[0] < 1e-4
-    # In one step of ten or so, rounding puts an activation on the other side of a ReLU's kink.
-    # The better half of the steps has one after the first, when all parts have a gradient.
-    assert sorted(errors)[STEPS // 2 - 1][0] < 3e-4, errors

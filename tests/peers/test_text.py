@@ -67,8 +67,9 @@ def test_targets_detections_and_tallies(pages, tmp_path, options):
 @pytest.mark.parametrize("kind", ["mined", "dice"])
 def test_loss_and_gradients(pages, tmp_path, kind):
     loss, gradients = reference.compare_steps(tmp_path, pages[0] / "shards", kind, [64, 96])
+    print(f"loss within {loss:.1e}, worst gradient {gradients:.1e}")
     assert loss < 1e-5
-    assert gradients < 5e-3
+    assert gradients < 1e-4
 
 
 def test_a_pth_checkpoint_finds_what_pytorch_finds(pages, tmp_path):

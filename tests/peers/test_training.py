@@ -1,12 +1,15 @@
 """Loss, every gradient and five optimiser steps against PyTorch, from equal weights and batches."""
 
 import json
+from contextlib import nullcontext
 
 import h5py
 import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from rectifiers import OurRectifiers
+from safetensors.torch import save_file
 from torch_models import Reid, augmented, load_model, run, write_classes, write_market
 
 STEPS = 5
@@ -22,13 +25,21 @@ RECIPE = {
 }
 CASES = {
     "reid-resnet18-adam": ("reid", "resnet18", 3.5e-4, {"kind": "adam"}),
-    "reid-resnet50-sgd": ("reid", "resnet50", 1e-5, {"kind": "sgd"}),
+    "reid-resnet50-sgd": ("reid", "resnet50", 1e-3, {"kind": "sgd"}),
     "classify-resnet18-nesterov": ("classify", "resnet18", 1e-3, {"kind": "sgd", "nesterov": True}),
 }
 
 
 def error(ours, theirs):
     return float((torch.as_tensor(ours[...]) - theirs.detach()).norm() / theirs.detach().norm())
+
+
+def damped(backbone):
+    """Small scales for the norms that end the residual branches. With scales of 1, an untrained
+    ResNet-50 turns rounding into 1% of a gradient, in PyTorch too."""
+    modules = getattr(torchvision.models, backbone)().named_modules()
+    ends = {name: norm.weight for name, norm in modules if name.endswith("bn3")}
+    return {f"model/backbone.{k}.weight": torch.full_like(w, 0.1) for k, w in ends.items()}
 
 
 class Peer:
@@ -79,29 +90,35 @@ def traced(request, tmp_path_factory):
     recipe = RECIPE | {"task": task, "model.backbone": backbone, "optimizer": settings}
     if task == "reid":
         recipe["sampler.per_identity"] = 2
-    path = folder / "trace.h5"
-    run("tests/step_probe", json.dumps(recipe), folder / "shards", rate, STEPS, path)
+    path, start = folder / "trace.h5", folder / "start.safetensors"
+    save_file(damped(backbone), start)
+    run("tests/step_probe", json.dumps(recipe), folder / "shards", rate, STEPS, path, start)
     with h5py.File(path) as trace:
         yield request.param, trace
     path.unlink()
 
 
 def test_loss_gradients_and_running_statistics(traced):
-    """Judged against fp64, with PyTorch's own fp32 as the measure of what rounding can do."""
     case, trace = traced
-    single, double = Peer(case, trace, torch.float32), Peer(case, trace, torch.float64)
-    assert set(trace["1/gradient"]) == set(single.parameters)
-    loss = trace["1/loss"][()]
-    assert loss == pytest.approx(single.backward(1), rel=1e-4)
-    assert loss == pytest.approx(double.backward(1), rel=1e-4)
+    peer = Peer(case, trace, torch.float64)
+    assert set(trace["1/gradient"]) == set(peer.parameters)
+    with OurRectifiers(trace["1"]):
+        assert trace["1/loss"][()] == pytest.approx(peer.backward(1), rel=1e-5)
 
-    ours = {k: error(trace[f"1/gradient/{k}"], p.grad) for k, p in double.parameters.items()}
-    theirs = max(error(single.parameters[k].grad, p.grad) for k, p in double.parameters.items())
-    print(f"worst gradient against fp64: ours {max(ours.values()):.1e}, PyTorch's {theirs:.1e}")
-    assert max(ours.values()) < max(1e-4, 3 * theirs), max(ours, key=ours.get)
-    for name, buffer in double.model.named_buffers():
+    errors = {k: error(trace[f"1/gradient/{k}"], p.grad) for k, p in peer.parameters.items()}
+    print(f"worst gradient against fp64: {max(errors.values()):.1e}")
+    assert max(errors.values()) < 1e-4, max(errors, key=errors.get)
+    for name, buffer in peer.model.named_buffers():
         if "running" in name:
             assert error(trace[f"1/state/model/{name}"], buffer) < 1e-3, name
+
+
+def assert_same_changes(trace, peer):
+    for name, parameter in peer.parameters.items():
+        first, last = (torch.from_numpy(trace[f"{s}/state/model/{name}"][...]) for s in (0, STEPS))
+        rounding = 1e-6 * first.norm()
+        assert (last - parameter).norm() <= 1e-4 * (parameter - first).norm() + rounding, name
+        assert not torch.equal(first, last), name
 
 
 def test_updates_from_the_same_gradients(traced):
@@ -111,23 +128,20 @@ def test_updates_from_the_same_gradients(traced):
         for name, parameter in peer.parameters.items():
             parameter.grad = torch.from_numpy(trace[f"{step}/gradient/{name}"][...])
         peer.optimizer.step()
-    for name, parameter in peer.parameters.items():
-        first, last = (torch.from_numpy(trace[f"{s}/state/model/{name}"][...]) for s in (0, STEPS))
-        rounding = 1e-6 * first.norm()
-        assert (last - parameter).norm() <= 1e-4 * (parameter - first).norm() + rounding, name
-        assert not torch.equal(first, last), name
+    assert_same_changes(trace, peer)
 
 
 def test_five_steps_of_training_apart(traced):
+    """Each side keeps its own weights, gradients and optimiser."""
     case, trace = traced
-    _, backbone, _, settings = case
-    if backbone == "resnet50":
-        pytest.skip("an untrained ResNet-50 turns rounding into 1% of a gradient, in PyTorch too")
-    # Adam takes a full step on a gradient that is only rounding, so it drifts apart faster.
-    tolerance = 2e-2 if settings["kind"] == "adam" else 1e-3
     peer = Peer(case, trace, torch.float32)
+    # Adam takes a full step on a gradient that is only rounding, so it drifts apart even so.
+    drifts = isinstance(peer.optimizer, torch.optim.Adam)
     for step in range(1, STEPS + 1):
-        loss = peer.backward(step)
+        with nullcontext() if drifts else OurRectifiers(trace[str(step)]):
+            loss = peer.backward(step)
         print(f"step {step}: ours {trace[f'{step}/loss'][()]:.6f}, PyTorch's {loss:.6f}")
-        assert trace[f"{step}/loss"][()] == pytest.approx(loss, rel=tolerance)
+        assert trace[f"{step}/loss"][()] == pytest.approx(loss, rel=2e-2 if drifts else 2e-5)
         peer.optimizer.step()
+    if not drifts:
+        assert_same_changes(trace, peer)

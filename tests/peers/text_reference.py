@@ -11,6 +11,7 @@ import numpy as np
 import pyclipper
 import torch
 import torch.nn.functional as F
+from rectifiers import OurRectifiers
 from safetensors.numpy import save_file
 from shapely import LinearRing, Polygon
 from torch import nn
@@ -253,7 +254,9 @@ def step_errors(model, step, kind):
     marks, thresholds = (torch.from_numpy(batch[k][..., 0]) for k in ("marks", "thresholds"))
     assert (marks & 3 == 3).any()
     model.zero_grad()
-    theirs = loss(model(normalised(batch["pixels"])), marks, thresholds, kind)
+    with OurRectifiers(step):
+        logits = model(normalised(batch["pixels"]))
+    theirs = loss(logits, marks, thresholds, kind)
     theirs.backward()
     named = dict(model.named_parameters())
     errors = [abs(step["loss"][()] / theirs.item() - 1)]
@@ -266,12 +269,11 @@ def step_errors(model, step, kind):
 
 def compare_steps(folder, shards, kind, size):
     """Three batches of augmented crops, against PyTorch in fp64. Gives the largest relative error
-    of the loss, and that of any tensor's gradient in the median batch: now and then, rounding
-    flips a ReLU."""
+    of the loss, and that of any tensor's gradient."""
     recipe = THIN | {"batch": 4, "image.size": size, "loss.probability.kind": kind}
     recipe |= {"augment.crop": "window", "augment.on_text": 1}
     run("tests/step_probe", json.dumps(recipe), shards, 0, 3, folder / "steps.h5")
     with h5py.File(folder / "steps.h5") as file:
         model = load_model(DbNet(), file["0/state/model"]).double()
         errors = np.array([step_errors(model, file[step], kind) for step in "123"])
-    return errors[:, 0].max(), np.median(errors[:, 1:].max(1))
+    return errors[:, 0].max(), errors[:, 1:].max()

@@ -47,7 +47,7 @@ class Reid(nn.Module):
         same = labels[:, None] == labels[None]
         farthest = distances.masked_fill(~same, 0).amax(1)
         nearest = distances.masked_fill(same, torch.inf).amin(1)
-        return F.cross_entropy(logits, targets) + F.relu(farthest - nearest + 0.3).mean()
+        return F.cross_entropy(logits, targets) + (farthest - nearest + 0.3).clamp_min(0).mean()
 
 
 def load_model(model, group):

@@ -1,6 +1,7 @@
-// step_probe RECIPE_YAML SHARDS RATE STEPS OUT.h5
+// step_probe RECIPE_YAML SHARDS RATE STEPS OUT.h5 [START.safetensors]
 //
-// Trains on one CPU rank. Writes /0/state, then /<step>/{batch,loss,gradient,state} for each step.
+// Trains on one CPU rank. Writes /0/state, then /<step>/{batch,activations,loss,gradient,state} for
+// each step. START replaces some of the initial state.
 
 #include <array>
 #include <cstdio>
@@ -9,13 +10,27 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/loader.hpp"
+#include "lockstep/graph/op.hpp"
 #include "lockstep/io/hdf5.hpp"
+#include "lockstep/io/safetensors.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/families.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 namespace lockstep {
 namespace {
+
+/// Makes an output of what each rectifier gives, and each batch norm, which may have absorbed one.
+std::vector<std::string> show_activations(graph::Graph& graph) {
+  std::vector<std::string> names;
+  for (const graph::Node& node : graph.nodes()) {
+    const std::string_view op = node.op->name();
+    if (op != "relu" && op != "leaky" && op != "batch_norm") continue;
+    names.push_back(fmt::format("activations/{}", names.size()));
+    graph.output(names.back(), node.outputs[0]);
+  }
+  return names;
+}
 
 void probe(const std::vector<std::string>& arguments) {
   const data::Dataset dataset(arguments.at(2));
@@ -30,10 +45,12 @@ void probe(const std::vector<std::string>& arguments) {
   const Index batch = recipe.integer("batch");
 
   graph::Variables variables;
-  const tasks::TrainingGraph step = tasks::training_graph(
+  tasks::TrainingGraph step = tasks::training_graph(
       *task, variables, {batch, comm::default_lanes(batch)}, nn::optimizer_options(recipe));
+  const std::vector<std::string> activations = show_activations(step.graph);
   const auto device = device::open_cpu({});
   graph::State state(*device, variables, recipe.integer("seed"));
+  if (arguments.size() > 6) state.write(io::read_safetensors(arguments[6]));
   graph::Arena arena(*device);
   graph::Plan plan(step.graph, state, arena, nullptr);
   plan.set("learning_rate", Tensor::from_floats({}, std::array{std::stof(arguments.at(3))}));
@@ -57,6 +74,9 @@ void probe(const std::vector<std::string>& arguments) {
     }
     plan.run();
     write(number, "batch", inputs);
+    for (const std::string& name : activations) {
+      out.write(fmt::format("/{}/{}", number, name), plan.get(name));
+    }
     out.write(fmt::format("/{}/loss", number), plan.get("loss"));
     for (const graph::Variable& variable : variables.all()) {
       if (!variable.is_parameter()) continue;
