@@ -14,6 +14,7 @@ from google.protobuf import text_encoding
 from onnx_agreement import QUIET, agreeing, compare, load, run_onnx
 from PIL import Image
 from safetensors import safe_open
+from safetensors.numpy import save_file
 from safetensors.torch import load_file
 from test_darknet import cfg_text, conv, head, network
 from torch_models import normalised, run
@@ -121,12 +122,39 @@ def work(tmp_path_factory):
     return Workspace(tmp_path_factory.mktemp("export"))
 
 
+def assert_equal_outputs(model, photos, folder):
+    """Of the network alone, before anything is cut at a threshold: every value must agree."""
+    exported, recipe = load(folder / "model.onnx"), model / "recipe.yaml"
+    prepared = [run_onnx.prepare(run_onnx.read_image(p), exported.before)[0] for p in photos]
+    theirs = exported.session.run(None, {"images": np.stack(prepared)})[0]
+
+    pixels = np.stack(prepared).transpose(0, 2, 3, 1)
+    pixels = pixels[..., ::-1] if "channels: bgr" in recipe.read_text() else pixels
+    with h5py.File(model / "checkpoint.h5") as checkpoint:
+        given = {f"model/{name}": data[...] for name, data in checkpoint["model"].items()}
+    save_file(given | {"pixels": pixels.copy()}, folder / "given")
+    size = [f"eval.size={list(pixels.shape[1:3])}"] if exported.task == "text" else []
+    run("tests/prediction_probe", recipe, len(NAMES), folder / "given", folder / "raw.h5", *size)
+    with h5py.File(folder / "raw.h5") as raw:
+        (ours,) = (data[...].reshape(theirs.shape) for data in raw.values())
+
+    # A detector's corners and scores are of different sizes. A thin ResNet-50 magnifies rounding
+    # to 7e-4 in a corner, and ONNX Runtime's own optimisations move it about as much.
+    for part in (np.s_[..., :4], np.s_[..., 4:]) if exported.task == "detect" else [...]:
+        size = abs(ours[part])
+        error = (abs(theirs[part] - ours[part]) / (size + min(1, size.max()))).max()
+        print(f"outputs of up to {size.max():.2g} agree to {error:.1e}")
+        assert error < 2e-3
+
+
 def assert_agreement(model, photos, folder):
     for gaps, count in compare(model, photos, folder).values():
         assert len(gaps) >= len(photos)
         # Rounding may tip a pixel over a threshold, or one box over another.
         assert count == pytest.approx(len(gaps), rel=0.05)
         assert agreeing(gaps, load(folder / "model.onnx").task).mean() >= 0.95, gaps
+    for batch in (photos[:3], photos[3:]):
+        assert_equal_outputs(model, batch, folder)
 
 
 @pytest.mark.parametrize("name", MODELS)

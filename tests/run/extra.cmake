@@ -6,3 +6,7 @@ if(LOCKSTEP_WITH_CUDA AND CUDNN_VERSION VERSION_GREATER_EQUAL 9.8)
   target_compile_definitions(cudnn_test PRIVATE LOCKSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   lockstep_add_tests(cudnn_test cudnn *)
 endif()
+
+# For tests/peers/test_export.py.
+add_executable(prediction_probe peers/probes/prediction_probe.cpp)
+target_link_libraries(prediction_probe PRIVATE lockstep::run)
