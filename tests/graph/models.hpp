@@ -27,7 +27,8 @@ inline graph::Value norm(graph::Graph& graph, const std::string& name, graph::Va
 }
 
 /// Residual blocks, the first with a shortcut of its own: every fusion, and gradients that fork.
-inline Model residual_network(Index channels, int blocks = 2, const Shape& image = {5, 3, 3}) {
+inline Model residual_network(Index channels, int blocks = 2, const Shape& image = {5, 3, 3},
+                              graph::Activation activation = graph::Activation::relu) {
   return [=](graph::Graph& graph) {
     const auto layer = [&](const std::string& name, graph::Value x, Index kernel) {
       const Shape shape{channels, kernel, kernel, graph.type(x).shape.back()};
@@ -39,8 +40,9 @@ inline Model residual_network(Index channels, int blocks = 2, const Shape& image
     graph::Value x = graph.input("x", {graph.variables().activation_dtype(), shape});
     for (int i = 0; i < blocks; ++i) {
       const std::string block = std::to_string(i);
-      const graph::Value y = layer(block + "b", relu(graph, layer(block + "a", x, 3)), 1);
-      x = relu(graph, add(graph, y, i == 0 ? layer("shortcut", x, 1) : x));
+      const graph::Value y =
+          layer(block + "b", activate(graph, layer(block + "a", x, 3), activation), 1);
+      x = activate(graph, add(graph, y, i == 0 ? layer("shortcut", x, 1) : x), activation);
     }
     return loss_of(graph, x);
   };

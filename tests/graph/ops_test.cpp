@@ -42,6 +42,13 @@ Value shared_weight(Graph& g, Value x) {
   return convolution(g, relu(g, convolution(g, x, weight, {.padding = 1})), weight);
 }
 
+/// One launch, once fused.
+Value end_of_block(Graph& g, Value x) {
+  const Shape shape = g.type(x).shape;
+  const Value shortcut = trainable_samples(g, "shortcut", {shape.begin() + 1, shape.end()});
+  return relu(g, add(g, norm(g, "n", x), shortcut));
+}
+
 /// One parameter whose gradient comes both in parts per lane and whole.
 Value penalised_weight(Graph& g) {
   const Value weight = parameter(g, "w", {3, 5});
@@ -79,8 +86,11 @@ std::vector<NamedModel> models() {
             [](Graph& g, Value x) { return relu(g, norm(g, "n", x, {.frozen = true})); }),
       unary("BatchNormPlusItsInput", {3, 2, 8},
             [](Graph& g, Value x) { return add(g, x, norm(g, "n", x)); }),
-      {"ResidualBlocks", residual_network(8)},
-      {"ResidualBlocksOfOddWidth", residual_network(5)},
+      unary("BatchNormAddRelu", {3, 2, 8}, end_of_block),
+      unary("BatchNormAddReluOfOddWidth", {3, 2, 5}, end_of_block),
+      // With ReLUs this deep, a step of finite differences would cross several kinks.
+      {"ResidualBlocks", residual_network(8, 2, {5, 3, 3}, graph::Activation::swish)},
+      {"ResidualBlocksOfOddWidth", residual_network(5, 2, {5, 3, 3}, graph::Activation::swish)},
       pool("MaxPool", {7, 6, 8}, {.size = 3, .stride = 2, .padding = 1}),
       pool("MaxPoolCeil", {6, 4, 3}, {.size = 3, .stride = 2, .ceil = true}),
       pool("MaxPoolOverlapping", {5, 4, 2}, {.size = 5, .stride = 1, .padding = 2}),

@@ -67,27 +67,33 @@ Tensor noise(const std::string& name, graph::Type type, Range samples) {
 
 void expect_gradient_between_slopes(Bench& bench, const std::string& path, Tensor value,
                                     const Tensor& gradient, float loss) {
+  // A share of the tensor's largest gradient.
+  constexpr float kBound = 2e-3F;
   const std::vector<float> analytic = gradient.to_floats();
-  const float largest = std::abs(std::ranges::max(analytic, {}, [](float g) { return g * g; }));
-  EXPECT_GT(largest, 2e-3) << path << " barely matters to the loss, so it is not checked";
+  const auto largest = std::ranges::max_element(analytic, {}, [](float g) { return std::abs(g); });
+  const float slack = kBound * std::abs(*largest);
+  // Just so long that the loss's rounding, of a few places, stays within the bound.
+  const float step = 0x1p-21F * std::max(1.0F, loss) / slack;
+  ASSERT_LT(step, 0.1F) << path << " barely matters to the loss, so it cannot be checked";
   std::vector<Index> elements = Random(1, 0, 0, path).permutation(std::ssize(analytic));
   elements.resize(std::min<std::size_t>(elements.size(), 32));
+  // A sparse gradient's other elements may all be zero.
+  elements.push_back(largest - analytic.begin());
   for (const Index i : elements) {
-    const auto slope = [&](float step) {
+    const auto slope = [&](float towards) {
       Tensor moved = value;
-      moved.as<float>()[i] += step;
+      moved.as<float>()[i] += towards;
       bench.state().write({{path, moved}});
-      return (bench.step() - loss) / step;
+      return (bench.step() - loss) / (moved.as<float>()[i] - value.as<float>()[i]);
     };
-    const auto brackets = [&](float step) {
-      const auto [low, high] = std::minmax({slope(step), slope(-step)});
-      const float slack = 4e-7F * std::max(1.0F, loss) / step + 2e-3F * largest;
-      return analytic[i] >= low - slack && analytic[i] <= high + slack;
-    };
-    // Between the one-sided slopes, which allows for one kink of a ReLU or a maximum within the
-    // step. Where there are several, a shorter step has fewer.
-    EXPECT_TRUE(brackets(0x1p-8F) || brackets(0x1p-10F) || brackets(0x1p-12F))
-        << path << ", element " << i << ": " << analytic[i] << " against " << slope(0x1p-8F);
+    const float right = slope(step);
+    const float left = slope(-step);
+    // If one side crosses the kink of a ReLU or a maximum, the other is still right, once it is
+    // extrapolated to a step of zero, which takes out its curvature.
+    const auto [low, high] =
+        std::minmax({right, left, 2 * slope(step / 2) - right, 2 * slope(-step / 2) - left});
+    EXPECT_NEAR(analytic[i], std::clamp(analytic[i], low, high), slack)
+        << path << ", element " << i << ", whose slopes are " << low << " and " << high;
   }
   bench.state().write({{path, std::move(value)}});
 }
