@@ -49,6 +49,27 @@ config::Recipe recipe_of(const Shrunk& shrunk, std::vector<std::string> changes)
   return parse_recipe(io::read_text(path, 1U << 20U), path, changes);
 }
 
+/// After some steps on the CPU. At first, the branches that start at zero, such as a deformable
+/// convolution's offsets and a non-local block, give their kernels nothing to get wrong.
+NamedTensors trained_model(const config::Recipe& recipe, const tasks::Task& task,
+                           const NamedTensors& inputs) {
+  graph::Variables variables;
+  const tasks::TrainingGraph step =
+      tasks::training_graph(task, variables, {4, 2}, nn::optimizer_options(recipe));
+  const auto cpu = device::open_cpu({});
+  graph::State state(*cpu, variables, 1);
+  graph::Arena arena(*cpu);
+  graph::Plan plan(step.graph, state, arena, nullptr);
+  for (Index number = 0; number < 3; ++number) {
+    tasks::set_inputs(plan, inputs);
+    tasks::set_step(plan, number);
+    plan.run();
+  }
+  NamedTensors model = state.read();
+  std::erase_if(model, [](const auto& entry) { return !entry.first.starts_with("model/"); });
+  return model;
+}
+
 /// One whole step, with its update.
 void expect_a_step_like_the_cpus(const Shrunk& shrunk, DType precision) {
   const config::Recipe recipe = recipe_of(shrunk, {"batch=4", "optimizer.kind=adam"});
@@ -58,9 +79,9 @@ void expect_a_step_like_the_cpus(const Shrunk& shrunk, DType precision) {
       tasks::training_graph(*task, variables, {4, 2}, nn::optimizer_options(recipe));
   const auto feed = task->training_feed();
   NamedTensors inputs = data::Loader(*feed, {0, 4}, {0, 1}, 1).next();
-  inputs["learning_rate"] = Tensor::from_floats({}, std::array{1e-4F});
+  inputs["learning_rate"] = Tensor::from_floats({}, std::array{1e-3F});
+  NamedTensors state = trained_model(recipe, *task, inputs);
   // From its initial value, the scale would overflow and the step would be skipped.
-  NamedTensors state;
   if (precision == DType::f16)
     state["optimizer/loss_scale"] = Tensor::from_floats({}, std::array{1.0F});
   const auto [before, after] = testing::expect_each_launch_like_the_cpus(step.graph, inputs, state);
