@@ -108,22 +108,14 @@ TEST_F(Cluster, TheTimeLimitIsTheOptionOrElseSlurms) {
 }
 
 TEST_F(Cluster, ASignalBreaksOffAnEvaluationAndLosesNothing) {
-  // Large images make the evaluation long beside the writing of the checkpoint before it.
-  const Words options = set({"steps=1", "batch=8", "image.size=[96,48]"});
-  const FolderWatch watch(dir_ / "run");
-  Process job(dir_.path(), training("run") + options);
-  ASSERT_TRUE(watch.wait_for(job, [](const std::string& name) {
-    return name.find("checkpoint.h5") != std::string::npos;
-  }));
-  kill(job.pid(), SIGUSR1);
-  const Outcome outcome = job.wait();
-  if (outcome.code == 0) GTEST_SKIP() << "the evaluation ended before the signal came";
-  ASSERT_THAT(outcome, ends_with(75, {"stopped after step 1, on a signal"}));
-  if (outcome.out.find("Evaluating") != std::string::npos) {
-    EXPECT_THAT(outcome.out, HasSubstr("Broke off"));
-  }
-  EXPECT_EQ(saved_step("run"), 1);
-  EXPECT_THAT(train("run", options), succeeds({"Evaluating step 1"}));
+  const Launch signalled{
+      .environment = {"LD_PRELOAD=" LOCKSTEP_SIGNAL_AT_TEXT, "SIGNAL_AT_TEXT=Evaluating step 5"}};
+  ASSERT_THAT(lockstep(training("run"), signalled),
+              ends_with(75, {"Broke off the evaluation", "stopped after step 5, on a signal"}));
+  EXPECT_EQ(saved_step("run"), 5);
+  ASSERT_THAT(train("run"), succeeds({"Evaluating step 5"}));
+  ASSERT_THAT(train("undisturbed"), succeeds());
+  EXPECT_TRUE(identical("undisturbed", "run"));
 }
 
 TEST_F(Cluster, AFrozenRankIsNamedAndTheRunResumes) {

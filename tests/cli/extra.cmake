@@ -8,6 +8,11 @@ target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json JPEG::JPEG u
 file(ARCHIVE_EXTRACT INPUT "${CMAKE_CURRENT_SOURCE_DIR}/samples/format-1/runs.tar.xz"
      DESTINATION "${PROJECT_BINARY_DIR}/tests/format-1")
 
+add_library(signal_at_text MODULE support/signal_at_text.cpp)
+target_link_libraries(signal_at_text PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(cli_test signal_at_text)
+target_compile_definitions(cli_test PRIVATE LOCKSTEP_SIGNAL_AT_TEXT="$<TARGET_FILE:signal_at_text>")
+
 add_library(no_flock MODULE support/no_flock.cpp)
 add_test(NAME cli.file_systems
          COMMAND "${CMAKE_CURRENT_LIST_DIR}/file_systems.sh" $<TARGET_FILE:lockstep> ${MPIEXEC_EXECUTABLE}
