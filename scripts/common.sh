@@ -92,3 +92,9 @@ set_up_host() {
   scripts/setup.sh
   use_conda_environment
 }
+
+# run_ctest TREE [OPTION]...: leaves TREE/ctest.xml, with the output that tests/check_skips.py reads.
+run_ctest() {
+  GTEST_COLOR=no ctest --test-dir "$1" --parallel "$(job_count)" --output-on-failure --no-tests=error \
+    --output-junit "$PWD/$1/ctest.xml" --test-output-size-passed 1000000 "${@:2}"
+}

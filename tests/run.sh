@@ -20,7 +20,8 @@ set_up_host
 scripts/build.sh "${options[@]}"
 
 say "Testing"
-ctest --test-dir build --parallel "$(job_count)" --output-on-failure --no-tests=error
+rm -f build/{ctest,peers}.xml
+run_ctest build
 
 if $peers; then
   if [[ -z ${LOCKSTEP_NO_INSTALL:-} ]]; then
@@ -28,5 +29,6 @@ if $peers; then
   fi
   make_venv peers --requirement tests/peers/requirements.txt
   say "Comparing with peers"
-  LOCKSTEP_BUILD=$PWD/build "$(venv_path peers)/bin/python" -m pytest -ra tests/peers
+  LOCKSTEP_BUILD=$PWD/build "$(venv_path peers)/bin/python" -m pytest -ra tests/peers \
+    --junitxml build/peers.xml
 fi
