@@ -64,12 +64,14 @@ std::string without_dot(const char* path) {
   return std::string(rest);
 }
 
-void add_entry(archive_entry* entry, Index offset, TarIndex& index) {
+/// `stored` is where the entry's bytes lie in the file, with their padding.
+void add_entry(archive_entry* entry, Range stored, TarIndex& index) {
   if (archive_entry_filetype(entry) == AE_IFDIR) return;
   const char* link = archive_entry_hardlink(entry);
+  const Index size = archive_entry_size(entry);  // A sparse file's includes its holes.
   const bool plain = archive_entry_filetype(entry) == AE_IFREG && link == nullptr &&
-                     archive_entry_sparse_count(entry) == 0;
-  TarMember member{offset, plain ? archive_entry_size(entry) : 0, plain};
+                     archive_entry_sparse_count(entry) == 0 && size >= 0 && size <= stored.size();
+  TarMember member{stored.begin, plain ? size : 0, plain};
   if (link != nullptr && index.contains(without_dot(link))) member = index[without_dot(link)];
   index[without_dot(archive_entry_pathname(entry))] = member;
 }
@@ -97,7 +99,9 @@ TarIndex index_tar(const InputFile& file, const TarMember& archive, const std::s
     // A name that the locale cannot spell draws a warning, and keeps its bytes.
     if (status == ARCHIVE_WARN && archive_errno(reader) == EILSEQ) status = ARCHIVE_OK;
     if (status != ARCHIVE_OK) break;
-    add_entry(entry, archive.offset + archive_filter_bytes(reader, 0), index);
+    const Index begin = archive.offset + archive_filter_bytes(reader, 0);
+    status = archive_read_data_skip(reader);
+    add_entry(entry, {begin, archive.offset + archive_filter_bytes(reader, 0)}, index);
     advance();
   }
 

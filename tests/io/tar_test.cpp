@@ -68,6 +68,13 @@ TEST(Tar, ASparseFileIsNotPlain) {
   }
 }
 
+TEST(Tar, AMemberThatClaimsMoreThanIsStoredIsNotPlain) {
+  const testing::TempDir dir;
+  testing::write_bytes(dir / "in/a", "x");
+  testing::make_tar(dir / "in", dir / "a.tar", "--format=pax --pax-option=SCHILY.realsize:=99999");
+  EXPECT_FALSE(index_of_whole(dir / "a.tar").at("a").plain);
+}
+
 TEST(Tar, EveryCutIsCalledOne) {
   const testing::TempDir dir;
   testing::write_bytes(dir / "in/a", "one");
