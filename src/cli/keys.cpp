@@ -4,9 +4,10 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/nn/backbone.hpp"
 #include "lockstep/run/recipe.hpp"
-#include "lockstep/tasks/families.hpp"
-#include "lockstep/tasks/task.hpp"
+#include "lockstep/tasks/model_keys.hpp"
+#include "lockstep/tasks/registry.hpp"
 
 #include "cli/commands.hpp"
 
@@ -52,6 +53,14 @@ std::map<std::vector<std::string>, std::vector<std::string>> rows_by_owners(
   return rows;
 }
 
+std::string backbone_note(const std::map<std::string, std::string>& defaults) {
+  if (defaults.empty()) return "";
+  std::vector<std::string> items;
+  items.reserve(defaults.size());
+  for (const auto& [key, value] : defaults) items.push_back(fmt::format("`{}: {}`", key, value));
+  return fmt::format("\nHere a backbone's keys default to {}.\n", fmt::join(items, ", "));
+}
+
 ExitCode keys(comm::World& world, const Arguments& arguments) {
   const std::vector<std::string> all = tasks::task_names();
   const std::vector<std::string>& listed = arguments.operands.empty() ? all : arguments.operands;
@@ -66,11 +75,17 @@ ExitCode keys(comm::World& world, const Arguments& arguments) {
   }
   for (const std::string& task : listed) {
     text += '\n' + key_table("Task `" + task + '`', rows[{task}]);
+    text += backbone_note(tasks::task_kind(task).backbone_defaults);
     for (const tasks::FamilyKeys& family : tasks::task_families(task)) {
-      const std::string title = fmt::format("Task `{}`, family `{}`: `model.backbone` is `{}`",
-                                            task, family.name, fmt::join(family.backbones, "`, `"));
-      text += '\n' + key_table(title, key_rows(family.keys));
+      const std::string title = fmt::format("Task `{}`, family `{}`", task, family.name);
+      text +=
+          '\n' + key_table(title, key_rows(family.keys)) + backbone_note(family.backbone_defaults);
     }
+  }
+  for (const nn::BackboneKind& kind : nn::backbone_kinds()) {
+    if (kind.keys.empty()) continue;
+    text += '\n' + key_table(fmt::format("Backbone `{}`", fmt::join(kind.names, "`, `")),
+                             key_rows(kind.keys));
   }
   print(world, text);
   return ExitCode::done;

@@ -82,6 +82,11 @@ Key Key::instead_of(std::string other) && {
   return std::move(*this);
 }
 
+Key Key::binds_weights(Binding how) && {
+  binding = how;
+  return std::move(*this);
+}
+
 Key integer(std::string name, std::string fallback, std::string help) {
   return {std::move(name), Type::integer, std::move(fallback), std::move(help)};
 }

@@ -4,7 +4,6 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/nn/prepare_images.hpp"
-#include "lockstep/nn/resnet.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
 #include "tasks/augmentation_keys.hpp"
@@ -38,10 +37,7 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
              "Evaluate on this central part of the image, in proportion, instead of stretching it.")
           .between(0.1, 1)
           .instead_of("image.test_crop_from"),
-      text("model.backbone", "resnet50", "The network; resnet8 is for small images.")
-          .one_of(nn::resnet_names()),
-      config::integer("model.last_stride", defaults.last_stride, "The stride of its last stage.")
-          .between(1, 2),
+      nn::backbone_key("resnet50"),
       number("loss.smoothing", "0", "Label smoothing of the cross-entropy.").at_least(0).below(1),
       text("loss.smoothing_over", defaults.smoothing_over,
            "The classes that share the smoothing: all, as in PyTorch, or the others, as in "
@@ -53,8 +49,25 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
   return keys;
 }
 
+std::vector<config::Dependence> LabelledImages::dependences(const config::Conditions& when) {
+  return {
+      {{"augment.auto_form", "augment.auto_decay_steps"}, when.positive({"augment.auto"})},
+      {{"augment.crop_from", "augment.crop_area", "augment.crop_ratio"},
+       when.is("augment.resized_crop", {"true"})},
+      {{"augment.pad_mode"}, when.positive({"augment.pad"})},
+      {{"augment.brightness", "augment.contrast", "augment.saturation", "augment.hue"},
+       when.positive({"augment.jitter"})},
+      {{"augment.mix_form"}, when.positive({"augment.mix"})},
+      {{"augment.erase_area", "augment.erase_form", "augment.erase_value"},
+       when.positive({"augment.erase"})},
+  };
+}
+
 LabelledImages::LabelledImages(const config::Recipe& recipe, const Problem& problem)
-    : recipe_(&recipe), problem_(problem), options_(training_options(recipe)) {}
+    : recipe_(&recipe),
+      problem_(problem),
+      options_(training_options(recipe)),
+      backbone_(nn::make_backbone(recipe)) {}
 
 const data::Split& LabelledImages::split(const std::string& name) const {
   if (problem_.dataset == nullptr) throw BadInput("this needs a dataset; give --data");
@@ -73,9 +86,7 @@ graph::Value LabelledImages::images(graph::Graph& graph) const {
 
 graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
   graph::Graph& graph = backbone.graph();
-  const nn::ResNetOptions network{recipe_->text("model.backbone"),
-                                  recipe_->integer("model.last_stride")};
-  return global_average_pool(graph, nn::resnet(backbone, images(graph), network));
+  return global_average_pool(graph, backbone_->build(backbone, images(graph)).back().value);
 }
 
 graph::Value LabelledImages::labels(graph::Graph& graph) {

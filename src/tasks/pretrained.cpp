@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -37,17 +38,64 @@ std::string summary(std::size_t loaded, std::vector<std::string> fresh) {
                      unnamed > 0 ? fmt::format(" and {} more", unnamed) : "");
 }
 
+/// `name`, with Paddle's "_mean" and "_variance" as "running_mean" and "running_var".
+std::string with_pytorch_leaf(const std::string& name) {
+  const std::string module = name.substr(0, name.rfind('.') + 1);
+  if (name.ends_with("._mean")) return module + "running_mean";
+  return name.ends_with("._variance") ? module + "running_var" : name;
+}
+
+/// Within the backbone. Empty for an ImageNet classifier's.
+std::string backbone_part(const std::string& name, const std::string& prefix) {
+  if (name.starts_with("fc.")) return "";
+  for (const std::string& start : {std::string("backbone."), prefix}) {
+    if (name.starts_with(start)) return name.substr(start.size());
+  }
+  return name;
+}
+
 }  // namespace
 
-NamedTensors renamed(NamedTensors weights,
-                     const std::function<std::string(const std::string&)>& new_name) {
-  NamedTensors result;
-  for (auto& [given, tensor] : weights) {
-    const std::string name = new_name(given);
-    if (!name.empty() && !result.emplace(name, std::move(tensor)).second) {
-      throw BadInput("the weights have two tensors for {}; one is {}", name, given);
-    }
+Pretrained map_model_weights(NamedTensors weights, const nn::Backbone& backbone,
+                             const std::string& prefix, const std::vector<std::string>& heads,
+                             const std::string& classifier) {
+  const auto in_heads = [heads](const std::string& name) {
+    return std::ranges::any_of(heads, [&](const auto& head) { return name.starts_with(head); });
+  };
+  const auto in_classifier = [classifier](const std::string& name) {
+    return !classifier.empty() && name.starts_with(classifier);
+  };
+  Pretrained result;
+  NamedTensors below;
+  bool only_classifier = true;
+  for (auto& [name, tensor] : renamed(std::move(weights), with_pytorch_leaf)) {
+    if (in_heads(name) && !in_classifier(name)) only_classifier = false;
+    (in_heads(name) ? result.tensors : below).emplace(name, std::move(tensor));
   }
+  nn::BackboneWeights mapped = backbone.map_weights(renamed(
+      std::move(below), [&](const std::string& name) { return backbone_part(name, prefix); }));
+  result.notes = std::move(mapped.notes);
+  if (!mapped.mismatch.empty() && !result.tensors.empty()) {
+    if (!only_classifier) throw BadInput("the weights do not fit: {}", mapped.mismatch);
+    result.tensors.clear();
+    result.notes.push_back(
+        fmt::format("The classifier is reset, since {} to keep it.", mapped.mismatch));
+  }
+  result.only_backbone = result.tensors.empty();
+
+  std::set<std::string> given;
+  for (auto& [name, tensor] : mapped.tensors) {
+    given.insert(prefix + name);
+    result.tensors.emplace(prefix + name, std::move(tensor));
+  }
+  result.optional = [in_heads, in_classifier, given, parts = std::move(mapped.optional),
+                     only_backbone = result.only_backbone](const std::string& name) {
+    if (in_heads(name)) return only_backbone || in_classifier(name);
+    const auto in_name = [&](const std::string& part) {
+      return name.find(part) != std::string::npos;
+    };
+    return !given.contains(name) && std::ranges::any_of(parts, in_name);
+  };
   return result;
 }
 

@@ -24,15 +24,15 @@ std::vector<TaskKind>& kinds() {
   return all;
 }
 
-const TaskKind& kind_named(const std::string& name) {
+}  // namespace
+
+const TaskKind& task_kind(const std::string& name) {
   const auto kind = std::ranges::find(kinds(), name, &TaskKind::name);
   if (kind == kinds().end()) {
     throw BadInput("there is no task '{}'; the tasks are {}", name, fmt::join(task_names(), ", "));
   }
   return *kind;
 }
-
-}  // namespace
 
 void register_task(TaskKind kind) {
   if (kind.name.empty() || kind.keys == nullptr || kind.make == nullptr) {
@@ -55,34 +55,17 @@ std::vector<std::string> task_names() {
 }
 
 std::vector<config::Key> task_keys(const std::string& name) {
-  std::vector<config::Key> keys = kind_named(name).keys();
+  std::vector<config::Key> keys = task_kind(name).keys();
   std::ranges::move(nn::optimizer_keys(), std::back_inserter(keys));
   return keys;
 }
 
 std::map<std::string, std::string> defaults_without_weights(const std::string& name) {
-  return kind_named(name).defaults_without_weights;
-}
-
-std::vector<FamilyKeys> task_families(const std::string& task) {
-  const TaskKind& kind = kind_named(task);
-  return kind.families == nullptr ? std::vector<FamilyKeys>() : kind.families();
-}
-
-std::vector<config::Key> model_keys(const std::string& task, const std::string& backbone) {
-  std::vector<config::Key> keys = task_keys(task);
-  for (const FamilyKeys& family : task_families(task)) {
-    if (std::ranges::count(family.backbones, backbone) == 0) continue;
-    for (const config::Key& key : family.keys) {
-      const auto shared = std::ranges::find(keys, key.name, &config::Key::name);
-      (shared == keys.end() ? keys.emplace_back() : *shared) = key;
-    }
-  }
-  return keys;
+  return task_kind(name).defaults_without_weights;
 }
 
 std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& problem) {
-  const TaskKind& kind = kind_named(recipe.text("task"));
+  const TaskKind& kind = task_kind(recipe.text("task"));
   if (problem.dataset != nullptr && problem.dataset->labels() != kind.labels) {
     throw BadInput("the recipe's task is {}, but the dataset is laid out for {}", kind.name,
                    problem.dataset->kind());
@@ -91,7 +74,7 @@ std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& pro
 }
 
 data::PackOptions pack_options_for(const config::Recipe& recipe, data::PackOptions options) {
-  if (const auto packing = kind_named(recipe.text("task")).packing) packing(recipe, options);
+  if (const auto packing = task_kind(recipe.text("task")).packing) packing(recipe, options);
   return options;
 }
 
@@ -110,7 +93,7 @@ Index training_steps(const config::Recipe& recipe, Index images) {
 }
 
 Index typical_classes(const std::string& name) {
-  return kind_named(name).typical_classes;
+  return task_kind(name).typical_classes;
 }
 
 }  // namespace lockstep::tasks

@@ -77,6 +77,8 @@ TEST(ExportedWeights, AreTakenBackByEveryBackboneOfEveryTask) {
     for (const std::string& backbone : backbones) {
       // That one has no layers but a recipe's.
       if (backbone == "darknet") continue;
+      // That one has no map at a stride of 32.
+      if (backbone == "resnet8" && (name == "detect" || name == "text")) continue;
       const config::Recipe recipe = run::parse_recipe(
           fmt::format("{{task: {}, batch: 8, model.backbone: {}}}", name, backbone), "recipe");
       const auto task = tasks::make_task(recipe, {3});

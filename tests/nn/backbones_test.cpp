@@ -1,19 +1,30 @@
-#include "lockstep/nn/backbones.hpp"
+#include "support/backbones.hpp"
 
 #include <gmock/gmock.h>
 
 #include "lockstep/base/error.hpp"
 
 #include "support/harness.hpp"
+#include "support/throws.hpp"
 
 namespace lockstep::nn {
 namespace {
 
+using testing::backbone_named;
 using ::testing::Contains;
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::throws_with;
+using Renamings = std::map<std::string, std::string>;
 
-class Backbone : public ::testing::Test {
- protected:
+/// A backbone, built on images of 70x33.
+class BuiltBackbone {
+ public:
+  explicit BuiltBackbone(const std::string& name, const std::vector<std::string>& overrides = {})
+      : backbone_(backbone_named(name, overrides)),
+        maps_(backbone_->build(Scope(graph_),
+                               graph_.input("images", {DType::f32, {2, 70, 33, 3}}))) {}
+
   Index parameters() const {
     Index count = 0;
     for (const graph::Variable& variable : variables_.all()) {
@@ -26,84 +37,129 @@ class Backbone : public ::testing::Test {
     for (const graph::Variable& variable : variables_.all()) all.push_back(variable.name);
     return all;
   }
-  /// Each map's height and channels.
-  std::vector<Shape> sizes(const FeatureMaps& maps) const {
+  /// Each map's stride, height and channels.
+  std::vector<Shape> sizes() const {
     std::vector<Shape> all;
-    for (const Value map : maps) all.push_back({graph_.type(map).shape[1], scope_.channels(map)});
+    for (const auto& [map, stride] : maps_) {
+      all.push_back({stride, graph_.type(map).shape[1], graph_.type(map).shape[3]});
+    }
     return all;
   }
+  void expect_names(const Renamings& renamings) const {
+    for (const auto& [given, name] : renamings) {
+      EXPECT_EQ(backbone_->variable_name(given), name);
+      if (!name.empty()) {
+        EXPECT_THAT(names(), Contains(name));
+      }
+    }
+  }
+  const Backbone* operator->() const { return backbone_.get(); }
 
+ private:
   graph::Variables variables_;
   graph::Graph graph_{variables_, {2, 1}, graph::Phase::training};
-  Scope scope_{graph_};
-  Value images_ = graph_.input("images", {DType::f32, {2, 70, 33, 3}});
+  std::unique_ptr<Backbone> backbone_;
+  std::vector<FeatureMap> maps_;
 };
 
-TEST_F(Backbone, ResNet50VdWithDeformableC5HasPpYolosParameters) {
-  const auto maps = resnet_vd(scope_, images_, {.deformable = {false, false, false, true}});
-  EXPECT_EQ(parameters(), 23'900'593);
-  EXPECT_THAT(sizes(maps),
-              ElementsAre(Shape{18, 256}, Shape{9, 512}, Shape{5, 1024}, Shape{3, 2048}));
-  EXPECT_THAT(names(), Contains("res5.res5c.branch2b.conv_offset.bias"));
+TEST(Backbones, ResNetsHaveThePublishedParameterCounts) {
+  EXPECT_EQ(BuiltBackbone("resnet18").parameters(), 11'176'512);
+  EXPECT_EQ(BuiltBackbone("resnet34").parameters(), 21'284'672);
+  EXPECT_EQ(BuiltBackbone("resnet50").parameters(), 23'508'032);
+  EXPECT_EQ(BuiltBackbone("resnet101").parameters(), 42'500'160);
 }
 
-TEST_F(Backbone, ResNet18VdHasPpYolosParameters) {
-  resnet_vd(scope_, images_, {.depth = 18});
-  EXPECT_EQ(parameters(), 11'199'968);
+TEST(Backbones, ResNetVdHasPpYolosParameters) {
+  const BuiltBackbone deep("resnet50_vd", {"model.deformable=[5]"});
+  EXPECT_EQ(deep.parameters(), 23'900'593);
+  EXPECT_THAT(deep.sizes(), ElementsAre(Shape{4, 18, 256}, Shape{8, 9, 512}, Shape{16, 5, 1024},
+                                        Shape{32, 3, 2048}));
+  EXPECT_THAT(deep.names(), Contains("res5.res5c.branch2b.conv_offset.bias"));
+  EXPECT_EQ(BuiltBackbone("resnet18_vd").parameters(), 11'199'968);
 }
 
-TEST_F(Backbone, MobileNetV3HasPpYoloTinysParameters) {
-  const auto maps = mobilenet_v3(scope_, images_, {.scale = 0.5});
-  EXPECT_EQ(parameters(), 738'662);
-  EXPECT_THAT(sizes(maps), ElementsAre(Shape{18, 16}, Shape{9, 24}, Shape{5, 56}, Shape{3, 80}));
+TEST(Backbones, MobileNetV3HasPpYoloTinysParameters) {
+  const BuiltBackbone tiny("mobilenet_v3_large", {"model.scale=0.5", "model.last_conv=false"});
+  EXPECT_EQ(tiny.parameters(), 738'662);
+  EXPECT_THAT(tiny.sizes(),
+              ElementsAre(Shape{4, 18, 16}, Shape{8, 9, 24}, Shape{16, 5, 56}, Shape{32, 3, 80}));
 }
 
-TEST_F(Backbone, UnknownDesignsAreRefused) {
-  EXPECT_THROW(resnet_vd(scope_, images_, {.depth = 19}), BadInput);
-  EXPECT_THROW(mobilenet_v3(scope_, images_, {.scale = 0}), BadInput);
+TEST(Backbones, EachGivesTrueStridesAndKnowsItsOwnNames) {
+  for (const BackboneKind& kind : backbone_kinds()) {
+    for (const std::string& name : kind.names) {
+      SCOPED_TRACE(name);
+      const BuiltBackbone usual(name);
+      const BuiltBackbone finer(name, {"model.last_stride=1"});
+      for (const BuiltBackbone* built : {&usual, &finer}) {
+        for (const Shape& map : built->sizes()) EXPECT_EQ(map[1], ceil_div(70, map[0]));
+      }
+      EXPECT_EQ(2 * finer.sizes().back()[0], usual.sizes().back()[0]);
+      EXPECT_EQ(finer.names(), usual.names());
+      for (const std::string& own : usual.names()) EXPECT_EQ(usual->variable_name(own), own);
+    }
+  }
 }
 
-TEST_F(Backbone, ResNetVdKnowsItsPeersNames) {
-  const ResNetVdOptions options{.depth = 101};
-  resnet_vd(scope_, images_, options);
-  const std::map<std::string, std::string> ours{
-      {"res3.res3a.short.conv.norm._variance", "res3.res3a.short.conv.norm.running_var"},
-      {"conv1.conv1_1.norm._mean", "conv1.conv1_1.norm.running_mean"},
+TEST(Backbones, WhatCannotBeBuiltIsRefused) {
+  EXPECT_THAT([] { backbone_named("resnet8", {"model.deformable=[5]"}); },
+              throws_with<BadInput>("--set: ", "stage 5, which resnet8 does not have"));
+  EXPECT_THAT([] { register_backbone(*find_backbone("resnet8")); },
+              throws_with<Failure>("resnet8 already"));
+}
+
+TEST(Backbones, ResNetVdKnowsItsPeersNames) {
+  const BuiltBackbone built("resnet101_vd", {"model.deformable=[5]"});
+  built.expect_names({
+      {"fc.weight", ""},
+      // PytorchOCR's two branches.
       {"conv1.1.bn.bias", "conv1.conv1_2.norm.bias"},
-      {"conv1.1.bias", "conv1.conv1_1.norm.bias"},
       {"stages.2.22.conv2.conv.weight", "res4.res4b22.branch2c.conv.weight"},
       {"stages.0.0.shortcut.conv.bn.weight", "res2.res2a.short.norm.weight"},
       {"stages.3.0.shortcut.conv.conv.weight", "res5.res5a.short.conv.conv.weight"},
+      {"conv1_3._batch_norm.running_mean", "conv1.conv1_3.norm.running_mean"},
+      {"stages.1.0.short._conv.weight", "res3.res3a.short.conv.conv.weight"},
+      {"stages.3.1.conv1._conv.conv_dcn.weight", "res5.res5b.branch2b.conv.weight"},
+      {"stages.3.1.conv1._conv.conv_offset.bias", "res5.res5b.branch2b.conv_offset.bias"},
+      // timm.
+      {"conv1.1.bias", "conv1.conv1_1.norm.bias"},
       {"layer3.1.bn1.running_var", "res4.res4b1.branch2a.norm.running_var"},
-  };
-  for (const auto& [given, name] : ours) {
-    EXPECT_EQ(resnet_vd_name(given, options), name);
-    EXPECT_THAT(names(), Contains(name));
-  }
-  for (const std::string& name : names()) EXPECT_EQ(resnet_vd_name(name, options), name);
+      // Paddle's static graphs.
+      {"fc_0.w_0", ""},
+      {"conv1_2_weights", "conv1.conv1_2.conv.weight"},
+      {"bnv1_3_variance", "conv1.conv1_3.norm.running_var"},
+      {"bn2a_branch1_scale", "res2.res2a.short.norm.weight"},
+      {"res3a_branch1_weights", "res3.res3a.short.conv.conv.weight"},
+      {"bn4b22_branch2c_offset", "res4.res4b22.branch2c.norm.bias"},
+      {"res5b_branch2b_conv_offset.b_0", "res5.res5b.branch2b.conv_offset.bias"},
+  });
   for (const std::string unknown : {"", "conv1.weight", "layer5.0.bn1.bias", "layer1.3.bn1.bias",
                                     "stages.99999999999999999999.0.x", "stages.1", "layer"}) {
-    EXPECT_EQ(resnet_vd_name(unknown, options), unknown);
+    EXPECT_EQ(built->variable_name(unknown), unknown);
   }
-  EXPECT_EQ(resnet_vd_name("fc.weight", options), "");
 }
 
-TEST(BackboneNames, MobileNetV3LeavesOutWhatTheOptionsDo) {
-  const MobileNetV3Options dbnet{.squeeze_excite = false, .last_conv = true};
-  EXPECT_EQ(mobilenet_v3_name("stages.1.0.se.conv1.bias", {}), "conv5.mid_se.conv1.bias");
-  EXPECT_EQ(mobilenet_v3_name("stages.1.0.se.conv1.bias", dbnet), "");
-  EXPECT_EQ(mobilenet_v3_name("stages.3.3.bn.bias", dbnet), "conv17.bn.bias");
-  EXPECT_EQ(mobilenet_v3_name("conv17.bn._mean", {}), "");
-  EXPECT_EQ(mobilenet_v3_name("conv2.linear_conv.bn._mean", {}),
-            "conv2.linear_conv.bn.running_mean");
+TEST(Backbones, MobileNetV3KnowsItsPeersNamesAndLeavesOutWhatItsKeysDo) {
+  BuiltBackbone("mobilenet_v3_large", {"model.last_conv=false"})
+      .expect_names({{"stages.1.0.se.conv1.bias", "conv5.mid_se.conv1.bias"},
+                     {"conv.bn.weight", "conv1.bn.weight"},
+                     {"conv17.bn.running_mean", ""},
+                     {"conv1_bn_mean", "conv1.bn.running_mean"},
+                     {"conv12_depthwise_weights", "conv12.bottleneck_conv.conv.weight"},
+                     {"conv5_se_2_offset", "conv5.mid_se.conv2.bias"}});
+  const BuiltBackbone ungated("mobilenet_v3_large", {"model.squeeze_excite=false"});
+  ungated.expect_names(
+      {{"stages.1.0.se.conv1.bias", ""}, {"stages.3.3.bn.bias", "conv17.bn.bias"}});
+  EXPECT_THAT(ungated->map_weights({{"stages.1.0.se.conv1.bias", {}}}).mismatch,
+              HasSubstr("model.squeeze_excite"));
 }
 
 TEST(Blocks, ADeformableLayerStartsAsHalfAnOrdinaryOne) {
   const auto result = [](bool deformable) {
     const testing::Model model = [=](graph::Graph& g) {
       const Value x = testing::trainable_samples(g, "x", {5, 4, 3});
-      const Value y = conv_layer(
-          Scope(g), x, {.channels = 4, .kernel = 3, .stride = 2, .deformable = deformable});
+      const Value y =
+          conv(Scope(g), x, {.channels = 4, .kernel = 3, .stride = 2, .deformable = deformable});
       g.output("y", scale(g, y, deformable ? 2 : 1));
       return mean(g, y);
     };

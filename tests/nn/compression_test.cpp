@@ -7,9 +7,9 @@
 #include <gtest/gtest.h>
 
 #include "lockstep/nn/optimizer.hpp"
-#include "lockstep/nn/resnet.hpp"
 
 #include "graph/models.hpp"
+#include "support/backbones.hpp"
 #include "support/cuda.hpp"
 #include "support/thread_ranks.hpp"
 
@@ -272,7 +272,8 @@ TEST(Compression, CutsTheTrafficOfResNet18) {
   const auto traffic = [](Kind kind) {
     const Model model = [](Graph& g) {
       const Value images = g.input("x", {DType::f32, {2, 16, 16, 3}});
-      return loss_of(g, nn::resnet(nn::Scope(g), images, {"resnet18", 1}));
+      const auto resnet = backbone_named("resnet18", {"model.last_stride=1"});
+      return loss_of(g, resnet->build(nn::Scope(g), images).back().value);
     };
     CountingTransport transport;
     const auto backward = compressed(kind, 16).backward;

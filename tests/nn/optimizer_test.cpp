@@ -4,8 +4,6 @@
 
 #include <gtest/gtest.h>
 
-#include "lockstep/nn/resnet.hpp"
-
 #include "graph/models.hpp"
 #include "support/cuda.hpp"
 
@@ -95,24 +93,6 @@ TEST_F(OptimizerOnCuda, AgreesWithTheCpu) {
     const NamedTensors expected = run_model(residual_network(8), conditions);
     conditions.executor = Executor::cuda;
     EXPECT_LT(largest_relative_error(run_model(residual_network(8), conditions), expected), 1e-2);
-  }
-}
-
-TEST(ResNet, HasThePublishedParameterCounts) {
-  for (const auto& [name, expected] : {std::pair{"resnet18", 11'176'512},
-                                       {"resnet34", 21'284'672},
-                                       {"resnet50", 23'508'032},
-                                       {"resnet101", 42'500'160}}) {
-    graph::Variables variables;
-    Graph graph(variables, {2, 1}, graph::Phase::training);
-    const Value images = graph.input("x", {DType::f32, {2, 256, 128, 3}});
-    const Shape map = graph.type(nn::resnet(nn::Scope(graph), images, {name, 1})).shape;
-    EXPECT_EQ(Shape(map.begin(), map.end() - 1), (Shape{2, 16, 8}));
-    Index count = 0;
-    for (const graph::Variable& variable : variables.all()) {
-      if (variable.is_parameter()) count += element_count(variable.shape);
-    }
-    EXPECT_EQ(count, expected) << name;
   }
 }
 

@@ -38,6 +38,10 @@ TEXT |= {"eval.short_side": 96, "eval.max_pixels": 20_000, "output.threshold": 0
 TEXT |= {"output.min_score": 0.3}
 MODELS = {
     "classify": CLASSIFY | {"image.crop_fraction": 0.875, "ema.decay": 0.5},
+    "classify-mobilenet": CLASSIFY | {"model.backbone": "mobilenet_v3_small", "model.scale": 0.35},
+    "reid-vd": REID | {"model.backbone": "resnet18_vd", "model.blocks": None},
+    "ppyolo-ibn": PPYOLO | {"model.backbone": "resnet18", "model.ibn": True},
+    "dbnet-ibn": TEXT | {"model.ibn": True, "model.squeeze_excite": True},
     "bot": REID | {"eval.flip": True, "image.test_crop_from": [101, 55]},
     "agw": REID | {"model.non_local": True, "model.pool": "gem", "model.stem_pool": "ceil"},
     "sbs-ibn": REID

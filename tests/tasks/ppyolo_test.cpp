@@ -6,11 +6,11 @@
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
-#include "lockstep/tasks/families.hpp"
 
 #include "support/cuda.hpp"
 #include "support/harness.hpp"
 #include "support/shapes.hpp"
+#include "support/task_recipe.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
 #include "tasks/detect/ppyolo/keys.hpp"
@@ -91,11 +91,8 @@ TEST_F(PpYoloLossOnCuda, AgreesWithTheCpu) {
 }
 
 config::Recipe recipe_with(const Words& overrides) {
-  std::vector<config::Key> keys = config::shared_keys();
-  std::ranges::move(tasks::model_keys("detect", "resnet18_vd"), std::back_inserter(keys));
-  return config::Recipe::parse(
-      keys, "{task: detect, batch: 4, model.backbone: resnet18_vd, image.size: [96, 128]}",
-      overrides);
+  return testing::task_recipe(
+      "{task: detect, batch: 4, model.backbone: resnet18_vd, image.size: [96, 128]}", overrides);
 }
 
 TEST(PpYolo, RefusesKeysThatDoNotFitTogether) {
@@ -115,15 +112,6 @@ TEST(PpYolo, RefusesKeysThatDoNotFitTogether) {
 
 TEST(PpYolo, KnowsTheNamesOfTheStaticGraphs) {
   for (const auto& [legacy, modern] : std::vector<std::pair<std::string, std::string>>{
-           {"conv1_2_weights", "conv1.conv1_2.conv.weight"},
-           {"bnv1_3_variance", "conv1.conv1_3.norm._variance"},
-           {"bn2a_branch1_scale", "res2.res2a.short.norm.weight"},
-           {"res3a_branch1_weights", "res3.res3a.short.conv.conv.weight"},
-           {"bn4b22_branch2c_offset", "res4.res4b22.branch2c.norm.bias"},
-           {"res5b_branch2b_conv_offset.b_0", "res5.res5b.branch2b.conv_offset.bias"},
-           {"conv1_bn_mean", "conv1.bn._mean"},
-           {"conv12_depthwise_weights", "conv12.bottleneck_conv.conv.weight"},
-           {"conv5_se_2_offset", "conv5.mid_se.conv2.bias"},
            {"yolo_block.0.1.0.bn.var",
             "neck.yolo_block.0.conv_module.conv2.conv.batch_norm._variance"},
            {"yolo_block.2.1.1.conv.weights", "neck.yolo_block.2.conv_module.conv3.conv.weight"},

@@ -6,6 +6,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
+#include "support/task_recipe.hpp"
 #include "support/throws.hpp"
 
 namespace lockstep::tasks {
@@ -15,10 +16,8 @@ using ::testing::HasSubstr;
 using testing::throws_with;
 
 config::Recipe recipe_for(const std::string& task) {
-  std::vector<config::Key> keys = config::shared_keys();
-  for (const config::Key& key : task_keys(task)) keys.push_back(key);
-  return config::Recipe::parse(keys, "{batch: 8, image.size: [8, 8], model.backbone: resnet8}",
-                               {"task=" + task});
+  return testing::task_recipe("{batch: 8, image.size: [8, 8], model.backbone: resnet8}",
+                              {"task=" + task});
 }
 
 struct Network {

@@ -6,6 +6,7 @@
 #include "lockstep/tasks/pretrained.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
+#include "support/task_recipe.hpp"
 #include "support/throws.hpp"
 
 namespace lockstep::tasks {
@@ -22,10 +23,8 @@ Settings mgn(const std::string& form = "mgn") {
 }
 
 config::Recipe thin_recipe(const Settings& settings) {
-  std::vector<config::Key> keys = config::shared_keys();
-  for (const config::Key& key : task_keys("reid")) keys.push_back(key);
-  return config::Recipe::parse(
-      keys, "{task: reid, batch: 8, model.width: 4, model.blocks: [1, 1, 2, 1]}", settings);
+  return testing::task_recipe("{task: reid, batch: 8, model.width: 4, model.blocks: [1, 1, 2, 1]}",
+                              settings);
 }
 
 class Thin {

@@ -15,6 +15,16 @@ inline constexpr const char* kRequired = "";
 /// In place of a default: the key may stay without a value.
 inline constexpr const char* kOptional = "null";
 
+/// Whether a key changes what trained weights compute without changing the shape of any, so that
+/// loading cannot notice a wrong value. Exported weights record such keys.
+enum class Binding {
+  none,
+  /// Evaluation needs the value that the weights were trained with. Fine-tuning may choose another.
+  adaptable,
+  /// Fine-tuning a whole model needs it too, since nothing is gained by another.
+  strict,
+};
+
 /// One key of a recipe. A part declares the keys that it reads, with the functions below:
 ///
 ///     config::number("loss.smoothing", "0.1", "Label smoothing.").between(0, 1)
@@ -41,6 +51,7 @@ struct Key {
   /// A key that says the same in another way: a recipe gives one of the two, and overriding one
   /// drops the other.
   std::string rival;
+  Binding binding = Binding::none;
 
   Key at_least(double bound) &&;
   Key above(double bound) &&;
@@ -51,6 +62,7 @@ struct Key {
   Key one_of(std::vector<std::string> words) &&;
   Key of_length(std::size_t count) &&;
   Key instead_of(std::string other) &&;
+  Key binds_weights(Binding how = Binding::adaptable) &&;
 };
 
 Key integer(std::string name, std::string fallback, std::string help);
@@ -63,6 +75,11 @@ Key texts(std::string name, std::string fallback, std::string help);
 
 /// What the key takes, in words: "a whole number, at least 1".
 std::string expectation(const Key& key);
+
+struct Conditions;
+struct Dependence;
+/// Gives the conditions under which an owner's keys have an effect; see dependence.hpp.
+using Dependences = std::vector<Dependence> (*)(const Conditions& when);
 
 /// `task`, `seed` and `batch`, which several parts read.
 std::vector<Key> shared_keys();

@@ -45,6 +45,8 @@ class Recipe {
   /// Where the value came from, to open a message with: "FILE:LINE", "--set" or "default".
   const std::string& origin(std::string_view name) const;
 
+  const Key& key(std::string_view name) const { return entry(name).key; }
+
   /// Every value, in one spelling and order. Read again, it gives an equal recipe.
   std::string yaml() const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -7,6 +8,7 @@
 
 namespace lockstep::nn {
 
+using graph::Activation;
 using graph::Value;
 
 /// A graph, and the dotted name of the module that is being built in it. Using a name twice shares
@@ -29,18 +31,57 @@ class Scope {
   std::string prefix_;
 };
 
+/// How a convolution's weight starts. Its bias starts at 0, except under `pytorch`.
+enum class ConvInit {
+  /// Normal, with a variance of 2 over the fan. Paddle's default is `he_fan_in`.
+  he_fan_out,
+  he_fan_in,
+  /// Uniform within sqrt(6 / fan-in).
+  he_uniform,
+  /// Weight and bias uniform within sqrt(1 / fan-in).
+  pytorch,
+  /// Uniform within sqrt(2 / fan-in).
+  darknet,
+  zero,
+};
+
 struct Conv {
   Index channels = 0;
   Index kernel = 1;
   Index stride = 1;
   Index groups = 1;
+  /// Half the kernel, unless set.
+  std::optional<Index> padding;
+  bool bias = false;
+  ConvInit init = ConvInit::he_fan_out;
+  /// Makes it DCNv2, whose offsets come from a convolution "conv_offset" that starts at zero.
+  /// In conv_norm, that module lies beside "conv".
+  bool deformable = false;
 };
 
-/// Padded by half the kernel, without a bias, and started as He et al. do by fan-out.
+/// Its variables are "weight" and "bias".
 Value conv(const Scope& scope, Value x, const Conv& layer);
 
+/// With a bias, and a stride of `kernel`. The fans are PyTorch's, for which `channels` is the
+/// fan-in.
+Value transposed_conv(const Scope& scope, Value x, Index channels, Index kernel, ConvInit init);
+
 enum class Shift { trained, zero };
-Value batch_norm(const Scope& scope, Value x, Shift shift = Shift::trained);
+/// Its variables are "weight", "bias", "running_mean" and "running_var".
+Value batch_norm(const Scope& scope, Value x, Shift shift = Shift::trained,
+                 const graph::BatchNormOptions& options = {});
+
+struct Norm {
+  /// Of its module.
+  std::string name = "norm";
+  graph::BatchNormOptions options;
+  /// Whether its scale starts at 0 and not at 1.
+  bool silent = false;
+};
+
+/// A convolution in the module "conv", a batch norm and an activation.
+Value conv_norm(const Scope& scope, Value x, const Conv& layer, Activation activation,
+                const Norm& norm = {});
 
 /// With a bias, and started as PyTorch's.
 Value linear(const Scope& scope, Value x, Index outputs);

@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/config/dependence.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/image_feeds.hpp"
-#include "lockstep/nn/layers.hpp"
+#include "lockstep/nn/backbone.hpp"
 #include "lockstep/tasks/illustrator.hpp"
 #include "lockstep/tasks/predictor.hpp"
 #include "lockstep/tasks/task.hpp"
@@ -21,10 +22,10 @@ class LabelledImages {
   struct Defaults {
     std::string size;
     std::string interpolation;
-    std::string last_stride;
     std::string smoothing_over;
   };
   static std::vector<config::Key> keys(const Defaults& defaults);
+  static std::vector<config::Dependence> dependences(const config::Conditions& when);
 
   LabelledImages(const config::Recipe& recipe, const Problem& problem);
 
@@ -36,7 +37,8 @@ class LabelledImages {
 
   /// Declares the image inputs, and gives the augmented and normalised images.
   graph::Value images(graph::Graph& graph) const;
-  /// The plain backbone's pooled features of those, fp32 [N, C].
+  const nn::Backbone& backbone() const { return *backbone_; }
+  /// The backbone's last map of those images, averaged: fp32 [N, C].
   graph::Value pooled_features(const nn::Scope& backbone) const;
   static graph::Value labels(graph::Graph& graph);
   /// The mean over the global batch.
@@ -62,6 +64,7 @@ class LabelledImages {
   const config::Recipe* recipe_;
   Problem problem_;
   data::TrainingOptions options_;
+  std::unique_ptr<nn::Backbone> backbone_;
 };
 
 }  // namespace lockstep::tasks

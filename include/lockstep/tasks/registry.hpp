@@ -8,7 +8,7 @@
 #include "lockstep/config/key.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/tasks/families.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks {
@@ -28,7 +28,14 @@ struct TaskKind {
   /// Sets what the recipe says about how raw data is read. May be null.
   void (*packing)(const config::Recipe&, data::PackOptions&) = nullptr;
   std::map<std::string, std::string> defaults_without_weights;
+  /// By key, the defaults that take the place of a backbone's own, if it has that key.
+  std::map<std::string, std::string> backbone_defaults;
+  /// Says which keys have no effect in a recipe. May be null.
+  config::Dependences dependences = nullptr;
 };
+
+/// Throws BadInput for an unknown task.
+const TaskKind& task_kind(const std::string& name);
 
 template <class ConcreteTask>
 std::unique_ptr<Task> make_as(const config::Recipe& recipe, const Problem& problem) {

@@ -50,6 +50,8 @@ struct Pretrained {
   std::vector<std::string> notes;
   /// Values of recipe keys that the program which wrote the file implies, as `--set` takes them.
   std::map<std::string, std::string> structure;
+  /// Whether the file has nothing of the layers above the backbone.
+  bool only_backbone = false;
 };
 
 /// How classes lie along the first dimension of each tensor that grows with their number. It has
@@ -109,6 +111,11 @@ class Task {
   virtual Pretrained map_weights(NamedTensors weights) const {
     return {std::move(weights), [](const std::string& /*name*/) { return false; }};
   }
+  /// If a file's tensors come without names or shapes, this gives them those, keeping the file's
+  /// class count.
+  virtual NamedTensors unpack_weights(NamedTensors weights) const { return weights; }
+  /// For keys that bind weights and that the model gives values to, those as `--set` takes them.
+  virtual std::map<std::string, std::string> implied_structure() const { return {}; }
   virtual ClassLayout class_layout() const { return {}; }
   /// The batch-norm scales that `sparsity.strength` drives to zero, by name.
   virtual std::vector<std::string> sparse_scales() const { return {}; }
@@ -126,8 +133,8 @@ class Task {
 
 std::vector<std::string> task_names();
 
-/// The recipe keys of task `name`: its model, input, losses and optimiser. Throws BadInput for an
-/// unknown task.
+/// The recipe keys of task `name`: its input, heads, losses and optimiser; see model_keys.hpp for
+/// the rest. Throws BadInput for an unknown task.
 std::vector<config::Key> task_keys(const std::string& name);
 
 /// By key, the defaults that take the place of task `name`'s own when a model starts from no

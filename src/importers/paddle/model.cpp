@@ -80,7 +80,7 @@ void read_resnet(Translation& config, const Module& net) {
     frozen.push_back(fmt::format("backbone.res{}.", stage));
   }
   if (translator.flag(net / "freeze_norm", true)) {
-    std::ranges::move(tasks::detect::ppyolo::norm_modules({config.backbone}),
+    std::ranges::move(tasks::detect::ppyolo::norm_modules(config.backbone),
                       std::back_inserter(frozen));
   }
   if (!frozen.empty()) translator.set("freeze.layers", frozen, net / "freeze_at");
@@ -103,7 +103,7 @@ void read_mobilenet(Translation& config, const Module& net) {
   config.levels.strides = read_strides(translator, net / "feature_maps", {-1}, stride_of);
 
   // This backbone sets its own decay, in place of the optimiser's.
-  const Strings norms = tasks::detect::ppyolo::norm_modules({config.backbone});
+  const Strings norms = tasks::detect::ppyolo::norm_modules(config.backbone);
   const double decay = translator.number(net / "conv_decay", 0);
   Strings decays{fmt::format("backbone.={}", decay)};
   for (const std::string& norm : decay == 0 ? Strings{} : norms) decays.push_back(norm + "=0");

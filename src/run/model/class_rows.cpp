@@ -5,8 +5,6 @@
 
 #include <fmt/ranges.h>
 
-#include "lockstep/io/weights.hpp"
-#include "lockstep/tasks/darknet.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 namespace lockstep::run {
@@ -80,18 +78,11 @@ Index ClassRows::rows_for(Index classes, Index groups) const {
 }
 
 Index ClassRows::count_in(NamedTensors weights) const {
-  namespace darknet = tasks::darknet;
   if (classifier_.empty()) return 0;
-  const auto flat = weights.find(io::kDarknetTensor);
-  if (flat != weights.end() && darknet::describes_network(*recipe_)) {
-    weights =
-        darknet::split_weights(darknet::network_of(*recipe_, 1), flat->second.as<float>()).tensors;
-  }
+  const auto task = tasks::make_task(*recipe_, {1});
+  weights = task->unpack_weights(std::move(weights));
   Index rows = rows_of(weights, classifier_);
-  if (rows == 0) {
-    rows = rows_of(tasks::make_task(*recipe_, {1})->map_weights(std::move(weights)).tensors,
-                   classifier_);
-  }
+  if (rows == 0) rows = rows_of(task->map_weights(std::move(weights)).tensors, classifier_);
   const Index groups = groups_.at(classifier_);
   return std::max<Index>(0, (rows - rows_for(0, groups)) / groups);
 }

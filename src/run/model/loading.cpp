@@ -101,7 +101,7 @@ void load_weights(const config::Recipe& recipe, Weights weights, const ClassName
     tasks::Pretrained pretrained =
         tasks::make_task(recipe, {std::ssize(known)})->map_weights(std::move(weights.tensors));
     std::ranges::move(require_structure(recipe, weights.structure.value_or(pretrained.structure),
-                                        loading == Loading::to_train),
+                                        loading == Loading::to_train, pretrained.only_backbone),
                       std::back_inserter(pretrained.notes));
     if (arranges) {
       pretrained.notes.push_back(arrange_head(recipe, pretrained.tensors, known, wanted, trainer));

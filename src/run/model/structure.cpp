@@ -1,29 +1,17 @@
 #include "run/model/structure.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/tasks/darknet.hpp"
+#include "lockstep/tasks/task.hpp"
 
 #include "config/values.hpp"
 
 namespace lockstep::run {
 namespace {
-
-/// Two generations of a peer differ in these, and nothing is gained by changing one.
-constexpr std::array<std::string_view, 2> kConventions{"model.stem_pool", "model.neck.coordinates"};
-/// These are worth choosing for new data.
-constexpr std::array<std::string_view, 8> kChoices{
-    "image.mean", "image.std",     "image.channels",   "model.last_stride",
-    "model.pool", "model.anchors", "model.grid_scale", "model.neck.activation"};
-
-bool is_convention(const std::string& key) {
-  return std::ranges::count(kConventions, key) > 0;
-}
 
 /// Peers keep colours as floats from 0 to 255, so numbers agree only nearly.
 bool same_setting(const std::string& key, const std::string& ours, const std::string& theirs) {
@@ -41,29 +29,24 @@ bool same_setting(const std::string& key, const std::string& ours, const std::st
 }  // namespace
 
 store::Facts structure_of(const config::Recipe& recipe) {
-  store::Facts structure;
+  store::Facts structure = tasks::make_task(recipe, {1})->implied_structure();
   for (const auto& [key, value, origin] : config::parse_yaml(recipe.yaml(), "the recipe")) {
-    if (!is_convention(key) && std::ranges::count(kChoices, key) == 0) continue;
+    if (recipe.key(key).binding == config::Binding::none) continue;
     const std::string items = config::join(value.items, ",");
-    structure[key] = value.list ? '[' + items + ']' : items;
-  }
-  if (tasks::darknet::describes_network(recipe)) {
-    // Unless the key gives them, the layers do.
-    const tasks::darknet::Network network = tasks::darknet::network_of(recipe, 1);
-    structure["model.anchors"] =
-        fmt::format("[{}]", fmt::join(network.layers[network.heads().front()].head.anchors, ","));
+    structure.emplace(key, value.list ? '[' + items + ']' : items);
   }
   return structure;
 }
 
 std::vector<std::string> require_structure(const config::Recipe& recipe,
-                                           const store::Facts& trained, bool fine_tuning) {
+                                           const store::Facts& trained, bool fine_tuning,
+                                           bool only_backbone) {
   std::vector<std::string> notes;
   std::vector<std::string> remedies;
   for (const auto& [key, ours] : structure_of(recipe)) {
     const auto theirs = trained.find(key);
     if (theirs == trained.end() || same_setting(key, ours, theirs->second)) continue;
-    if (fine_tuning && !is_convention(key)) {
+    if (fine_tuning && (only_backbone || recipe.key(key).binding != config::Binding::strict)) {
       notes.push_back(fmt::format("They were trained with {} {}, and must adapt to {}.", key,
                                   theirs->second, ours));
     } else {

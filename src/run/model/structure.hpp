@@ -6,8 +6,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/store/checkpoint.hpp"
 
-// Settings that change what weights compute without changing the shape of any, so that loading
-// cannot notice a wrong one.
+// A structure is the values of the keys that bind weights; see config::Binding.
 namespace lockstep::run {
 
 /// Before each key of a structure, in the metadata of an exported weights file.
@@ -18,7 +17,9 @@ store::Facts structure_of(const config::Recipe& recipe);
 
 /// Throws BadInput if the recipe departs from the structure that some weights were `trained` with.
 /// Fine-tuning may depart from what it can learn anew, and gets a sentence for each such setting.
+/// That is all of them if the weights are `only_backbone`.
 std::vector<std::string> require_structure(const config::Recipe& recipe,
-                                           const store::Facts& trained, bool fine_tuning);
+                                           const store::Facts& trained, bool fine_tuning,
+                                           bool only_backbone);
 
 }  // namespace lockstep::run

@@ -5,8 +5,7 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/importers/importer.hpp"
 #include "lockstep/run/recipe.hpp"
-#include "lockstep/tasks/families.hpp"
-#include "lockstep/tasks/task.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 
 #include "run/data/data_keys.hpp"
 #include "run/model/weights.hpp"
@@ -46,13 +45,8 @@ std::string text_of(Reading& reading, const std::string& key) {
 }
 
 std::vector<std::string> key_names(const std::string& task) {
-  std::vector<std::string> names;
-  for (const auto& keys : {common_keys(), tasks::task_keys(task)}) {
-    for (const config::Key& key : keys) names.push_back(key.name);
-  }
-  for (const tasks::FamilyKeys& family : tasks::task_families(task)) {
-    for (const config::Key& key : family.keys) names.push_back(key.name);
-  }
+  std::vector<std::string> names = tasks::task_key_names(task);
+  for (const config::Key& key : common_keys()) names.push_back(key.name);
   return names;
 }
 

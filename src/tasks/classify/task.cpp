@@ -4,6 +4,7 @@
 
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/labelled_images.hpp"
+#include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/built_in.hpp"
 #include "tasks/classify/prediction.hpp"
@@ -26,7 +27,7 @@ std::vector<double> hit_rates(std::span<const float> hits, std::span<const std::
   return rates;
 }
 
-/// A backbone and a linear classifier, with torchvision's names.
+/// A backbone and a linear classifier "fc", side by side as in torchvision.
 class Classify final : public Task {
  public:
   Classify(const config::Recipe& recipe, const Problem& problem) : images_(recipe, problem) {}
@@ -77,7 +78,7 @@ class Classify final : public Task {
   double score(const Metrics& metrics) const override { return metrics.at("top1"); }
 
   Pretrained map_weights(NamedTensors weights) const override {
-    return {std::move(weights), [](const std::string& name) { return name.starts_with("fc."); }};
+    return map_model_weights(std::move(weights), images_.backbone(), "", {"fc."}, "fc.");
   }
 
   ClassLayout class_layout() const override { return {.exclusive = true}; }
@@ -109,12 +110,11 @@ TaskKind classify_task() {
           .typical_classes = 1000,
           .keys =
               [] {
-                return LabelledImages::keys({.size = "[224, 224]",
-                                             .interpolation = "bilinear",
-                                             .last_stride = "2",
-                                             .smoothing_over = "all"});
+                return LabelledImages::keys(
+                    {.size = "[224, 224]", .interpolation = "bilinear", .smoothing_over = "all"});
               },
-          .make = make_as<Classify>};
+          .make = make_as<Classify>,
+          .dependences = LabelledImages::dependences};
 }
 
 }  // namespace lockstep::tasks

@@ -60,23 +60,28 @@ class Detector {
   virtual Index unused_images() const { return 0; }
 
   virtual Pretrained map_weights(NamedTensors weights) const = 0;
+  virtual NamedTensors unpack_weights(NamedTensors weights) const { return weights; }
+  virtual std::map<std::string, std::string> implied_structure() const { return {}; }
   virtual std::vector<std::string> sparse_scales() const { return {}; }
   virtual std::vector<std::string> notes() const { return {}; }
 };
 
 struct Family {
+  /// The value of `model.family`.
   std::string name;
-  /// The values of `model.backbone` that choose this family.
-  std::vector<std::string> backbones;
-  /// Its own. A recipe has those of its family alone, so two families may use one name.
+  /// Its `model.backbone`, whose choices imply this family when a recipe names none.
+  config::Key backbone;
+  /// Its other keys. A recipe has those of its family alone, so two families may use one name.
   std::vector<config::Key> keys;
   /// Its defaults, as YAML text, for the task's keys (keys.cpp): {"nms.kind", "matrix"}.
   std::map<std::string, std::string> defaults;
+  /// Its defaults for the keys of a backbone.
+  std::map<std::string, std::string> backbone_defaults;
   std::unique_ptr<Detector> (*make)(const Setup& setup) = nullptr;
 };
 
-/// A recipe that names no backbone gets the first of the first.
-const std::vector<Family>& families();
-const Family& family_of(const config::Recipe& recipe);
+/// A recipe that names neither a family nor a backbone gets the first.
+std::vector<Family> families();
+Family family_of(const config::Recipe& recipe);
 
 }  // namespace lockstep::tasks::detect

@@ -1,24 +1,19 @@
 #include <algorithm>
 
-#include "lockstep/base/error.hpp"
-
 #include "tasks/detect/darknet/family.hpp"
 #include "tasks/detect/detector.hpp"
 #include "tasks/detect/ppyolo/family.hpp"
 
 namespace lockstep::tasks::detect {
 
-const std::vector<Family>& families() {
-  static const std::vector<Family> all{darknet::family(), ppyolo::family()};
-  return all;
+// Made anew for each call, since a program may register more backbones.
+std::vector<Family> families() {
+  return {darknet::family(), ppyolo::family()};
 }
 
-const Family& family_of(const config::Recipe& recipe) {
-  const std::string& backbone = recipe.text("model.backbone");
-  for (const Family& family : families()) {
-    if (std::ranges::count(family.backbones, backbone) != 0) return family;
-  }
-  throw Failure("no family of detectors has the backbone {}", backbone);
+Family family_of(const config::Recipe& recipe) {
+  const std::vector<Family> all = families();
+  return *std::ranges::find(all, recipe.text("model.family"), &Family::name);
 }
 
 }  // namespace lockstep::tasks::detect

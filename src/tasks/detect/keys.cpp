@@ -22,14 +22,19 @@ constexpr double kLargestSide = 8192;
 /// COCO's images hold up to 93.
 constexpr Index kObjectsWithoutData = 100;
 
-config::Key backbone_key() {
+std::vector<config::Key> choice_keys() {
+  const std::vector<Family> all = families();
   std::vector<std::string> names;
-  for (const Family& family : families()) {
-    names.insert(names.end(), family.backbones.begin(), family.backbones.end());
+  std::vector<std::string> backbones;
+  for (const Family& family : all) {
+    names.push_back(family.name);
+    std::ranges::copy(family.backbone.choices, std::back_inserter(backbones));
   }
-  return text("model.backbone", names.front(),
-              "The network, and with it the family of detectors, which has keys of its own.")
-      .one_of(names);
+  return {text("model.family", kOptional,
+               "The kind of detector, with keys of its own; if not set, the backbone's.")
+              .one_of(names),
+          text("model.backbone", all.front().backbone.fallback, "The network; see each family.")
+              .one_of(backbones)};
 }
 
 std::vector<config::Key> data_keys() {
@@ -43,7 +48,6 @@ std::vector<config::Key> data_keys() {
 
 std::vector<config::Key> input_keys() {
   return {
-      backbone_key(),
       config::integers("image.size", "[416, 416]", "Height and width of the model's input.")
           .of_length(2)
           .between(1, kLargestSide),
@@ -91,6 +95,7 @@ std::vector<config::Key> output_keys() {
 
 std::vector<config::Key> keys() {
   std::vector<config::Key> all = data_keys();
+  std::ranges::move(choice_keys(), std::back_inserter(all));
   std::ranges::move(input_keys(), std::back_inserter(all));
   std::ranges::move(statistics_keys("[0, 0, 0]", "[1, 1, 1]"), std::back_inserter(all));
   std::ranges::move(output_keys(), std::back_inserter(all));
@@ -101,7 +106,9 @@ std::vector<FamilyKeys> family_keys() {
   const std::vector<config::Key> shared = keys();
   std::vector<FamilyKeys> all;
   for (const Family& family : families()) {
-    FamilyKeys& own = all.emplace_back(FamilyKeys{family.name, family.backbones, family.keys});
+    FamilyKeys& own =
+        all.emplace_back(FamilyKeys{family.name, family.keys, family.backbone_defaults});
+    own.keys.insert(own.keys.begin(), family.backbone);
     for (const auto& [name, fallback] : family.defaults) {
       const auto key = std::ranges::find(shared, name, &config::Key::name);
       if (key == shared.end()) throw Failure("{} has a default for no key: {}", family.name, name);
@@ -109,6 +116,32 @@ std::vector<FamilyKeys> family_keys() {
     }
   }
   return all;
+}
+
+std::vector<config::Dependence> dependences(const config::Conditions& when) {
+  const auto listed = [&](std::string_view transform) {
+    constexpr const char* kList = "augment.transforms";
+    // Darknet's augmentation has no such list.
+    return config::Condition{
+        !when.recipe->has(kList) || std::ranges::count(when.recipe->texts(kList), transform) > 0,
+        fmt::format("{} has {}", kList, transform)};
+  };
+  return {
+      {{"augment.multiscale_every", "augment.multiscale_unit", "augment.largest_steps"},
+       when.above(1, {"augment.multiscale"})},
+      {{"augment.mixup."}, listed("mixup")},
+      {{"augment.distort."}, listed("distort")},
+      {{"augment.expand."}, listed("expand")},
+      {{"augment.crop."}, listed("crop")},
+      {{"augment.flip"}, listed("flip")},
+      {{"loss.iou."}, when.positive({"loss.iou.weight"})},
+      {{"loss.iou_aware."}, when.given({"model.iou_aware"})},
+      {{"distill.teacher"}, when.positive({"distill.weight"})},
+      {{"eval.iou"}, when.is("eval.metric", {"voc11", "voc", "paddle_integral"})},
+      {{"nms.iou"}, when.is("nms.kind", {"greedy", "diou"})},
+      {{"nms.beta"}, when.is("nms.kind", {"diou"})},
+      {{"nms.post_score", "nms.sigma"}, when.is("nms.kind", {"matrix"})},
+  };
 }
 
 void name_files(const config::Recipe& recipe, data::PackOptions& options) {

@@ -4,13 +4,14 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/tasks/families.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 
 namespace lockstep::tasks::detect {
 
 /// Those of every family.
 std::vector<config::Key> keys();
 std::vector<FamilyKeys> family_keys();
+std::vector<config::Dependence> dependences(const config::Conditions& when);
 
 /// Passes on the recipe's `data.*`.
 void name_files(const config::Recipe& recipe, data::PackOptions& options);

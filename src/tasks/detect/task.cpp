@@ -101,6 +101,14 @@ class Detect final : public Task {
     return detector_->map_weights(std::move(weights));
   }
 
+  NamedTensors unpack_weights(NamedTensors weights) const override {
+    return detector_->unpack_weights(std::move(weights));
+  }
+
+  std::map<std::string, std::string> implied_structure() const override {
+    return detector_->implied_structure();
+  }
+
   ClassLayout class_layout() const override {
     // An anchor's box and objectness come before its classes, and any IoUs before all anchors.
     return {.leading = setup_.recipe->has("model.iou_aware") ? 1 : 0, .shared = 5};
@@ -165,7 +173,8 @@ TaskKind detect_task() {
           .keys = detect::keys,
           .make = make_as<detect::Detect>,
           .families = detect::family_keys,
-          .packing = detect::name_files};
+          .packing = detect::name_files,
+          .dependences = detect::dependences};
 }
 
 }  // namespace lockstep::tasks

@@ -9,30 +9,14 @@ using config::Key;
 using config::number;
 using config::text;
 
-std::vector<Key> backbone_keys() {
+std::vector<Key> head_keys() {
   return {
       text("model.architecture", "baseline",
            "One head, or MGN as now or as in 2020; its losses are means over its heads.")
           .one_of({"baseline", "mgn", "mgn_2020"}),
-      flag("model.ibn", "false", "IBN-a: instance norm on half the channels, in stages 1 to 3."),
-      flag("model.squeeze_excite", "false", "A squeeze-excite gate in every block."),
-      flag("model.non_local", "false", "Non-local blocks in stages 2 and 3; MGN has none."),
-      text("model.stem_pool", "padded",
-           "The stem's max pool: padded as in torchvision, or ceil as in current fast-reid.")
-          .one_of({"padded", "ceil"}),
-      integer("model.width", config::kOptional, "The stem's channels, to make the backbone thin.")
-          .between(2, 1024),
-      config::integers("model.blocks", config::kOptional,
-                       "The blocks in each of four stages, to make the backbone shallow.")
-          .of_length(4)
-          .between(1, 100),
-  };
-}
-
-std::vector<Key> head_keys() {
-  return {
       text("model.pool", "average", "A head's pooling; GeM's power is 3, or trained from 3.")
-          .one_of({"average", "max", "average_max", "gem", "gem_trained"}),
+          .one_of({"average", "max", "average_max", "gem", "gem_trained"})
+          .binds_weights(),
       integer("model.embedding", "0", "The width that a head reduces to; 0 for no reduction.")
           .between(0, 65536),
       flag("model.neck", "true", "Whether a head ends in a batch norm without a shift."),
@@ -104,8 +88,7 @@ std::vector<Key> memory_keys() {
 
 std::vector<Key> model_keys() {
   std::vector<Key> keys;
-  for (const auto& group :
-       {backbone_keys(), head_keys(), class_loss_keys(), pair_loss_keys(), memory_keys()}) {
+  for (const auto& group : {head_keys(), class_loss_keys(), pair_loss_keys(), memory_keys()}) {
     keys.insert(keys.end(), group.begin(), group.end());
   }
   return keys;

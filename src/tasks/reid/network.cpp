@@ -17,16 +17,13 @@ using graph::Value;
 /// Branch i cuts its map into i + 1 stripes.
 constexpr std::array kBranches{"b1", "b2", "b3"};
 
-nn::ResNetOptions backbone_options(const config::Recipe& recipe) {
-  nn::ResNetOptions options{.name = recipe.text("model.backbone"),
-                            .last_stride = recipe.integer("model.last_stride"),
-                            .ibn = recipe.flag("model.ibn"),
-                            .squeeze_excite = recipe.flag("model.squeeze_excite"),
-                            .non_local = recipe.flag("model.non_local"),
-                            .ceil_pool = recipe.text("model.stem_pool") == "ceil"};
-  if (recipe.has("model.width")) options.width = recipe.integer("model.width");
-  if (recipe.has("model.blocks")) options.blocks = recipe.integers("model.blocks");
-  return options;
+/// Without non-local blocks, for which MGN has no place.
+std::shared_ptr<const nn::StagedBackbone> mgn_backbone(const config::Recipe& recipe,
+                                                       const std::string& last_stride) {
+  const std::string& origin = recipe.origin("model.architecture");
+  const std::shared_ptr<const nn::Backbone> backbone = nn::make_backbone(
+      recipe, {{"model.non_local", {}, origin}, {"model.last_stride", {{last_stride}}, origin}});
+  return std::dynamic_pointer_cast<const nn::StagedBackbone>(backbone);
 }
 
 /// As torch.chunk cuts. A map too low for that has stripes that overlap.
@@ -49,8 +46,18 @@ Network::Network(const config::Recipe& recipe, Index classes)
     : recipe_(&recipe),
       classes_(classes),
       architecture_(recipe.text("model.architecture")),
-      options_(backbone_options(recipe)),
-      backbone_(options_) {
+      backbone_(nn::make_backbone(recipe)) {
+  if (architecture_ == "baseline") return;
+  if (dynamic_cast<const nn::StagedBackbone*>(backbone_.get()) == nullptr) {
+    throw BadInput(
+        "{}: {} forks a plain ResNet into branches, and cannot fork the backbone {}. Choose "
+        "another "
+        "model.backbone, or set model.architecture to baseline.",
+        recipe.origin("model.architecture"), architecture_, recipe.text("model.backbone"));
+  }
+  staged_ = mgn_backbone(recipe, recipe.text("model.last_stride"));
+  finer_ = mgn_backbone(recipe, "1");
+  backbone_ = staged_;
   if (architecture_ == "mgn_2020" && recipe.integer("model.embedding") == 0) {
     throw BadInput("{}: mgn_2020 reduces each part's features; set model.embedding, usually to 256",
                    recipe.origin("model.architecture"));
@@ -60,14 +67,14 @@ Network::Network(const config::Recipe& recipe, Index classes)
 Embeddings Network::build(graph::Graph& graph, Value images) const {
   const nn::Scope model(graph);
   if (architecture_ != "baseline") return build_mgn(model, images);
-  const Value map = nn::resnet(model / "backbone", images, options_);
+  const Value map = backbone_->build(model / "backbone", images).back().value;
   const Embeddings::Head only = head(model / "heads", pool(model / "heads" / "pool_layer", map));
   return {{only}, {{"heads", only.metric}}};
 }
 
 Embeddings Network::build_mgn(const nn::Scope& model, Value images) const {
   graph::Graph& graph = model.graph();
-  const auto run = [&](const nn::ResNet& resnet, const std::string& branch, Value x) {
+  const auto run = [&](const nn::StagedBackbone& resnet, const std::string& branch, Value x) {
     for (Index stage = 0; stage < resnet.stages(); ++stage) {
       for (Index i = 0; i < resnet.blocks(stage); ++i) {
         if (in_trunk(stage, i) != branch.empty()) continue;
@@ -76,16 +83,14 @@ Embeddings Network::build_mgn(const nn::Scope& model, Value images) const {
     }
     return x;
   };
-  const Value stem = backbone_.stem(model / "backbone" / 0, model / "backbone" / 1, images);
-  const Value trunk = run(backbone_, "", stem);
+  const Value stem = staged_->stem(model / "backbone" / 0, model / "backbone" / 1, images);
+  const Value trunk = run(*staged_, "", stem);
 
-  nn::ResNetOptions finer = options_;
-  finer.last_stride = 1;
   Embeddings result;
   std::vector<Embeddings::Head> stripe_heads;
   for (Index stripes = 1; const std::string branch : kBranches) {
     graph.variables().start_alike(branch + ".", "b1.");
-    const Value map = run(stripes == 1 ? backbone_ : nn::ResNet(finer), branch, trunk);
+    const Value map = run(stripes == 1 ? *staged_ : *finer_, branch, trunk);
     result.heads.push_back(mgn_head(model, branch, map));
     result.compared.push_back({branch, result.heads.back().metric});
     std::vector<Value> metrics;
@@ -102,13 +107,13 @@ Embeddings Network::build_mgn(const nn::Scope& model, Value images) const {
 }
 
 bool Network::in_trunk(Index stage, Index index) const {
-  const Index fork = backbone_.stages() - 2;
+  const Index fork = staged_->stages() - 2;
   return stage < fork || (stage == fork && index == 0);
 }
 
 std::string Network::mgn_block(const std::string& branch, Index stage, Index index) const {
   // The trunk is a sequence that starts with the stem's four modules.
-  const Index fork = backbone_.stages() - 2;
+  const Index fork = staged_->stages() - 2;
   if (stage < fork) return fmt::format("backbone.{}.{}", 4 + stage, index);
   if (in_trunk(stage, index)) return fmt::format("backbone.{}", 4 + stage);
   return fmt::format("{}.{}.{}", branch, stage - fork, stage == fork ? index - 1 : index);
@@ -163,8 +168,8 @@ std::vector<std::string> Network::places_of(const std::string& name) const {
   if (name.starts_with("conv1.")) return {moved("conv1.", "backbone.0")};
   if (name.starts_with("bn1.")) return {moved("bn1.", "backbone.1")};
   std::vector<std::string> places;
-  for (Index stage = 0; stage < backbone_.stages(); ++stage) {
-    for (Index i = 0; i < backbone_.blocks(stage); ++i) {
+  for (Index stage = 0; stage < staged_->stages(); ++stage) {
+    for (Index i = 0; i < staged_->blocks(stage); ++i) {
       const std::string block = fmt::format("layer{}.{}.", stage + 1, i);
       if (!name.starts_with(block)) continue;
       if (in_trunk(stage, i)) return {moved(block, mgn_block("", stage, i))};

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "lockstep/config/recipe.hpp"
-#include "lockstep/nn/resnet.hpp"
+#include "lockstep/nn/staged_backbone.hpp"
 
 namespace lockstep::tasks::reid {
 
@@ -34,7 +35,8 @@ class Network {
 
   Embeddings build(graph::Graph& graph, graph::Value images) const;
 
-  /// Where the tensor that torchvision calls `name` goes: in MGN, some go to all three branches.
+  const nn::Backbone& backbone() const { return *backbone_; }
+  /// Where the backbone's tensor `name` goes: in MGN, some go to all three branches.
   std::vector<std::string> places_of(const std::string& name) const;
   /// The neck's number in a head's module "bottleneck".
   Index neck_index() const;
@@ -52,8 +54,10 @@ class Network {
   const config::Recipe* recipe_;
   Index classes_;
   std::string architecture_;
-  nn::ResNetOptions options_;
-  nn::ResNet backbone_;
+  std::shared_ptr<const nn::Backbone> backbone_;
+  /// Only for MGN: that backbone again, and its form in the branches that cut stripes.
+  std::shared_ptr<const nn::StagedBackbone> staged_;
+  std::shared_ptr<const nn::StagedBackbone> finer_;
 };
 
 }  // namespace lockstep::tasks::reid

@@ -17,14 +17,28 @@ namespace lockstep::tasks {
 namespace {
 
 std::vector<config::Key> reid_keys() {
-  std::vector<config::Key> keys = LabelledImages::keys({.size = "[256, 128]",
-                                                        .interpolation = "bicubic",
-                                                        .last_stride = "1",
-                                                        .smoothing_over = "others"});
+  std::vector<config::Key> keys = LabelledImages::keys(
+      {.size = "[256, 128]", .interpolation = "bicubic", .smoothing_over = "others"});
   std::ranges::move(reid::input_keys(), std::back_inserter(keys));
   std::ranges::move(reid::evaluation_keys(), std::back_inserter(keys));
   std::ranges::move(reid::model_keys(), std::back_inserter(keys));
   return keys;
+}
+
+std::vector<config::Dependence> reid_dependences(const config::Conditions& when) {
+  std::vector<config::Dependence> all{
+      {{"model.non_local"}, when.is("model.architecture", {"baseline"})},
+      {{"model.classifier_margin"}, when.is("model.classifier", {"cos", "arc", "circle"})},
+      {{"loss.focal."}, when.positive({"loss.focal.weight"})},
+      {{"loss.triplet."}, when.positive({"loss.triplet.weight"})},
+      {{"loss.circle."}, when.positive({"loss.circle.weight"})},
+      {{"loss.cosface."}, when.positive({"loss.cosface.weight"})},
+      {{"loss.memory."}, when.positive({"loss.memory.weight"})},
+      {{"eval.aqe."}, when.is("eval.aqe.enabled", {"true"})},
+      {{"eval.rerank."}, when.is("eval.rerank.enabled", {"true"})},
+  };
+  std::ranges::move(LabelledImages::dependences(when), std::back_inserter(all));
+  return all;
 }
 
 /// Re-identification with fast-reid's models.
@@ -98,7 +112,9 @@ TaskKind reid_task() {
           .typical_classes = 751,
           .keys = reid_keys,
           .make = make_as<Reid>,
-          .packing = reid::select_datasets};
+          .packing = reid::select_datasets,
+          .backbone_defaults = {{"model.last_stride", "1"}},
+          .dependences = reid_dependences};
 }
 
 }  // namespace lockstep::tasks

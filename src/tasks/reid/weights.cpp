@@ -39,26 +39,15 @@ struct Part {
   std::string_view without;
 };
 
-constexpr Part kInstanceNorm{".IN.", "IBN layers", "model.ibn=true", "model.ibn=false"};
-constexpr Part kExcite{".se.", "squeeze-excite gates", "model.squeeze_excite=true",
-                       "model.squeeze_excite=false"};
-constexpr Part kNonLocal{"NL_", "non-local blocks", "model.non_local=true",
-                         "model.non_local=false"};
 constexpr std::array kParts{
     Part{"b1_pool.1.", "the heads of 2020's MGN", "model.architecture=mgn_2020",
          "model.architecture to mgn or baseline"},
     Part{"b1_head.", "MGN's branches", "model.architecture=mgn", "model.architecture=baseline"},
-    kInstanceNorm,
-    kExcite,
-    kNonLocal,
+    Part{".IN.", "IBN layers", "model.ibn=true", "model.ibn=false"},
+    Part{".se.", "squeeze-excite gates", "model.squeeze_excite=true", "model.squeeze_excite=false"},
+    Part{"NL_", "non-local blocks", "model.non_local=true", "model.non_local=false"},
     Part{".p$", "a trained power of GeM", "model.pool=gem_trained", "model.pool to another kind"},
 };
-
-Tensor channels_of(const Tensor& vector, Range channels) {
-  const std::vector<float> values = vector.to_floats();
-  return Tensor::from_floats({channels.size()},
-                             std::span(values).subspan(channels.begin, channels.size()));
-}
 
 class Adoption {
  public:
@@ -80,7 +69,7 @@ class Adoption {
     whole ? take_whole_model() : take_backbone();
     return {std::move(tensors_),
             [fresh = std::move(fresh_)](const std::string& name) { return fresh.contains(name); },
-            std::move(notes_), std::move(structure_)};
+            std::move(notes_), std::move(structure_), !whole};
   }
 
  private:
@@ -159,49 +148,21 @@ class Adoption {
   }
 
   void take_backbone() {
-    constexpr std::string_view kPrefix = "backbone.";
-    const NamedTensors plain = renamed(std::exchange(tensors_, {}), [&](const std::string& name) {
-      if (name.starts_with("fc.")) return std::string();
-      return name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0);
-    });
-    for (const auto& [name, tensor] : plain) {
-      for (const std::string& place : network_->places_of(name)) tensors_[place] = tensor;
-    }
-    for (const Part& part : {kInstanceNorm, kExcite, kNonLocal}) refuse_surplus(part);
-    if (lacks(kInstanceNorm)) split_norms();
-    start_afresh(kExcite);
-    start_afresh(kNonLocal);
-    for (const auto& [name, shape] : shapes_) {
-      if (!head_of(name).empty()) fresh_.insert(name);
-    }
-    fit_ranks();
-  }
-
-  void start_afresh(const Part& part) {
-    if (!lacks(part)) return;
-    notes_.push_back(fmt::format("The file has no {}, so they start afresh.", part.title));
-    for (const auto& [name, shape] : shapes_) {
-      if (holds(name, part.marker)) fresh_.insert(name);
-    }
-  }
-
-  /// Gives each half of an IBN layer its channels of a plain ResNet's batch norm.
-  void split_norms() {
-    for (auto& [name, tensor] : std::exchange(tensors_, {})) {
-      const std::string norm = name.substr(0, name.rfind('.') + 1);
-      const std::string field = name.substr(norm.size());
-      if (!shapes_.contains(norm + "IN.weight") || tensor.shape.size() != 1) {
-        tensors_[name] = std::move(tensor);
-        continue;
+    const std::string prefix = "backbone.";
+    Pretrained plain =
+        map_model_weights(std::exchange(tensors_, {}), network_->backbone(), prefix, {});
+    for (const auto& [name, tensor] : plain.tensors) {
+      for (const std::string& place : network_->places_of(name.substr(prefix.size()))) {
+        tensors_[place] = tensor;
       }
-      const Index half = tensor.shape[0] / 2;
-      tensors_[fmt::format("{}BN.{}", norm, field)] = channels_of(tensor, {half, tensor.shape[0]});
-      if (field.starts_with("running_")) continue;
-      tensors_[fmt::format("{}IN.{}", norm, field)] = channels_of(tensor, {0, half});
     }
-    notes_.emplace_back(
-        "These are a plain ResNet's weights, not IBN-Net's: each instance norm starts with the "
-        "scale and shift of the batch norm that it replaces. Published IBN figures do not apply.");
+    for (const auto& [name, shape] : shapes_) {
+      if (!head_of(name).empty() || (plain.optional(name) && !tensors_.contains(name))) {
+        fresh_.insert(name);
+      }
+    }
+    notes_ = std::move(plain.notes);
+    fit_ranks();
   }
 
   /// Between matrices and 1x1 convolutions, and from a scalar to one element.

@@ -36,11 +36,10 @@ Exporter::Settings tracing(const DetectionOptions& options) {
 }
 
 /// More than the modules that any backbone of PytorchOCR has, in the order of its stages.
-std::vector<std::string> peer_modules(bool mobilenet) {
+std::vector<std::string> peer_modules() {
   constexpr int kStages = 4;
   constexpr int kMostBlocks = 36;
-  std::vector<std::string> layers{"conv1."};
-  if (!mobilenet) layers = {"conv1.0.", "conv1.1.", "conv1.2."};
+  std::vector<std::string> layers{"conv1.", "conv1.0.", "conv1.1.", "conv1.2."};
   std::vector<std::string> modules;
   for (int i = 0; i < kStages * kMostBlocks; ++i) {
     const std::string block = fmt::format("stages.{}.{}.", i / kMostBlocks, i % kMostBlocks);
@@ -55,12 +54,13 @@ std::vector<std::string> peer_modules(bool mobilenet) {
   return modules;
 }
 
-/// The inverse of backbone_name. A MobileNet's stage runs on into the next, whose name then counts.
+/// The inverse of Backbone::variable_name. A MobileNet's stage runs on into the next, whose name
+/// then counts.
 NamedTensors with_peer_names(NamedTensors ours, const NetworkOptions& options) {
   const std::string prefix = "backbone.";
   std::map<std::string, std::string> theirs;
-  for (const std::string& module : peer_modules(options.is_mobilenet())) {
-    theirs[prefix + backbone_name(module, options)] = prefix + module;
+  for (const std::string& module : peer_modules()) {
+    theirs[prefix + options.backbone->variable_name(module)] = prefix + module;
   }
   return renamed(std::move(ours), [&](const std::string& name) {
     const std::size_t leaf = name.rfind('.') + 1;

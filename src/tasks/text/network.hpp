@@ -1,9 +1,8 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <memory>
 
-#include "lockstep/nn/layers.hpp"
+#include "lockstep/nn/backbone.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::tasks::text {
@@ -12,23 +11,11 @@ namespace lockstep::tasks::text {
 inline constexpr Index kStride = 32;
 
 struct NetworkOptions {
-  /// One of backbone_names().
-  std::string backbone;
-  /// For ResNets: the first stage's channels, and DCNv2 in the others.
-  Index width = 64;
-  bool deformable = false;
-  /// For MobileNets.
-  double scale = 0.5;
-  bool squeeze_excite = false;
+  /// For messages.
+  const config::Recipe* recipe = nullptr;
+  std::shared_ptr<const nn::Backbone> backbone;
   Index fpn_channels = 256;
-
-  bool is_mobilenet() const { return backbone.starts_with("mobilenet"); }
 };
-
-std::vector<std::string> backbone_names();
-
-/// Our name for a tensor of a file's backbone, both without "backbone.". Empty for a classifier's.
-std::string backbone_name(const std::string& name, const NetworkOptions& options);
 
 /// Of P and T, each [N, height, width, 1].
 struct Logits {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 
 #include "tasks/augmentation_keys.hpp"
 #include "tasks/input_keys.hpp"
@@ -25,7 +26,8 @@ std::vector<Key> input_keys() {
           .of_length(2)
           .between(kStride, kLargestSide),
       config::text("image.channels", "rgb", "Their order, also in image.mean and image.std.")
-          .one_of({"rgb", "bgr"}),
+          .one_of({"rgb", "bgr"})
+          .binds_weights(),
       number("augment.flip", "0.5", "The probability of a horizontal flip.").between(0, 1),
       numbers("augment.rotate", "[-10, 10]", "The least and most degrees of a turn.")
           .of_length(2)
@@ -59,12 +61,12 @@ std::vector<Key> input_keys() {
 
 std::vector<Key> model_keys() {
   return {
-      config::text("model.backbone", "resnet18", "The network under the feature pyramid.")
-          .one_of(backbone_names()),
-      integer("model.width", "64", "For ResNets: the channels of the first stage.").between(2, 256),
-      flag("model.deformable", "false", "For ResNets: deformable convolutions in C3 to C5."),
-      number("model.scale", "0.5", "For MobileNets: multiplies every width.").between(0.05, 4),
-      flag("model.squeeze_excite", "false", "For MobileNets: whether they have it."),
+      nn::backbone_key("resnet18"),
+      integer("model.width", "64", "For a backbone with this key: the first stage's channels.")
+          .between(2, 256),
+      number("model.scale", "0.5", "For a backbone with this key: multiplies every width.")
+          .between(0.05, 4),
+      flag("model.deformable", "false", "For a backbone with this key: DCNv2 in stages 3 to 5."),
       integer("model.fpn_channels", "256", "A multiple of 4; the heads have a quarter of them.")
           .between(4, 2048),
       config::text("loss.probability.kind", "mined",
@@ -123,18 +125,11 @@ ImageSize size_at(const Recipe& recipe, std::string_view key) {
 
 NetworkOptions network_options(const Recipe& recipe) {
   const std::string_view fpn = "model.fpn_channels";
-  NetworkOptions options{.backbone = recipe.text("model.backbone"),
-                         .width = recipe.integer("model.width"),
-                         .deformable = recipe.flag("model.deformable"),
-                         .scale = recipe.number("model.scale"),
-                         .squeeze_excite = recipe.flag("model.squeeze_excite"),
-                         .fpn_channels = multiple_of(4, recipe.integer(fpn), recipe, fpn)};
-  const char* foreign = options.is_mobilenet() ? "model.deformable" : "model.squeeze_excite";
-  if (recipe.flag(foreign)) {
-    throw BadInput("{}: {} has no such layers; set {} to false.", recipe.origin(foreign),
-                   options.backbone, foreign);
-  }
-  return options;
+  config::Setting deformable{"model.deformable", {}, recipe.origin("model.deformable")};
+  if (recipe.flag(deformable.key)) deformable.value = {.items = {"3", "4", "5"}, .list = true};
+  return {.recipe = &recipe,
+          .backbone = nn::make_backbone(recipe, {deformable}),
+          .fpn_channels = multiple_of(4, recipe.integer(fpn), recipe, fpn)};
 }
 
 SizeRule size_rule(const Recipe& recipe) {
@@ -161,6 +156,18 @@ std::vector<Key> keys() {
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;
+}
+
+std::vector<config::Dependence> dependences(const config::Conditions& when) {
+  return {
+      {{"augment.crop_tries", "augment.crop_side"}, when.is("augment.crop", {"between_words"})},
+      {{"augment.on_text"}, when.is("augment.crop", {"window"})},
+      {{"model.width"}, when.is("model.backbone", backbones_with("model.width"))},
+      {{"model.scale"}, when.is("model.backbone", backbones_with("model.scale"))},
+      {{"loss.negative_ratio"}, when.is("loss.probability.kind", {"mined"})},
+      {{"eval.short_side", "eval.long_side"},
+       {!when.recipe->has("eval.size"), "eval.size is null"}},
+  };
 }
 
 Options read_options(const Recipe& recipe) {

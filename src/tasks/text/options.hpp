@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lockstep/config/dependence.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/nn/prepare_images.hpp"
 
@@ -31,7 +32,8 @@ struct Options {
 };
 
 std::vector<config::Key> keys();
-/// Throws BadInput for values that do not fit together.
+std::vector<config::Dependence> dependences(const config::Conditions& when);
+/// Throws BadInput for values that do not fit together. `recipe` must outlive the result.
 Options read_options(const config::Recipe& recipe);
 
 }  // namespace lockstep::tasks::text

@@ -120,7 +120,10 @@ TaskKind text_task() {
       .make = make_as<text::TextDetection>,
       .packing = name_annotation_files,
       // Mining punishes any map that is not flat, until features tell text from its look-alikes.
-      .defaults_without_weights = {{"loss.probability.kind", "dice"}}};
+      .defaults_without_weights = {{"loss.probability.kind", "dice"}},
+      // From random weights, a deep network's map stays flat unless its blocks start as identities.
+      .backbone_defaults = {{"model.identity_start", "true"}, {"model.squeeze_excite", "false"}},
+      .dependences = text::dependences};
 }
 
 }  // namespace lockstep::tasks

@@ -173,7 +173,7 @@ void export_model(const run::Job& job, const fs::path& model, const ExportOption
     throw BadInput(
         "A .weights file holds a Darknet network, and this is a {} model on {}. Export it as .onnx "
         "or .safetensors.",
-        recipe.text("task"), recipe.text("model.backbone"));
+        recipe.text("task"), recipe.spelling("model.backbone"));
   }
   Model taken = take_model(named);
   run::do_on_root(*job.world, [&] {

@@ -24,7 +24,7 @@ run::NamedModel read_darknet(const run::Job& job, const fs::path& path) {
   const config::Recipe& recipe = model.file.recipe;
   if (!darknet::describes_network(recipe)) {
     throw BadInput("`prune` is for Darknet networks, and {} is a {} model on {}.", path.string(),
-                   recipe.text("task"), recipe.text("model.backbone"));
+                   recipe.text("task"), recipe.spelling("model.backbone"));
   }
   return model;
 }

@@ -10,8 +10,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/safetensors.hpp"
-#include "lockstep/nn/backbones.hpp"
 
+#include "support/backbones.hpp"
 #include "support/harness.hpp"
 
 namespace lockstep {
@@ -25,12 +25,13 @@ class Probe {
   explicit Probe(const std::vector<std::string>& arguments)
       : tensors_(io::read_safetensors(arguments.at(1))), op_(arguments.at(3)) {
     for (std::size_t i = 4; i < arguments.size(); ++i) n_.push_back(std::stol(arguments[i]));
-    NamedTensors renamed;
-    for (const auto& [given, tensor] : tensors_) {
-      if (const std::string name = our_name(given); !name.empty()) renamed[name] = tensor;
+    if (op_ == "resnet_vd")
+      backbone_ = testing::backbone_named(fmt::format("resnet{}_vd", n_.at(0)));
+    if (op_ == "mobilenet_v3") {
+      backbone_ = testing::backbone_named(op_ + (n_.at(0) == 1 ? "_large" : "_small"),
+                                          {fmt::format("model.scale={}e-2", n_.at(1))});
     }
-    tensors_ = std::move(renamed);
-    nn::add_identity_projection(tensors_, "");
+    if (backbone_) tensors_ = backbone_->map_weights(std::move(tensors_)).tensors;
   }
 
   void run(const std::string& path) const {
@@ -49,20 +50,6 @@ class Probe {
   }
 
  private:
-  // Frozen norms, so that the running statistics matter too.
-  nn::ResNetVdOptions resnet() const { return {.depth = n_.at(0), .norm = {.frozen = true}}; }
-  nn::MobileNetV3Options mobilenet() const {
-    return {.large = n_.at(0) == 1,
-            .scale = static_cast<double>(n_.at(1)) / 100,
-            .last_conv = true,
-            .norm = {.frozen = true}};
-  }
-
-  std::string our_name(const std::string& given) const {
-    if (op_ == "resnet_vd") return nn::resnet_vd_name(given, resnet());
-    return op_ == "mobilenet_v3" ? nn::mobilenet_v3_name(given, mobilenet()) : given;
-  }
-
   Shape shape_of(const std::string& name) const {
     const Shape& s = tensors_.at(name).shape;
     return s.size() == 4 ? Shape{s[0], s[2], s[3], s[1]} : s;
@@ -102,10 +89,12 @@ class Probe {
   }
 
   std::vector<Value> results(Graph& g, Value x) const {
-    if (op_ != "resnet_vd" && op_ != "mobilenet_v3") return {single(g, x)};
-    const nn::FeatureMaps maps = op_ == "resnet_vd" ? resnet_vd(nn::Scope(g), x, resnet())
-                                                    : mobilenet_v3(nn::Scope(g), x, mobilenet());
-    return {maps.begin(), maps.end()};
+    if (!backbone_) return {single(g, x)};
+    // The norms then use their running statistics, so that those matter too.
+    g.freeze([](const std::string& name) { return name.ends_with(".running_mean"); });
+    std::vector<Value> maps;
+    for (const nn::FeatureMap& map : backbone_->build(nn::Scope(g), x)) maps.push_back(map.value);
+    return maps;
   }
 
   Value loss(Graph& g) const {
@@ -122,6 +111,7 @@ class Probe {
   NamedTensors tensors_;
   std::string op_;
   std::vector<Index> n_;
+  std::unique_ptr<nn::Backbone> backbone_;
 };
 
 }  // namespace

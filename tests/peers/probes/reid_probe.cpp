@@ -14,6 +14,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/loader.hpp"
 #include "lockstep/io/safetensors.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 
 #include "data/augment/pillow.hpp"
 #include "tasks/reid/evaluation.hpp"
@@ -29,9 +30,11 @@ void print(std::span<const std::byte> bytes) {
 }
 
 config::Recipe recipe_of(const Arguments& args) {
-  std::vector<config::Key> keys = task_keys("reid");
-  std::ranges::move(config::shared_keys(), std::back_inserter(keys));
-  return config::Recipe::parse(keys, "{task: reid, batch: 8}", {args.begin() + 3, args.end()});
+  config::Settings overrides;
+  std::transform(args.begin() + 3, args.end(), std::back_inserter(overrides),
+                 config::parse_override);
+  return make_recipe(config::shared_keys(), config::parse_yaml("{task: reid, batch: 8}", "recipe"),
+                     overrides);
 }
 
 void operate(const Arguments& args) {

@@ -14,7 +14,7 @@
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/tasks/evaluator.hpp"
-#include "lockstep/tasks/families.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 namespace lockstep {
@@ -34,13 +34,8 @@ std::vector<std::string> show_activations(graph::Graph& graph) {
 
 void probe(const std::vector<std::string>& arguments) {
   const data::Dataset dataset(arguments.at(2));
-  std::vector<config::Key> keys = config::shared_keys();
-  std::string backbone;
-  for (const config::Setting& setting : config::parse_yaml(arguments.at(1), "recipe")) {
-    if (setting.key == "model.backbone") backbone = setting.value.items.at(0);
-  }
-  for (const config::Key& key : tasks::model_keys(dataset.kind(), backbone)) keys.push_back(key);
-  const auto recipe = config::Recipe::parse(keys, arguments.at(1));
+  const auto recipe =
+      tasks::make_recipe(config::shared_keys(), config::parse_yaml(arguments.at(1), "recipe"));
   const auto task = tasks::make_task(recipe, {std::ssize(dataset.class_names()), &dataset});
   const Index batch = recipe.integer("batch");
 

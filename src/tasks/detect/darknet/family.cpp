@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
+
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/ops.hpp"
+#include "lockstep/io/weights.hpp"
 
 #include "tasks/detect/darknet/cfg.hpp"
 #include "tasks/detect/darknet/feed.hpp"
@@ -27,7 +30,8 @@ std::vector<config::Key> keys() {
                     "For the backbone `darknet`: each layer's section name and `key=value` pairs."),
       config::numbers("model.anchors", kOptional,
                       "Widths and heights in input pixels, in place of the network's own.")
-          .above(0),
+          .above(0)
+          .binds_weights(),
       config::number("loss.overlap_gain", "50",
                      "Times a head's `iou_normalizer`, the weight of a box loss other than `mse`. "
                      "With `darknet`, boxes take Darknet's own step instead of the gradient.")
@@ -119,6 +123,17 @@ class Darknet final : public detect::Detector {
     return darknet::map_weights(network_, std::move(weights));
   }
 
+  NamedTensors unpack_weights(NamedTensors weights) const override {
+    const auto flat = weights.find(io::kDarknetTensor);
+    if (flat == weights.end()) return weights;
+    return split_weights(network_, flat->second.as<float>()).tensors;
+  }
+
+  std::map<std::string, std::string> implied_structure() const override {
+    const Head& head = network_.layers[network_.heads().front()].head;
+    return {{"model.anchors", fmt::format("[{}]", fmt::join(head.anchors, ","))}};
+  }
+
   std::vector<std::string> sparse_scales() const override {
     std::vector<std::string> names;
     for (const Index layer : penalised_layers(network_, setup_.recipe->integer("sparsity.mode"))) {
@@ -151,12 +166,15 @@ class Darknet final : public detect::Detector {
 detect::Family family() {
   std::vector<std::string> backbones = built_in_names();
   backbones.emplace_back(kListedBackbone);
-  return {.name = "Darknet",
-          .backbones = backbones,
-          .keys = keys(),
-          .make = [](const detect::Setup& setup) -> std::unique_ptr<detect::Detector> {
-            return std::make_unique<Darknet>(setup);
-          }};
+  return {
+      .name = "darknet",
+      .backbone = config::text("model.backbone", backbones.front(),
+                               "A built-in network, or `darknet` for one that the recipe lists.")
+                      .one_of(backbones),
+      .keys = keys(),
+      .make = [](const detect::Setup& setup) -> std::unique_ptr<detect::Detector> {
+        return std::make_unique<Darknet>(setup);
+      }};
 }
 
 }  // namespace lockstep::tasks::darknet

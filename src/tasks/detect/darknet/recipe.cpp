@@ -146,9 +146,7 @@ Network listed_network(const config::Recipe& recipe, const std::string& key) {
 }
 
 bool describes_network(const config::Recipe& recipe) {
-  if (recipe.text("task") != "detect") return false;
-  const std::string& backbone = recipe.text("model.backbone");
-  return backbone == kListedBackbone || std::ranges::count(built_in_names(), backbone) > 0;
+  return recipe.text("task") == "detect" && recipe.text("model.family") == "darknet";
 }
 
 Network network_of(const config::Recipe& recipe, Index classes) {

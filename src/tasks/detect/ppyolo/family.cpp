@@ -115,8 +115,8 @@ Family family() {
   std::vector<config::Key> keys = model_keys();
   std::ranges::move(loss_keys(), std::back_inserter(keys));
   std::ranges::move(augmentation_keys(), std::back_inserter(keys));
-  return {.name = "PP-YOLO",
-          .backbones = backbone_names(),
+  return {.name = "ppyolo",
+          .backbone = nn::backbone_key("resnet50_vd"),
           .keys = std::move(keys),
           .defaults = {{"image.size", "[608, 608]"},
                        {"image.interpolation", "cubic"},
@@ -126,6 +126,7 @@ Family family() {
                        {"nms.min_score", "0.01"},
                        {"nms.add_pixel", "true"},
                        {"nms.clip", "true"}},
+          .backbone_defaults = {{"model.last_conv", "false"}},
           .make = make};
 }
 

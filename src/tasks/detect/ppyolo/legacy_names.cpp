@@ -9,13 +9,16 @@
 namespace lockstep::tasks::detect::ppyolo {
 namespace {
 
-using Name = std::optional<std::string>;
-using Renaming = std::pair<std::string_view, std::string_view>;
-
-/// If `name` ends in the first of a pair, cuts that off and gives the second.
-template <std::size_t N>
-Name cut_ending(std::string& name, const std::array<Renaming, N>& endings) {
-  for (const auto& [legacy, modern] : endings) {
+/// If `name` ends in a tensor's static name, cuts that off and gives today's.
+std::optional<std::string> cut_leaf(std::string& name) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kLeaves{
+      {{".conv.weights", "conv.weight"},
+       {".conv.bias", "conv.bias"},
+       {".bn.scale", "batch_norm.weight"},
+       {".bn.offset", "batch_norm.bias"},
+       {".bn.mean", "batch_norm._mean"},
+       {".bn.var", "batch_norm._variance"}}};
+  for (const auto& [legacy, modern] : kLeaves) {
     if (!name.ends_with(legacy)) continue;
     name.resize(name.size() - legacy.size());
     return std::string(modern);
@@ -23,15 +26,11 @@ Name cut_ending(std::string& name, const std::array<Renaming, N>& endings) {
   return std::nullopt;
 }
 
-/// As in "yolo_block.0.1.0.conv.weights": level 0, pair 1, its first convolution.
-Name neck_tensor(std::string name, bool coord_conv) {
-  constexpr std::array<Renaming, 6> kLeaves{{{".conv.weights", "conv.weight"},
-                                             {".conv.bias", "conv.bias"},
-                                             {".bn.scale", "batch_norm.weight"},
-                                             {".bn.offset", "batch_norm.bias"},
-                                             {".bn.mean", "batch_norm._mean"},
-                                             {".bn.var", "batch_norm._variance"}}};
-  const Name leaf = cut_ending(name, kLeaves);
+}  // namespace
+
+// As in "yolo_block.0.1.0.conv.weights": level 0, pair 1, its first convolution.
+std::optional<std::string> from_legacy(std::string name, bool coord_conv) {
+  const std::optional<std::string> leaf = cut_leaf(name);
   if (!leaf) return {};
   if (name.starts_with("yolo_output.")) return "yolo_head." + name + leaf->substr(leaf->find('.'));
   if (name.starts_with("yolo_transition.")) return fmt::format("neck.{}.{}", name, *leaf);
@@ -55,60 +54,6 @@ Name neck_tensor(std::string name, bool coord_conv) {
     return {};
   }
   return fmt::format("neck.{}{}.{}", name.substr(0, level_end), module, *leaf);
-}
-
-/// As in "conv2_expand_weights" and "conv2_expand_bn_mean".
-Name mobilenet_tensor(std::string name) {
-  constexpr std::array<Renaming, 9> kLeaves{{{"_se_1_weights", "mid_se.conv1.weight"},
-                                             {"_se_1_offset", "mid_se.conv1.bias"},
-                                             {"_se_2_weights", "mid_se.conv2.weight"},
-                                             {"_se_2_offset", "mid_se.conv2.bias"},
-                                             {"_weights", "conv.weight"},
-                                             {"_bn_scale", "bn.weight"},
-                                             {"_bn_offset", "bn.bias"},
-                                             {"_bn_mean", "bn._mean"},
-                                             {"_bn_variance", "bn._variance"}}};
-  constexpr std::array<Renaming, 3> kLayers{{{"_expand", "expand_conv."},
-                                             {"_depthwise", "bottleneck_conv."},
-                                             {"_linear", "linear_conv."}}};
-  const Name leaf = cut_ending(name, kLeaves);
-  const std::string layer = cut_ending(name, kLayers).value_or("");
-  if (!leaf || !name.starts_with("conv") || name.find('_') != std::string::npos) return {};
-  return fmt::format("{}.{}{}", name, layer, *leaf);
-}
-
-/// As in "res3a_branch2b_weights" and "bn3a_branch2b_mean"; the stem has "conv1_1" and "bnv1_1".
-Name resnet_tensor(std::string name) {
-  constexpr std::array<Renaming, 7> kLeaves{{{"_conv_offset.w_0", "conv_offset.weight"},
-                                             {"_conv_offset.b_0", "conv_offset.bias"},
-                                             {"_weights", "conv.weight"},
-                                             {"_scale", "norm.weight"},
-                                             {"_offset", "norm.bias"},
-                                             {"_mean", "norm._mean"},
-                                             {"_variance", "norm._variance"}}};
-  const Name leaf = cut_ending(name, kLeaves);
-  if (!leaf) return {};
-  if (name.starts_with("conv1_") || name.starts_with("bnv1_")) {
-    return fmt::format("conv1.conv1_{}.{}", name.back(), *leaf);
-  }
-  if (name.starts_with("bn")) name.replace(0, 2, "res");
-  const std::size_t cut = name.find("_branch");
-  if (!name.starts_with("res") || cut == std::string::npos) return {};
-  const std::string stage = name.substr(0, 4);
-  std::string branch = name.substr(cut + 1);
-  if (branch == "branch1") branch = stage == "res2" ? "short" : "short.conv";
-  return fmt::format("{}.{}.{}.{}", stage, name.substr(0, cut), branch, *leaf);
-}
-
-}  // namespace
-
-std::optional<std::string> from_legacy(const std::string& name, bool coord_conv) {
-  if (name.starts_with("fc_")) return "";
-  if (name.starts_with("yolo_")) return neck_tensor(name, coord_conv);
-  // Today's names are dotted from the start.
-  if (name.find('.') < name.find('_')) return std::nullopt;
-  const Name mobilenet = mobilenet_tensor(name);
-  return mobilenet ? mobilenet : resnet_tensor(name);
 }
 
 }  // namespace lockstep::tasks::detect::ppyolo

@@ -5,8 +5,8 @@
 
 namespace lockstep::tasks::detect::ppyolo {
 
-/// Today's PaddleDetection's name for a tensor of its static graphs, if `name` is one: empty for a
-/// classifier's. CoordConv nests its convolution one module deeper.
-std::optional<std::string> from_legacy(const std::string& name, bool coord_conv);
+/// Today's PaddleDetection's name for a tensor of the neck or the head in its static graphs, if
+/// `name` is one. CoordConv nests its convolution one module deeper.
+std::optional<std::string> from_legacy(std::string name, bool coord_conv);
 
 }  // namespace lockstep::tasks::detect::ppyolo

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "lockstep/data/resample.hpp"
+#include "lockstep/nn/backbone.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "tasks/detect/ops/yolo.hpp"
@@ -13,24 +14,16 @@
 
 namespace lockstep::tasks::detect::ppyolo {
 
-struct Backbone {
-  /// One of backbone_names().
-  std::string name;
-  /// Multiplies its channel counts.
-  double width = 1;
-  /// For stages 2 to 5, in a ResNet-vd.
-  std::array<bool, 4> deformable{};
+/// The recipe's, with its channels multiplied by `model.width`.
+std::unique_ptr<nn::Backbone> backbone_of(const config::Recipe& recipe);
 
-  bool is_resnet_vd() const { return name.ends_with("_vd"); }
-};
-
-std::vector<std::string> backbone_names();
-
-/// The modules of its batch norms, each with its dot.
-std::vector<std::string> norm_modules(const Backbone& backbone);
+/// The modules of that backbone's batch norms, each with its dot.
+std::vector<std::string> norm_modules(const std::string& backbone);
 
 struct Model {
-  Backbone backbone;
+  /// For messages.
+  const config::Recipe* recipe = nullptr;
+  std::unique_ptr<nn::Backbone> backbone;
   NeckOptions neck;
   Index classes = 0;
   /// Of the levels, deepest first; each is half the one before.
@@ -51,7 +44,7 @@ struct Model {
 /// Backbone, neck and head.
 std::vector<YoloLevel> build_levels(graph::Graph& graph, graph::Value images, const Model& model);
 
-/// Takes a whole model or a backbone: ours, PaddleDetection's in either naming, or timm's.
+/// Takes a whole model, ours or PaddleDetection's in either naming, or a backbone alone.
 Pretrained map_weights(NamedTensors weights, const Model& model);
 
 }  // namespace lockstep::tasks::detect::ppyolo

@@ -33,16 +33,6 @@ float single(const config::Recipe& recipe, const char* key) {
   return static_cast<float>(recipe.number(key));
 }
 
-Backbone backbone_of(const config::Recipe& recipe) {
-  Backbone backbone{recipe.text("model.backbone"), recipe.number("model.width")};
-  for (const Index stage : recipe.integers("model.deformable")) {
-    expect(backbone.is_resnet_vd(), recipe, "model.deformable",
-           "needs a ResNet-vd; set it to [] for " + backbone.name);
-    backbone.deformable.at(stage - 2) = true;
-  }
-  return backbone;
-}
-
 NeckOptions neck_of(const config::Recipe& recipe, std::size_t levels) {
   using Kind = NeckOptions::Kind;
   NeckOptions neck{.kind = enumerator<Kind>(recipe.text("model.neck.kind"), neck_words()),
@@ -104,9 +94,11 @@ void expect(bool holds, const config::Recipe& recipe, const std::string& key,
 
 std::vector<config::Key> model_keys() {
   return {
-      number("model.width", "1", "Multiplies the backbone's channels.").above(0).at_most(8),
-      integers("model.deformable", "[]", "The stages of a ResNet-vd, from 2 to 5, that use DCNv2.")
-          .between(2, 5),
+      number("model.width", "1",
+             "Multiplies the backbone's `model.scale`, or else a first stage of 64 "
+             "channels.")
+          .above(0)
+          .at_most(8),
       integers("model.strides", "[32, 16, 8]", "The levels that detect, deepest first.")
           .between(4, 32),
       text("model.neck.kind", "fpn", "The neck of PP-YOLO, of v2 (`pan`), or of tiny.")
@@ -118,23 +110,27 @@ std::vector<config::Key> model_keys() {
       integer("model.neck.pairs", "2", "Pairs of a 1x1 and a 3x3 convolution in each level.")
           .between(0, 9),
       text("model.neck.activation", "leaky", "After each of the neck's convolutions.")
-          .one_of(activation_words()),
+          .one_of(activation_words())
+          .binds_weights(),
       flag("model.neck.spp", "false", "Spatial pyramid pooling in the deepest level."),
       text("model.neck.coordinates", "none",
            "CoordConv: from -1 to 1, or to -0.5 as in PaddleDetection since 2.0.")
-          .one_of({"none", "symmetric", "paddle"}),
+          .one_of({"none", "symmetric", "paddle"})
+          .binds_weights(config::Binding::strict),
       number("model.drop_block.keep", "1", "The share that DropBlock keeps.").above(0).at_most(1),
       integer("model.drop_block.size", "3", "The side of DropBlock's blocks.").between(1, 15),
       config::numbers("model.anchors",
                       "[10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, "
                       "326]",
                       "Each anchor's width and height, in pixels of the input.")
-          .between(0.01, 1e5),
+          .between(0.01, 1e5)
+          .binds_weights(),
       integers("model.masks", "[]",
                "The anchors of one level after another; if empty, the last go to the deepest.")
           .at_least(0),
       number("model.grid_scale", "1.05", "Grid sensitivity: a centre can reach this many cells.")
-          .between(0.5, 4),
+          .between(0.5, 4)
+          .binds_weights(),
       number("model.iou_aware", kOptional,
              "Predict each box's IoU too, and give it this share in the confidence.")
           .between(0, 1),
@@ -147,7 +143,8 @@ std::vector<config::Key> model_keys() {
 
 Model model_of(const Setup& setup) {
   const config::Recipe& recipe = *setup.recipe;
-  Model model{.backbone = backbone_of(recipe),
+  Model model{.recipe = &recipe,
+              .backbone = backbone_of(recipe),
               .classes = setup.classes,
               .strides = strides_of(recipe),
               .grid_scale = single(recipe, "model.grid_scale"),

@@ -67,12 +67,12 @@ class Neck {
     return scaled((options_.kind == Kind::fpn ? Index{64} << levels_ : 512) >> level);
   }
 
-  Value conv(const Scope& scope, Value x, nn::ConvLayer layer) const {
+  Value conv(const Scope& scope, Value x, nn::Conv layer) const {
     layer.init = nn::ConvInit::he_fan_in;
     return nn::conv_norm(scope, x, layer, options_.activation, {.name = "batch_norm"});
   }
 
-  Value coord_conv(const Scope& scope, Value x, const nn::ConvLayer& layer) const {
+  Value coord_conv(const Scope& scope, Value x, const nn::Conv& layer) const {
     if (!options_.coordinates) return conv(scope, x, layer);
     return conv(scope / "conv", append_coordinates(*graph_, x, *options_.coordinates), layer);
   }
@@ -119,7 +119,7 @@ class Neck {
     const Scope scope = scope_ / "yolo_block" / level;
     const Scope body = scope / "conv_module" / "yolo_block" / level;
     const Index channels = channels_of(level);
-    const nn::ConvLayer depthwise{.channels = channels, .kernel = 5, .groups = channels};
+    const nn::Conv depthwise{.channels = channels, .kernel = 5, .groups = channels};
     x = drop(level == 0 && options_.spp ? spp(scope_, x) : x);
     x = conv(body / 1, conv(body / 0, x, {channels}), depthwise);
     const Value route = conv(body / "route", conv(body / 2, x, {channels}), depthwise);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "lockstep/nn/blocks.hpp"
+#include "lockstep/nn/layers.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 

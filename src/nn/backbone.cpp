@@ -1,0 +1,118 @@
+#include "lockstep/nn/backbone.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+
+namespace lockstep::nn {
+
+// Each is defined by a file in backbones/.
+BackboneKind resnet_kind();
+BackboneKind resnet_vd_kind();
+BackboneKind mobilenet_v3_kind();
+
+namespace {
+
+constexpr const char* kBackboneKey = "model.backbone";
+
+std::vector<BackboneKind>& registered_backbones() {
+  static std::vector<BackboneKind> all{resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind()};
+  return all;
+}
+
+}  // namespace
+
+BackboneWeights Backbone::map_weights(NamedTensors weights) const {
+  return {
+      renamed(std::move(weights), [&](const std::string& name) { return variable_name(name); })};
+}
+
+void register_backbone(BackboneKind kind) {
+  if (kind.names.empty() || !kind.make) throw Failure("a backbone needs `names` and `make`");
+  for (const std::string& name : kind.names) {
+    if (find_backbone(name) != nullptr) throw Failure("there is a backbone {} already", name);
+  }
+  registered_backbones().push_back(std::move(kind));
+}
+
+const std::vector<BackboneKind>& backbone_kinds() {
+  return registered_backbones();
+}
+
+const BackboneKind* find_backbone(const std::string& name) {
+  for (const BackboneKind& kind : backbone_kinds()) {
+    if (std::ranges::count(kind.names, name) > 0) return &kind;
+  }
+  return nullptr;
+}
+
+config::Key backbone_key(const std::string& fallback) {
+  std::vector<std::string> names;
+  for (const BackboneKind& kind : backbone_kinds()) {
+    names.insert(names.end(), kind.names.begin(), kind.names.end());
+  }
+  return config::text(kBackboneKey, fallback, "The network under the heads, with keys of its own.")
+      .one_of(names);
+}
+
+std::unique_ptr<Backbone> make_backbone(const config::Recipe& recipe,
+                                        const config::Settings& instead) {
+  const std::string& name = recipe.text(kBackboneKey);
+  const BackboneKind* kind = find_backbone(name);
+  if (kind == nullptr) throw BadInput("there is no backbone named {}", name);
+  std::vector<config::Key> keys = kind->keys;
+  keys.push_back(backbone_key(name));
+
+  config::Settings settings;
+  for (const config::Key& key : keys) {
+    if (std::ranges::count(instead, key.name, &config::Setting::key) > 0) continue;
+    // This throws if the recipe was made without the backbone's keys.
+    const std::string& origin = recipe.origin(key.name);
+    if (!recipe.has(key.name)) continue;
+    settings.push_back(config::parse_override(key.name + '=' + recipe.spelling(key.name)));
+    settings.back().origin = origin;
+  }
+  for (const config::Setting& setting : instead) {
+    if (setting.value.is_null()) continue;
+    if (std::ranges::count(keys, setting.key, &config::Key::name) == 0) {
+      throw BadInput("{}: the backbone {} has no {}. Leave that at its default.", setting.origin,
+                     name, setting.key);
+    }
+    settings.push_back(setting);
+  }
+  return kind->make(config::Recipe(keys, settings));
+}
+
+Value map_at_stride(const std::vector<FeatureMap>& maps, Index stride,
+                    const config::Recipe& recipe) {
+  Value deepest;
+  std::set<Index> strides;
+  for (const FeatureMap& map : maps) {
+    if (map.stride == stride) deepest = map.value;
+    strides.insert(map.stride);
+  }
+  if (deepest) return deepest;
+  throw BadInput(
+      "{}: this {} model needs a feature map at stride {}, and the backbone {} has them only at "
+      "{}. "
+      "Choose another model.backbone, or change the keys that set those strides.",
+      recipe.origin(kBackboneKey), recipe.text("task"), stride, recipe.text(kBackboneKey),
+      fmt::join(strides, ", "));
+}
+
+NamedTensors renamed(NamedTensors weights,
+                     const std::function<std::string(const std::string&)>& new_name) {
+  NamedTensors result;
+  for (auto& [given, tensor] : weights) {
+    const std::string name = new_name(given);
+    if (!name.empty() && !result.emplace(name, std::move(tensor)).second) {
+      throw BadInput("the weights have two tensors for {}; one is {}", name, given);
+    }
+  }
+  return result;
+}
+
+}  // namespace lockstep::nn
