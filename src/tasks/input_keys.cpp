@@ -13,11 +13,12 @@ constexpr std::array kSplits{"train", "val", "test"};
 }  // namespace
 
 std::vector<config::Key> statistics_keys(const char* mean, const char* deviation) {
-  return {config::numbers("image.mean", mean, "Taken from red, green and blue; white is 1.")
+  return {config::numbers("image.mean", mean, "Subtracted from red, green and blue; white is 1.")
               .of_length(3)
               .between(0, 1)
               .binds_weights(),
-          config::numbers("image.std", deviation, "Then divides them.")
+          config::numbers("image.std", deviation,
+                          "Divides red, green and blue after the mean is subtracted.")
               .of_length(3)
               .between(1e-3, 1)
               .binds_weights()};

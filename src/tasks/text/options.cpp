@@ -25,7 +25,8 @@ std::vector<Key> input_keys() {
       integers("image.size", "[640, 640]", "Height and width in training; multiples of 32.")
           .of_length(2)
           .between(kStride, kLargestSide),
-      config::text("image.channels", "rgb", "Their order, also in image.mean and image.std.")
+      config::text("image.channels", "rgb",
+                   "The order of the colour channels, also in image.mean and image.std.")
           .one_of({"rgb", "bgr"})
           .binds_weights(),
       number("augment.flip", "0.5", "The probability of a horizontal flip.").between(0, 1),
