@@ -207,6 +207,19 @@ TEST_F(ReidCopies, AQueryIsNotMatchedWithItself) {
   EXPECT_EQ(column("other.h5", "eval/mAP"), column("own.h5", "eval/mAP"));
 }
 
+TEST_F(ReidCopies, ScoresAreLabelledIfCopiesAreTheOnlyMatches) {
+  const Outcome trained = train("run", set({"steps=1"}));
+  ASSERT_THAT(trained, succeeds({"mAP"}));
+  EXPECT_THAT(trained.out, ::testing::Not(::testing::HasSubstr("matches_that_are_copies")));
+  fs::remove_all(dir_ / "data/query");
+  fs::remove_all(dir_ / "data/bounding_box_test");
+  write_image(dir_ / "data/query/0099_c1s1_000000_00.jpg", {}, 99, 0);
+  write_image(dir_ / "data/bounding_box_test/0098_c2s1_000000_00.jpg", {}, 98, 0);
+  copy("data/query/0099_c1s1_000000_00.jpg", "data/bounding_box_test/0099_c2s1_000000_00.jpg");
+  EXPECT_THAT(lockstep(evaluating("run", "copies.h5")),
+              succeeds({"matches_that_are_copies 1.0000"}));
+}
+
 TEST_F(Scores, ATestSplitThatChoosesIsNamed) {
   fs::rename(dir_ / "data/val", dir_ / "data/test");
   ASSERT_THAT(train("run"), succeeds({"best.h5 is chosen on test (24 images)"}));

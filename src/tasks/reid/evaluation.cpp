@@ -57,8 +57,9 @@ Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
   return features;
 }
 
-/// Those of the queries and of the gallery. Copies of an image under one identity count as from one
-/// camera, the query's, so that no query is matched with itself.
+/// The identities of the queries and of the gallery. Copies of an image under one identity count as
+/// from one camera, the query's, so that no query is matched with itself. If that leaves no match at
+/// all, the cameras stand as they are stated.
 class TestIdentities {
  public:
   explicit TestIdentities(const LabelledImages& images)
@@ -74,7 +75,14 @@ class TestIdentities {
         ++i;
       }
     }
+    only_copies_ = !any_matchable(queries(), gallery());
+    if (!only_copies_) return;
+    const auto rest = std::ranges::copy(queries_->column("camera"), cameras_.begin()).out;
+    std::ranges::copy(gallery_->column("camera"), rest);
   }
+
+  /// Whether every match is a copy of a query.
+  bool only_copies() const { return only_copies_; }
 
   Identities queries() const {
     return {queries_->column("label"), std::span(cameras_).first(queries_->size())};
@@ -87,6 +95,7 @@ class TestIdentities {
   const data::Split* queries_;
   const data::Split* gallery_;
   std::vector<std::int32_t> cameras_;
+  bool only_copies_ = false;
 };
 
 }  // namespace
@@ -144,6 +153,8 @@ Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Eva
       evaluator.world(), evaluator.device(), embed(images, evaluator, recipe.flag("eval.flip")),
       identities.queries(), identities.gallery(), ranking_options(recipe), &evaluator.details());
   share_examples(evaluator);
+  // As a metric, this label stands beside the scores wherever they are shown or stored.
+  if (identities.only_copies()) metrics["matches_that_are_copies"] = 1;
   return metrics;
 }
 

@@ -109,15 +109,20 @@ std::optional<QueryScore> score_query(std::span<const float> similarities, std::
   return QueryScore{strangers_just_before[0] + 1, precisions / found, found / rank};
 }
 
-void check_matchable(const Identities& queries, const Identities& gallery) {
+bool any_matchable(const Identities& queries, const Identities& gallery) {
   std::map<std::int32_t, std::set<std::int32_t>> cameras_of;
   for (std::size_t i = 0; i < gallery.labels.size(); ++i) {
     cameras_of[gallery.labels[i]].insert(gallery.cameras[i]);
   }
   for (std::size_t i = 0; i < queries.labels.size(); ++i) {
     const auto& cameras = cameras_of[queries.labels[i]];
-    if (cameras.size() > cameras.count(queries.cameras[i])) return;
+    if (cameras.size() > cameras.count(queries.cameras[i])) return true;
   }
+  return false;
+}
+
+void check_matchable(const Identities& queries, const Identities& gallery) {
+  if (any_matchable(queries, gallery)) return;
   throw BadInput(
       "no query can be matched: the gallery must show a query's identity from another camera. "
       "Check the identity and camera of each image");

@@ -36,6 +36,8 @@ struct QueryScore {
 std::optional<QueryScore> score_query(std::span<const float> similarities, std::int32_t label,
                                       std::int32_t camera, const Identities& gallery);
 
+/// Whether some query has a match.
+bool any_matchable(const Identities& queries, const Identities& gallery);
 /// Throws BadInput if no query has a match.
 void check_matchable(const Identities& queries, const Identities& gallery);
 
