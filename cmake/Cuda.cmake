@@ -160,13 +160,16 @@ if(CMAKE_CUDA_FLAGS MATCHES "use_fast_math|fmad[= ]true|ftz[= ]true|prec-(div|sq
   message(FATAL_ERROR "These flags change values and break Lockstep's promise: ${CMAKE_CUDA_FLAGS}")
 endif()
 
-set(cuda_flags ${LOCKSTEP_HOST_FLAGS} -fopenmp)
+# What any file with kernels needs, also outside this tree.
+set(LOCKSTEP_KERNEL_FLAGS -Xcompiler=-ffp-contract=off,-fopenmp --fmad=false
+                          --expt-relaxed-constexpr -Wno-deprecated-gpu-targets)
+set(cuda_flags ${LOCKSTEP_HOST_FLAGS})
 # nvcc gives anonymous namespaces names, and GCC then doubts the visibility of their lambdas.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   list(APPEND cuda_flags -Wno-attributes)
 endif()
 list(TRANSFORM cuda_flags PREPEND -Xcompiler=)
-list(APPEND cuda_flags --fmad=false --expt-relaxed-constexpr -Wno-deprecated-gpu-targets)
+list(APPEND cuda_flags ${LOCKSTEP_KERNEL_FLAGS})
 if(LOCKSTEP_WERROR)
   list(APPEND cuda_flags --Werror=all-warnings)
 endif()

@@ -13,6 +13,8 @@ install(FILES packaging/completion.bash RENAME lockstep COMPONENT program
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Lockstep")
 set(generated "${PROJECT_BINARY_DIR}/package")
 include(CMakePackageConfigHelpers)
+file(RELATIVE_PATH recipes_from_package "${CMAKE_INSTALL_FULL_LIBDIR}/cmake/Lockstep"
+     "${CMAKE_INSTALL_FULL_DATADIR}/lockstep/inputs")
 configure_file(cmake/LockstepConfig.cmake.in "${generated}/LockstepConfig.cmake" @ONLY)
 write_basic_package_version_file("${generated}/LockstepConfigVersion.cmake"
                                  COMPATIBILITY SameMajorVersion)

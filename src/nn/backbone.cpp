@@ -18,8 +18,12 @@ namespace {
 
 constexpr const char* kBackboneKey = "model.backbone";
 
+std::vector<BackboneKind> built_in_backbones() {
+  return {resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind()};
+}
+
 std::vector<BackboneKind>& registered_backbones() {
-  static std::vector<BackboneKind> all{resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind()};
+  static std::vector<BackboneKind> all = built_in_backbones();
   return all;
 }
 
@@ -47,6 +51,11 @@ const BackboneKind* find_backbone(const std::string& name) {
     if (std::ranges::count(kind.names, name) > 0) return &kind;
   }
   return nullptr;
+}
+
+bool is_outside_backbone(const std::string& name) {
+  const BackboneKind* kind = find_backbone(name);
+  return kind != nullptr && kind - backbone_kinds().data() >= std::ssize(built_in_backbones());
 }
 
 config::Key backbone_key(const std::string& fallback) {

@@ -7,7 +7,7 @@ namespace lockstep::tasks {
 
 std::vector<data::Field> ImagesFeed::fields() const {
   return {{"pixels", DType::u8, {size_.height, size_.width, io::kChannels}},
-          {"views", DType::i32, {data::kAugmentationLength}}};
+          {"augmentations", DType::i32, {data::kAugmentationLength}}};
 }
 
 void ImagesFeed::fill(Index step, Index position, data::SampleBytes out) const {

@@ -80,7 +80,7 @@ graph::Value LabelledImages::images(graph::Graph& graph) const {
        data::image_fields(graph.training() ? options_.size : test_size())) {
     if (field.name != "labels") inputs[field.name] = input_for(graph, field);
   }
-  return nn::prepare_images(graph, inputs.at("pixels"), inputs.at("views"),
+  return nn::prepare_images(graph, inputs.at("pixels"), inputs.at("augmentations"),
                             pixel_statistics(*recipe_));
 }
 
@@ -111,6 +111,13 @@ std::unique_ptr<data::Feed> LabelledImages::training_feed(const MakeSampler& sam
   const data::Split& train = split("train");
   return std::make_unique<data::TrainingFeed>(
       train, sampler(train, recipe_->integer("batch"), seed), options_, seed);
+}
+
+std::unique_ptr<data::Feed> LabelledImages::shuffled_feed() const {
+  const auto sampler = [](const data::Split& train, Index batch, std::uint64_t seed) {
+    return data::permutation_sampler(train.size(), batch, seed);
+  };
+  return training_feed(sampler, 1);
 }
 
 data::ImageSize LabelledImages::test_size() const {

@@ -22,8 +22,12 @@ set_tests_properties(cli.file_systems PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
 get_directory_property(link_options LINK_OPTIONS)
 list(JOIN link_options " " link_options)
 list(JOIN CMAKE_PREFIX_PATH "\;" prefixes)
+if(LOCKSTEP_WITH_CUDA)
+  set(simulated_gpu $<TARGET_FILE:simgpu>)
+endif()
 add_test(NAME cli.package
          COMMAND "${CMAKE_CURRENT_LIST_DIR}/package.sh" ${CMAKE_COMMAND} "${PROJECT_BINARY_DIR}"
+                 ${MPIEXEC_EXECUTABLE} "-DSIMULATED_GPU=${simulated_gpu}"
                  -G "${CMAKE_GENERATOR}" "-DCMAKE_PREFIX_PATH=${prefixes}"
                  "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
                  "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS} ${link_options}")

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: tests/cli/package.sh CMAKE BUILD [OPTION OF CMAKE FOR THE CONSUMER]...
+# Usage: tests/cli/package.sh CMAKE BUILD MPIRUN [OPTION OF CMAKE FOR THE CONSUMER]...
 # Installs the build, moves the result, and uses it from elsewhere: its recipes, its job scripts, its
-# completion, and its library from another CMake project.
+# completion, and its library from another CMake project, which extends it.
 set -euo pipefail
 tests=$(realpath "$(dirname "$0")/..")
 # shellcheck source=tests/cli/common.sh
@@ -9,6 +9,7 @@ source "$tests/cli/common.sh"
 
 cmake=$1
 build=$(realpath "$2")
+mpirun=$3
 folder=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$folder"' EXIT
 cd "$folder"
@@ -72,13 +73,44 @@ check_job_script() {
 
 check_library() {
   expect 0 "" "$cmake" -S "$tests/consumer" -B consumer -DLockstep_ROOT="$prefix" "$@"
-  expect 0 "" "$cmake" --build consumer
+  expect 0 "" "$cmake" --build consumer --parallel 2
   expect 0 "Done" consumer/consumer recipe.yaml images theirs
   expect 0 "Done" lockstep train recipe.yaml --data images --out ours --threads 1
   expect 0 "" lockstep diff ours theirs
 }
 
+# on RANKS PROGRAM RUN OPTION...: trains the example's own task, backbone, loss and op.
+on() {
+  expect 0 "Done" "$mpirun" --allow-run-as-root --oversubscribe --bind-to none -np "$1" "$2" train \
+    "$share/../doc/lockstep/examples/extension/recipe.yaml" --data images --out "$3" --threads 1 \
+    batch=8 'image.size=[8, 8]' "${@:4}"
+}
+
+check_extension() {
+  local brier=consumer/extension/brier
+  on 1 $brier one steps=60
+  on 3 $brier three steps=60
+  expect 0 "" $brier diff one three
+  expect 0 "top1 1.0000" $brier eval one --data images --out scored
+  expect 0 "model.depth" $brier keys brier
+  expect 0 "parameters" $brier plan detect/ppyolo-r18 model.backbone=plain model.family=ppyolo
+  expect 2 "task is 'brier'" lockstep eval one --data images --out refused
+
+  # Its own code is part of the build that a run's bits depend on.
+  cp $brier rebuilt
+  echo >>rebuilt
+  expect 0 "stopped" $brier train one/recipe.yaml --data images --out resumed --stop-after 30
+  expect 0 "not exact" ./rebuilt train one/recipe.yaml --data images --out resumed --threads 1
+
+  if [[ -x consumer/brier-sim ]]; then
+    CUDA_VISIBLE_DEVICES=0 on 1 consumer/brier-sim gpu-one steps=3 --device cuda
+    CUDA_VISIBLE_DEVICES=0 on 3 consumer/brier-sim gpu-three steps=3 --device cuda
+    expect 0 "" $brier diff gpu-one gpu-three
+  fi
+}
+
 check_recipes
 check_completion
 check_job_script
-check_library "${@:3}"
+check_library "${@:4}"
+check_extension

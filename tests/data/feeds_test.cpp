@@ -107,7 +107,7 @@ TEST_F(Feeds, TrainingGivesTheSamplersImagesWithTheirLabels) {
   const TrainingFeed feed(train, permutation_sampler(48, 6, 9), {.size = {32, 16}}, 9);
   const NamedTensors batch = Loader(feed, {0, 6}, {11, 12}, 2).next();
   EXPECT_EQ(batch.at("pixels").shape, (Shape{6, 32, 16, 3}));
-  EXPECT_EQ(batch.at("views").shape, (Shape{6, 8}));
+  EXPECT_EQ(batch.at("augmentations").shape, (Shape{6, 8}));
   for (Index position = 0; position < 6; ++position) {
     const Index sample = permutation_sampler(48, 6, 9)->sample(11, position);
     EXPECT_EQ(pixels_at(batch, position), train.image(sample).pixels);
@@ -150,7 +150,7 @@ TEST_F(Feeds, RanksThreadsAndResumingChangeNoByte) {
   const NamedTensors first = Loader(feed, {0, 12}, {0, 1}, 1).next();
   const NamedTensors reseeded = Loader(make_feed(2), {0, 12}, {0, 1}, 1).next();
   EXPECT_NE(first.at("pixels"), reseeded.at("pixels"));
-  EXPECT_NE(first.at("views"), reseeded.at("views"));
+  EXPECT_NE(first.at("augmentations"), reseeded.at("augmentations"));
 }
 
 TEST_F(Feeds, ACropMayBeDrawnFromAStretchedImage) {
@@ -168,7 +168,7 @@ TEST_F(Feeds, EvaluationGoesInOrderAndRepeatsTheLastSample) {
   for (Index row = 0; row < 4; ++row) {
     EXPECT_EQ(pixels_at(batch, row), train.image(row == 0 ? 46 : 47).pixels);
   }
-  EXPECT_THAT(batch.at("views").to_floats(), Each(0));
+  EXPECT_THAT(batch.at("augmentations").to_floats(), Each(0));
 }
 
 TEST_F(Feeds, ACropFractionTakesTheCentre) {

@@ -66,7 +66,7 @@ def tensors_of(group):
 
 
 def batch_of(group):
-    pairs = zip(group["pixels"], group["views"], strict=True)
+    pairs = zip(group["pixels"], group["augmentations"], strict=True)
     images = torch.stack([augmented(*pair) for pair in pairs])
     return images, torch.from_numpy(group["labels"][...]).long()
 

@@ -69,7 +69,7 @@ class Peer:
 
     def backward(self, step):
         batch = self.trace[f"{step}/batch"]
-        pairs = zip(batch["pixels"], batch["views"], strict=True)
+        pairs = zip(batch["pixels"], batch["augmentations"], strict=True)
         images = torch.stack([augmented(*pair) for pair in pairs]).to(self.dtype)
         labels = torch.from_numpy(batch["labels"][...]).long()
         if self.task == "reid":

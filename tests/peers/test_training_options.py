@@ -148,7 +148,7 @@ def test_precise_batch_norm(shards, tmp_path):
     ours = train(shards, tmp_path, {"steps": 1, "precise_bn.batches": 3})
     with traced(shards, tmp_path, {}, 4) as trace:
         batches = [
-            torch.stack(list(map(augmented, batch["pixels"], batch["views"]))).float()
+            torch.stack(list(map(augmented, batch["pixels"], batch["augmentations"]))).float()
             for batch in (trace[f"{step}/batch"] for step in (2, 3, 4))
         ]
     model = load_model(

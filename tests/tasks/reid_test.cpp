@@ -96,7 +96,7 @@ Model memory(Index size, Index start = 0) {
 /// The harness fills the views with 0, 1 and 2: flips, shifts and erasures all occur.
 Value prepared_images(Graph& g) {
   const Value images = nn::prepare_images(g, g.input("pixels", {DType::u8, {g.batch(), 5, 4, 3}}),
-                                          g.input("views", {DType::i32, {g.batch(), 8}}),
+                                          g.input("augmentations", {DType::i32, {g.batch(), 8}}),
                                           {{0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 0.4F}});
   return loss_of(g, convolution(g, images, parameter(g, "w", {2, 1, 1, 3})));
 }

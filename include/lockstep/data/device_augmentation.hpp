@@ -19,7 +19,7 @@ struct DeviceAugmentation {
   std::int32_t unused = 0;
 };
 
-/// A DeviceAugmentation as a row of the i32 field "views".
+/// A DeviceAugmentation as a row of the i32 field "augmentations".
 inline constexpr int kAugmentationLength = sizeof(DeviceAugmentation) / sizeof(std::int32_t);
 
 }  // namespace lockstep::data

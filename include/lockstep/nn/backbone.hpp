@@ -62,6 +62,8 @@ void register_backbone(BackboneKind kind);
 const std::vector<BackboneKind>& backbone_kinds();
 /// Null if no backbone has that name.
 const BackboneKind* find_backbone(const std::string& name);
+/// Whether `name` came through register_backbone.
+bool is_outside_backbone(const std::string& name);
 
 /// `model.backbone`, for a task's keys. A recipe then has the chosen backbone's keys too.
 config::Key backbone_key(const std::string& fallback);

@@ -18,11 +18,11 @@ namespace lockstep::tasks {
 /// What tasks with one label an image share: input, augmentation, backbone and cross-entropy.
 class LabelledImages {
  public:
-  /// As YAML text.
+  /// Of `image.size`, `image.interpolation` and `loss.smoothing_over`, as YAML text.
   struct Defaults {
-    std::string size;
-    std::string interpolation;
-    std::string smoothing_over;
+    std::string size = "[224, 224]";
+    std::string interpolation = "bilinear";
+    std::string smoothing_over = "all";
   };
   static std::vector<config::Key> keys(const Defaults& defaults);
   static std::vector<config::Dependence> dependences(const config::Conditions& when);
@@ -49,6 +49,8 @@ class LabelledImages {
   /// `sampler` gets the split, the batch and the seed. Without a dataset the feed is noise, with
   /// `per_label` neighbours sharing a label.
   std::unique_ptr<data::Feed> training_feed(const MakeSampler& sampler, Index per_label) const;
+  /// A training feed that shuffles the images anew for each epoch.
+  std::unique_ptr<data::Feed> shuffled_feed() const;
   data::EvaluationOptions evaluation_options(bool mirrored) const;
   data::EvaluationFeed evaluation_feed(const data::Split& split, bool mirrored = false) const;
 

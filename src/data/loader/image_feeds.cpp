@@ -55,7 +55,7 @@ Resampling evaluation_resampling(const io::Image& image, const EvaluationOptions
 std::vector<Field> image_fields(ImageSize size) {
   return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
           {"labels", DType::i32, {}},
-          {"views", DType::i32, {kAugmentationLength}}};
+          {"augmentations", DType::i32, {kAugmentationLength}}};
 }
 
 TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,

@@ -14,6 +14,10 @@
 #include "lockstep/store/build.hpp"
 
 #include "data/image/versions.hpp"
+#include "lockstep/base/hash.hpp"
+#include "lockstep/io/files.hpp"
+#include "lockstep/nn/backbone.hpp"
+#include "lockstep/tasks/registry.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -53,10 +57,17 @@ void warn_of_binding(const Job& job) {
   }
 }
 
-store::Facts platform_of(const device::DeviceInfo& info) {
+bool runs_outside_code(const config::Recipe& recipe) {
+  return tasks::is_outside_task(recipe.text("task")) ||
+         (recipe.has("model.backbone") && nn::is_outside_backbone(recipe.text("model.backbone")));
+}
+
+store::Facts platform_of(const device::DeviceInfo& info, const config::Recipe& recipe) {
   store::Facts facts = info.libraries;
   facts.merge(data::pixel_libraries());
   facts["build"] = store::this_build().identity;
+  // The build's identity covers only Lockstep's own sources.
+  if (runs_outside_code(recipe)) facts["program"] = Hasher().add(io::read_file("/proc/self/exe")).hex();
   facts["device"] = info.model;
   return facts;
 }
@@ -168,7 +179,7 @@ Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
     throw BadInput(
         "The ranks' devices differ in their best precision. Set `precision` to one that all have.");
   }
-  hardware.platform = platform_of(info);
+  hardware.platform = platform_of(info, recipe);
 
   job.log->info("Running on {} in {}: {}, each with {}.", info.model, precision,
                 counted(job.world->size(), "rank"), counted(hardware.threads, "thread"));

@@ -42,10 +42,7 @@ class Classify final : public Task {
   }
 
   std::unique_ptr<data::Feed> training_feed() const override {
-    const auto sampler = [](const data::Split& train, Index batch, std::uint64_t seed) {
-      return data::permutation_sampler(train.size(), batch, seed);
-    };
-    return images_.training_feed(sampler, 1);
+    return images_.shuffled_feed();
   }
 
   void check_evaluation() const override {
@@ -110,8 +107,7 @@ TaskKind classify_task() {
           .typical_classes = 1000,
           .keys =
               [] {
-                return LabelledImages::keys(
-                    {.size = "[224, 224]", .interpolation = "bilinear", .smoothing_over = "all"});
+                return LabelledImages::keys({});
               },
           .make = make_as<Classify>,
           .dependences = LabelledImages::dependences};

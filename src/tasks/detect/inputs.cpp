@@ -39,7 +39,7 @@ std::vector<Truth> truths_of(const data::Annotation& annotation) {
 
 std::vector<data::Field> sample_fields(data::ImageSize size, Index capacity) {
   return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
-          {"views", DType::i32, {data::kAugmentationLength}},
+          {"augmentations", DType::i32, {data::kAugmentationLength}},
           {"boxes", DType::f32, {capacity, 4}},
           {"labels", DType::i32, {capacity}},
           {"weights", DType::f32, {capacity}}};

@@ -29,7 +29,7 @@ std::vector<Truth> truths_of(const data::Annotation& annotation);
 /// zeros otherwise.
 ///
 ///     "pixels"   u8  [height, width, 3]  RGB
-///     "views"    i32 [8]                 a data::DeviceAugmentation
+///     "augmentations"    i32 [8]                 a data::DeviceAugmentation
 ///     "boxes"    f32 [capacity, 4]       centre x, centre y, width, height, as fractions
 ///     "labels"   i32 [capacity]
 ///     "weights"  f32 [capacity]
@@ -47,7 +47,7 @@ struct TruthInputs {
 };
 
 TruthInputs truth_inputs(graph::Graph& graph, Index capacity);
-/// Declares "pixels" and "views", and gives the normalised images.
+/// Declares "pixels" and "augmentations", and gives the normalised images.
 graph::Value image_input(graph::Graph& graph, data::ImageSize size,
                          const nn::PixelStatistics& statistics);
 

@@ -47,7 +47,7 @@ Sample sample_of(const data::Feed& feed, Index step, Index position,
   }
   feed.fill(step, position, bytes);
   sample.image = augmented(sample.fields.at("pixels"),
-                           sample.fields.at("views").as<data::DeviceAugmentation>()[0], statistics);
+                           sample.fields.at("augmentations").as<data::DeviceAugmentation>()[0], statistics);
   return sample;
 }
 

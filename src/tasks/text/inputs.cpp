@@ -21,7 +21,7 @@ constexpr std::size_t kThresholds = 3;
 
 std::vector<data::Field> image_fields(ImageSize size) {
   return {{"pixels", DType::u8, {size.height, size.width, io::kChannels}},
-          {"views", DType::i32, {data::kAugmentationLength}}};
+          {"augmentations", DType::i32, {data::kAugmentationLength}}};
 }
 
 std::vector<data::Field> training_fields(ImageSize size) {

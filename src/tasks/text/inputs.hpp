@@ -13,7 +13,7 @@
 
 namespace lockstep::tasks::text {
 
-/// Declares "pixels" and "views", and gives the normalised images.
+/// Declares "pixels" and "augmentations", and gives the normalised images.
 graph::Value image_input(graph::Graph& graph, ImageSize size, const Options& options);
 /// Declares the targets, and puts them beside `logits`.
 Maps with_targets(graph::Graph& graph, const Logits& logits, ImageSize size);

@@ -71,7 +71,7 @@ void feed(const Arguments& args) {
   const NamedTensors batch =
       data::Loader(*feed, {0, recipe.integer("batch")}, {step, step + 1}, 1).next();
   print(batch.at("pixels").bytes);
-  print(batch.at("views").bytes);
+  print(batch.at("augmentations").bytes);
 }
 
 void rank(const Arguments& args) {
