@@ -21,7 +21,7 @@ double mean_milliseconds(const run::BenchReport& report) {
          static_cast<double>(report.milliseconds.size());
 }
 
-/// If it never waited for data.
+/// The images a second that the model would take if it never waited for data.
 double model_rate(const run::BenchReport& report) {
   return 1000 * static_cast<double>(report.batch) /
          (mean_milliseconds(report) * (1 - report.waiting_share));

@@ -12,7 +12,7 @@ namespace lockstep::cli {
 std::vector<Option> with_cluster_options(std::vector<Option> own);
 bool has_cluster_options(const Command& command);
 
-/// What those options ask of the World. Throws BadInput.
+/// What the cluster options ask of the World. Throws BadInput.
 comm::WorldOptions world_options(const Arguments& arguments);
 
 /// Collective. Throws BadInput unless all ranks have one build, and were asked to do the same.

@@ -33,18 +33,18 @@ struct Arguments {
   /// Empty if the option is absent.
   std::string text(const std::string& name) const;
   std::vector<std::string> texts(const std::string& name) const;
-  /// Throws BadInput unless it is a whole number from `least` to `most`.
+  /// Throws BadInput unless the option's value is a whole number from `least` to `most`.
   std::optional<Index> integer(const std::string& name, Index least,
                                Index most = 1'000'000'000) const;
-  /// Likewise for any number.
+  /// Throws BadInput unless the option's value is a number from `least` to `most`.
   std::optional<double> number(const std::string& name, double least, double most) const;
 };
 
 struct Command {
   std::string name;
   std::string summary;
-  /// What the help calls each. One in brackets may be left out, and a last one that ends in `...`
-  /// may be repeated.
+  /// What the help calls each operand. One in brackets may be left out, and a last one that ends in
+  /// `...` may be repeated.
   std::vector<std::string> operands;
   std::vector<Option> options;
   std::string example;

@@ -42,7 +42,7 @@ std::string branch(const std::string& place, const Words& offers, bool with_file
   return text + (with_files ? " ) with_files=1 ;;\n" : " ) ;;\n");
 }
 
-/// Of a value that the help spells `a|b|c`.
+/// The choices of a value that the help spells `a|b|c`.
 Words choices(std::string_view value) {
   Words words;
   while (value.find('|') != std::string_view::npos) {

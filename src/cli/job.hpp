@@ -18,7 +18,7 @@ Option image_cache_option();
 /// `own`, and then the options of every command that runs a model.
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data = Occurs::once);
 
-/// A job as those options describe it, with its log on `stream`.
+/// A job as the options of `with_job_options` describe it, with its log on `stream`.
 class CommandJob {
  public:
   CommandJob(comm::World& world, const Arguments& arguments, std::FILE* stream = stdout);

@@ -22,7 +22,7 @@ double seconds_in(const LoaderPass& pass, const std::string& stage) {
   return 0;
 }
 
-/// Those of either pass; the last of the first stays last.
+/// The stages of both passes. The last stage of the uncached pass stays last.
 std::vector<std::string> stage_names(const LoaderReport& report) {
   std::vector<std::string> names;
   names.reserve(report.uncached.stages.size());

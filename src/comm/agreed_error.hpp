@@ -10,7 +10,7 @@ namespace lockstep::comm {
 
 /// What a rank tells the others once the job is known to have failed.
 struct Report {
-  /// Its own, if it has one.
+  /// The rank's own error, if it has one.
   std::optional<Error> error;
   std::string host;
   /// False for a rank that is already on its way out.
@@ -23,11 +23,12 @@ struct Report {
 struct AgreedError {
   Error error;
   int speaker = 0;
-  /// If not, or if the job hung, no rank can count on the others to finalise MPI.
+  /// False if a rank did not answer or the job hung: then no rank can count on the others to
+  /// finalise MPI.
   bool all_answered = true;
 };
 
-/// From the reports, by rank, of those among `ranks` that answered.
+/// Decides how a job of `ranks` ends, from the reports of those that answered.
 AgreedError agree_on_error(const std::map<int, Report>& reports, int ranks);
 
 /// An Error as it is; any other exception as a failure.

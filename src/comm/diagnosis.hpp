@@ -11,21 +11,21 @@ struct RankStatus {
   int rank = 0;
   std::string host;
   std::string phase;
-  /// For other ranks or for its device.
+  /// Whether the rank is waiting for other ranks or for its device.
   bool waiting = false;
-  /// Since it last got anywhere.
+  /// The time since the rank last made progress.
   double idle = 0;
-  /// Since it said so.
+  /// The time since the rank sent this status.
   double silent = 0;
 };
 
 /// What one rank knows of the job.
 struct Observation {
   std::span<const RankStatus> ranks;
-  /// Whether those are all the ranks.
+  /// Whether `ranks` has every rank of the job.
   bool complete = false;
-  /// Seconds since a transfer of the observer's last got anywhere. Until then, a rank's word may
-  /// merely be queued behind data on a slow link.
+  /// Seconds since one of the observer's transfers last made progress. While transfers advance, a
+  /// rank's status may merely be queued behind data on a slow link.
   double quiet = 0;
 };
 

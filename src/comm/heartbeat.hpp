@@ -20,7 +20,7 @@ class Heartbeat {
   /// spreads to all ranks: this returns whether another has passed it.
   bool beat(const RankStatus& own, bool stop, double seconds);
 
-  /// Of the ranks that this one hears from.
+  /// The latest status of each rank that this one hears from.
   const std::vector<RankStatus>& heard() const { return heard_; }
 
  private:

@@ -8,7 +8,7 @@ namespace lockstep::comm {
 namespace {
 
 using device::SpanClock;
-/// Of the statistics and of the gradients.
+/// One clock for the statistics and one for the gradients.
 using Clocks = std::array<SpanClock, 2>;
 
 Usage usage_of(const SpanClock& clock) {

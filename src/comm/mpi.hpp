@@ -46,8 +46,8 @@ struct World::Mpi {
   const AgreedError& settle(std::optional<Error> own);
   bool speaks();
 
-  /// The main thread and the watchdog take turns at MPI. The operations above lock this; the two
-  /// below, and any direct call of MPI, need it held.
+  /// The main thread and the watchdog take turns at MPI. The operations above lock this mutex;
+  /// `agree`, `known_agreement` and any direct call of MPI need it held.
   std::timed_mutex mutex;
   /// As `settle`. With `names_culprit`, `own` is about whichever rank it names.
   const AgreedError& agree(std::optional<Error> own, bool names_culprit = false);
@@ -78,7 +78,7 @@ struct World::Mpi {
   bool started_ = false;
   std::atomic<bool> leaving_ = false;
   std::optional<FailureChannel> failures_;
-  /// Of the operation in progress. The first `receives_` of them are receives.
+  /// The requests of the operation in progress. The first `receives_` of them are receives.
   std::vector<MPI_Request> requests_;
   std::size_t receives_ = 0;
   // Kept between calls, so that a training step allocates nothing.

@@ -37,7 +37,7 @@ NcclSettings nccl_settings(const GpuPlacement& placement, int rank, bool overlap
   // Mixing adds two events to each captured collective. The transport has no need of it, since it
   // waits for any replay before it launches from the host.
   NcclSettings settings{.defaults = {{"NCCL_GRAPH_MIXING_SUPPORT", "0"}}};
-  // Or an algorithm would take its memory on first use, after the model has been fitted.
+  // Connect at once: an algorithm would else take its memory after the model has been fitted.
   settings.defaults["NCCL_RUNTIME_CONNECT"] = "0";
   // Without this, kernels of two communicators can start in different orders and deadlock.
   if (overlap) settings.defaults["NCCL_LAUNCH_ORDER_IMPLICIT"] = "1";

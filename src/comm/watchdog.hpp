@@ -31,7 +31,8 @@ class Watchdog {
   /// Collective, once MPI has started.
   void connect();
 
-  /// For the main thread of the speaker. False if the watchdog has spoken already.
+  /// For the main thread of the rank that prints the job's error. False if the watchdog has printed
+  /// it already.
   bool leave_speaking_to_caller();
 
   /// Ends the thread, and has the kernel kill the process if it lingers. Nothing else could end a

@@ -237,7 +237,7 @@ class LiteralReader {
     return encoded;
   }
 
-  /// Of an f-string.
+  /// Reads a field in braces, or a doubled brace, of an f-string.
   std::string field() {
     if (peek(1) == peek()) {
       at_ += 2;

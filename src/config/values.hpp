@@ -17,7 +17,7 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 std::optional<std::string> to_flag(const std::string& text);
 /// Finite decimal numbers only.
 std::optional<double> to_number(std::string_view text);
-/// Also `1e3` and `1000.0`.
+/// Accepts `1e3` and `1000.0` too.
 std::optional<Index> to_integer(std::string_view text);
 
 /// The setting's value in its one spelling. Throws BadInput if it does not fit the key.

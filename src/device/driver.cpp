@@ -5,7 +5,7 @@
 namespace lockstep::device {
 namespace {
 
-/// Those that this process may use.
+/// The number of GPUs that the driver lets this process use.
 int gpus_of_driver() {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
   if (driver == nullptr) return 0;

@@ -22,7 +22,7 @@ class Reordering {
         placed_(launches_.size()) {}
 
   std::size_t size() const { return launches_.size(); }
-  /// Of one that has been placed, only the stream and the channel are left.
+  /// A launch that has been placed keeps only its stream and its channel.
   const LoweredLaunch& operator[](std::size_t i) const { return launches_[i]; }
   const std::vector<std::size_t>& after(std::size_t i) const { return after_[i]; }
   bool placed(std::size_t i) const { return placed_[i]; }

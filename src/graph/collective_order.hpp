@@ -2,9 +2,9 @@
 
 #include "lockstep/graph/lowering.hpp"
 
-// These two reorder launches as far as their data allows, so they change no bit. They decide by
-// what depends on which collective, which is the same on every rank. Nothing else may count:
-// the other launches differ with a rank's lanes, and with what it recomputes.
+// Passes that reorder launches as far as their data allows, so they change no bit. They decide by
+// what depends on which collective, which is the same on every rank. Nothing else may count: the
+// other launches differ with a rank's lanes, and with what it recomputes.
 
 namespace lockstep::graph {
 

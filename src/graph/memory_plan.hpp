@@ -23,7 +23,7 @@ inline bool in_arena(const Buffer& buffer) {
 MemoryPlan plan_memory(const std::vector<Buffer>& buffers,
                        const std::vector<LoweredLaunch>& launches, bool overlapping_streams);
 
-/// As the device of `lower` needs it.
+/// Lays out the arena for the buffers, launches and device of `lower`.
 inline MemoryPlan plan_memory(Lowering& lower) {
   return plan_memory(lower.buffers(), lower.launches(),
                      lower.device().queue().kind != device::Queue::Kind::cpu);

@@ -61,7 +61,7 @@ std::optional<Index> ImportRequest::count(const std::string& key) const {
 const Importer* identify(ConfigFile& file) {
   file.text = io::read_text(file.path, config::kMaxConfigBytes);
   config::Node document;
-  // It matters only if the file turns out to be meant as YAML.
+  // A YAML error matters only if the file turns out to be meant as YAML.
   std::exception_ptr not_yaml;
   try {
     document = config::parse_document(file.text, file.path.string());

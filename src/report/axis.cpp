@@ -24,7 +24,8 @@ double round_up(double value) {
   return 10 * power;
 }
 
-/// Likewise the greatest that is no more; the reciprocals of such numbers are such numbers.
+/// The greatest 1, 2 or 5 times a power of ten that is at most `value`. The reciprocal of such a
+/// number is one too.
 double round_down(double value) {
   return 1 / round_up(1 / value);
 }

@@ -16,8 +16,8 @@ struct Axis {
   double place(double value) const;
 };
 
-/// These two widen [low, high] to round values. They take any finite range, even an empty one;
-/// that of a logarithmic axis is positive.
+/// Linear and logarithmic axes widen [low, high] to round values. They take any finite range, even
+/// an empty one; that of a logarithmic axis must be positive.
 Axis linear_axis(double low, double high);
 Axis logarithmic_axis(double low, double high);
 /// For steps, ranks and the like: [low, high] as it is, with ticks at whole numbers.

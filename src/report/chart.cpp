@@ -13,7 +13,7 @@ namespace lockstep::report {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-/// Of the greatest value to the least.
+/// The ratio of the greatest value to the least from which an axis may be logarithmic.
 constexpr double kLeastRatioForLogarithm = 10;
 constexpr std::size_t kMostDots = 30;
 /// More bars than this touch each other.

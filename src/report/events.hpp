@@ -32,11 +32,11 @@ class EventLog {
   void encode_new_rows(const store::History& history, const Write& write);
 
   std::filesystem::path folder_;
-  /// Empty unless it is sound.
+  /// The event file being written; empty unless it is sound.
   std::filesystem::path file_;
-  /// Of /train, /eval and /sparsity, in that file.
+  /// How many rows of /train, /eval and /sparsity `file_` holds.
   std::array<std::size_t, 3> rows_{};
-  /// By step; 0 where it is not known.
+  /// The Unix time of each step; 0 where it is not known.
   std::vector<double> times_;
 };
 

@@ -39,7 +39,7 @@ Html html(const char* pattern, const Values&... values) {
   return {fmt::format(fmt::runtime(pattern), as_markup(values)...)};
 }
 
-/// Each of these is empty if its content is.
+/// `folded`, `table` and `division` give nothing if their content is empty.
 Html folded(std::string_view summary, const Html& content);
 Html table(const Html& headings, const Html& rows);
 Html division(std::string_view style, const Html& content);

@@ -15,7 +15,7 @@ std::string page(std::span<const Subject> runs);
 
 /// Whether `file` is a page of any version of Lockstep.
 bool is_page(const std::filesystem::path& file);
-/// Whether it is one of runs with these names.
+/// Whether `file` is a page about runs with the names of `runs`.
 bool is_page_of(const std::filesystem::path& file, std::span<const Subject> runs);
 
 }  // namespace lockstep::report

@@ -18,10 +18,10 @@ struct Picture {
 
 /// What a run keeps so that its report needs neither the dataset nor a device.
 struct Pictures {
-  /// Of training, as the model gets them.
+  /// Training samples, as the model gets them.
   std::vector<Picture> samples;
   std::vector<Picture> predictions;
-  /// Of the model that made the predictions.
+  /// The step of the model that made the predictions.
   Index step = 0;
 
   /// `like` is as for an io::AtomicFile.

@@ -32,7 +32,7 @@ class Reporter {
   /// `state` is that of a new checkpoint.
   void saved(const NamedTensors& state);
 
-  /// Will be reported soon, unless newer figures overtake it.
+  /// The figures will be reported soon, unless newer ones overtake them.
   void offer(store::History history, store::JobRecord job);
   /// Reports now, and takes no more offers.
   void finish(store::History history, store::JobRecord job);

@@ -66,7 +66,7 @@ Series spread_series(const Subject& run, const std::string& column, Series serie
   return series;
 }
 
-/// How sparsity training moved them.
+/// Charts of how sparsity training moved the batch norms' scales.
 Html spreads(Runs runs) {
   Chart percentiles{.title = "Percentiles of |γ|", .scale = Chart::Scale::from_zero};
   Chart small{.title = fmt::format("Share below {}", store::kNearZero),

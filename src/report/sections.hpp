@@ -30,9 +30,9 @@ Html recipe_and_provenance(Runs runs);
 std::vector<std::string> headline_metrics(Runs runs);
 /// NaN if the table has no such figure.
 double last_value(const store::Table& table, const std::string& column);
-/// Of the latest job, on its slowest rank; NaN if it has timed none.
+/// The latest job's step time on its slowest rank; NaN if it has timed no step.
 double seconds_per_step(const Subject& run);
-/// By dotted key. It need not be one that this Lockstep could train.
+/// The run's recipe by dotted key. It need not be one that this Lockstep could train.
 std::map<std::string, std::string> recipe_of(const Subject& run);
 
 /// A run's name for a legend, which a lone run does without.

@@ -20,8 +20,8 @@ bool has_launcher(const Environment& environment);
 int launcher_rank(const Environment& environment);
 int launcher_local_rank(const Environment& environment);
 
-/// The message for a launcher that started several processes, each of which found itself alone.
-/// One process that a job script starts inside a larger allocation is not that.
+/// An error message if a launcher started several processes and each found itself alone. None for
+/// one process that a job script starts inside a larger allocation.
 std::optional<std::string> separate_jobs(const Environment& environment, int world_size);
 
 }  // namespace lockstep::comm

@@ -8,7 +8,7 @@ namespace lockstep::comm {
 
 /// One rank's use of a channel.
 struct Usage {
-  /// Inside collectives, which includes waiting for a rank that comes later.
+  /// Time inside collectives, which includes waiting for a rank that comes later.
   double seconds = 0;
   double collectives = 0;
   /// Sent to other ranks.
@@ -17,15 +17,15 @@ struct Usage {
 
 struct ChannelUsage {
   Usage statistics;
-  /// Its seconds leave out what backward hides, which is known by the statistics that it exchanges
-  /// meanwhile.
+  /// A collective's seconds count only from the last exchange of statistics that ended during it:
+  /// until then, the backward pass was hiding it.
   Usage gradients;
 };
 
 /// A Transport that counts and times what goes through it, in replayed CUDA graphs too.
 class Meter : public Transport {
  public:
-  /// So far. Waits for the device.
+  /// The totals so far. Waits for the device.
   virtual ChannelUsage usage() const = 0;
 };
 

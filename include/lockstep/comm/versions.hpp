@@ -7,7 +7,7 @@
 
 namespace lockstep::comm {
 
-/// Of the libraries that carry messages for a back end, by name.
+/// The version, by name, of each library that carries messages for `backend`.
 std::map<std::string, std::string> library_versions(device::Backend backend);
 
 }  // namespace lockstep::comm

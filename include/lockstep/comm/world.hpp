@@ -38,7 +38,7 @@ class World {
   int rank() const;
   int size() const;
   bool is_root() const { return rank() == 0; }
-  /// Among the ranks of this host.
+  /// The rank's number among the ranks of this host.
   int local_rank() const;
   int local_size() const;
   const std::string& host() const;

@@ -11,7 +11,7 @@
 namespace lockstep::config {
 
 inline constexpr std::size_t kMaxConfigBytes = std::size_t{1} << 20U;
-/// Aliases and names let a small file describe a huge or endless tree.
+/// Limits on a document, since aliases and names let a small file describe a huge or endless tree.
 inline constexpr int kMaxNesting = 32;
 inline constexpr std::size_t kMaxNodes = 100'000;
 
@@ -20,15 +20,15 @@ struct Node {
   enum class Kind { null, scalar, list, map };
 
   Kind kind = Kind::null;
-  /// Of a scalar, as it was written but for quotes.
+  /// A scalar's text as it was written, without quotes.
   std::string text;
   /// "FILE:LINE" or "--set".
   std::string origin;
-  /// Without its marks: "LinearWarmup" or "python/tuple".
+  /// The YAML tag without its marks: "LinearWarmup" or "python/tuple".
   std::string tag;
-  /// Its name, in a map.
+  /// The node's name, if it is an entry of a map.
   std::string key;
-  /// Of a list or a map, in the order written.
+  /// The items of a list or a map, in the order written.
   std::vector<Node> children;
 
   static Node scalar(std::string text, std::string origin);
@@ -52,7 +52,7 @@ struct Node {
 
   /// On one line, for messages.
   std::string spelling() const;
-  /// Of itself and all below it.
+  /// The number of nodes in this tree, the root included.
   std::size_t count() const;
 };
 

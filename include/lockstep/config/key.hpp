@@ -30,7 +30,7 @@ enum class Binding {
 ///     config::number("loss.smoothing", "0.1", "Label smoothing.").between(0, 1)
 ///     config::integers("image.size", "[256, 128]", "Height and width.").of_length(2).at_least(1)
 struct Key {
-  /// Dotted.
+  /// A dotted path, such as "loss.smoothing".
   std::string name;
   Type type = Type::text;
   /// The default as YAML text, kRequired or kOptional.
@@ -39,7 +39,7 @@ struct Key {
   std::string help;
 
   bool list = false;
-  /// Of a list; 0 for any.
+  /// The number of items that a list must have; 0 for any.
   std::size_t length = 0;
   /// All the values of a text key; the words that a numeric key takes besides numbers.
   std::vector<std::string> choices;

@@ -33,7 +33,7 @@ class Recipe {
   Index integer(std::string_view name) const;
   double number(std::string_view name) const;
   bool flag(std::string_view name) const;
-  /// Of any key that is no list, so that it also gives the word of a numeric key.
+  /// The text of any key that is no list, such as the word that a numeric key was given.
   const std::string& text(std::string_view name) const;
   std::vector<Index> integers(std::string_view name) const;
   std::vector<double> numbers(std::string_view name) const;
@@ -67,9 +67,9 @@ class Recipe {
   std::map<std::string, Entry, std::less<>> entries_;
 };
 
-/// In order of name.
+/// The keys whose values differ, sorted.
 std::vector<std::string> differing_keys(const Recipe& before, const Recipe& after);
-/// A line for each of them: "optimizer.lr: 0.1 -> 0.2".
+/// A line for each key whose value differs: "optimizer.lr: 0.1 -> 0.2".
 std::vector<std::string> differences(const Recipe& before, const Recipe& after);
 
 /// The one of `names` that `name` most resembles, or empty if none does.

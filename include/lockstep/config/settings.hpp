@@ -17,7 +17,7 @@ struct Value {
 
 /// One key with its value, not yet checked. Whatever yields these can serve as a recipe.
 struct Setting {
-  /// Dotted.
+  /// A dotted path, such as "optimizer.lr".
   std::string key;
   Value value;
   /// For messages: "FILE:LINE" or "--set".

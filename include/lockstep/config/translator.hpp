@@ -19,16 +19,16 @@ namespace lockstep::config {
 /// fit is BadInput, with the file, line and key.
 ///
 ///     translator.copy("SOLVER.BASE_LR", "optimizer.lr", "3e-4");
-///     translator.set("batch", gpus * translator.integer("Reader.batch_size", 8),
-///     "Reader.batch_size"); translator.no_effect("CUDNN_BENCHMARK", "algorithms are never chosen
-///     by timing"); translator.require("MODEL.NORM", {"BN", "syncBN"});
+///     translator.set("batch", gpus * translator.integer("Reader.batch_size", 8));
+///     translator.no_effect("CUDNN_BENCHMARK", "algorithms are never chosen by timing");
+///     translator.require("MODEL.NORM", {"BN", "syncBN"});
 class ConfigTranslator {
  public:
   /// `source` names the config where a key has no line. `overrides` are laid over the document.
   ConfigTranslator(Node document, std::string source,
                    const std::vector<Assignment>& overrides = {});
 
-  // Looking, which accounts for nothing.
+  // Looking at a key, which does not count as reading it.
 
   const Node& document() const { return document_; }
   /// Whether the key is there and not null.
@@ -38,7 +38,7 @@ class ConfigTranslator {
   /// "FILE:LINE (PATH)", to open a message with.
   std::string origin(const std::string& path) const;
 
-  // Reading, which honours the key.
+  // Reading a key, which accounts for it.
 
   /// Accounts for everything below `path` as well. Null if it is absent or null.
   const Node* take(const std::string& path);
@@ -46,7 +46,7 @@ class ConfigTranslator {
   double number(const std::string& path, double fallback);
   Index integer(const std::string& path, Index fallback);
   bool flag(const std::string& path, bool fallback);
-  /// These take a single value for a list of one, and flatten lists of lists.
+  /// The readers of lists take a single value for a list of one, and flatten lists of lists.
   std::vector<std::string> texts(const std::string& path, std::vector<std::string> fallback = {});
   std::vector<double> numbers(const std::string& path, std::vector<double> fallback = {});
   std::vector<Index> integers(const std::string& path, std::vector<Index> fallback = {});
@@ -54,7 +54,7 @@ class ConfigTranslator {
   std::string choice(const std::string& path, const std::string& fallback,
                      const std::vector<std::pair<std::string, std::string>>& meanings);
 
-  // The other two fates of a key.
+  // Accounting for a key that is not read: it has no effect, or is refused.
 
   /// If there is anything at `path`, the notes say that it has no effect. Keys with the same reason
   /// share a note.
@@ -89,8 +89,8 @@ class ConfigTranslator {
     Settings settings;
     std::vector<std::string> notes;
   };
-  /// Refuses any key that is not accounted for, and suggests the nearest of those that were asked
-  /// for; for one from the command line, also of `our_keys`.
+  /// Refuses any key that is not accounted for, and suggests the nearest key that was asked for.
+  /// For a key from the command line, it may suggest one of `our_keys` too.
   Result close(const std::vector<std::string>& our_keys = {}) const;
 
  private:

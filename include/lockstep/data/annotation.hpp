@@ -36,7 +36,7 @@ struct Object {
   std::int32_t label = 0;
   /// As annotated, which is what evaluation scores: it may be empty, or cross the image's edge.
   Box box;
-  /// COCO's is that of the object's mask.
+  /// The area in pixels. A COCO file gives that of the object's mask.
   double area = 0;
   /// Empty if the format has none.
   std::string id;
@@ -45,7 +45,7 @@ struct Object {
   bool difficult = false;
   /// Text that cannot be read; or COCO's `ignore`, which only training heeds.
   bool dont_care = false;
-  /// Of text.
+  /// The outline, if the object is text.
   std::vector<Point> polygon;
 
   friend bool operator==(const Object&, const Object&) = default;
@@ -53,9 +53,9 @@ struct Object {
 
 /// How the size that an annotation file stated compares with the image's.
 enum class StatedSize : std::uint8_t {
-  /// Or none was stated.
+  /// The stated size is the image's, or none was stated.
   right,
-  /// That of the image before EXIF turned it. The objects have been turned with it.
+  /// The stated size is the image's before EXIF turned it. The objects have been turned with it.
   unturned,
   wrong,
 };

@@ -23,7 +23,8 @@ enum class Form { current, of_2020 };
 /// As torchvision's Pad; `constant` is black.
 enum class PadMode { constant, edge, reflect, symmetric };
 
-/// The most that each changes: the first three as a share of themselves, the hue of a full turn.
+/// The largest changes of colour: brightness, contrast and saturation as a share of their values,
+/// and hue as a share of a full turn.
 struct Jitter {
   double brightness = 0;
   double contrast = 0;
@@ -82,8 +83,8 @@ void check(const TrainingOptions& options);
 Rectangle draw_crop(const TrainingOptions& options, ImageSize image, std::uint64_t seed, Index step,
                     Index position);
 
-/// Shift, flip and erasing. Each has its own draws, so turning one on leaves the others as they
-/// are.
+/// Draws the shift, flip and erasing. Each has its own random numbers, so turning one on leaves the
+/// others as they are.
 DeviceAugmentation draw_device_augmentation(const TrainingOptions& options, std::uint64_t seed,
                                             Index step, Index position);
 

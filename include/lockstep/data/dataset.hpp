@@ -25,8 +25,8 @@ class Split {
   /// Its first `kept_open` shards stay open once read; the others are opened for each read.
   Split(const std::filesystem::path& folder, std::shared_ptr<const SplitRecord> record,
         Index kept_open);
-  /// Those `samples` of `parts`, which count through one part after another. `record` has their
-  /// columns.
+  /// A selection of `samples`, which are numbered through `parts` one after another. `record` has
+  /// the selection's columns.
   Split(std::shared_ptr<const SplitRecord> record, const std::vector<Split>& parts,
         std::span<const Index> samples);
 
@@ -40,17 +40,17 @@ class Split {
   /// Reads this sample alone. Throws BadInput if its shard is damaged. For `reduction`, see
   /// io::decode_image.
   io::Image image(Index index, Index reduction = 1) const;
-  /// Likewise. Only datasets for "detect" and "text" have annotations; their splits have the
-  /// columns "height", "width" and "objects".
+  /// Reads this sample's annotation alone. Only datasets for "detect" and "text" have annotations;
+  /// their splits have the columns "height", "width" and "objects".
   Annotation annotation(Index index) const;
-  /// In any one image.
+  /// The largest number of objects in one image.
   Index most_objects() const;
-  /// Of each image's file, so that copies have the same. Reads the index of each shard.
+  /// A checksum of each image's file, equal for copies of an image. Reads the index of each shard.
   std::vector<std::uint64_t> checksums() const;
   /// Starts fetching this sample from the disk. Damage is left for `image` to report.
   void read_ahead(Index index) const;
 
-  /// For Lockstep's own feeds and its image cache. Copies of a split share it.
+  /// For Lockstep's own feeds and its image cache. Copies of a split share one store.
   SampleStore& store() const { return *store_; }
 
  private:
@@ -61,9 +61,9 @@ class Split {
 
 /// What a dataset says of each image.
 enum class Labels {
-  /// Its class, in the column "label".
+  /// The image's class, in the column "label".
   classes,
-  /// Whom it shows and from which camera, in the columns "label" and "camera".
+  /// Whom the image shows and from which camera, in the columns "label" and "camera".
   identities,
   /// Objects, as annotations with boxes and classes.
   boxes,
@@ -85,12 +85,13 @@ class Dataset {
   const std::vector<std::string>& class_names() const;
   /// The dataset's own id for each class, as JSON text; empty if it has none.
   const std::vector<std::string>& class_ids() const;
-  /// Of the images, labels and class names, in order: not of paths, dates or the cut into shards.
+  /// A hash of the images, labels and class names, in order: not of paths, dates or the cut into
+  /// shards.
   const std::string& hash() const { return hash_; }
   /// What packing found, as in PackReport.
   const std::vector<std::string>& skipped() const;
   const std::vector<std::string>& notes() const;
-  /// Whether it came without splits, so that any held-out images were drawn in packing.
+  /// Whether the raw dataset had no splits, so that any held-out images were drawn in packing.
   bool unsplit() const;
   /// Whether "val" was drawn from the training images in packing.
   bool val_is_drawn() const;
@@ -100,18 +101,19 @@ class Dataset {
   /// Throws BadInput, naming the splits that there are, if absent.
   const Split& split(std::string_view name) const;
 
-  /// With a "train" that lacks every image that another split has too, and a hash of its own. It is
-  /// unchanged if there is no such image, or no other.
+  /// This dataset with a "train" that lacks every image that another split has too, and a hash of
+  /// its own. Unchanged if that would remove no training image, or all of them.
   Dataset without_overlap() const;
-  /// With a "test" that lacks the images of `scored()`, or with none if it has no others.
+  /// This dataset with a "test" that lacks the images of `scored()`; without "test" if none is
+  /// left.
   Dataset with_independent_test() const;
-  /// With the images of `split`, a value of `eval.split`, where tasks look for what to score: in
-  /// "val", or in "query" and "gallery". Throws BadInput if that split is absent, unless it is
-  /// "val".
+  /// This dataset with the images of `split`, a value of `eval.split`, where tasks look for what to
+  /// score: in "val", or in "query" and "gallery". Throws BadInput if that split is absent, unless
+  /// it is "val".
   Dataset scoring(const std::string& split) const;
-  /// Those one or two splits.
+  /// The splits that tasks score: "val", or "query" and "gallery".
   std::vector<Split> scored() const;
-  /// What they are in truth: "val", "test", "train" or "all".
+  /// Where the scored images come from: "val", "test", "train" or "all".
   const std::string& scored_name() const { return scored_name_; }
 
   /// The size of all shards.

@@ -41,7 +41,7 @@ struct EvaluationOptions {
   /// If set, the image keeps its proportions: it is scaled to cover size / crop_fraction, and its
   /// centre is taken (224 and 0.875 give ImageNet's 256). Otherwise it is stretched to `size`.
   std::optional<double> crop_fraction;
-  /// Instead: the image is stretched to this, and its centre is taken.
+  /// In place of `crop_fraction`: the image is stretched to this size, and its centre is taken.
   std::optional<ImageSize> crop_from;
   bool mirrored = false;
 };

@@ -26,7 +26,7 @@ struct PackReport {
   Index classes = 0;
   std::vector<SplitSize> splits;
   Index shards = 0;
-  /// Those of them that an interrupted pack had left.
+  /// The shards that were taken over from an interrupted pack.
   Index resumed_shards = 0;
   Index bytes = 0;
   /// "file: fault", for each image that `skip_bad` left out.
@@ -38,7 +38,7 @@ struct PackReport {
 /// What to take from a folder of re-identification datasets, by fast-reid's names or the folders'.
 struct DatasetChoice {
   std::vector<std::string> train;
-  /// The first gives the queries and the gallery; without one, the first of `train` does.
+  /// The first name gives the queries and the gallery; if this is empty, the first of `train` does.
   std::vector<std::string> test;
   /// Train on the queries and galleries of `train` too. Also holds for a single dataset.
   bool combine_all = false;
@@ -46,7 +46,7 @@ struct DatasetChoice {
 
 /// A split of a detection dataset. Paths are relative to the source, or absolute.
 struct NamedSplit {
-  /// Their folder; empty to look for it.
+  /// The folder of the images; empty to look for it.
   std::filesystem::path images;
   /// A COCO file, a list of VOC images, or a folder of VOC files.
   std::filesystem::path annotations;
@@ -77,7 +77,8 @@ struct PackOptions {
   Index shard_bytes = Index{256} << 20U;
   /// Called on the caller's thread, with counts of images. An exception from it ends the pack.
   std::function<void(Index done, Index total)> progress;
-  /// Likewise, and often, whenever any work has advanced: listing too.
+  /// Called often, on the caller's thread, whenever listing or packing has advanced. An exception
+  /// from it ends the pack.
   std::function<void()> advance;
   /// Called on rank 0 once the shards are in place: tells the caller of find_or_pack that it
   /// packed.

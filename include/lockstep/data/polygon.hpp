@@ -12,7 +12,7 @@ using Polygon = std::vector<Point>;
 /// Not negative. The lobes of a polygon that crosses itself count against each other.
 double area(const Polygon& polygon);
 double perimeter(const Polygon& polygon);
-/// Of a polygon that has a point.
+/// The bounding box. `polygon` must have a point.
 Box bounds(const Polygon& polygon);
 
 enum class Flaw {

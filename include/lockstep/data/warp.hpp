@@ -40,7 +40,7 @@ struct Warp {
   std::optional<Colour> fill;
 };
 
-/// Fills what `outer` has and `inner`, which lies in it, has not.
+/// Paints the part of `outer` that is outside `inner`, which must lie in `outer`.
 void paint_around(const Canvas& canvas, const Rectangle& outer, const Rectangle& inner,
                   Colour colour);
 
@@ -55,8 +55,8 @@ Rectangle covered_by(ImageSize image, const Warp& how);
 /// visible part is read, and no padded copy is made.
 Rectangle warp(const io::Image& image, const Warp& how, const Canvas& canvas);
 
-/// The same, for an image of size `whole` that may have been decoded at a reduced size.
-/// `how.source` counts the pixels of the whole.
+/// As `warp` above, for an image of size `whole` that may have been decoded at a reduced size.
+/// `how.source` is in pixels of the full size.
 Rectangle warp(const io::Image& image, ImageSize whole, const Warp& how, const Canvas& canvas);
 
 }  // namespace lockstep::data

@@ -13,7 +13,7 @@ namespace lockstep::device {
 /// [out_channels, kernel_height, kernel_width, in_channels / groups], all dense. A linear layer is
 /// the 1x1 case on a 1x1 image; a transposed convolution swaps the forward and data passes.
 struct ConvShape {
-  /// In one lane.
+  /// The samples in one lane.
   Index samples = 1;
   Index height = 1;
   Index width = 1;
@@ -54,9 +54,9 @@ enum class ConvPass {
 struct ConvProblem {
   ConvPass pass = ConvPass::forward;
   ConvShape shape;
-  /// Of activations and weights. Sums are in fp32.
+  /// The type of activations and weights. Sums are in fp32.
   DType dtype = DType::f32;
-  /// Consecutive in memory. A lane's bits do not depend on how many there are.
+  /// The lanes are consecutive in memory. A lane's bits do not depend on how many there are.
   Index lanes = 1;
 
   friend auto operator<=>(const ConvProblem&, const ConvProblem&) = default;

@@ -49,7 +49,8 @@ struct Launch {
   std::function<void(const Queue&)> run;
   /// Whether all ranks take part.
   bool collective = false;
-  /// Those from which `after` was found. The simulated GPU holds the launch to them.
+  /// The memory that the launch touches, from which `after` was found. The simulated GPU refuses
+  /// any other access.
   std::vector<Region> regions;
 };
 
@@ -119,13 +120,14 @@ class Device {
   virtual std::shared_ptr<const ConvKernel> convolution(const ConvProblem& problem) = 0;
   virtual std::unique_ptr<Program> compile(std::vector<Launch> launches) = 0;
 
-  /// For each lane's problem that a library has served so far, a digest of how it rounds. Ranks
-  /// that differ in one cannot keep the promise.
+  /// For each one-lane problem that a library has served so far, a digest of how it rounds. Ranks
+  /// that differ in a digest do not give the same bits.
   virtual std::map<ConvProblem, std::string> references() const { return {}; }
 
   /// What `convolution` has settled on after a search, as text for `recall` in a later job.
   virtual std::string choices() const { return {}; }
-  /// Spares those searches. Each choice is proved again, so no text can change a result.
+  /// Takes the text of an earlier `choices`, to skip those searches. Each choice is proved again,
+  /// so no text can change a result.
   virtual void recall(const std::string& /*choices*/) {}
 };
 

@@ -27,8 +27,8 @@ enum class Probe {
   /// The true sum is zero, so the result is pure rounding error, which depends on the order of the
   /// additions and is not lost when it is rounded to 16 bits.
   cancelling,
-  /// The opposite is in another tap of the window. A depthwise convolution has no other channel,
-  /// and a tensor core adds a few channels without rounding between them.
+  /// Each term has an opposite in another tap of the window. A depthwise convolution has no other
+  /// channel, and a tensor core adds a few channels without rounding between them.
   cancelling_taps,
   /// Small integers, whose sums are exact in any order and type. So two right kernels agree on
   /// them, however they add.
@@ -41,8 +41,8 @@ class Equivalence {
  public:
   Equivalence(Device& device, const ConvProblem& problem);
 
-  /// On every probe that shows the order of a sum. An element that either kernel leaves unwritten
-  /// counts as a difference. `digest` takes in the reference's results.
+  /// Whether the kernels agree on every probe that shows the order of a sum. An element that either
+  /// leaves unwritten counts as a difference. `digest` takes in the reference's results.
   bool holds(const ConvKernel& reference, const ConvKernel& candidate, Hasher* digest = nullptr);
   bool holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate);
 

@@ -10,14 +10,14 @@ class Graph;
 
 struct ChannelUse {
   Index collectives = 0;
-  /// To other ranks.
+  /// Bytes sent to other ranks.
   std::size_t bytes_sent = 0;
 };
 
 /// What one run of a graph costs one rank.
 struct Footprint {
   std::size_t arena_bytes = 0;
-  /// Of convolutions and matrix products; a multiply-add is two.
+  /// The arithmetic of convolutions and matrix products; a multiply-add counts as two.
   double flops = 0;
   std::size_t launches = 0;
   ChannelUse statistics;

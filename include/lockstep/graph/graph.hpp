@@ -70,7 +70,7 @@ struct ValueInfo {
   std::optional<std::size_t> producer;
   /// Its index in Variables, if it is a variable.
   std::optional<int> variable;
-  /// Without one, and unless it is a constant, it lives in the arena.
+  /// The value's place in a bank. A value that has none and is no constant lives in the arena.
   std::optional<Home> home;
   std::optional<Tensor> constant;
   /// A variable that this graph leaves as it is.

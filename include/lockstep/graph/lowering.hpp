@@ -21,7 +21,7 @@ struct Operand {
   /// In elements.
   Index offset = 0;
   DType dtype = DType::f32;
-  /// This rank's: the first dimension counts its own samples, or its lanes.
+  /// The shape on this rank: the first dimension counts its own samples, or its lanes.
   Shape shape;
 
   explicit operator bool() const { return buffer >= 0; }
@@ -40,7 +40,7 @@ struct Operand {
 /// Memory that operands refer to.
 struct Buffer {
   std::size_t bytes = 0;
-  /// In the arena, unless it is one of these two.
+  /// A buffer is in the arena unless `bank` or `constant` is set.
   std::optional<int> bank;
   std::optional<Tensor> constant;
   /// The host writes it before a run or reads it afterwards.
@@ -76,7 +76,7 @@ class Binder {
   const T* read(const Operand& operand) {
     return static_cast<const T*>(address(operand, false));
   }
-  /// Reading it too is allowed.
+  /// The launch may read the operand as well.
   template <class T = void>
   T* write(const Operand& operand) {
     return static_cast<T*>(address(operand, true));
@@ -103,7 +103,7 @@ struct LoweredLaunch {
   LaunchBody body;
   std::vector<Access> accesses;
   std::optional<int> scratch;
-  /// To other ranks.
+  /// Bytes sent to other ranks.
   std::size_t bytes_sent = 0;
   /// Set for an all-gather: this rank's part, and where all parts go.
   std::optional<std::pair<Operand, Operand>> gathers;
@@ -164,7 +164,7 @@ class Lowering {
   void exchange(comm::Channel channel, std::vector<Transfer> sends, std::vector<Transfer> receives);
   void all_reduce(comm::Channel channel, const Operand& data);
 
-  /// Of the last launch, for ops that are bound by arithmetic.
+  /// Records the arithmetic of the last launch, for ops that are bound by it.
   void count_flops(double flops, std::string detail);
 
   std::vector<Buffer>& buffers() { return buffers_; }

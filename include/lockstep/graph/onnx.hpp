@@ -68,7 +68,7 @@ class OnnxGraph {
   std::string reshape(const std::string& x, const Shape& shape);
   /// Some of the dimensions that `x` has when it runs, as a vector.
   std::string dimensions(const std::string& x, Range axes);
-  /// The batch size likewise.
+  /// The batch size at run time, as a vector of one element.
   std::string batch();
 
  private:

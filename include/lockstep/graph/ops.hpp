@@ -10,7 +10,7 @@
 /// and throws a Failure that gives the types if its operands do not fit.
 namespace lockstep::graph {
 
-/// Of equal types.
+/// `a` and `b` must have the same type.
 Value add(Graph& graph, Value a, Value b);
 Value scale(Graph& graph, Value x, float factor);
 Value relu(Graph& graph, Value x);
@@ -102,23 +102,23 @@ Value activate(Graph& graph, Value x, Activation activation);
 /// What the op computes in fp32.
 float activate(float x, Activation activation);
 
-/// Of equal types.
+/// `a` and `b` must have the same type.
 Value multiply(Graph& graph, Value a, Value b);
 /// Each channel of each image times its entry in `gate`, which is fp32 [N, C] or [N, 1, 1, C].
 Value scale_channels(Graph& graph, Value x, Value gate);
 /// `x`, as a constant to the backward pass.
 Value stop_gradient(Graph& graph, Value x);
 
-/// These four take sample or replicated values of any element type.
-/// Along the last dimension.
+/// Joins `parts` along the last dimension. Like the slices and `reshape`, it takes sample or
+/// replicated values of any element type.
 Value concatenate(Graph& graph, const std::vector<Value>& parts);
 Value slice_channels(Graph& graph, Value x, Range channels);
-/// Along the second dimension, which is an image's height.
+/// A slice of the second dimension, which is an image's height.
 Value slice_rows(Graph& graph, Value x, Range rows);
 /// The same elements in the same order. A sample value's `shape` starts with the batch.
 Value reshape(Graph& graph, Value x, Shape shape);
 
-/// Each pixel, `factor` times in both directions.
+/// Repeats each pixel `factor` times in both directions.
 Value upsample(Graph& graph, Value x, Index factor);
 /// The mean of the pixels that a window covers: padding and overhang do not count.
 Value average_pool(Graph& graph, Value x, const PoolWindow& window);
@@ -138,21 +138,21 @@ Value transposed_convolution(Graph& graph, Value x, Value weight);
 Value deformable_convolution(Graph& graph, Value x, Value offsets, Value weight,
                              const ConvOptions& options = {});
 
-/// The next two do nothing in evaluation. In training, a sample's draws depend on `seed`, the
-/// graph's step, its position in the global batch and `purpose`, which each use should have to
-/// itself.
-/// Zeroes each element with `probability`, and divides the others by 1 - `probability`.
+/// Zeroes each element with `probability`, and divides the others by 1 - `probability`. Does
+/// nothing in evaluation. A sample's draws depend on `seed`, the graph's step, its position in the
+/// global batch and `purpose`, which each use should have to itself.
 Value dropout(Graph& graph, Value x, float probability, std::uint64_t seed,
               std::string_view purpose);
 
 struct DropBlockOptions {
-  /// Odd.
+  /// The side of a square, which must be odd.
   Index size = 3;
   /// Roughly the share of elements that stay.
   float keep = 0.9F;
 };
 
 /// Zeroes squares in each channel, and multiplies by the global batch's elements over those kept.
+/// It draws as `dropout` does, and does nothing in evaluation.
 Value drop_block(Graph& graph, Value x, const DropBlockOptions& options, std::uint64_t seed,
                  std::string_view purpose);
 

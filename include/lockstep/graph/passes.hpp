@@ -21,7 +21,7 @@ enum class Exchange {
   exact,
   /// Each rank's sum crosses the link in bf16.
   bf16,
-  /// Not at all: each rank is left with the sum of its own lanes.
+  /// No exchange: each rank is left with the sum of its own lanes.
   none,
 };
 
@@ -37,11 +37,11 @@ struct Gradients {
 /// exchange of the parameters' gradients, each bucket as soon as it is complete.
 Gradients differentiate(Graph& graph, Value loss, Value seed, Exchange exchange = Exchange::exact);
 
-/// Both are shares of the bytes of the forward pass's activations.
+/// What the backward pass computes again, in shares of the bytes of the forward pass's activations.
 struct Recomputation {
-  /// How much, from the start, is given up.
+  /// The share that is not kept, counted from the start of the network.
   double share = 1;
-  /// The most in one segment. What passes from one segment to the next is kept.
+  /// The largest share in one segment. What passes from one segment to the next is kept.
   double segment_share = 0.1;
 };
 

@@ -35,15 +35,16 @@ class Arena {
 /// One launch of a timed run.
 struct TimedLaunch {
   std::string name;
-  /// Its shape and, for a convolution, its algorithm.
+  /// The launch's shape and, for a convolution, its algorithm.
   std::string detail;
   device::Stream stream = device::Stream::main;
   bool collective = false;
-  /// As plain sums of products would need them; zero unless it is bound by arithmetic.
+  /// The operations that plain sums of products would need; zero unless the launch is bound by
+  /// arithmetic.
   double flops = 0;
-  /// Of its operands, each counted once.
+  /// The size of the operands, each counted once.
   std::size_t bytes = 0;
-  /// To other ranks.
+  /// Bytes sent to other ranks.
   std::size_t bytes_sent = 0;
   /// In seconds from the start of the first launch, by the device's clock.
   double begin = 0;

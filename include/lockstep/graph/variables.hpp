@@ -16,9 +16,9 @@ enum class Role {
   bias,
   norm_scale,
   norm_shift,
-  /// Of the model but not trained, such as a running mean.
+  /// Part of the model but not trained, such as a running mean.
   buffer,
-  /// Of the optimiser, such as the loss scale.
+  /// The optimiser's own state, such as the loss scale.
   optimizer,
 };
 
@@ -93,7 +93,7 @@ class Variables {
   /// Elements in one plane of the bank.
   Index plane_size(int bank) const { return bank == kOthers ? others_size_ : parameters_size_; }
   std::size_t bytes(int bank) const;
-  /// Of all banks.
+  /// The size of all banks together.
   std::size_t bytes() const;
 
  private:

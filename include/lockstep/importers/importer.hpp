@@ -27,18 +27,19 @@ struct ConfigFile {
 struct ImportRequest {
   /// The overrides that name none of our keys, for the importer to apply or refuse.
   std::vector<config::Assignment> overrides;
-  /// The others. They are applied to what the importer gives.
+  /// The overrides that name our keys. They are applied to what the importer gives.
   config::Settings our_overrides;
   /// The names of the task's keys, for suggestions.
   std::vector<std::string> our_keys;
   /// Whether the command is `eval`, for which a peer may name other weights and data.
   bool evaluating = false;
-  /// Whether it is `train`, which alone refuses a config that is unfit to train by.
+  /// Whether the command is `train`, which alone refuses a config that is unfit to train by.
   bool training = false;
 
   /// Whether one of `our_overrides` is of this key.
   bool sets(const std::string& key) const;
-  /// What they make of a key that counts something; none if they leave it alone or clear it.
+  /// The value that `our_overrides` give a key that counts something; none if they leave it alone
+  /// or clear it.
   std::optional<Index> count(const std::string& key) const;
 };
 
@@ -57,9 +58,9 @@ struct Importer {
   /// The program, as its users call it.
   std::string peer;
   std::string task;
-  /// By content.
+  /// Whether the file's content is a config of this peer.
   bool (*recognises)(const ConfigFile&) = nullptr;
-  /// In lower case, as ".cfg": these decide when no importer recognises the content.
+  /// File extensions in lower case, as ".cfg". They decide when no importer recognises the content.
   std::vector<std::string> extensions;
   Imported (*translate)(const ConfigFile&, const ImportRequest&) = nullptr;
 };

@@ -27,11 +27,11 @@ struct BenchOptions {
 };
 
 struct BenchReport {
-  /// Of each timed step on this rank, sorted.
+  /// The time of each timed step on this rank, sorted.
   std::vector<double> milliseconds;
-  /// Of the time, spent waiting for data.
+  /// The share of the time that was spent waiting for data.
   double waiting_share = 0;
-  /// Of the last step.
+  /// The loss of the last step.
   double loss = 0;
 
   Index batch = 0;

@@ -26,11 +26,11 @@ struct Job {
   std::optional<device::Backend> backend;
   /// Whether ranks may have different device models, at the cost of exactness.
   bool mixed_devices = false;
-  /// For each rank; none for its share of the cores.
+  /// Threads for each rank; none for its share of the cores.
   std::optional<int> threads;
-  /// For the model on each rank's device, in bytes; none for what is free.
+  /// The bytes that the model may take on each rank's device; none for what is free.
   std::optional<std::size_t> memory_limit;
-  /// For the decoded training images of each host, in bytes; none for a share of what is free.
+  /// The bytes for each host's decoded training images; none for a share of what is free.
   std::optional<std::size_t> image_cache;
   /// `KEY=VALUE`.
   std::vector<std::string> overrides;
@@ -48,7 +48,7 @@ struct Job {
 /// World::on_root, for work without a result.
 void do_on_root(comm::World& world, const std::function<void()>& work);
 
-/// Says what packing found in it, whenever that was.
+/// Logs what packing skipped and noted in `dataset`, even if an earlier job packed it.
 void report_findings(const data::Dataset& dataset, Log& log);
 
 /// Options for packing on rank 0, which report to the job's log.

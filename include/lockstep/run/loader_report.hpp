@@ -14,9 +14,9 @@ namespace lockstep::run {
 struct LoaderPass {
   /// CPU seconds in reading, decoding and each transform.
   std::vector<std::pair<std::string, double>> stages;
-  /// In reads, but not on the CPU.
+  /// Time in reads that was not spent on the CPU.
   double seconds_waiting = 0;
-  /// Of the job, by its slowest rank.
+  /// The whole job's rate, which its slowest rank sets.
   double images_per_second = 0;
   /// The share of the images that came from the cache.
   double hit_rate = 0;
@@ -25,31 +25,32 @@ struct LoaderPass {
 };
 
 struct SlowFile {
-  /// Its path in the raw dataset.
+  /// The file's path in the raw dataset.
   std::string name;
   /// Such as "progressive JPEG".
   std::string kind;
   Index bytes = 0;
   Index height = 0;
   Index width = 0;
-  /// Of CPU time.
+  /// CPU time.
   double decode_seconds = 0;
 };
 
 struct LoaderReport {
-  /// Of each rank.
+  /// Loader threads on each rank.
   int threads = 0;
-  /// In a pass, on all ranks.
+  /// The samples in one pass, on all ranks together.
   Index samples = 0;
   LoaderPass uncached;
-  /// The same samples again, once the image cache has seen them. None without a cache.
+  /// A second pass over the samples, once the image cache has seen them. None without a cache.
   std::optional<LoaderPass> cached;
-  /// The size of that on rank 0's host, and an estimate of what the whole training set would take.
+  /// The size of the image cache on rank 0's host, and an estimate of what the whole training set
+  /// would take.
   std::size_t cache_bytes = 0;
   std::size_t cache_bytes_needed = 0;
-  /// Of rank 0's files.
+  /// The median over the files that rank 0 read.
   double median_decode_seconds = 0;
-  /// Of those that any rank read; the slowest first.
+  /// The files that took longest to decode on any rank, the slowest first.
   std::vector<SlowFile> slowest_files;
 };
 

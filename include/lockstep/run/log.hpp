@@ -32,7 +32,7 @@ class Log {
   void warn(fmt::format_string<Args...> format, Args&&... args) {
     line(Kind::warning, fmt::format(format, std::forward<Args>(args)...));
   }
-  /// For the file alone.
+  /// Writes `text` to the file, but not to the stream.
   void record(const std::string& text) { line(Kind::record, text); }
 
   /// Shows how far some work has come, and may be called at any rate: a bar on a terminal,

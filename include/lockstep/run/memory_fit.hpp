@@ -29,7 +29,7 @@ struct FittedModel {
 /// The job on one host, whose memory it has to fit in.
 struct HostUse {
   int ranks = 1;
-  /// Of each rank.
+  /// Loader threads on each rank.
   int loader_threads = 1;
   /// Whether the job is only being planned: its other ranks have yet to start, and it may resume.
   bool foreseen = false;

@@ -16,11 +16,11 @@ struct ModelSize {
   Index parameters = 0;
   /// Weights, gradients and optimiser state.
   std::size_t state_bytes = 0;
-  /// What a checkpoint holds of those; 0 unless the model trains.
+  /// The part of `state_bytes` that a checkpoint holds; 0 unless the model trains.
   std::size_t checkpoint_bytes = 0;
-  /// At the largest size, with nothing frozen but what always is.
+  /// A training step at the largest input size, with nothing frozen but what always is.
   graph::Footprint step;
-  /// Of the same step without recomputation.
+  /// `step` as it would be without recomputation.
   graph::Footprint plain_step;
   std::size_t evaluation_bytes = 0;
   std::size_t calibration_bytes = 0;
@@ -35,7 +35,7 @@ struct ModelSize {
   std::size_t saving_bytes() const { return 4 * checkpoint_bytes; }
 };
 
-/// What it saves, and what it costs.
+/// The memory that recomputation saves and the arithmetic that it costs, in words.
 std::string describe_recomputation(const ModelSize& size);
 
 }  // namespace lockstep::run

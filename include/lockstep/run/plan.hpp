@@ -14,7 +14,7 @@ struct PlanReport {
   struct Share {
     Range ranks;
     Index lanes = 0;
-    /// Of the one that needs the most memory.
+    /// The model's size on whichever of `ranks` needs the most memory.
     ModelSize size;
   };
 

@@ -13,7 +13,7 @@ struct PredictOptions {
   std::filesystem::path model;
   /// Image files, and folders that hold some at any depth.
   std::vector<std::filesystem::path> images;
-  /// Likewise: those to match each image against, for a model that gives features.
+  /// Files and folders of images to match each image against, for a model that gives features.
   std::vector<std::filesystem::path> gallery;
   std::filesystem::path out;
   /// Items with a lower score are left out. By default 0.25 for boxes, and otherwise none is.

@@ -15,13 +15,13 @@ int terminal_columns(std::FILE* stream);
 void catch_stop_signals();
 std::atomic<bool>& stop_signalled();
 
-/// Since the first call, which `main` makes.
+/// The seconds since the first call, which `main` makes.
 double seconds_since_start();
 void request_stop_in(double seconds);
 /// Infinite without `request_stop_in`.
 double seconds_until_stop();
 
-/// By a signal, or because time is up.
+/// Whether a signal has asked the process to stop, or its time is up.
 bool stop_requested();
 /// For long work that leaves nothing to save. The Error's code is `run_again`.
 void throw_if_stop_requested();
@@ -32,7 +32,7 @@ void share_one_heap_if_limited();
 struct Binding {
   /// The hardware threads that this process may use.
   int own = 0;
-  /// Those that Open MPI's launcher could have given it; 0 without one.
+  /// The hardware threads that Open MPI's launcher could have given the process; 0 without one.
   int offered = 0;
 
   /// Whether `ranks` that are bound like this have one core each, of up to two hardware threads,

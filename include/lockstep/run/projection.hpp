@@ -10,12 +10,12 @@
 
 namespace lockstep::run {
 
-/// Taken to join all GPUs alike, each with a port of its own.
+/// A kind of link, which is taken to join all GPUs alike, each with a port of its own.
 struct Interconnect {
   std::string_view name;
   /// Each way.
   double bytes_per_second = 0;
-  /// Of one step round a ring.
+  /// The latency of one step round a ring.
   double hop_seconds = 0;
 };
 

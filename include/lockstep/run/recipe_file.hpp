@@ -17,7 +17,7 @@ enum class Use { training, evaluation, trial, inference };
 struct RecipeFile {
   /// In our keys. A file in `model.weights` has its absolute path.
   config::Recipe recipe;
-  /// The command's, with the config's dataset if --data names none.
+  /// The command's job, with the config's dataset if --data names none.
   Job job;
   /// The config's folder for output; empty if it names none.
   std::filesystem::path out;
@@ -28,7 +28,7 @@ struct RecipeFile {
 /// `file` may name a recipe that comes with the program, such as `reid/small`.
 /// Collective; only rank 0 reads files. Throws BadInput if the command needs data and has none.
 RecipeFile read_recipe(const Job& job, const std::filesystem::path& file, Use use);
-/// The same, and logs the notes.
+/// As `read_recipe`, and logs the notes.
 RecipeFile open_recipe(const Job& job, const std::filesystem::path& file, Use use);
 
 }  // namespace lockstep::run

@@ -33,9 +33,10 @@ class Schedule {
   bool evaluates_after(Index step) const;
   /// Whether an evaluation with this score ends training.
   bool reaches_target(double score) const { return target_ && score >= *target_; }
-  /// Also before each evaluation, which may be long and must not put training at risk.
+  /// Whether a checkpoint is due. One precedes each evaluation, which may be long and must not put
+  /// training at risk.
   bool saves_after(Index step) const;
-  /// Of those after `step` and later steps.
+  /// The number of evaluations, or of saves, that follow `step` and the later steps.
   Index evaluations_from(Index step) const;
   Index saves_from(Index step) const;
 
@@ -51,7 +52,7 @@ class Schedule {
   double decayed(Index updates) const;
   /// The warm-up's factor.
   double warmed(Index updates) const;
-  /// Both, as `schedule.form` combines them.
+  /// The rate with both decay and warm-up, as `schedule.form` combines them.
   double combined(Index updates) const;
 
   Index steps_per_epoch_;

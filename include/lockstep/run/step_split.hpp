@@ -27,7 +27,7 @@ struct StepSplit {
 
 struct RankSplit {
   std::string host;
-  /// That it holds.
+  /// The number of lanes that the rank holds.
   Index lanes = 1;
   StepSplit step;
 };

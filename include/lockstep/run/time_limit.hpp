@@ -15,7 +15,7 @@ std::optional<double> parse_duration(std::string_view text);
 /// the start of the process; without one, before the end of the Slurm job that this runs in.
 void set_time_limit(const Job& job, std::optional<double> limit);
 
-/// The longest that this job has taken for each, in seconds; 0 before the first.
+/// The longest step, save and evaluation of this job, in seconds; 0 before the first.
 struct Durations {
   double step = 0;
   double save = 0;

@@ -13,7 +13,7 @@ struct TrainOptions {
   /// The run's folder; empty for the one that a peer's config names.
   std::filesystem::path out;
   std::optional<Index> stop_after;
-  /// Seconds from the start of the process. None for the scheduler's, if there is one.
+  /// Seconds from the start of the process. None for the scheduler's limit, if there is one.
   std::optional<double> time_limit;
   /// The most seconds of work that a kill may cost; 0 for no checkpoints but the recipe's.
   double checkpoint_interval = 600;

@@ -20,12 +20,12 @@ namespace lockstep::run {
 
 struct TrainerOptions {
   std::uint64_t seed = 0;
-  /// Of activations. fp16 brings a loss scale, which is part of the state.
+  /// The type of activations. fp16 brings a loss scale, which is part of the state.
   DType precision = DType::f32;
   Purpose purpose = Purpose::training;
   /// Loader threads for evaluation.
   int threads = 1;
-  /// For the model on this rank's device; by default what is free.
+  /// The bytes that the model may take on this rank's device; by default what is free.
   std::optional<std::size_t> memory_limit;
   /// Takes the place of MPI or NCCL, if given.
   comm::Transport* stand_in = nullptr;
@@ -40,8 +40,8 @@ struct StepResult {
 };
 
 struct StepExtras {
-  /// Is asked, once the step is under way, for the batch that `set_batch` will get for the next.
-  /// If it has it, the copy to the device goes behind this step.
+  /// Is asked, once the step is under way, for the next step's batch. If it returns one, the copy
+  /// to the device overlaps this step.
   std::function<const NamedTensors*()> next_batch;
   /// Is given the time of each launch.
   std::vector<graph::TimedLaunch>* timeline = nullptr;
@@ -52,7 +52,7 @@ struct Evaluation {
   tasks::Details details;
 };
 
-/// Of predicting one image.
+/// The cost of predicting one image.
 struct InferenceCost {
   double flops = 0;
   /// The median on this rank's device, with the result's way back to the host.
@@ -72,8 +72,8 @@ class Trainer {
   /// What this rank's training steps have exchanged so far.
   comm::ChannelUsage usage() const;
 
-  /// Copies this rank's samples, as the task's training feed gives them for `step`, to the
-  /// device. That counts from 0, and picks the plan.
+  /// Copies this rank's samples, as the task's training feed gives them for `step`, to the device.
+  /// `step` counts from 0, and picks the plan.
   void set_batch(Index step, const NamedTensors& batch);
   /// One update on the batch last set. Waits for it to finish.
   StepResult step(double learning_rate, const StepExtras& extras = {});
@@ -97,8 +97,9 @@ class Trainer {
   /// Collective. What a run needs to resume, on rank 0, and nothing on the others: `state`, and
   /// what PowerSGD has left unsent on each rank.
   NamedTensors gather_state();
-  /// The inverse of either; optimiser state that this trainer does not keep is ignored. Throws
-  /// BadInput, naming the tensor, for one of the model that is missing, unknown or misshapen.
+  /// The inverse of `state` and `gather_state`; optimiser state that this trainer does not keep is
+  /// ignored. Throws BadInput, naming the tensor, for one of the model that is missing, unknown or
+  /// misshapen.
   void restore(NamedTensors state);
   /// Starts from a file's weights, as the task has mapped them. Returns what to tell the user.
   /// Throws BadInput if the weights do not fit, or if `whole` and they leave a part of the model

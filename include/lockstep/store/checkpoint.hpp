@@ -28,7 +28,7 @@ struct Environment {
   std::vector<std::string> class_ids;
   /// By recipe key, a hash of the weights that the run took from it.
   Facts weights;
-  /// Of the images that choose best.h5, with their truths. Empty if it was not recorded.
+  /// A hash of the images that choose best.h5, with their truths. Empty if it was not recorded.
   std::string scored_hash;
 };
 
@@ -47,7 +47,7 @@ struct TrainingImages {
 struct Checkpoint {
   History history;
   Environment environment;
-  /// Of the evaluation that best.h5 holds.
+  /// The score of the evaluation that best.h5 holds.
   std::optional<double> best_score;
   /// As Trainer::state gives it.
   NamedTensors state;

@@ -40,7 +40,7 @@ struct Scored {
   /// As Dataset::scored_name; empty if the file does not say.
   std::string split;
   Index images = 0;
-  /// How many of them the model has trained on.
+  /// How many of the images the model has trained on.
   Index trained_on = 0;
 
   bool held_out() const { return trained_on == 0; }
@@ -61,18 +61,18 @@ struct History {
   Index step = 0;
   /// Whether recipe and data alone decide the bits.
   bool exact = true;
-  /// Of the model in the latest checkpoint; empty before the first.
+  /// The fingerprint of the model in the latest checkpoint; empty before the first.
   std::string fingerprint;
   /// Resolved, as YAML.
   std::string recipe;
   Table train{.columns = {{"loss", {}}, {"lr", {}}}};
   Table eval;
-  /// What its last row is of, and so what has chosen best.h5.
+  /// The images that the last row of `eval` scored, which have chosen best.h5.
   Scored scored;
   /// The figures of best.h5 on the test split, once training has ended; without rows otherwise.
   Table test;
   Scored tested;
-  /// Of the last evaluation, by metric.
+  /// Each class's figure in the last evaluation, by metric.
   std::map<std::string, std::vector<double>> per_class;
   /// How the scales under `sparsity.strength` are spread; without rows otherwise.
   Table sparsity;

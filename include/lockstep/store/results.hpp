@@ -10,7 +10,7 @@
 namespace lockstep::store {
 
 inline constexpr const char* kResultsFile = "results.h5";
-/// Of the columns of /train that hold the terms of a loss that has several.
+/// Starts the names of the columns of /train that hold the terms of a loss that has several.
 inline constexpr const char* kLossTermPrefix = "loss_";
 
 enum class Status { running, stopped, done, failed };

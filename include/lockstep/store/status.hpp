@@ -21,10 +21,10 @@ struct RunStatus {
   std::optional<double> heartbeat_age;
   /// The run's length.
   Index steps = 0;
-  /// Of the latest checkpoint.
+  /// The step of the latest checkpoint.
   Index saved_step = 0;
   History history;
-  /// That of best.h5.
+  /// The history that best.h5 holds.
   std::optional<History> best;
 };
 

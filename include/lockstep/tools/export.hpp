@@ -7,12 +7,13 @@
 namespace lockstep::tools {
 
 struct ExportOptions {
-  /// Its extension names the format: `.onnx`, `.safetensors`, or `.weights` for Darknet, with a
-  /// `.cfg` and a `.names` beside it.
+  /// The file to write. Its extension names the format: `.onnx`, `.safetensors`, or `.weights` for
+  /// Darknet, with a `.cfg` and a `.names` beside it.
   std::filesystem::path out;
   /// With `.onnx`: also a model folder for the Triton server, unless this is empty.
   std::filesystem::path triton;
-  /// Or else a file that exists with other contents is BadInput, and nothing is written.
+  /// Whether to replace a file that has other contents. If not, such a file is BadInput, and
+  /// nothing is written.
   bool overwrite = false;
 };
 

@@ -12,11 +12,11 @@ namespace lockstep::tools {
 enum class PruneMethod {
   /// Channels outside residual chains.
   normal,
-  /// The same, keeping multiples of 32.
+  /// As `normal`, keeping multiples of 32.
   regular,
-  /// Chains too, each ranked by the convolution that starts it.
+  /// Residual chains too, each ranked by the convolution that starts it.
   shortcut,
-  /// Chains too, each keeping whatever any of its layers needs.
+  /// Residual chains too, each keeping whatever any of its layers needs.
   slim,
   /// Whole residual blocks.
   layer,
@@ -32,7 +32,7 @@ struct PruneOptions {
   std::optional<double> ratio;
   /// None for the one that suits the recipe's `sparsity.mode`.
   std::optional<PruneMethod> method;
-  /// Of AP50.
+  /// The most AP50 that pruning may cost.
   double max_drop = 0.05;
   bool force = false;
   /// Channel counts are rounded up to this.

@@ -8,7 +8,7 @@ namespace lockstep::tools {
 
 struct WrittenReport {
   std::filesystem::path file;
-  /// A sentence on where the page of other runs that had its name went; empty if there was none.
+  /// If a report on other runs had this name, a sentence on where it was moved; otherwise empty.
   std::string moved;
 };
 

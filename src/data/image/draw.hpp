@@ -15,10 +15,11 @@ namespace lockstep::data {
 Rectangle draw(const Split& split, Index sample, ImageSize whole, const Warp& how,
                const Canvas& canvas);
 
-/// Bilinearly, on the top left part of `canvas`, of size `drawn`. All else becomes black.
+/// Draws a sample through `map`, bilinearly, on the top left part of `canvas`, of size `drawn`. All
+/// else becomes black.
 void draw(const Split& split, Index sample, ImageSize whole, const Affine& map, ImageSize drawn,
           const Canvas& canvas);
-/// The same from decoded pixels, which may show `whole` at a reduced size.
+/// As `draw` through a map, from decoded pixels, which may show `whole` at a reduced size.
 void warp(const io::ImagePart& image, ImageSize whole, const Affine& map, ImageSize drawn,
           const Canvas& canvas);
 

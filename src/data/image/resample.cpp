@@ -39,7 +39,7 @@ class Axis {
         scale_(real(source.size()) / real(size)),
         stretch_(std::max(scale_, 1.0)) {}
 
-  /// Of the outputs in `window`.
+  /// The inputs that the outputs in `window` read.
   Range inputs(Range window) const {
     const double radius = (is_cubic_ ? 2 : 1) * stretch_;
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is how Pillow rounds.

@@ -42,11 +42,11 @@ struct Separable {
   Taps down;
   Taps across;
   bool down_first = true;
-  /// Of the result, left and right.
+  /// Whether the result is flipped left to right.
   bool mirrored = false;
 
   Rectangle inputs() const { return {down.all_inputs(), across.all_inputs()}; }
-  /// `rows` are those inputs.
+  /// `rows` are the pixels of `inputs()`.
   void apply(const Rows& rows, const OutputRows& out) const;
 };
 

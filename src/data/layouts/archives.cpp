@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 /// A tar file on disk, or inside one.
 struct Archive {
-  /// Of the file on disk, among the source's files.
+  /// The index of the file on disk, among the source's files.
   Index file = 0;
   std::string origin;
   std::optional<io::TarMember> within;

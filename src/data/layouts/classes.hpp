@@ -29,7 +29,7 @@ void add_class_splits(Source& source, const ImagesByClass& train, const ImagesBy
 
 bool is_tar_name(const std::string& name);
 
-/// Each of these tar files is a class, named after it. Collective.
+/// Each of the tar files `files` is a class, named after it. Collective.
 ImagesByClass list_class_archives(Source& source, const std::vector<std::string>& files);
 
 /// A tar file of a whole split. An image's class is the inner tar file or else the folder that it

@@ -9,7 +9,7 @@
 namespace lockstep::data {
 
 struct CsvRow {
-  /// Where it begins, from 1.
+  /// The line on which the row begins, from 1.
   Index line = 0;
   /// Without the blanks around them.
   std::vector<std::string> cells;

@@ -123,7 +123,7 @@ std::optional<std::string> find_file(const fs::path& folder, std::string_view co
   return found;
 }
 
-/// Its labels are still the file's own values.
+/// The split's labels are still the file's own values.
 void add_idx_split(Source& source, bool train) {
   const auto images = find_file(source.root, "images", train);
   const auto labels = find_file(source.root, "labels", train);

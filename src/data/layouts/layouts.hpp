@@ -13,7 +13,7 @@ bool is_market(const std::filesystem::path& folder);
 bool is_veri(const std::filesystem::path& folder);
 bool is_msmt(const std::filesystem::path& folder);
 bool has_reid_tables(const std::filesystem::path& folder);
-/// For any of those four.
+/// Lists a re-identification dataset in the layout of Market-1501, VeRi, MSMT17 or tables.
 void list_identities(Source& source);
 /// Lists the source if its root is a table of images, or a folder of which its `datasets` choose
 /// some. Otherwise it does nothing, and gives false.
@@ -23,7 +23,8 @@ bool is_idx(const std::filesystem::path& folder);
 void list_idx(Source& source);
 
 bool is_imagenet(const std::filesystem::path& folder);
-/// Or class folders, which `--format imagenet` takes whatever their validation images are called.
+/// Whether `folder` has a tar file for each class, or splits with class folders. With `--format
+/// imagenet`, their validation images may have any names.
 bool has_class_archives(const std::filesystem::path& folder);
 void list_imagenet(Source& source);
 

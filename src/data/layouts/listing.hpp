@@ -11,7 +11,7 @@
 
 namespace lockstep::data {
 
-/// Also "7.0", as spreadsheets write it.
+/// Accepts "7.0" too, as spreadsheets write it.
 std::optional<Index> whole_number(std::string_view text);
 
 /// A path from a text file, which may have been written on Windows.
@@ -24,8 +24,8 @@ std::string note_of_no_class(const std::string& origin);
 
 /// Notes the first two of `names` that were probably meant as one. `what` is their plural noun.
 void note_lookalikes(Source& source, std::string_view what, const std::vector<std::string>& names);
-/// Throws BadInput for such a pair, where nothing declares the names. `places` says where each is
-/// used, and the message has only that, since a name may be a person's.
+/// Throws BadInput for two names that were probably meant as one, where nothing declares the names.
+/// `places` says where each is used, and the message has only that, since a name may be a person's.
 void refuse_lookalikes(std::string_view what, const std::map<std::string, std::string>& places,
                        std::string_view remedy = "Spell them the same, or clearly apart");
 
@@ -36,7 +36,7 @@ struct Listing {
 
   /// The folder that is called `name`, which is in lower case, in any letter case.
   std::optional<std::string> folder(std::string_view name) const;
-  /// Likewise.
+  /// The file that is called `name`, which is in lower case, in any letter case.
   std::optional<std::string> file(std::string_view name) const;
 };
 

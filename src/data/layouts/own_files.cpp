@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// These bear no mark, and are known by the HDF5 files beside them.
+/// A run's text files bear no mark, and are known by the HDF5 files beside them.
 bool is_of_a_run(const fs::path& file, const std::string& name) {
   constexpr std::array<std::string_view, 6> kNames{"recipe.yaml",     "log.txt",     "report.html",
                                                    "detections.json", "profile.txt", "trace.json"};

@@ -11,7 +11,7 @@ namespace lockstep::data {
 /// The JPEG comment in each picture of `predict`, and its place: after the JFIF header.
 inline constexpr std::string_view kPictureMark{"\xFF\xFE\x00\x12lockstep predict", 20};
 inline constexpr std::size_t kPictureMarkOffset = 20;
-/// The least number of digits with which such a picture's name begins.
+/// The least number of digits with which the name of a picture of `predict` begins.
 inline constexpr std::size_t kPictureRowDigits = 6;
 
 bool is_predicted_picture(const std::filesystem::path& file);
@@ -19,7 +19,7 @@ bool is_predictions_json(const std::filesystem::path& file);
 
 /// A file of `predict`, `eval`, `pack`, `prune` or a run. Only one with such a name is opened.
 bool is_own_file(const std::filesystem::path& file);
-/// Whether it holds such files, at any depth, and no others but litter.
+/// Whether `folder` holds Lockstep's own files, at any depth, and no others but litter.
 bool is_own_folder(const std::filesystem::path& folder);
 
 }  // namespace lockstep::data

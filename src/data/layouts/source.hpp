@@ -23,7 +23,7 @@ using SampleReader = std::function<std::vector<std::byte>(Index sample)>;
 
 /// Where a sample's bytes are, if it is not a file of its own.
 struct Place {
-  /// Among the source's files.
+  /// The archive's index among the source's files.
   Index archive = -1;
   Index offset = 0;
   Index size = 0;
@@ -54,7 +54,7 @@ struct SourceSplit {
 struct Source {
   std::string format;
   std::filesystem::path root;
-  /// Lists it, and will pack it.
+  /// The ranks that list the dataset, and will pack it.
   const PackRanks* pack_ranks = nullptr;
   /// As in PackOptions. The layout that uses it clears it.
   std::filesystem::path val_labels;

@@ -21,7 +21,7 @@ namespace {
 constexpr Index kReductions = 4;
 constexpr std::size_t kBytesBetweenChecks = std::size_t{32} << 20U;
 
-/// A slot's offset, unless it is that of pixels.
+/// The offsets that mark a slot without pixels.
 constexpr std::size_t kVacant = 0;
 constexpr std::size_t kClaimed = 1;
 

@@ -34,7 +34,7 @@ class ImageCache {
     bool full = false;
     /// An estimate: every sample, at each of the sizes that have come up.
     std::size_t bytes_for_all = 0;
-    /// Of this process.
+    /// The hits and misses of this process alone.
     Index hits = 0;
     Index misses = 0;
   };
@@ -57,7 +57,7 @@ class ImageCache {
   /// any thread uses the cache.
   void grow_while(std::function<bool()> allowed) { may_grow_ = std::move(allowed); }
 
-  /// The rows that `choose` wants, or without it all.
+  /// The rows of a cached image that `choose` wants, or all rows if `choose` is null.
   std::optional<io::ImagePart> find(Index sample, Index reduction, const io::ChoosePart& choose);
   /// Whether the image is there at its full size.
   bool holds(Index sample) const;

@@ -20,7 +20,7 @@ struct SplitRecord;
 
 /// A sample's image as it was packed.
 struct ImageFile {
-  /// Its path in the raw dataset.
+  /// The image's path in the raw dataset.
   std::string origin;
   /// As io::image_kind.
   std::string kind;
@@ -32,9 +32,9 @@ struct ImageFile {
 /// A split's shards, and the cache in front of them. Thread-safe, but for `use_cache`.
 class SampleStore {
  public:
-  /// As Split's. `record` must outlive it.
+  /// Takes the arguments of Split's constructor. `record` must outlive the store.
   SampleStore(const std::filesystem::path& folder, const SplitRecord& record, Index kept_open);
-  /// Those `samples` of `parts`, which count through one part after another.
+  /// A selection of `samples`, which are numbered through `parts` one after another.
   SampleStore(const SplitRecord& record, const std::vector<const SampleStore*>& parts,
               std::span<const Index> samples);
 
@@ -45,11 +45,12 @@ class SampleStore {
   const std::shared_ptr<ImageCache>& cache() const { return cache_; }
   void use_cache(std::shared_ptr<ImageCache> cache) { cache_ = std::move(cache); }
 
-  /// At least the pixels that `choose` wants, or without it all. They are the same with any cache.
+  /// At least the pixels that `choose` wants, or all if it is null. They are the same with any
+  /// cache.
   io::ImagePart image(Index index, Index reduction, const io::ChoosePart& choose = nullptr) const;
   Annotation annotation(Index index) const;
   void read_ahead(Index index) const;
-  /// As Split's.
+  /// As Split::checksums.
   std::vector<std::uint64_t> checksums() const;
 
   /// Reads every shard's index now, and not with its first sample.

@@ -45,7 +45,7 @@ class BoxSurvey {
   std::vector<std::string> class_names_;
   std::vector<Index> by_class_;
   Counts counts_;
-  /// Of the training boxes, in an image that is stretched to the usual input size.
+  /// The sizes of the training boxes, in an image that is stretched to the usual input size.
   std::vector<BoxSize> sizes_;
 };
 

@@ -30,7 +30,8 @@ class Checker {
 
   /// The first of `samples`, and as many more as keep `threads` busy in a few MiB each.
   std::vector<Checked> check_some(Range samples, int threads) const;
-  /// Of each sample's image file, as its shard will have it; none for one that cannot be read.
+  /// The checksum of each sample's image file, as its shard will have it; none for a file that
+  /// cannot be read.
   std::vector<std::optional<std::uint64_t>> checksums(Range samples, int threads) const;
 
  private:

@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Evenly spread. Names alone would not do: MNIST's are those of Fashion-MNIST.
+/// The images compared are evenly spread. Names alone would not do: MNIST's are those of
+/// Fashion-MNIST.
 constexpr Index kImagesCompared = 64;
 
 struct PackedImage {

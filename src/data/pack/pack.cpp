@@ -59,7 +59,7 @@ void refuse_other_files(const fs::path& out) {
   }
 }
 
-/// Those of an earlier pack in `out`, and `shards`.
+/// Tells `files` of a pack's files: `shards`, and those of an earlier pack in `out`.
 void expect_pack(io::Outputs& files, const fs::path& out, std::set<std::string> shards) {
   for (const std::string& name : names_in(out)) {
     if (is_shard_name(name)) shards.insert(name);
@@ -92,7 +92,7 @@ void take_folder(const fs::path& out, const Source& source, const PackOptions& o
   }
 }
 
-/// The same for every pack into `out`, so that one finds what another has left.
+/// Every pack into `out` has the same work folder, so that one finds what another has left.
 fs::path open_work_folder(const fs::path& out, const PackRanks& pack_ranks) {
   fs::path work = out / (std::string(kWorkPrefix) + "shards");
   const std::string token = pack_ranks.on_root([&] {

@@ -284,7 +284,7 @@ class Packer {
   fs::path folder_;
   const PackOptions* options_;
   std::vector<PlannedShard> plan_;
-  /// Of each planned shard.
+  /// The faults found in each planned shard.
   std::vector<std::vector<std::string>> faults_;
   std::size_t fault_count_;
   std::optional<Checker> checker_;

@@ -46,7 +46,7 @@ WorkResult stamp_samples(const Source& source, const SourceSplit& split, Range s
     } else {
       stamp = stamp_of(source.root / split.origins[sample]);
     }
-    // One that is too large will not be packed.
+    // An image that is too large will not be packed.
     if (std::cmp_greater(stamp.size, io::kMaxImageBytes)) stamp.size = 0;
     findings.numbers.insert(findings.numbers.end(), {stamp.size, stamp.version});
   }

@@ -11,7 +11,7 @@ namespace lockstep::data {
 
 struct PlannedShard {
   const SourceSplit* split = nullptr;
-  /// Among the shards of its split.
+  /// The shard's number within its split.
   Index number = 0;
   Range samples;
   /// About the size of its file.

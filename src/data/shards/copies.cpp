@@ -101,7 +101,7 @@ std::vector<IdleCopy> idle_copies_beside(const fs::path& current) {
   return copies;
 }
 
-/// It vanishes at once, so that no job starts on half of it.
+/// The folder vanishes at once, so that no job starts on half of it.
 bool remove_copy(const fs::path& folder) {
   if (is_in_use(folder)) return false;
   const fs::path bin = folder.parent_path() / (std::string(kWorkPrefix) + random_name());

@@ -10,12 +10,13 @@
 
 namespace lockstep::data {
 
-/// Whether `folder` is one.
+/// Whether `folder` is an entry of the cache or a staged copy.
 bool is_copy(const std::filesystem::path& folder);
 
 /// Records what `copy` was made from, so that the versions of one dataset know each other.
 void record_source(const std::filesystem::path& copy, const std::string& source);
-/// What was recorded in `shards`; else what stands for their own place.
+/// The source that `record_source` wrote in `shards`; without one, a name for the folder's own
+/// place.
 std::string source_of(const std::filesystem::path& shards);
 
 /// `cache`, or the user's own if that is empty.
@@ -24,7 +25,7 @@ std::filesystem::path cache_folder(const std::filesystem::path& cache);
 /// A run's need of a copy. It lapses when the run is done or gone, or has taken other data.
 struct Pin {
   std::filesystem::path run;
-  /// Of the dataset as the run takes it, which may be without its overlap.
+  /// The hash of the dataset as the run takes it, which may be without its overlap.
   std::string dataset_hash;
 };
 
@@ -32,11 +33,11 @@ struct Pin {
 std::filesystem::path pin_copies(const std::filesystem::path& cache, const std::string& hash,
                                  const Pin& pin);
 
-/// For the copies beside a new one that no job is using and no run needs.
+/// Limits on the copies beside a new one that no job is using and no run needs.
 struct CopyBound {
-  /// Of any one dataset.
+  /// The most copies of any one dataset.
   int versions = 2;
-  /// Of all together. They never get more than a quarter of the disk.
+  /// The most bytes of all copies together. They never get more than a quarter of the disk.
   std::uintmax_t bytes = std::uintmax_t{64} << 30U;
   /// What must be free on the disk afterwards.
   std::uintmax_t room = 0;

@@ -13,7 +13,7 @@
 namespace lockstep::data {
 namespace {
 
-/// Of one part after another. `known` is any split of their dataset.
+/// The columns of `parts`, one part after another. `known` is any split of their dataset.
 Columns columns_of(const std::vector<Split>& parts, const SplitRecord& known) {
   Columns columns;
   for (const auto& [name, ignored] : known.columns) {

@@ -12,7 +12,7 @@
 
 namespace lockstep::data {
 
-/// Of the hidden folders in which work is unfinished.
+/// Starts the names of the hidden folders in which work is unfinished.
 inline constexpr std::string_view kWorkPrefix = ".packing-";
 
 /// Sorted; empty if `folder` cannot be listed.

@@ -10,7 +10,7 @@
 
 namespace lockstep::data {
 
-/// Of manifests and shards.
+/// The version of the format of manifests and shards.
 inline constexpr std::int64_t kFormatVersion = 1;
 inline constexpr std::string_view kManifestName = "manifest.h5";
 
@@ -18,7 +18,7 @@ struct ShardRecord {
   std::string file;
   Index samples = 0;
   Index bytes = 0;
-  /// Of its samples' checksums. It tells a sound shard of another pack from this one.
+  /// A hash of the samples' checksums. It tells a sound shard of another pack from this one.
   std::string hash;
 };
 

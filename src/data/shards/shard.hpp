@@ -26,7 +26,7 @@ bool is_shard_name(const std::string& name);
 // A shard's bytes are a row of pieces: each sample's image file, and then its annotation, if the
 // dataset has any.
 
-/// Of the checksums of all pieces of `samples` samples, those of the images.
+/// Picks the images' checksums from those of all `pieces` of `samples` samples.
 std::vector<std::uint64_t> image_checksums(std::span<const std::uint64_t> pieces, Index samples);
 
 /// Gathers one shard: its index in memory, and its pieces in a hidden folder in `folder`.
@@ -55,7 +55,7 @@ class ShardWriter {
 /// What a manifest takes from a shard.
 struct ShardIndex {
   Index samples = 0;
-  /// Of its pieces.
+  /// A checksum for each piece of the shard.
   std::vector<std::uint64_t> checksums;
   Columns columns;
   Index file_bytes = 0;
@@ -76,7 +76,7 @@ class Shard {
   /// A sample's image file, verified.
   std::vector<std::byte> read(Index sample) const;
   Annotation annotation(Index sample) const;
-  /// Of its image files. Reads only the index.
+  /// The checksums of the shard's image files. Reads only the index.
   std::vector<std::uint64_t> checksums() const;
   void read_ahead(Index sample) const;
   void verify() const;

@@ -91,7 +91,7 @@ class FloatConvolution final : public ConvKernel {
   }
 
  private:
-  /// As the method has it.
+  /// The floats that a weight needs, whether plain or packed by the method.
   Index weight_size() const {
     return std::max(method_->packed_weight_size(), problem_.shape.weight_size());
   }

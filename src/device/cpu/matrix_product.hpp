@@ -26,7 +26,7 @@ struct Product {
   bool accumulates = false;
 };
 
-/// oneDNN's, on the calling thread alone. `terms` are summed for each element.
+/// oneDNN's matrix product, on the calling thread alone. `terms` are summed for each element.
 void multiply(const Factor& left, const Factor& right, Index terms, const Product& product);
 
 }  // namespace lockstep::device::cpu

@@ -14,7 +14,7 @@ struct LaneOperands {
   const float* first = nullptr;
   const float* second = nullptr;
   float* result = nullptr;
-  /// The thread's own.
+  /// Scratch memory of the calling thread alone.
   float* scratch = nullptr;
 };
 
@@ -25,7 +25,7 @@ class Method {
   virtual ~Method() = default;
 
   virtual std::string name() const = 0;
-  /// Each writes its own part of the result.
+  /// The number of pieces, each of which writes its own part of the result.
   virtual Index pieces() const = 0;
   virtual std::size_t scratch_bytes() const { return 0; }
   virtual void run(Index piece, const LaneOperands& operands) const = 0;
@@ -37,10 +37,11 @@ class Method {
   virtual void repack(const Queue& /*queue*/, const float* /*source*/, float* /*target*/) const {}
 };
 
-/// These two are null for a shape that does not suit them.
-/// For 3x3 kernels: Winograd's F(2x2, 3x3), with 16 products for every 36.
+/// For 3x3 kernels: Winograd's F(2x2, 3x3), with 16 products for every 36. Null for a shape that
+/// does not suit it.
 std::unique_ptr<Method> winograd_method(ConvPass pass, const ConvShape& shape);
-/// For 1x1 kernels: matrix products on the operands as they lie.
+/// For 1x1 kernels: matrix products on the operands as they lie. Null for a shape that does not
+/// suit it.
 std::unique_ptr<Method> product_method(ConvPass pass, const ConvShape& shape);
 
 /// oneDNN's convolution.

@@ -21,7 +21,7 @@ struct ProbePattern {
   int top_exponent = 0;
   /// The second half of this axis is the first half backwards.
   Axis mirrored;
-  /// And with the opposite sign, around a middle of zero.
+  /// Whether the mirrored half has the opposite sign, around a middle of zero.
   bool negated = false;
   /// Values do not change along this axis.
   Axis constant;

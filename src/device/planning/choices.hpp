@@ -13,9 +13,10 @@ using Choices = std::map<ConvProblem, int>;
 /// The choice where no candidate beat a call for each lane.
 inline constexpr int kLaneByLane = -1;
 
-/// A line of integers for each.
+/// A line of integers for each choice.
 std::string to_text(const Choices& choices);
-/// Adds those that `choices` lacks. Lines that it cannot read are left out, and searched for again.
+/// Adds the choices in `text` that `choices` lacks. Lines that cannot be read are left out, and
+/// their problems searched again.
 void add_from_text(const std::string& text, Choices& choices);
 
 }  // namespace lockstep::device

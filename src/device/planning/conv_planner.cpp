@@ -25,7 +25,8 @@ constexpr std::size_t kPatchBytesAtOnce = std::size_t{256} << 20U;
 
 constexpr std::size_t kMostCandidates = 32;
 constexpr int kMostMatches = 6;
-/// For one problem. Once it is spent, the search ends at its first match.
+/// The time to search for one problem's kernel. Once it is spent, the search ends at its first
+/// match.
 constexpr auto kSearchTime = std::chrono::milliseconds(120);
 
 }  // namespace

@@ -40,7 +40,8 @@ class ConvPlanner {
     return first_that_repeats(convolutions_, lane).kernel != nullptr;
   }
 
-  /// One that is here when its problem comes up takes the place of the search, if it still matches.
+  /// A choice that is here when its problem comes up takes the place of the search, if it still
+  /// gives the reference's bits.
   Choices& choices() { return choices_; }
   const Choices& choices() const { return choices_; }
 

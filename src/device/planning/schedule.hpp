@@ -15,7 +15,7 @@ struct Command {
 
   Kind kind = Kind::launch;
   Stream stream = Stream::main;
-  /// Of the launch, or of the event.
+  /// The index of the launch, or of the event.
   std::size_t index = 0;
 };
 

@@ -24,7 +24,7 @@ struct Leaky {
 
 /// With n = e^x (e^x + 2), tanh(log(1 + e^x)) is n / (n + 2).
 struct Mish {
-  /// From here on, that quotient rounds to 1.
+  /// From this x on, n / (n + 2) rounds to 1.
   static constexpr float kSaturated = 20;
 
   LOCKSTEP_HD static float value(float x) {

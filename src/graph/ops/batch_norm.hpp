@@ -16,7 +16,7 @@ namespace lockstep::graph {
 enum class StatisticsRow { mean, inverse_deviation, gain };
 inline constexpr Index kStatisticsRows = 3;
 
-/// Of the global batch; the running statistics move towards them.
+/// The statistics of the global batch; the running statistics move towards them.
 Value batch_statistics(Graph& graph, Value x, const BatchNormVariables& variables,
                        const BatchNormOptions& options);
 Value running_statistics(Graph& graph, const BatchNormVariables& variables,
@@ -60,7 +60,7 @@ struct NormInputs {
 struct NormKind {
   /// Whether the statistics came from x.
   bool of_batch = true;
-  /// What follows. After a residual, that is only ever ReLU.
+  /// The activation that follows the norm. After a residual, it is only ever ReLU.
   Activation activation = Activation::linear;
 };
 
@@ -74,13 +74,13 @@ LOCKSTEP_HD std::uint8_t pack_signs(const device::Pack<W>& values) {
   return static_cast<std::uint8_t>(bits);
 }
 
-/// Numbers with those signs.
+/// The inverse of `pack_signs`: 1 for each value that was positive, and 0 for the others.
 template <int W>
 LOCKSTEP_HD device::Pack<W> unpack_signs(unsigned bits) {
   return device::generate<W>([&](int k) { return (bits >> k & 1U) != 0 ? 1.0F : 0.0F; });
 }
 
-/// That output, if the node has it and ends a residual block.
+/// The node's output of packed signs, if it has one and ends a residual block.
 inline Value signs_of(const Node& node, NormKind kind) {
   const bool ends_block = kind.activation == Activation::relu && node.inputs[NormInputs::kResidual];
   return ends_block && node.outputs.size() > 1 ? node.outputs[1] : Value{};

@@ -25,7 +25,7 @@ struct Targets {
 struct SampleLoss {
   struct Total {
     float largest;
-    /// Of exp(z - largest).
+    /// The sum of exp(z - largest).
     float exponentials;
     float weighted;
   };

@@ -12,7 +12,8 @@
 #include "base/philox.hpp"
 #include "graph/ops/windows.hpp"
 
-// Both ops make a mask of bytes from the step alone, and then apply it, forward and backward.
+// Dropout and DropBlock make a mask of bytes from the step alone, and then apply it, forward and
+// backward.
 namespace lockstep::graph {
 namespace {
 

@@ -24,7 +24,7 @@ class PeerConfig : public config::ConfigTranslator {
 
   /// Returns `used`. If it is false, these keys of `section` are noted as having no effect.
   bool uses(bool used, const std::string& section, std::initializer_list<const char*> keys);
-  /// The same, by the section's ENABLED.
+  /// As `uses`, with the section's ENABLED for `used`.
   bool enables(const std::string& section, std::initializer_list<const char*> keys);
 
   /// Reads three values from 0 to 255, and sets `key` to them with white as 1.

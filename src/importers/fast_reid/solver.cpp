@@ -38,7 +38,7 @@ void import_clipping(PeerConfig& peer) {
   peer.copy(section + ".CLIP_VALUE", "optimizer.clip_" + kind, "5");
   if (!peer.uses(kind == "norm", section, {"NORM_TYPE"})) return;
   peer.require(section + ".NORM_TYPE", {"2"});
-  // It seems to clip each tensor, but its optimiser is given a few large ones.
+  // fast-reid seems to clip each tensor, but its optimiser is given a few large ones.
   peer.note(
       "SOLVER.CLIP_GRADIENTS limits the norm of the whole gradient. fast-reid limits that of each "
       "group of tensors with the same rate, decay and freezing.");

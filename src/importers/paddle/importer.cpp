@@ -22,7 +22,7 @@ void read_background(Translation& config, const Module& set) {
   translator.set("sampler.background", share < 0 || share > 1 ? 1 : share, path);
 }
 
-/// Gives its folder. `root` is that of the training set, if this is not it.
+/// Returns the dataset's folder. For a split other than "train", `root` is the training set's.
 fs::path read_dataset(Translation& config, const ConfigFile& file, const std::string& path,
                       const std::string& split, const fs::path& root) {
   ConfigTranslator& translator = config.translator;

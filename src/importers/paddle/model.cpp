@@ -248,7 +248,7 @@ void read_loss(Translation& config, const Module& head, double grid_scale) {
   read_iou_losses(config, loss, head / "iou_aware");
 }
 
-/// Gives its threshold on scores.
+/// Returns the threshold on scores.
 double read_nms(Translation& config, const std::string& path) {
   ConfigTranslator& translator = config.translator;
   // What the static graphs' head has when it is given none.

@@ -23,7 +23,7 @@ struct Normalization {
   std::string from;
 };
 
-/// Both lists of a reader. An item is `!Name {...}` or `Name: {...}`.
+/// A reader's sample and batch transforms. An item is `!Name {...}` or `Name: {...}`.
 std::vector<Module> transforms_of(ConfigTranslator& translator, const std::string& reader) {
   std::vector<Module> transforms;
   for (const char* list : {".sample_transforms", ".batch_transforms"}) {
@@ -218,7 +218,7 @@ void read_targets(Translation& config, const Module& step) {
   translator.no_effect(step / "num_classes", "classes come from the data");
 }
 
-/// Gives our word for it, if it is one of `augment.transforms`.
+/// Returns our name for `step`, if it is one of `augment.transforms`.
 std::string read_training_transform(Translation& config, const Module& step) {
   ConfigTranslator& translator = config.translator;
   const auto is = [&](std::initializer_list<const char*> names) {

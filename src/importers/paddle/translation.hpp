@@ -30,7 +30,7 @@ struct Levels {
 /// A config on its way to our keys.
 struct Translation {
   config::ConfigTranslator translator;
-  /// Of the static graphs, before PaddleDetection 2.0.
+  /// Whether the config is for the static graphs, before PaddleDetection 2.0.
   bool legacy = false;
   /// Our `model.backbone` and `model.neck.kind`.
   std::string backbone;
@@ -50,7 +50,7 @@ struct Translation {
 };
 
 void translate_model(Translation& config);
-/// After the model.
+/// Call it after `translate_model`.
 void translate_readers(Translation& config);
 void translate_training(Translation& config, const ImportRequest& request);
 

@@ -4,7 +4,7 @@
 
 namespace lockstep::importers::pytorchocr {
 
-/// For its Python configs, which are never executed, and its YAML ones.
+/// PytorchOCR's Python configs, which are never executed, and its YAML ones.
 Importer importer();
 
 }  // namespace lockstep::importers::pytorchocr

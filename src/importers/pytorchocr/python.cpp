@@ -39,7 +39,7 @@ void read_python_run(ConfigTranslator& translator) {
                        "weights are recognised by their contents");
   read_optimizer(translator, "optimizer", "type");
   translator.copy("optimizer.lr", "optimizer.lr");
-  // Its training script has no other schedule.
+  // PytorchOCR's training script has no other schedule.
   translator.set("schedule.kind", "polynomial");
   translator.set("schedule.form", "successive");
   translator.set("schedule.power", 0.9);
@@ -66,7 +66,7 @@ void read_python_model(ConfigTranslator& translator) {
   translator.copy("post_process.use_dilation", "output.dilate");
 }
 
-/// Where PytorchOCR looks for them.
+/// The path at which PytorchOCR looks for the backbone's ImageNet weights.
 std::string imagenet_weights(ConfigTranslator& translator) {
   if (translator.text("model.backbone.type", "") != "MobileNetV3") {
     return fmt::format("weights/resnet{}_vd.pth", translator.integer("model.backbone.layers", 50));

@@ -20,7 +20,7 @@ struct Transform {
 
 void read_training_transforms(config::ConfigTranslator& translator,
                               const std::vector<Transform>& transforms, const std::string& at);
-/// After those for training, with which they must agree on colours.
+/// Call it after `read_training_transforms`: both lists must agree on colours.
 void read_evaluation_transforms(config::ConfigTranslator& translator,
                                 const std::vector<Transform>& transforms,
                                 const std::vector<Transform>& training);

@@ -46,7 +46,7 @@ Keys file_keys(const config::Recipe& recipe) {
   return keys;
 }
 
-/// With the names that each side takes from the other when it has none.
+/// `choice` with an empty `train` or `test` filled in from the other.
 data::DatasetChoice completed(data::DatasetChoice choice) {
   if (choice.test.empty()) choice.test = choice.train;
   choice.test.resize(std::min<std::size_t>(choice.test.size(), 1));

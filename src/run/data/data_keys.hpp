@@ -12,21 +12,22 @@ namespace lockstep::run {
 
 bool says_how_data_is_read(const std::string& key);
 
-/// Throws BadInput if `data` cannot honour such a key. A run that resumes is not asked about those
-/// that it has `stored`, since the hash of its dataset vouches for them.
+/// Throws BadInput if `data` cannot honour a key that says how raw data is read. A run that resumes
+/// is not asked about the keys that it has `stored`, since the hash of its dataset vouches for
+/// them.
 void require_data_keys(const config::Recipe& recipe, const std::filesystem::path& data,
                        const config::Recipe* stored = nullptr);
 
-/// What brought a recipe along with the description of a dataset of its own.
+/// The kind of file that a recipe came from, if it describes a dataset of its own.
 enum class Bearer { checkpoint, peers_config };
 
-/// Overrides, as `KEY=VALUE`, that clear this description where the user's `data` has taken that
-/// dataset's place. They leave what the command line has set, and what a config asks for beyond
-/// naming one dataset.
+/// Overrides, as `KEY=VALUE`, that clear the recipe's description of its own dataset where the
+/// user's `data` has taken that dataset's place. They leave what the command line has set, and what
+/// a config asks for beyond naming one dataset.
 std::vector<std::string> overrides_for_other_data(const config::Recipe& recipe, Bearer bearer,
                                                   const std::filesystem::path& data);
 
-/// The sentence that tells the user of those.
+/// The sentence that tells the user which keys `overrides_for_other_data` has cleared.
 std::string describe_other_data(const std::vector<std::string>& overrides);
 
 }  // namespace lockstep::run

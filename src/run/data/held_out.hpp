@@ -22,11 +22,11 @@ data::Dataset for_training(const data::Dataset& packed, const config::Recipe& re
 /// splits, and a labelled "test" before a "val" that was drawn.
 data::Dataset for_evaluation(const data::Dataset& packed, const config::Recipe& recipe, Log& log);
 
-/// Those of the model in `checkpoint`. One that recorded none is known by `dataset`, if that is the
-/// one that it trained on.
+/// The images that the model in `checkpoint` has trained on. If it recorded none, they are taken
+/// from `dataset`, if that is the one that it trained on.
 store::TrainingImages training_images_of(const store::Checkpoint& checkpoint,
                                          const data::Dataset& dataset);
-/// Likewise of `model.weights`: none, if those are another program's.
+/// The images that `weights` have trained on; none if they are another program's.
 store::TrainingImages training_images_of(const Weights& weights, const data::Dataset& dataset);
 /// `known` and the images of `train`.
 store::TrainingImages with_images_of(const data::Split& train, store::TrainingImages known);

@@ -12,13 +12,13 @@
 
 namespace lockstep::run {
 
-/// Of one host, in bytes.
+/// What one host needs memory for, in bytes.
 struct MemoryNeeds {
   /// The models of ranks that compute on the CPU.
   std::size_t models = 0;
   /// What comes and goes: checkpoints, evaluations and the loaders' batches.
   std::size_t passing = 0;
-  /// The kernel keeps these in memory if it can.
+  /// The dataset's shards, which the kernel keeps in memory if it can.
   std::size_t shards = 0;
 };
 
@@ -30,10 +30,10 @@ std::size_t image_cache_size(std::optional<std::size_t> asked, std::size_t spare
 /// Collective. Gives the training images a cache that each host's ranks share, and says how large.
 void start_image_cache(const Job& job, const data::Dataset& dataset, const Hardware& hardware,
                        const ModelSize& model);
-/// The same where no model runs.
+/// Collective. Starts the image cache for a job in which no model runs.
 void start_image_cache(const Job& job, const data::Dataset& dataset);
 
-/// Says what it holds, and its hit rate on this rank.
+/// Logs what the image cache holds, and its hit rate on this rank.
 void report_image_cache(const Job& job, const data::Dataset& dataset);
 
 }  // namespace lockstep::run

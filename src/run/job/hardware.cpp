@@ -72,7 +72,7 @@ store::Facts platform_of(const device::DeviceInfo& info, const config::Recipe& r
   return facts;
 }
 
-/// Only --mixed-devices lets them differ.
+/// Only --mixed-devices lets the ranks' platforms differ.
 bool ranks_are_alike(const Job& job, store::Facts platform, Backend backend) {
   platform.merge(comm::library_versions(backend));
   std::string own;

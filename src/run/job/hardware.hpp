@@ -31,8 +31,8 @@ comm::Lanes lanes_for(const config::Recipe& recipe, int ranks, int rank);
 /// Throws BadInput if the device cannot train in the recipe's precision.
 DType choose_precision(const config::Recipe& recipe, const device::DeviceInfo& info);
 
-/// Collective. Says what it chose, and warns of what will be slow or not exact. `lanes` are those
-/// of another job than this one.
+/// Collective. Says what it chose, and warns of what will be slow or not exact. `lanes`, if given,
+/// are those of another job than this one.
 Hardware choose_hardware(const Job& job, const config::Recipe& recipe,
                          const std::optional<comm::Lanes>& lanes = std::nullopt);
 

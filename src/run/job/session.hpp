@@ -16,7 +16,7 @@ namespace lockstep::run {
 /// `stored` is the recipe of the run that the job resumes.
 data::Dataset open_packed(const Job& job, const config::Recipe& recipe,
                           const config::Recipe* stored = nullptr);
-/// The same, as a new run takes it: see `for_training`.
+/// Collective. The dataset of `open_packed` as a new run takes it: see `for_training`.
 data::Dataset open_dataset(const Job& job, const config::Recipe& recipe);
 
 Index evaluation_images(const data::Dataset& dataset);

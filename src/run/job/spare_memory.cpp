@@ -16,7 +16,7 @@ namespace lockstep::run {
 namespace {
 
 constexpr std::size_t kMebibyte = std::size_t{1} << 20U;
-/// Those that save, report and keep watch.
+/// The threads that save, report and keep watch.
 constexpr int kServiceThreads = 4;
 
 /// What the kernel cannot take back from a cgroup, of either version.
@@ -36,7 +36,7 @@ std::size_t variable(const char* name) {
   return std::strtoull(io::environment(name).value_or("0").c_str(), nullptr, 10);
 }
 
-/// Not every cluster enforces it with a cgroup.
+/// The memory that Slurm gave the job here. Not every cluster enforces it with a cgroup.
 std::size_t granted_by_slurm() {
   for (const std::size_t granted :
        {variable("SLURM_MEM_PER_NODE"),

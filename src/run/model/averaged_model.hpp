@@ -29,7 +29,7 @@ class AveragedModel {
 
  private:
   Averaging rule_;
-  /// Its own, so that a batch in the model's arena stays.
+  /// An arena apart from the model's, so that a batch in that one stays.
   graph::Arena arena_;
   graph::Plan blend_;
   graph::Plan swap_;

@@ -8,7 +8,7 @@
 namespace lockstep::run {
 
 struct Calibration {
-  /// Of a calibration_graph.
+  /// The plan of a calibration_graph.
   graph::Plan* plan;
   const graph::Variables* variables;
   graph::State* state;

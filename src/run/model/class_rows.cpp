@@ -23,7 +23,7 @@ std::vector<std::optional<Index>> places_in(const ClassNames& known, const Class
   return places;
 }
 
-/// Also with the prefix that a wrapper gave it. 0 if it is not there.
+/// The rows of the tensor `name`, which may have a wrapper's prefix; 0 if it is not there.
 Index rows_of(const NamedTensors& tensors, const std::string& name) {
   for (const auto& [given, tensor] : tensors) {
     const bool named = given == name || given.ends_with("." + name);

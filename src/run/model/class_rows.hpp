@@ -14,7 +14,7 @@ using ClassNames = std::vector<std::string>;
 /// "0", "1" and so on, which stand in for names.
 ClassNames numbered_classes(Index count);
 
-/// Those of `wanted` that are not `known`. A name that occurs twice is two classes.
+/// The classes in `wanted` that are not `known`. A name that occurs twice is two classes.
 ClassNames new_classes(const ClassNames& known, const ClassNames& wanted);
 
 /// "'cat', 'dog' and 3 more".

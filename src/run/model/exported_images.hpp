@@ -11,10 +11,11 @@ namespace lockstep::run {
 /// Ends an exported cfg, since Darknet's files have no room for the images themselves.
 inline constexpr std::string_view kTrainedRemark = "# Lockstep has trained these weights.\n";
 
-/// For a safetensors file.
+/// The metadata that records `images` in a safetensors file.
 store::Facts metadata_for(const store::TrainingImages& images);
 
-/// On rank 0. Those that a checkpoint or an export records, and none for others' weights.
+/// On rank 0. The training images that a checkpoint or an export records; none for the weights of
+/// other programs.
 store::TrainingImages recorded_images(const Weights& weights);
 
 }  // namespace lockstep::run

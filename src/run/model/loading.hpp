@@ -21,14 +21,15 @@ void require_names_to_score(const Weights& weights, const ClassNames& wanted);
 
 /// Throws BadInput unless the `known` classes of `owner` include all that are `wanted`.
 void require_classes(const std::string& owner, const ClassNames& known, const ClassNames& wanted);
-/// The same for those of the recipe's `key`, if they match by name.
+/// Throws BadInput unless the weights of the recipe's `key` have all classes that are `wanted`, if
+/// the two match by name.
 void require_classes(const config::Recipe& recipe, const std::string& key, const Weights& weights,
                      const ClassNames& wanted);
 
 enum class Loading {
   /// What the weights lack may start afresh, and they may be put in a slightly different model.
   to_train,
-  /// The classifier is not used, so it alone may.
+  /// Only the classifier may start afresh, since it is not used.
   for_features,
   whole,
 };
@@ -37,7 +38,7 @@ enum class Loading {
 void load_weights(const config::Recipe& recipe, Weights weights, const ClassNames& wanted,
                   Loading loading, Trainer& trainer, Log& log);
 
-/// Likewise gives the variables below `teacher.` the model of `distill.teacher`.
+/// Gives the variables below `teacher.` the model of `distill.teacher`, for the classes `wanted`.
 void load_teacher(const config::Recipe& recipe, Weights teacher, const ClassNames& wanted,
                   Trainer& trainer, Log& log);
 

@@ -36,7 +36,7 @@ std::size_t checkpoint_bytes(const graph::Variables& variables) {
   return bytes;
 }
 
-/// As it is with all the memory that it wants.
+/// Builds the model without recomputation, as if memory had no limit.
 FittedModel build(const ModelRequest& request) {
   auto variables = std::make_unique<graph::Variables>(request.precision);
   graph::Graph predictions = tasks::prediction_graph(*request.task, *variables);

@@ -13,9 +13,9 @@ namespace lockstep::run {
 /// What a command's MODEL names: a run, a checkpoint, or a recipe with `model.weights`.
 struct NamedModel {
   RecipeFile file;
-  /// Whether it is a run or a checkpoint.
+  /// Whether MODEL is a run or a checkpoint.
   bool trained = false;
-  /// Then that, on rank 0, with the tensors of the model alone.
+  /// If `trained`, the checkpoint, on rank 0 and with the tensors of the model alone.
   store::Checkpoint checkpoint;
   /// MODEL itself.
   std::filesystem::path path;
@@ -35,7 +35,8 @@ struct LoadedModel {
 
   Hardware hardware;
   data::Dataset dataset;
-  /// The data's, matched by name. Those that only the model has follow, if they compete with them.
+  /// The data's classes, matched by name. Those that only the model has follow, if they compete
+  /// with them.
   std::vector<std::string> classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;
@@ -49,8 +50,8 @@ struct StandaloneModel {
   explicit StandaloneModel(NamedModel& model);
 
   Hardware hardware;
-  /// On every rank. A checkpoint has its own. A recipe's are those of the job's data, unless
-  /// the weights name more, or without data `classes_of_weights`.
+  /// The classes, on every rank. A checkpoint has its own. A recipe's are those of the job's data,
+  /// unless the weights name more; without data they are `classes_of_weights`.
   Classes classes;
   std::unique_ptr<tasks::Task> task;
   std::unique_ptr<Trainer> trainer;

@@ -13,10 +13,11 @@ namespace lockstep::run {
 /// Whether `path` is a folder with a checkpoint.
 bool holds_checkpoint(const std::filesystem::path& path);
 
-/// A run's best checkpoint, or its last if it has none. Any file is itself.
+/// A run's best checkpoint, or its last if it has no best. `path` itself if that is a file.
 std::filesystem::path model_file(const std::filesystem::path& path);
 
-/// Reads that, and says which it is. Throws BadInput for a checkpoint that its run diverged from.
+/// Reads the `model_file` of `path`, and logs which it is. Throws BadInput for a checkpoint that
+/// its run diverged from.
 store::Checkpoint read_model_file(const std::filesystem::path& path, Log& log);
 
 /// A line each for the best and the last checkpoint of `run`, whose history is `last`.

@@ -12,7 +12,7 @@ namespace lockstep::run {
 /// Before each key of a structure, in the metadata of an exported weights file.
 inline constexpr std::string_view kStructurePrefix = "recipe.";
 
-/// Those of the recipe, by key, as `--set` takes them.
+/// The recipe's settings of structure, by key, as `--set` takes them.
 store::Facts structure_of(const config::Recipe& recipe);
 
 /// Throws BadInput if the recipe departs from the structure that some weights were `trained` with.

@@ -15,7 +15,7 @@
 namespace lockstep::run {
 namespace {
 
-/// Collective. On the CPU, those are the ranks of this host.
+/// Collective. The ranks that share this rank's GPU or, on the CPU, its host.
 int ranks_sharing_memory(comm::World& world, const device::Device& device) {
   const std::string& gpu = device.info().uuid;
   const auto gpus = world.all_gather(gpu);
@@ -54,7 +54,7 @@ struct Trainer::Parts {
   std::unique_ptr<graph::Plan> predictions;
   std::unique_ptr<AveragedModel> average;
   std::optional<nn::UnsentGradients> unsent;
-  /// That of the batch last set.
+  /// The step of the batch last set.
   Index step = 0;
   /// The step whose batch was copied ahead, unless another plan has had the arena since.
   std::optional<Index> preloaded;

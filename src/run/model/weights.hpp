@@ -25,16 +25,17 @@ struct Classes {
 struct Weights {
   std::filesystem::path file;
   NamedTensors tensors;
-  /// Those that it records, or else those of the .names file that is named after it. May be empty.
+  /// The classes that the file records, or else those of the .names file that is named after it.
+  /// May be empty.
   Classes classes;
-  /// That .names file, if the classes are from there.
+  /// The .names file that `classes` are from, if they are from one.
   std::string class_list;
   /// As `structure_of` gives it, if Lockstep wrote the file.
   std::optional<store::Facts> structure;
-  /// On rank 0, the checkpoint that they are from, without its tensors.
+  /// On rank 0, the checkpoint that the weights are from, without its tensors.
   std::optional<store::Checkpoint> run;
 
-  /// The same for the same tensors and class names, wherever they lie.
+  /// A hash of the tensors and class names, which does not depend on where the file lies.
   std::string hash() const;
 };
 
@@ -47,15 +48,15 @@ bool names_checkpoint(const std::filesystem::path& path);
 /// Whether the recipe takes weights from `key`, which is kWeightsKey or kTeacherKey.
 bool takes_weights(const config::Recipe& recipe, const std::string& key);
 
-/// Those that the recipe's `key` names, downloaded if need be. Not collective.
+/// The weights that the recipe's `key` names, downloaded if need be. Not collective.
 Weights read_weights(const config::Recipe& recipe, const std::string& key, Log& log);
-/// Collective. Rank 0 alone reads them.
+/// Collective. As `read_weights`, on all ranks; rank 0 alone reads the file.
 Weights share_weights(const Job& job, const config::Recipe& recipe, const std::string& key);
 
 /// The lines of a file that are not blank.
 std::vector<std::string> read_class_list(const std::filesystem::path& file);
 
-/// Both give all ranks rank 0's.
+/// Collective. Gives all ranks rank 0's tensors, or its classes.
 void broadcast(comm::World& world, NamedTensors& tensors);
 void broadcast(comm::World& world, Classes& classes);
 

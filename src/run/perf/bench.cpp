@@ -16,7 +16,7 @@
 namespace lockstep::run {
 namespace {
 
-/// Of the recipe's rate, which without its warm-up may diverge.
+/// The share of the recipe's rate to use, since the whole may diverge without its warm-up.
 constexpr double kRateShare = 0.01;
 
 }  // namespace

@@ -32,7 +32,7 @@ bool is_log(const fs::path& path) {
   return io::has_text(path, kMark);
 }
 
-/// For a run that begins, so that any log is another's.
+/// The log as an output of a run that begins, to which any existing log is another run's.
 std::unique_ptr<io::Outputs> log_output(const fs::path& path) {
   auto output =
       std::make_unique<io::Outputs>(path.parent_path(), "is no MLPerf log. Choose another name.");
@@ -56,7 +56,7 @@ OrderedJson submission(const config::Recipe& recipe) {
           {"cache_clear", told("MLPERF_CACHE_CLEARED", "0") == "1"}};
 }
 
-/// MLPerf has keys for these two only, and for no decay but the polynomial.
+/// MLPerf has keys for SGD and LARS only, and for no decay but the polynomial.
 OrderedJson optimiser(const config::Recipe& recipe, const Schedule& schedule) {
   const std::string& kind = recipe.text("optimizer.kind");
   OrderedJson keys{{"opt_name", kind}};

@@ -10,7 +10,7 @@
 namespace lockstep::run {
 namespace {
 
-/// These open links, fill the loader's queue and capture the CUDA graph.
+/// The first steps open links, fill the loader's queue and capture the CUDA graph.
 constexpr Index kWarmUpSteps = 2;
 constexpr Index kMostStepsBetweenReviews = 1000;
 /// A shorter stretch says more of the machine's other work than of the job.

@@ -21,7 +21,7 @@ class StepTimer final : public Observer {
   StepTimer(const Job& job, const Trainer& trainer, const comm::Lanes& lanes,
             const config::Recipe& recipe, RunFolder* folder);
 
-  /// It communicates ever more rarely.
+  /// Compares the ranks' times now and then, at growing intervals.
   void step_ended(const Step& step) override;
   void evaluation_ended(const Assessment& assessment) override;
   void saved(double seconds) override;
@@ -51,7 +51,7 @@ class StepTimer final : public Observer {
   std::string compression_;
   double evaluating_ = 0;
   double saving_ = 0;
-  /// Its usage is not kept up, since reading that waits for the device.
+  /// The usage in these totals is not kept up, since reading it waits for the device.
   Totals totals_;
   Totals warm_;
   Totals reviewed_;

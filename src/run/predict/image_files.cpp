@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// No path holds it, so it ends each item of a message.
+/// Ends each item of a message, since no path holds this character.
 constexpr char kEnd = '\0';
 
 struct Search {

@@ -14,7 +14,7 @@ struct ImageFile {
   /// As the user named it or its folder.
   std::string path;
   data::ImageSize size;
-  /// Of the file.
+  /// A hash of the file's bytes.
   std::string hash;
 };
 

@@ -14,7 +14,7 @@ namespace lockstep::run {
 
 inline constexpr const char* kPredictionsJson = "predictions.json";
 inline constexpr const char* kPredictionsHdf5 = "predictions.h5";
-/// Both files begin with, or have an attribute, `content` of this value.
+/// The `content` that predictions.json begins with, and that predictions.h5 has as an attribute.
 inline constexpr const char* kPredictions = "predictions";
 
 /// `text` with each byte that is not UTF-8 spelt out, as `\xe9`.
@@ -36,7 +36,7 @@ struct Subject {
 };
 
 /// The folder of `predict`. It knows what an earlier `predict` wrote there by content: each picture
-/// carries a comment. That was the same job if its `Subject::job` was.
+/// carries a comment. Two jobs count as the same if their `Subject::job` is equal.
 class OutFolder {
  public:
   /// Touches nothing.

@@ -15,7 +15,7 @@ class ResultFiles {
   /// `folder` is one of drafts, which gets scratch files too. `subject` must outlive the object.
   ResultFiles(std::filesystem::path folder, const Subject& subject);
 
-  /// Those of the next images.
+  /// Appends the predictions for the next images.
   void add(std::span<const tasks::Prediction> predictions);
   /// fp32 [gallery, width].
   void add_gallery(std::span<const float> features);

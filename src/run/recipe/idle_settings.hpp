@@ -9,13 +9,13 @@
 // Settings that have no effect, given the rest of their recipe.
 namespace lockstep::run {
 
-/// Throws BadInput for one that the command line gave. Returns a sentence for each of the others,
-/// which a recipe may hold for the case that they are switched on.
+/// Throws BadInput if the command line gave a setting that has no effect. Returns a sentence for
+/// each that the recipe gave: it may hold them for the case that they are switched on.
 std::vector<std::string> check_idle_settings(const config::Recipe& recipe);
 
 /// Throws BadInput if the schedule ignores its milestones, wherever they were given: the rate would
-/// not drop where the recipe says that it does. Likewise if the command line asks for steps and
-/// there are no milestones.
+/// not drop where the recipe says that it does. Throws too if the command line sets
+/// `schedule.kind=step` and there are no milestones.
 void refuse_idle_milestones(const config::Recipe& recipe);
 
 /// For a command that does not train: throws BadInput for keys of training that the command line

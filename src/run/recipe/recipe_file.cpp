@@ -27,7 +27,7 @@ struct Reading {
   std::string out;
 };
 
-/// The one that counts, which is the last.
+/// The last setting of `key`, which is the one that counts.
 Setting* find(Settings& settings, const std::string& key) {
   Setting* last = nullptr;
   for (Setting& setting : settings) {

@@ -8,7 +8,7 @@
 
 namespace lockstep::run {
 
-/// Empty if the program has been parted from it.
+/// The folder of the shipped recipes; empty if the program has been moved away from it.
 std::filesystem::path recipe_folder();
 
 /// Such as `reid/small`, sorted.

@@ -16,7 +16,7 @@ class Feeder {
 
   /// Waits for the next step's batch, and gives it to the trainer. Returns the seconds waited.
   double load();
-  /// As Trainer::step, on that batch.
+  /// As Trainer::step, on the batch of the last `load`.
   StepResult step(double learning_rate, std::vector<graph::TimedLaunch>* timeline = nullptr);
 
   double seconds_waiting() const { return loader_.seconds_waiting(); }
@@ -25,7 +25,7 @@ class Feeder {
   data::Loader loader_;
   Trainer* trainer_;
   Index next_step_;
-  /// The batch of that step, if it has left the loader already.
+  /// The batch of `next_step_`, if it has left the loader already.
   const NamedTensors* ahead_ = nullptr;
 };
 

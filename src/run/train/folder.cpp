@@ -113,7 +113,7 @@ void RunFolder::begin(store::Checkpoint start, store::JobRecord job, bool restar
   if (had_best_ && !start.best_score) {
     if (const std::string kept = keep_best(path_); !kept.empty()) log_->info("{}", kept);
   }
-  // Otherwise the next save would keep it as the previous checkpoint, in place of the sound one.
+  // Move a damaged checkpoint, or the next save would keep it in place of the sound previous one.
   if (checkpoint_damaged_) {
     fs::rename(path_ / store::kCheckpointFile, path_ / variant(store::kCheckpointFile, "damaged"));
   }

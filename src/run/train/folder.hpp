@@ -23,8 +23,8 @@ class Reporter;
 namespace lockstep::run {
 
 /// The folder RUN, in the hands of one job's rank 0. It changes no file there before `begin`, and
-/// none once its lease is lost. One thread keeps results.h5 fresh, another
-/// writes checkpoints, and a third the report.
+/// none once its lease is lost. One thread keeps results.h5 fresh, another writes checkpoints, and
+/// a third the report.
 class RunFolder {
  public:
   /// Creates and leases the folder.
@@ -48,16 +48,16 @@ class RunFolder {
   void begin(store::Checkpoint start, store::JobRecord job, bool restart,
              const tasks::Task* task = nullptr, const data::Feed* feed = nullptr);
 
-  /// The last that was recorded.
+  /// The last step that was recorded.
   Index step() const { return run_.history.step; }
-  /// Up to that step. Call it only once saving has finished.
+  /// The history up to the last recorded step. Call it only once saving has finished.
   const store::History& history() const { return run_.history; }
   const store::TrainingImages& training_images() const { return run_.training_images; }
   void record_step(Index step, const store::Table::Row& figures);
   /// Writes the details' files too. Returns whether this is the best evaluation so far.
   bool record_evaluation(const store::Table::Row& metrics, double score,
                          const tasks::Details& details = {}, const store::Scored& scored = {});
-  /// Of the model of `step`. Only results.h5 keeps it.
+  /// Records the test scores of the model of `step`. Only results.h5 keeps them.
   void record_test(Index step, const store::Table::Row& metrics, const store::Scored& tested);
   void record_sparsity(const store::Table::Row& spread);
   void record_timing(store::Timing timing);
@@ -69,7 +69,7 @@ class RunFolder {
   void finish_saving();
   /// The longest that a save has taken so far.
   double save_seconds() const { return save_seconds_; }
-  /// Of the latest checkpoint, once saving has finished.
+  /// The fingerprint of the latest checkpoint, once saving has finished.
   const std::string& fingerprint() const { return run_.history.fingerprint; }
 
   void end(store::Status status, const std::string& stopped_by = "");
@@ -91,14 +91,14 @@ class RunFolder {
   bool checkpoint_damaged_ = false;
   /// The file that `read_checkpoint` read, if it is exact.
   std::filesystem::path exact_checkpoint_;
-  /// Whether that checkpoint had a best score.
+  /// Whether the checkpoint that `read_checkpoint` read had a best score.
   bool had_best_ = false;
-  /// From `begin` on.
+  /// Null before `begin`.
   std::unique_ptr<report::Reporter> reporter_;
   std::future<void> saving_;
   std::atomic<double> save_seconds_ = 0;
 
-  /// Guards what follows against the threads that beat and that save.
+  /// Guards what follows against the threads that refresh results.h5 and that save.
   std::mutex mutex_;
   store::Checkpoint run_;
   std::optional<store::JobRecord> job_;

@@ -19,7 +19,7 @@ struct Position {
   Index step = 0;
   /// Whether the model of this step has been evaluated.
   bool evaluated = false;
-  /// Whether that evaluation reached the recipe's target.
+  /// Whether this step's evaluation reached the recipe's target.
   bool at_target = false;
   /// Whether this step is the last of a changed recipe, whose SWA or precise BN is still to come.
   bool owes_ending = false;

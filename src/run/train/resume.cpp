@@ -56,9 +56,9 @@ std::string fact(const store::Facts& facts, const std::string& name) {
   return found == facts.end() ? "(none)" : found->second;
 }
 
-/// Of the weights that are now under a name that the run has stored. The checkpoint has all that is
-/// needed, so there is none if they are gone, and an address is not fetched again. But what is
-/// hidden of an address may be no token, and choose another file.
+/// The hash of the weights that are now under a name that the run has stored; none if they are
+/// gone, since the checkpoint has all that is needed. An address is fetched again only if a part of
+/// it is hidden: that part may be no token, and choose another file.
 std::optional<std::string> hash_under_stored_name(const config::Recipe& recipe,
                                                   const std::string& key, Log& log) {
   const std::string& source = recipe.text(key);

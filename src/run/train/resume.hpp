@@ -21,9 +21,9 @@ struct ResumeRequest {
 
 enum class Change {
   none,
-  /// Only to length, rates or intervals.
+  /// A change only to length, rates or intervals.
   schedule,
-  /// To something that an evaluation may depend on.
+  /// A change to something that an evaluation may depend on.
   substance,
 };
 
@@ -40,8 +40,9 @@ void keep_starting_defaults(config::Recipe& recipe, const config::Recipe& stored
 std::filesystem::path keep_shards(const Job& job, const std::filesystem::path& run,
                                   const std::string& hash, const std::string& packed_hash);
 
-/// Makes the checkpoint of run `name` the successor's. Throws BadInput, showing the difference, for
-/// changes to recipe or dataset that are not accepted, and for new classes or starting weights.
+/// Gives the checkpoint of run `name` the recipe of the `job` that resumes it. Throws BadInput,
+/// showing the difference, for changes to recipe or dataset that are not accepted, and for new
+/// classes or starting weights.
 Change adopt_recipe(store::Checkpoint& checkpoint, const std::string& name,
                     const ResumeRequest& job, Log& log);
 
@@ -50,7 +51,7 @@ Change adopt_recipe(store::Checkpoint& checkpoint, const std::string& name,
 void refuse_fall_to_cpu(const store::Checkpoint& checkpoint, const std::string& name,
                         const store::Facts& platform);
 
-/// Makes the checkpoint's platform the successor's. A change costs only exactness.
+/// Gives the checkpoint the `platform` of the job that resumes it. A change costs only exactness.
 void adopt_platform(store::Checkpoint& checkpoint, const store::Facts& platform, Log& log);
 
 }  // namespace lockstep::run

@@ -99,7 +99,7 @@ void check_run_files(const fs::path& folder, const store::History* resumed) {
   files.expect({report::kReportFile}, [&](const fs::path& file) {
     return io::same_job_if(is_run && report::is_page(file));
   });
-  // These bear no mark of their own. In a run, `set_aside_edits` sees to them.
+  // The recipe and the detections bear no mark. In a run, `set_aside_edits` sees to them.
   files.expect({kRecipeFile, kDetectionsFile},
                [&](const fs::path& /*file*/) { return io::same_job_if(is_run); });
 }

@@ -141,7 +141,7 @@ class Training {
     return Loop(parts, start, *options_, std::move(observers)).run();
   }
 
-  /// `earlier` are those that the model had trained on before this job.
+  /// `earlier` are the images that the model had trained on before this job.
   void note_training_images(store::TrainingImages earlier) {
     origin_.training_images = with_images_of(dataset_.split("train"), std::move(earlier));
     scored_ = scored_images(dataset_, origin_.training_images);
@@ -195,7 +195,8 @@ class Training {
     return stored.has(key) ? stored.text(key) : "";
   }
 
-  /// Their name would soon mean other weights, so the command could not resume the run.
+  /// Refuses weights from the run's own folder: their name would soon mean other weights, so the
+  /// command could not resume the run.
   void refuse_own_weights() const {
     for (const char* key : {kWeightsKey, kTeacherKey}) {
       if (!takes_weights(recipe_, key) || !is_model_of_run(recipe_.text(key), options_->out))
@@ -249,13 +250,13 @@ class Training {
       load_weights(recipe_, std::move(weights), dataset_.class_names(), Loading::to_train, trainer,
                    log());
     }
-    // Otherwise the checkpoint has brought it.
+    // A run that resumes unchanged has its teacher from the checkpoint.
     if (takes_weights(recipe_, kTeacherKey) && (start.position.step == 0 || start.changed)) {
       load_teacher(recipe_, take_weights(kTeacherKey), dataset_.class_names(), trainer, log());
     }
   }
 
-  /// Collective. The run knows them by their content from now on.
+  /// Collective. From now on the run knows the weights of `key` by their content.
   Weights take_weights(const std::string& key) {
     Weights weights = share_weights(*job_, recipe_, key);
     if (job_->world->is_root()) origin_.environment.weights[key] = weights.hash();

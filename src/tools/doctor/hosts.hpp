@@ -17,15 +17,15 @@ struct Host {
   /// Hardware threads: all that it has, and those that some rank may use.
   int cores = 1;
   int usable_cores = 1;
-  /// Of all its ranks together.
+  /// The threads of all the host's ranks together.
   int threads = 1;
-  /// Of its first rank.
+  /// The binding of the host's first rank.
   run::Binding binding;
-  /// The models that its ranks use.
+  /// The device models that the host's ranks use.
   std::set<std::string> devices;
-  /// The identities of those that are GPUs.
+  /// The identities of the host's GPUs that are in use.
   std::set<std::string> gpus;
-  /// Of the build and the libraries; more than one if its ranks differ.
+  /// The versions of the build and the libraries; more than one entry if the host's ranks differ.
   std::set<std::string> versions;
   /// Without loopback, and with one address each.
   std::vector<comm::Interface> interfaces;

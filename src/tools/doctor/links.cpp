@@ -23,7 +23,7 @@ constexpr double kBandwidthSeconds = 0.15;
 /// A transfer opens with a handshake, which must be a small part of it.
 constexpr double kLatenciesPerTransfer = 20;
 constexpr std::size_t kSamples = 3;
-/// One sample of this length is all that is taken.
+/// A transfer that takes this long is timed only once.
 constexpr double kLongSeconds = 2;
 
 /// Some ranks' search for an amount of work that takes `enough` seconds.

@@ -25,7 +25,7 @@ struct Link {
 
 /// What one library achieves.
 struct Links {
-  /// With its version.
+  /// The library's name and version.
   std::string library;
   std::vector<Link> within;
   std::vector<Link> between;
@@ -47,7 +47,7 @@ std::vector<std::vector<Link>> ring_rounds(std::size_t hosts);
 Links measure_links(comm::World& world, const Hosts& hosts, comm::Transport& transport,
                     device::Device& device);
 
-/// Of least bandwidth. There must be one.
+/// The link of least bandwidth. `links` must not be empty.
 const Link& slowest(const std::vector<Link>& links);
 
 }  // namespace lockstep::tools

@@ -23,7 +23,7 @@ constexpr double kStreamSeconds = 0.5;
 constexpr std::size_t kBlockBytes = std::size_t{256} << 10;
 
 struct Offer {
-  /// Its port is 0 if the host could not listen.
+  /// The port is 0 if the host could not listen.
   sockaddr_in address{};
   std::uint64_t token = 0;
 };

@@ -11,7 +11,7 @@ namespace lockstep::tools {
 /// An IPv4 network in which every host has an address.
 struct Network {
   std::string cidr;
-  /// Of each host.
+  /// Each host's interface in this network.
   std::vector<comm::Interface> interfaces;
   /// Bytes a second of one TCP stream, or 0 if it did not get through.
   double bandwidth = 0;

@@ -17,9 +17,9 @@ namespace lockstep::tools {
 struct Collective {
   comm::Channel channel = comm::Channel::statistics;
   double sent = 0;
-  /// To or from the other ranks of its host, whichever is more.
+  /// Bytes to or from the other ranks of this rank's host, whichever is more.
   double within_host = 0;
-  /// The same across its host's link, for all ranks of the host together.
+  /// Bytes to or from other hosts, whichever is more, for all ranks of the host together.
   double between_hosts = 0;
 };
 
@@ -39,7 +39,7 @@ class Recorder final : public comm::Transport {
   bool asynchronous() const override { return nccl_; }
   std::string describe() const override { return "no exchange"; }
 
-  /// Those since the last call.
+  /// The collectives recorded since the last call.
   std::vector<Collective> take();
 
  private:
@@ -61,9 +61,9 @@ run::StepSplit with_exchange(run::StepSplit alone, const std::vector<Collective>
 run::BenchReport bench_share(run::Job job, const run::BenchOptions& options);
 
 struct Prediction {
-  /// Without the time that each waits for slower ones.
+  /// Each rank's step, without the time that it waits for slower ones.
   std::vector<run::RankSplit> ranks;
-  /// The job's, in which each part is as long as on the rank where it is longest.
+  /// The job's step, in which each part is as long as on the rank where it is longest.
   run::StepSplit step;
   Index lanes = 1;
   std::string compression;

@@ -15,7 +15,7 @@ using Advice = std::vector<std::string>;
 /// Without a recipe to judge by: gigabit Ethernet is slow, and so is anything beyond one building.
 constexpr double kSlowBandwidth = 2e9 / 8;
 constexpr double kSlowLatency = 500e-6;
-/// With one: the share of a step.
+/// With a recipe to judge by: the share of a step from which the exchange is worth advice.
 constexpr double kNotableExchange = 0.25;
 /// Two measurements of one link can differ by nearly this factor on a busy host.
 constexpr double kClearlyFaster = 2;

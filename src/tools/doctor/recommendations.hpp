@@ -15,9 +15,9 @@ struct Diagnosis {
   Hosts hosts;
   /// Wrong results, each with its place.
   std::vector<std::string> faults;
-  /// Of the library that training uses.
+  /// The links as measured with the library that training uses.
   Links links;
-  /// Measured across the slowest of those links.
+  /// The shared networks, measured across the slowest of `links`.
   std::vector<Network> networks;
   std::optional<Prediction> prediction;
 };

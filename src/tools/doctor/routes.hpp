@@ -15,7 +15,7 @@ using Counters = std::map<std::string, double>;
 /// What this host has sent so far, from the proc and sys folders below `root`.
 Counters read_counters(const std::filesystem::path& root = "/");
 
-/// Those whose count rose by a fair part of `sent`, the bytes that were sent in between.
+/// The interfaces and ports whose count rose by a fair part of `sent`, the bytes sent in between.
 std::set<std::string> carriers(const Counters& before, const Counters& after, double sent);
 
 /// "TCP on eth0", "RDMA on mlx5_0/1".

@@ -26,7 +26,7 @@ constexpr device::ConvShape kShape{.samples = 2,
                                    .kernel_width = 3,
                                    .padding = 1};
 
-/// Of -1, 0 and 1, so that every sum is a whole number that any precision holds.
+/// Values of -1, 0 and 1, so that every sum is a whole number that any precision holds.
 Values small_integers(Index count, unsigned seed) {
   std::minstd_rand random(seed);
   Values values(count);

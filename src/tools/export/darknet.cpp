@@ -26,7 +26,7 @@ config::Recipe read_back(const std::string& cfg) {
 /// Whether a difference in `key` changes what the model learns or finds.
 bool matters(const std::string& key, const config::Recipe& recipe,
              const darknet::Network& network) {
-  // These are of the job, or the cfg has them in other words.
+  // Keys that belong to the job, or that the cfg has in other words.
   constexpr std::array kElsewhere{
       "checkpoint_every", "data.",  "eval",      "image.mean",     "image.std", "lanes",
       "loss.smoothing",   "model.", "precision", "schedule.gamma", "seed",      "tuned_for."};

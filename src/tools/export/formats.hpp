@@ -46,12 +46,13 @@ struct Network {
 Network translate(const graph::Graph& graph, const tasks::Exporter& exporter, NamedTensors weights);
 
 Metadata describe(const Model& model, const tasks::Exporter& exporter);
-/// One on each line.
+/// The class names, one on each line.
 std::string class_list(const run::Classes& classes);
 
 std::string onnx_bytes(const Network& network, const Metadata& metadata);
 Files darknet_files(const Model& model, const std::filesystem::path& out, run::Log& log);
-/// Of a Triton model folder. The first output is given `labels_file` if it scores classes.
+/// The configuration of a Triton model folder. The first output is given `labels_file` if it scores
+/// classes.
 std::string triton_config(const Network& network, const Metadata& metadata,
                           const std::string& labels_file);
 

@@ -97,7 +97,7 @@ class Pruning {
   const config::Recipe& recipe() const { return named_.file.recipe; }
   const run::Job& job() const { return named_.file.job; }
   run::Log& log() const { return *job().log; }
-  /// As a cfg is that comes with published weights.
+  /// A cfg that comes with published weights is often set for testing, with a batch of 1.
   bool is_set_for_testing() const { return recipe().integer("batch") == 1; }
 
   /// Calibration runs on the training images.

@@ -14,9 +14,9 @@ struct Detector {
   NamedTensors tensors;
 };
 
-/// What is to go.
+/// The channels and blocks to remove.
 struct Cut {
-  /// By group.
+  /// Whether each channel group is removed.
   std::vector<bool> groups;
   std::vector<ResidualBlock> blocks;
   /// The layers that would have fallen below their least width.
@@ -37,28 +37,29 @@ class Ranking {
   Ranking(const Detector& model, PruneMethod method);
 
   const ChannelGroups& groups() const { return groups_; }
-  /// The magnitude of the scale that each is ranked by, ascending.
+  /// The magnitude of the scale that each group or block is ranked by, ascending.
   std::vector<float> scales() const;
   Index size() const { return std::ssize(ranked_); }
-  /// The share of them whose scale is near zero, rounded down to a hundredth.
+  /// The share of the groups or blocks whose scale is near zero, rounded down to a hundredth.
   double safe_ratio() const;
   /// Whether sparsity `mode` penalises every layer that the method's own mode does.
   bool prepared_by(Index mode) const;
 
-  /// The weakest `ratio` of them, less what keeps each layer at `layer_keep` of its width, at one
-  /// channel or more, and at a `multiple`.
+  /// The weakest `ratio` of the groups or blocks, less what keeps each layer at `layer_keep` of its
+  /// width, at one channel or more, and at a `multiple`.
   Cut cut(double ratio, double layer_keep, Index multiple) const;
 
  private:
   struct Ranked {
     float scale;
-    /// Of a group, or of a block.
+    /// The index of a group, or of a block.
     Index number;
   };
 
   void rank_groups();
   void rank_blocks();
-  /// Returns whether it had to.
+  /// Takes channels of `layer` out of `cut` until its width is allowed. Returns whether it took
+  /// any.
   bool widen(Cut& cut, Index layer, double layer_keep, Index multiple) const;
 
   const Detector* model_;

@@ -162,7 +162,7 @@ class ChannelRemover {
   const Detector* model_;
   const ChannelGroups* groups_;
   const Cut* cut_;
-  /// Both by old layer.
+  /// `lacks_` and `numbers_` are indexed by a layer's number before the removal.
   std::vector<Lack> lacks_;
   std::vector<Index> numbers_;
   Detector result_;

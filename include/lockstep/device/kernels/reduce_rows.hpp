@@ -58,7 +58,7 @@ void reduce_rows(const Queue& queue, Index rows, Index columns, const Functor& f
   }
 }
 
-/// The first half of a reduce_rows functor that adds floats.
+/// A base for reduce_rows functors that add floats.
 struct RowSum {
   using Total = float;
   LOCKSTEP_HD static float nothing() { return 0; }

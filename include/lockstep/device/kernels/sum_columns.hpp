@@ -207,9 +207,9 @@ inline std::size_t sum_columns_scratch_bytes(const ColumnExtent& extent, int sum
 /// Forms kSums sums for each group and column, in an order fixed by a group's shape alone:
 ///
 ///     static constexpr int kSums;
-///     template <int W> LOCKSTEP_HD Array<Pack<W>, kSums> terms(Index group, Index row, Index
-///     column) const; LOCKSTEP_HD void finish(Index group, Index column, const Pack<kSums>& sums)
-///     const;
+///     template <int W>
+///     LOCKSTEP_HD Array<Pack<W>, kSums> terms(Index group, Index row, Index column) const;
+///     LOCKSTEP_HD void finish(Index group, Index column, const Pack<kSums>& sums) const;
 ///
 /// `row` counts from the first group's first row. `terms` is called once for each element.
 template <class Functor>

@@ -68,7 +68,7 @@ NamedSplits find_splits(Source& source, Finder& finder) {
   return splits_named_by(source, files);
 }
 
-/// Those named after the split come first, since splits often use the same file names.
+/// Folders named after the split come first, since splits often use the same file names.
 std::vector<fs::path> likely_folders(Finder& finder, const fs::path& json, const fs::path& top,
                                      const std::string& split) {
   std::vector<fs::path> folders{json.parent_path(), top};

@@ -20,7 +20,7 @@ inline constexpr double kLargestCoordinate = 1e9;
 
 struct SplitNames {
   std::string split;
-  /// What files and folders call it, in order of preference.
+  /// What files and folders call the split, in order of preference.
   std::vector<std::string> names;
 };
 
@@ -54,9 +54,9 @@ struct Line {
   std::string text;
 };
 
-/// Trimmed, and without the blank ones.
+/// The lines of `text` that are not blank, trimmed.
 std::vector<Line> lines_of(const std::string& text);
-/// Likewise, and the pack now depends on `file`.
+/// The `lines_of` a file, which is added to those that the pack depends on.
 std::vector<Line> read_lines(Source& source, const std::filesystem::path& file);
 /// One name a line.
 std::vector<std::string> read_class_names(Source& source, const std::filesystem::path& file);

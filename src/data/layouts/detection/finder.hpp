@@ -25,7 +25,8 @@ class Finder {
   /// Empty if there is no such folder.
   const Listing& listing(const Path& folder) { return contents(folder).listing; }
 
-  /// As it is spelt on disk: its name may have been given in another letter case.
+  /// The file at `path` as it is spelt on disk: its name may have been given in another letter
+  /// case.
   std::optional<Path> file(const Path& path);
   /// The first of `names`, which are in lower case, that is a folder in `parent`.
   std::optional<Path> folder(const Path& parent, const std::vector<std::string>& names);

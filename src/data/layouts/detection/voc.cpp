@@ -167,7 +167,8 @@ class VocLister {
     return std::nullopt;
   }
 
-  /// Either path may hold spaces, so each is tried as the one between them.
+  /// Reads a line of an image's path and its XML file's. Either may hold spaces, so each space is
+  /// tried as the separator.
   std::optional<Member> member_by_paths(const std::string& line, const NamedSplit& paths) {
     const std::vector<fs::path> bases{paths.images, {}, paths.annotations.parent_path()};
     for (auto at = line.find_first_of(" \t"); at < line.size();
@@ -264,7 +265,7 @@ class VocLister {
   Finder finder_;
   /// Empty if the classes are whatever the files name.
   fs::path class_list_;
-  /// Of each class that no list declares.
+  /// Where each class that no list declares was first used.
   std::map<std::string, std::string> first_uses_;
 };
 

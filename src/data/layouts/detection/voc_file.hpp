@@ -17,7 +17,7 @@ struct VocFile {
     Index line = 0;
   };
 
-  /// As stated, which is often wrong.
+  /// The image's name and size as the file states them, which is often wrong.
   std::string image;
   Index width = 0;
   Index height = 0;

@@ -72,7 +72,7 @@ YoloDescription describe_folders(Finder& finder) {
   return description;
 }
 
-/// Its first row, that is.
+/// Judges by the file's first row alone.
 bool looks_like_labels(const fs::path& file) {
   try {
     const std::vector<Line> lines = lines_of(io::read_text(file, kMaxLabelBytes));
@@ -236,7 +236,7 @@ class YoloLister {
 
   Source* source_;
   Finder finder_;
-  /// Of the description; empty if the folders alone gave it.
+  /// The description's file; empty if the folders alone gave the description.
   fs::path file_;
   YoloDescription description_;
   /// Where the description's paths may start.

@@ -21,9 +21,9 @@ struct YoloDescription {
 
   /// By split: lists of images, or folders.
   std::map<std::string, std::vector<Entry>> splits;
-  /// What those are relative to; may be empty.
+  /// The folder that the paths of `splits` are relative to; may be empty.
   std::string base;
-  /// Either the names, or their file, or neither.
+  /// A description gives the class names, or the file that lists them, or neither.
   std::vector<std::string> names;
   Entry names_file;
   /// 0 if it is not stated.

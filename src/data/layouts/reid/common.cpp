@@ -19,7 +19,7 @@ bool is_held_out(const ReidImage& image) {
   return Random(0, 0, 0, "test " + image.identity).bits() < kOneInFive;
 }
 
-/// Their numbers, by identity and camera.
+/// The indices of `images`, by identity and camera.
 std::map<std::string, std::map<std::int32_t, std::vector<Index>>> grouped(
     const ReidImages& images) {
   std::map<std::string, std::map<std::int32_t, std::vector<Index>>> groups;

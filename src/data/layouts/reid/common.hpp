@@ -69,7 +69,7 @@ bool is_reid_table(const std::filesystem::path& file);
 /// none, if that would leave nothing to train on or no query with a match.
 ReidImages hold_out_identities(ReidImages& train);
 
-/// Numbers of images.
+/// Indices into the test images.
 struct QueryChoice {
   std::vector<Index> query;
   std::vector<Index> gallery;

@@ -102,7 +102,7 @@ bool is_market(const fs::path& folder) {
 }
 
 bool is_veri(const fs::path& folder) {
-  // The other two names are too common to tell by.
+  // The names of VeRi's training and gallery folders are too common to tell by.
   return list_folder(folder).folder(kVeriFolders.query).has_value();
 }
 

@@ -160,7 +160,7 @@ class TableReader {
     return splits;
   }
 
-  /// Those of "train", or of all other splits.
+  /// The identities seen in "train" if `trained`, and else those in all other splits.
   std::vector<Sighting> sightings(bool trained) const {
     std::vector<Sighting> found;
     for (const auto& [key, entry] : entries_) {
@@ -229,7 +229,7 @@ class TableReader {
     return rows;
   }
 
-  /// Their own numbers if all are numbers, and otherwise their places when sorted.
+  /// The cameras' own numbers if all names are numbers, and otherwise their places when sorted.
   std::map<std::string, std::int32_t> number_cameras() const {
     std::map<std::string, std::int32_t> cameras;
     for (const auto& [key, entry] : entries_) cameras[entry.camera] = 0;

@@ -11,7 +11,7 @@
 
 namespace lockstep::data {
 
-/// Telling whether a polygon crosses itself takes the square of this.
+/// A limit, since the time to tell whether a polygon crosses itself is quadratic in its points.
 inline constexpr std::size_t kMostPolygonPoints = 2000;
 
 AnnotatedImage text_image(const std::filesystem::path& origin);
@@ -20,7 +20,7 @@ AnnotatedImage text_image(const std::filesystem::path& origin);
 void add_text(Source& source, AnnotatedImage& image, Polygon polygon, bool dont_care,
               const std::string& where);
 
-/// Without "val", "test" becomes that, as in all published work.
+/// Without a "val", "test" takes its place, as in all published work.
 void add_text_splits(Source& source, AnnotatedSplits splits);
 
 /// The splits that the recipe names, or else those that `candidates` are named after.

@@ -38,7 +38,7 @@ std::vector<fs::path> truth_files(Finder& finder, const fs::path& folder) {
 }
 
 struct Row {
-  /// Those that open the line. The last may be text.
+  /// The numbers that open the line. The last may be text.
   std::vector<double> numbers;
   bool has_words = false;
   bool dont_care = false;

@@ -145,7 +145,7 @@ class ListReader {
  private:
   std::string name() const { return source_->root / list_; }
 
-  /// False if it is not found.
+  /// Returns false if the image is not found.
   bool add_image(const fs::path& written, const std::string& where) {
     source_->pack_ranks->advance();
     std::optional<fs::path> origin = finder_->relocate(written, bases_);
