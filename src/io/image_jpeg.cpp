@@ -96,7 +96,7 @@ class JpegReader {
     std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
   }
 
-  /// libjpeg only warns of these, and paints the rest of the image grey.
+  /// libjpeg only warns of lost pixels, and paints the rest of the image grey.
   static void fail_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
     constexpr std::array kLosses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
                                  JWRN_MUST_RESYNC, JWRN_BOGUS_PROGRESSION};

@@ -12,7 +12,7 @@ namespace lockstep::io {
 /// A rectangle of an image.
 struct ImagePart {
   Image held;
-  /// Of the whole.
+  /// The size of the whole image.
   Index height = 0;
   Index width = 0;
   /// Where `held` lies in the whole.
@@ -35,7 +35,7 @@ ImagePart all_of(Image image);
 ImagePart decode_part(std::span<const std::byte> bytes, std::string_view name, Index reduction,
                       const ChoosePart& choose);
 
-/// Only these are decoded at a reduced size.
+/// Only JPEG files are decoded at a reduced size.
 bool is_jpeg(std::span<const std::byte> bytes);
 
 /// The format of an image that can be decoded, such as "PNG" or "progressive JPEG".

@@ -200,7 +200,7 @@ class TiffColours {
   /// How many of the samples are not alpha.
   int colours_ = 1;
   bool premultiplied_ = false;
-  /// Grey has one too.
+  /// The colour of each sample value, in a grey image too.
   std::vector<std::array<std::uint8_t, kChannels>> palette_;
 };
 

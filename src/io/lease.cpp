@@ -157,7 +157,7 @@ void await_free(const fs::path& folder, const Holder& self, LeaseOptions options
   }
 }
 
-/// Removes its files when the process ends.
+/// The files of `mark_in_use`, which are removed when the process ends.
 struct Marks {
   std::mutex mutex;
   std::set<fs::path> files;

@@ -22,7 +22,7 @@ struct LeaseOptions {
   bool queue = false;
   /// Gets a sentence for the user when a long wait begins.
   std::function<void(const std::string&)> tell;
-  /// Called often during a wait. It may throw to end that.
+  /// Called often during a wait. It may throw to end the wait.
   std::function<void()> poll;
 };
 
@@ -40,7 +40,7 @@ class FolderLease {
 
   /// Shows other hosts that this job lives. False if the lease is lost.
   bool renew() const;
-  /// The same, but a lost lease is a Failure.
+  /// Renews the lease, and throws a Failure if it is lost.
   void require() const;
 
  private:
@@ -57,7 +57,7 @@ void mark_in_use(const std::filesystem::path& folder);
 std::optional<std::string> live_holder(const std::filesystem::path& folder,
                                        std::chrono::milliseconds expiry = LeaseOptions().expiry);
 
-/// Whether this names such a file.
+/// Whether `name` is that of a lease's or a mark's file.
 bool names_claim(std::string_view name);
 
 }  // namespace lockstep::io

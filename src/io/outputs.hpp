@@ -46,8 +46,8 @@ class Outputs {
   /// `set_aside` does.
   std::string commit();
 
-  /// Only moves other jobs' files out of the way, in that order. Returns a sentence that tells the
-  /// user where they went; empty if there were none.
+  /// Only moves other jobs' files out of the way, in the order of the calls to `expect`. Returns a
+  /// sentence that tells the user where they went; empty if there were none.
   std::string set_aside();
 
  private:
@@ -72,11 +72,11 @@ inline Origin same_job_if(bool recognised) {
 
 /// Whether a file has `text` at `offset`. False if it cannot be read.
 bool has_text(const std::filesystem::path& file, std::string_view text, std::size_t offset = 0);
-/// Whether it holds just that.
+/// Whether `file` holds `contents` and nothing else.
 bool holds_exactly(const std::filesystem::path& file, std::string_view contents);
-/// Whether it began as an HDF5 file of Lockstep's, even if it has been damaged since.
+/// Whether `file` began as an HDF5 file of Lockstep's, even if it has been damaged since.
 bool has_checksum_header(const std::filesystem::path& file);
-/// Whether this names a folder of `Outputs::drafts`.
+/// Whether `name` is that of a folder of `Outputs::drafts`.
 bool names_drafts(std::string_view name);
 
 }  // namespace lockstep::io

@@ -30,7 +30,7 @@ class Waiting {
   Waiting& operator=(const Waiting&) = delete;
 };
 
-/// For any thread whose work the main thread is waiting for.
+/// Counts as the main thread's progress. Call it from any thread whose work that one waits for.
 void note_progress();
 
 struct Activity {
@@ -40,7 +40,7 @@ struct Activity {
   std::uint64_t progress = 0;
 };
 
-/// For any thread.
+/// What the main thread is doing. Any thread may ask.
 Activity current_activity();
 
 }  // namespace lockstep

@@ -28,7 +28,7 @@ class BadInput : public Error {
       : Error(ExitCode::bad_input, fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-/// Anything else: the system, a library, divergence, or a mistake in Lockstep.
+/// An error that is not the user's: the system, a library, divergence, or a mistake in Lockstep.
 class Failure : public Error {
  public:
   template <class... Args>

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// `text` with its control characters, but for newlines, spelt out, and its secrets hidden.
+/// `original` with its control characters, but for newlines, spelt out, and its secrets hidden.
 std::string printable(std::string_view original);
 
 /// "1 rank", "2 ranks".

@@ -37,7 +37,7 @@ class InputFile {
   explicit InputFile(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
-  /// When it was opened.
+  /// The file's size when it was opened.
   std::uint64_t size() const { return size_; }
 
   /// Fills `target` from `offset` on. Throws BadInput, calling the file damaged, if it ends first.

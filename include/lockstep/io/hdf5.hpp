@@ -59,7 +59,7 @@ class Hdf5Writer {
   /// Replaces an earlier value. If `object` does not exist, it becomes a group.
   void set_attribute(const std::string& object, const std::string& name, const Attribute& value);
 
-  /// Seals and writes the file, through an AtomicFile.
+  /// Writes the file behind its checksum header, through an AtomicFile.
   void save(const std::filesystem::path& path, const std::filesystem::path& previous = {},
             const std::filesystem::path& like = {});
 

@@ -22,7 +22,7 @@ struct HubOptions {
   bool offline = false;
   /// How long a connection may stay silent.
   std::chrono::seconds stall_limit{30};
-  /// Before the first of five retries. It doubles, up to 8 times this.
+  /// The pause before the first of five retries. It doubles, up to 8 times this.
   std::chrono::milliseconds first_pause{1000};
   /// Called as a download starts and proceeds; `total` is 0 if unknown. It may throw to end it.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress;
@@ -48,8 +48,8 @@ bool is_url(std::string_view text);
 std::filesystem::path hub_weights(std::string_view name,
                                   const HubOptions& options = HubOptions::from_environment());
 
-/// What `model.weights` names: an existing file, a folder that holds one of those,
-/// an address, which is downloaded once, or else a model on the hub.
+/// The file that `model.weights` names: an existing file, a folder that holds a weights file, an
+/// address, which is downloaded once, or else a model on the hub.
 std::filesystem::path find_weights(const std::string& file_or_name,
                                    const HubOptions& options = HubOptions::from_environment());
 

@@ -20,7 +20,7 @@ struct Image {
   Index height = 0;
   Index width = 0;
   std::vector<std::uint8_t> pixels;
-  /// EXIF's, 1 to 8, by which the stored pixels have been turned.
+  /// The EXIF orientation, 1 to 8, by which the stored pixels have been turned.
   int orientation = 1;
 
   friend bool operator==(const Image& a, const Image& b) {

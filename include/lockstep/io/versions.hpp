@@ -5,7 +5,7 @@
 
 namespace lockstep::io {
 
-/// Of the libraries that read and write files, by name.
+/// The version, by name, of each library that reads or writes files.
 std::map<std::string, std::string> library_versions();
 
 }  // namespace lockstep::io

@@ -17,7 +17,7 @@ inline constexpr std::string_view kChecksumHeaderTitle = "Lockstep HDF5 seal 1\n
 /// The user block to put before `image`: lines of text that give its size, the part of it that is
 /// skipped, and the checksum of the rest.
 std::string make_checksum_header(std::span<const std::byte> image, Extent skipped);
-/// The same, from what comes before and after the `skipped` bytes.
+/// The checksum header of a file image, from what comes before and after its `skipped` bytes.
 std::string make_checksum_header(std::span<const std::byte> before, std::uint64_t skipped,
                                  std::span<const std::byte> after);
 

@@ -49,7 +49,7 @@ Handle bool_type();
 
 /// Access properties for a file that exists only in memory.
 Handle in_memory_access();
-/// A new name for such a file. The library takes files of one name to be one file.
+/// A new name for a file in memory. The library takes files of one name to be one file.
 std::string in_memory_name();
 
 bool exists(hid_t file, const std::string& name);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view kHexadecimal = "0123456789abcdef";
 
-/// Of `prefix` and then the file.
+/// The digest of `prefix` followed by the file.
 std::string hex_digest(const EVP_MD* method, const std::string& prefix, const InputFile& file) {
   constexpr std::uint64_t kPiece = std::uint64_t{1} << 20U;
   const auto require = [&](int result) {

@@ -10,7 +10,7 @@ namespace lockstep::io::hub {
 struct Digest {
   enum class Kind { sha256, git_blob };
 
-  /// Its first hexadecimal digits, or all of them. Empty if nothing is known.
+  /// The hash's first hexadecimal digits, or all of them. Empty if nothing is known.
   std::string start;
   Kind kind = Kind::sha256;
 
@@ -19,7 +19,7 @@ struct Digest {
   /// By PyTorch's convention, resnet50-19c8e357.pth has a SHA-256 that starts so.
   static Digest in_name(const std::filesystem::path& name);
 
-  /// True if nothing is known.
+  /// Whether the file's hash begins with `start`, which is true if nothing is known.
   bool fits(const InputFile& file) const;
 };
 

@@ -201,7 +201,7 @@ class Download {
   }
 
   http::Response request_rest() {
-    // Otherwise nothing would show that two parts are of different files.
+    // Without a version or a digest, nothing would show that two parts are of different files.
     if (done_ > 0 && version_.empty() && source_.digest.start.empty()) begin_anew();
     // All that was due came before the connection broke, and a range cannot be empty.
     if (done_ > 0 && done_ == source_.size) begin_anew();

@@ -19,7 +19,7 @@ struct Request {
   /// Takes the body of a response with status 200 or 206, piece by piece, and may throw. Without
   /// it, the request is a HEAD.
   std::function<void(std::string_view)> body;
-  /// If given, it gets that response's status and headers before the first piece.
+  /// If given, gets the status and headers of a response whose `body` is about to arrive.
   std::function<void(const Response&)> before_body;
   /// Where in the file the body is to begin, if the file is still that of the ETag `version`.
   std::uint64_t offset = 0;
@@ -31,7 +31,7 @@ struct Response {
   long status = 0;
   /// Why the transfer did not finish; empty if it did.
   std::string problem;
-  /// Whether that is the network's, and may pass.
+  /// Whether `problem` lies with the network, and may pass.
   bool interrupted = false;
   /// By lower-case name.
   std::map<std::string, std::string> headers;

@@ -30,7 +30,7 @@ struct Model {
   std::filesystem::path folder(const HubOptions& options) const;
   std::filesystem::path weights(const HubOptions& options, const std::string& commit) const;
   std::string url(const HubOptions& options) const;
-  /// Of a description in JSON, which names the files.
+  /// The address of the model's description in JSON, which names its files.
   std::string listing_url(const HubOptions& options) const;
 };
 

@@ -17,7 +17,7 @@ struct Element {
   std::string_view torch;
   std::string_view numpy;
   std::size_t size = 0;
-  /// None if it cannot be read. Narrow integers are widened.
+  /// None for a type that cannot be read. Narrow integers are widened.
   std::optional<DType> dtype;
 };
 
@@ -81,7 +81,7 @@ std::string_view bytes_of(const Object& data, std::string& decoded) {
   return decoded;
 }
 
-/// It wraps where the shape is too large to be read anyway.
+/// The strides wrap round only where the shape is too large to be read anyway.
 Shape dense_strides(const Shape& shape, bool column_major) {
   Shape strides(shape.size());
   std::uint64_t stride = 1;

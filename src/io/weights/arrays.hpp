@@ -29,7 +29,7 @@ struct View {
   bool big_endian = false;
 };
 
-/// Of any of PyTorch's storage classes, even one whose tensors cannot be read.
+/// The bytes in an element of any of PyTorch's storage classes, even one that cannot be read.
 std::size_t element_size(std::string_view storage_class);
 
 /// What a file keeps outside its pickle, by key.

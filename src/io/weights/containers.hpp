@@ -9,11 +9,11 @@
 
 namespace lockstep::io::weights {
 
-/// PyTorch's since 1.6.
+/// PyTorch's format since 1.6.
 NamedTensors read_torch_zip(std::string_view bytes);
-/// PyTorch's first, in which torchvision's original ResNets were published.
+/// PyTorch's first format, in which torchvision's original ResNets were published.
 NamedTensors read_torch_tar(std::string_view bytes, const TarIndex& members);
-/// PyTorch's in between, or a single pickle of NumPy arrays.
+/// PyTorch's format between tar and zip, or a single pickle of NumPy arrays.
 NamedTensors read_pickles(std::string_view bytes);
 
 }  // namespace lockstep::io::weights

@@ -95,7 +95,7 @@ class Machine {
  public:
   Machine(Cursor& input, std::deque<Object>& objects) : input_(&input), objects_(&objects) {}
 
-  /// False once it has stopped.
+  /// Runs one instruction. Returns false once the pickle has stopped.
   bool step() {
     const auto opcode = input_->read<Opcode>();
     if (opcode == Opcode::stop) return false;
@@ -192,7 +192,7 @@ class Machine {
     }
   }
 
-  /// Those that would run code in Python.
+  /// Handles the opcodes that would run code in Python, by recording what they ask for.
   bool request(Opcode opcode) {
     switch (opcode) {
       case Opcode::global: {

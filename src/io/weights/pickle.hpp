@@ -23,7 +23,7 @@ struct Object {
     integer,
     /// A float, or an integer beyond 64 bits.
     other_number,
-    /// Of str, as UTF-8, or of bytes.
+    /// A str, as UTF-8, or bytes.
     text,
     /// The name of a class or function.
     global,
@@ -46,7 +46,7 @@ struct Object {
   const Object* arguments = nullptr;
   const Object* state = nullptr;
 
-  // These give None for what is not there, so that they can be chained.
+  // Accessors that give None for what is not there, so that they can be chained.
   const Object& operator[](std::size_t index) const;
   const Object& argument(std::size_t index) const;
   const Object& state_or_none() const;
@@ -54,11 +54,11 @@ struct Object {
   /// The name of an instance's maker, if its module's name starts with `package`; else empty.
   std::string_view made_by(std::string_view package) const;
 
-  /// Of a dict or an OrderedDict, those whose keys are text.
+  /// The entries of a dict or an OrderedDict whose keys are text.
   std::vector<std::pair<std::string_view, const Object*>> entries() const;
   const Object& entry(std::string_view key) const;
 
-  // These call the file damaged if the object is something else.
+  // Conversions, which call the file damaged if the object is something else.
   Index as_integer() const;
   Shape as_integers() const;
   /// Text or an integer, as text.
@@ -71,7 +71,7 @@ class Unpickler {
   /// The pickle at `cursor`, which moves past it.
   const Object& load(Cursor& cursor);
 
-  /// Of all pickles so far.
+  /// The objects of all pickles loaded so far.
   const std::deque<Object>& objects() const { return objects_; }
 
  private:

@@ -14,7 +14,7 @@ class Zip {
   explicit Zip(std::string_view bytes);
 
   bool has(std::string_view name) const { return members_.contains(name); }
-  /// The first name that ends so; empty if none does.
+  /// The first member's name that ends in `ending`; empty if none does.
   std::string_view ending_in(std::string_view ending) const;
   /// Checked against its CRC, and valid as long as the Zip and its bytes are.
   std::string_view read(std::string_view name);
