@@ -14,10 +14,10 @@ inline constexpr double kLargestSide = 8192;
 /// The `augment` keys of tasks with one label an image.
 std::vector<config::Key> augmentation_keys();
 
-/// Of a key that holds a height and a width.
+/// The value of a key that holds a height and a width.
 std::optional<data::ImageSize> image_size(const config::Recipe& recipe, std::string_view key);
 
-/// What those and the `image` keys say. Throws BadInput if that makes no sense.
+/// What the `augment` and `image` keys say. Throws BadInput if that makes no sense.
 data::TrainingOptions training_options(const config::Recipe& recipe);
 
 }  // namespace lockstep::tasks

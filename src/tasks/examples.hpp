@@ -10,7 +10,7 @@ namespace lockstep::tasks {
 
 /// Appends `prediction` to a message for other ranks.
 void put(std::string& message, const Prediction& prediction);
-/// Removes the first one from `message`.
+/// Removes the first prediction from `message`, and returns it.
 Prediction take_prediction(std::string_view& message);
 
 /// Whether an evaluation of `count` images keeps this one's items in Details::examples. Those

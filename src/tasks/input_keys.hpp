@@ -23,10 +23,10 @@ nn::PixelStatistics pixel_statistics(const config::Recipe& recipe);
 
 /// `data.<split>_annotations`, each of which names one of `kinds`, and `data.<split>_images`.
 std::vector<config::Key> annotation_keys(std::string_view kinds);
-/// Passes those on.
+/// Copies the values of `annotation_keys` into `options`.
 void name_annotation_files(const config::Recipe& recipe, data::PackOptions& options);
 
-/// Of a key that holds two numbers. Throws BadInput unless the smaller comes first.
+/// The value of a key that holds two numbers. Throws BadInput unless the smaller comes first.
 data::Interval interval(const config::Recipe& recipe, std::string_view key);
 
 /// Declares the input that a feed fills as `field`.

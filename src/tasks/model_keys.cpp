@@ -78,7 +78,7 @@ class KeyChoice {
     return alone.has(name) ? alone.text(name) : "";
   }
 
-  /// The one that counts.
+  /// The last setting of `key`, which is the one that counts.
   std::optional<Setting> last_setting(const std::string& key) const {
     for (const Settings* all : {&overrides_, &settings_}) {
       if (const Settings found = settings_of_key(*all, key); !found.empty()) return found.back();

@@ -16,7 +16,7 @@ struct Condition {
 /// Keys that have an effect only under a condition. Otherwise a value other than the default is
 /// refused from the command line, and reported if a file gives it.
 struct Dependence {
-  /// One that ends with a dot stands for all keys below it.
+  /// A name that ends with a dot stands for all keys below it.
   std::vector<std::string> keys;
   Condition condition;
 

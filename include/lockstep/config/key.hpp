@@ -21,7 +21,8 @@ enum class Binding {
   none,
   /// Evaluation needs the value that the weights were trained with. Fine-tuning may choose another.
   adaptable,
-  /// Fine-tuning a whole model needs it too, since nothing is gained by another.
+  /// Evaluation and fine-tuning of a whole model both need the value that the weights were trained
+  /// with, since nothing is gained by another.
   strict,
 };
 

@@ -6,8 +6,8 @@
 /// buffers: for EMA and SWA. The model's variables must all have been declared.
 namespace lockstep::nn {
 
-/// Makes average + `share` * (model - average) + `growth` * average of it, from the replicated
-/// input "blend", [share, growth].
+/// Sets the average to average + `share` * (model - average) + `growth` * average, from the
+/// replicated input "blend", [share, growth].
 void blend_average(graph::Graph& graph);
 
 /// Exchanges the model with its average.

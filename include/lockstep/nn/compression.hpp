@@ -18,7 +18,7 @@ struct Compression {
   enum class Kind { none, bf16, powersgd };
 
   Kind kind = Kind::none;
-  /// Of PowerSGD's approximation of each matrix.
+  /// The rank of PowerSGD's approximation of each matrix.
   Index rank = 0;
 
   bool lossy() const { return kind != Kind::none; }
@@ -40,9 +40,9 @@ class UnsentGradients {
   /// the others nothing.
   NamedTensors gather(comm::Transport& transport) const;
 
-  /// Of those in `saved`, rank r takes the sum of r, r + ranks, and so on. On as many ranks as
-  /// saved them, each thus has its own again; on any number, their total is kept, which is all that
-  /// matters but for rounding.
+  /// Rank r takes the sum of what ranks r, r + ranks, and so on left unsent in `saved`. On as many
+  /// ranks as saved them, each thus has its own again; on any number, their total is kept, which is
+  /// all that matters but for rounding.
   void restore(const NamedTensors& saved) const;
 
  private:

@@ -72,7 +72,7 @@ Value batch_norm(const Scope& scope, Value x, Shift shift = Shift::trained,
                  const graph::BatchNormOptions& options = {});
 
 struct Norm {
-  /// Of its module.
+  /// The name of the norm's module.
   std::string name = "norm";
   graph::BatchNormOptions options;
   /// Whether its scale starts at 0 and not at 1.

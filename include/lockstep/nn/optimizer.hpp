@@ -34,11 +34,11 @@ struct OptimizerOptions {
 
   /// Limits on the gradient before decay; 0 for none.
   double clip_norm = 0;
-  /// Whether that norm is each parameter's own.
+  /// Whether `clip_norm` limits each parameter's gradient, and not the whole.
   bool clip_each = false;
   double clip_value = 0;
 
-  /// Times the sign of each of `sparse_scales`, it is added to their gradients.
+  /// `sparsity` times the sign of each of `sparse_scales` is added to that scale's gradient.
   double sparsity = 0;
   std::vector<std::string> sparse_scales;
 

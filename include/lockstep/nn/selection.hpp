@@ -22,7 +22,7 @@ class ByPrefix {
   /// Throws BadInput for an item of another form.
   ByPrefix(const config::Recipe& recipe, const std::string& key);
 
-  /// That of the longest prefix of `name`, if it has one.
+  /// The value of the longest prefix that `name` has, if it has one.
   std::optional<double> of(std::string_view name) const;
   /// Throws BadInput for a prefix that no variable has.
   void check(const graph::Variables& variables) const;

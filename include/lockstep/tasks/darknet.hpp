@@ -53,7 +53,7 @@ struct Layer {
   Index stride = 1;
   /// On each side of a convolution; of a maxpool, the total.
   Index padding = 0;
-  /// Of a convolution, or of a route, which takes part `group_id` of each input.
+  /// The groups of a convolution, or of a route, which takes part `group_id` of each input.
   Index groups = 1;
   Index group_id = 0;
   bool batch_normalize = false;
@@ -74,14 +74,14 @@ struct Network {
   std::vector<Index> heads() const;
 };
 
-/// Of each layer's output. Throws BadInput if layers do not fit together.
+/// The channels of each layer's output. Throws BadInput if layers do not fit together.
 std::vector<Index> channels(const Network& network);
 /// Input pixels to a cell of each layer's output.
 std::vector<Index> strides(const Network& network);
 /// {height, width, channels} of each layer's output. Throws BadInput if layers do not fit together
 /// at this size.
 std::vector<Shape> shapes(const Network& network, Index height, Index width);
-/// With its heads, and the convolutions before them, made for `classes`.
+/// `network` with its heads, and the convolutions before them, made for `classes`.
 Network with_classes(Network network, Index classes);
 
 /// The layers whose batch-norm scales sparsity `mode` 0, 1 or 2 penalises, ascending. A depthwise
@@ -132,8 +132,8 @@ struct Weights {
   Index classes = 0;
 };
 
-/// OutputKind the class count, or the layer at which the file ends, from its length. Throws
-/// BadInput if there is none.
+/// Finds the class count, or the layer at which the file ends, from the length of `numbers`. Throws
+/// BadInput if none fits.
 Weights split_weights(const Network& network, std::span<const float> numbers);
 
 }  // namespace lockstep::tasks::darknet

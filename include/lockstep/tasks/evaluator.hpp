@@ -83,7 +83,8 @@ class Evaluator {
                  const Digest& digest);
 
   using Visit = std::function<void(Index sample, std::span<const float>)>;
-  /// The same on this rank alone, which does all the samples and hands each row to `visit`.
+  /// Runs the model on the feed's first `count` samples on this rank alone, and hands each row of
+  /// `output` to `visit`.
   void predict_here(const data::Feed& feed, Index count, const std::string& output,
                     const Visit& visit) const;
 

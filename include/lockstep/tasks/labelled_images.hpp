@@ -38,7 +38,7 @@ class LabelledImages {
   /// Declares the image inputs, and gives the augmented and normalised images.
   graph::Value images(graph::Graph& graph) const;
   const nn::Backbone& backbone() const { return *backbone_; }
-  /// The backbone's last map of those images, averaged: fp32 [N, C].
+  /// The backbone's last map of `images()`, averaged: fp32 [N, C].
   graph::Value pooled_features(const nn::Scope& backbone) const;
   static graph::Value labels(graph::Graph& graph);
   /// The mean over the global batch.
@@ -57,7 +57,7 @@ class LabelledImages {
   /// The model's `output` for each of `images`, as their values. Not collective.
   std::vector<Prediction> predict(const Evaluator& evaluator, const Images& images,
                                   const std::string& output, bool mirrored = false) const;
-  /// Its caption is the label's name.
+  /// A training sample, with its label's name as the caption.
   Picture training_picture(const data::Feed& feed, Index step, Index position) const;
 
  private:

@@ -15,8 +15,8 @@ namespace lockstep::tasks {
 struct FamilyKeys {
   /// The value of `model.family`.
   std::string name;
-  /// Among them is `model.backbone`. A recipe that names no family gets the first that takes its
-  /// backbone.
+  /// The family's keys, which include `model.backbone`. A recipe that names no family gets the
+  /// first that takes its backbone.
   std::vector<config::Key> keys;
   /// As TaskKind's.
   std::map<std::string, std::string> backbone_defaults;
@@ -34,7 +34,7 @@ std::vector<std::string> backbones_with(const std::string& key);
 config::Recipe make_recipe(std::vector<config::Key> keys, config::Settings settings,
                            config::Settings overrides = {});
 
-/// Those of the recipe's task and of its backbone.
+/// The dependences of the recipe's task and of its backbone.
 std::vector<config::Dependence> model_dependences(const config::Recipe& recipe);
 
 }  // namespace lockstep::tasks

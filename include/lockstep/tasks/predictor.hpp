@@ -22,7 +22,7 @@ class Images {
   virtual Index size() const = 0;
   /// Upright. For `reduction`, see io::decode_image.
   virtual io::Image image(Index index, Index reduction) const = 0;
-  /// Of the whole, upright image, without decoding it.
+  /// The size of the whole, upright image, found without decoding it.
   virtual data::ImageSize size_of(Index index) const = 0;
   /// Says that `image` will soon want this one.
   virtual void read_ahead(Index /*index*/) const {}

@@ -23,7 +23,7 @@ struct TaskKind {
   /// Its recipe keys, besides those of every recipe and of the optimiser.
   std::vector<config::Key> (*keys)() = nullptr;
   std::unique_ptr<Task> (*make)(const config::Recipe&, const Problem&) = nullptr;
-  /// Null unless it has some.
+  /// Null unless the task has families of models.
   std::vector<FamilyKeys> (*families)() = nullptr;
   /// Sets what the recipe says about how raw data is read. May be null.
   void (*packing)(const config::Recipe&, data::PackOptions&) = nullptr;

@@ -63,7 +63,7 @@ struct ClassLayout {
   Index shared = 0;
   /// Whether one class wins, so that leaving out some would raise the scores of the others.
   bool exclusive = false;
-  /// Whether they are identities, which only training tells apart.
+  /// Whether the classes are identities, which only training tells apart.
   bool identities = false;
 };
 
@@ -82,11 +82,11 @@ class Task {
   /// The number of input sizes in training. Each has a plan, and all have the same variables. The
   /// last needs the most memory.
   virtual Index sizes() const { return 1; }
-  /// The one that the training feed gives at `step`, from 0.
+  /// The index of the input size that the training feed gives at `step`, which counts from 0.
   virtual Index size_at(Index /*step*/) const { return 0; }
 
-  /// Builds the forward pass of a training step at one of those sizes. The loss is the sum of the
-  /// named terms.
+  /// Builds the forward pass of a training step at the input size of index `size`. The loss is the
+  /// sum of the named terms.
   virtual std::vector<graph::Output> build_losses(graph::Graph& graph, Index size) const = 0;
   /// Builds the forward pass of evaluation.
   virtual std::vector<graph::Output> build_predictions(graph::Graph& graph) const = 0;
@@ -96,7 +96,7 @@ class Task {
   /// Fills the inputs of build_losses; with noise, when there is no dataset. Throws BadInput if the
   /// dataset cannot be trained on.
   virtual std::unique_ptr<data::Feed> training_feed() const = 0;
-  /// How many of the training images that feed never draws. An epoch is of the others.
+  /// How many of the training images the training feed never draws. An epoch is of the others.
   virtual Index unused_images() const { return 0; }
 
   /// Throws BadInput if `evaluate` could not work, so that this is known before training.
@@ -111,10 +111,10 @@ class Task {
   virtual Pretrained map_weights(NamedTensors weights) const {
     return {std::move(weights), [](const std::string& /*name*/) { return false; }};
   }
-  /// If a file's tensors come without names or shapes, this gives them those, keeping the file's
-  /// class count.
+  /// Gives names and shapes to a file's tensors that come without them, keeping the file's class
+  /// count.
   virtual NamedTensors unpack_weights(NamedTensors weights) const { return weights; }
-  /// For keys that bind weights and that the model gives values to, those as `--set` takes them.
+  /// The values that the model itself gives to keys that bind weights, as `--set` takes them.
   virtual std::map<std::string, std::string> implied_structure() const { return {}; }
   virtual ClassLayout class_layout() const { return {}; }
   /// The batch-norm scales that `sparsity.strength` drives to zero, by name.
@@ -122,12 +122,11 @@ class Task {
   /// Sentences for the start of a run, on what the task made of the recipe and the data.
   virtual std::vector<std::string> notes() const { return {}; }
 
-  /// A task may do without each of these three, and then gives null. It must outlive them.
-  /// For images without labels.
+  /// Runs the model on images without labels; null if the task cannot. The task must outlive it.
   virtual std::shared_ptr<const Predictor> predictor() const { return nullptr; }
-  /// For running the model elsewhere.
+  /// Says how to run the model elsewhere; null if the task cannot. The task must outlive it.
   virtual std::shared_ptr<const Exporter> exporter() const { return nullptr; }
-  /// For the pictures of a report.
+  /// Draws the pictures of a report; null if the task has none. The task must outlive it.
   virtual std::shared_ptr<const Illustrator> illustrator() const { return nullptr; }
 };
 

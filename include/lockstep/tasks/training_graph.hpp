@@ -40,7 +40,7 @@ graph::Graph calibration_graph(const Task& task, graph::Variables& variables,
 /// For the Evaluator. It takes a chunk in `passes` runs, a divisor of its lanes: more passes need
 /// less memory, and give the same bits.
 graph::Graph prediction_graph(const Task& task, graph::Variables& variables, Index passes = 1);
-/// The same for any batch.
+/// The prediction graph for any batch, as `lanes` cuts it.
 graph::Graph prediction_graph(const Task& task, graph::Variables& variables,
                               const comm::Lanes& lanes);
 

@@ -45,7 +45,7 @@ constexpr MobileBlock kSmall[]{
     {5, 576, 96, 1, kSwish, true}, {5, 576, 96, 1, kSwish, true},
 };
 
-/// The one after the last block is the last convolution.
+/// The number after the last block's names the last convolution.
 std::string mobile_block_name(Index block) {
   return "conv" + std::to_string(block + 2);
 }

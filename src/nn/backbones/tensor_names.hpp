@@ -32,12 +32,12 @@ bool name_holds(std::string_view name, std::string_view part);
 /// Replaces the first `part`, and says whether there was one.
 bool replace_in_name(std::string& name, std::string_view part, std::string_view with);
 
-/// Their ending of a name, and ours.
+/// The ending of a name in a published file, and our ending for it.
 using Ending = std::pair<std::string_view, std::string_view>;
-/// If `name` has one of their endings, cuts that off and gives ours.
+/// If `name` has one of the published `endings`, cuts that off and gives ours.
 std::optional<std::string> cut_ending(std::string& name, std::span<const Ending> endings);
 
-/// Whether it is of Paddle's static graphs, which join modules with underscores.
+/// Whether `name` is from Paddle's static graphs, which join modules with underscores.
 bool is_static_graph_name(std::string_view name);
 
 }  // namespace lockstep::nn

@@ -10,7 +10,7 @@ graph::Value loss_scale(graph::Graph& graph);
 
 /// 1 if any element is infinite or NaN, else 0. Of a replicated value, so all ranks agree.
 graph::Value any_overflow(graph::Graph& graph, graph::Value gradients);
-/// The same within another op.
+/// Sets `flag` as `any_overflow` would, from within another op.
 void flag_overflow(graph::Lowering& lower, const graph::Operand& gradients,
                    const graph::Operand& flag);
 

@@ -56,7 +56,7 @@ struct SumPiece : AddSquares {
 };
 
 struct SumRun : AddSquares {
-  /// Of pieces.
+  /// Each run is a range of `pieces`.
   const Range* runs;
   const Squares* pieces;
   Squares* sums;

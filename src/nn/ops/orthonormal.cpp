@@ -13,7 +13,8 @@ namespace {
 using graph::Binder;
 using graph::Operand;
 
-/// Of a column's squared length. If less lies outside the earlier columns, that is fp32's noise.
+/// A share of a column's squared length. If less lies outside the earlier columns, that is fp32's
+/// noise.
 constexpr double kLeastNewShare = 1e-10;
 
 /// The lower triangles of PᵀP.

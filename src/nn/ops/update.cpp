@@ -49,7 +49,7 @@ struct StepScalars {
   float decay;
   float sparsity;
   float gradient_factor;
-  /// Of a gradient after that factor.
+  /// The largest magnitude of a gradient's element, after `gradient_factor`.
   float most_value;
   std::int32_t moves;
 };

@@ -4,7 +4,7 @@
 
 #include "lockstep/tasks/labelled_images.hpp"
 
-// `images` must outlive what these give.
+// `images` must outlive the predictor and the illustrator.
 
 namespace lockstep::tasks::classify {
 

@@ -34,12 +34,12 @@ struct Setup {
 
 Setup setup_for(const config::Recipe& recipe, const Problem& problem);
 
-/// Those of its functions that Task has too mean the same.
+/// A family's model, loss and training input. Functions that Task has too mean the same here.
 class Detector {
  public:
   virtual ~Detector() = default;
 
-  /// Of training; the last needs the most memory.
+  /// The input sizes of training; the last needs the most memory.
   virtual std::vector<data::ImageSize> sizes() const = 0;
   /// Indexes `sizes`. Thread-safe.
   virtual Index size_at(Index /*step*/) const { return 0; }

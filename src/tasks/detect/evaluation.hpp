@@ -51,7 +51,7 @@ class Viewer {
   NmsOptions nms_;
 };
 
-/// Those with a score, which are the ones that evaluation counts.
+/// The detections that have a score, which are the ones that evaluation counts.
 std::vector<PredictedItem> items_of(std::span<const Detection> detections);
 
 /// To a thousandth of a pixel, so that the results file is short and holds just what was scored.

@@ -39,7 +39,7 @@ std::span<std::uint8_t> pixels_of(data::SampleBytes out);
 /// Writes every field but the pixels. Truths beyond the capacity are left out.
 void write_truths(std::span<const Truth> truths, data::SampleBytes out);
 
-/// Those fields in a graph, each with the batch as its first dimension.
+/// The truths of `sample_fields` in a graph, each with the batch as its first dimension.
 struct TruthInputs {
   graph::Value boxes;
   graph::Value labels;

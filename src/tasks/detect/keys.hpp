@@ -8,7 +8,7 @@
 
 namespace lockstep::tasks::detect {
 
-/// Those of every family.
+/// The keys that every family has.
 std::vector<config::Key> keys();
 std::vector<FamilyKeys> family_keys();
 std::vector<config::Dependence> dependences(const config::Conditions& when);

@@ -44,7 +44,7 @@ struct NmsOptions {
 
   Kind kind = Kind::greedy;
   float min_score = 0.005F;
-  /// Of each class; 0 for all.
+  /// The most candidates to consider in each class; 0 for all.
   Index top = 0;
   float iou = 0.45F;
   float beta = 0.6F;

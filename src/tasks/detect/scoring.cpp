@@ -120,7 +120,7 @@ constexpr std::array kAreas{Areas{"", 0, 1e10}, Areas{"_small", 0, 32 * 32},
 
 struct Judged {
   float score = 0;
-  /// In its cell.
+  /// The detection's rank among those of its image and class.
   std::size_t rank = 0;
   std::array<Verdict, kThresholds> verdicts{};
 };
@@ -169,7 +169,7 @@ class Matcher {
   }
 
   const Areas* areas_;
-  /// Those that count come first.
+  /// The truths that count come first.
   std::vector<const data::Object*> truths_;
   std::size_t counted_ = 0;
   std::vector<std::array<bool, kThresholds>> taken_;

@@ -26,7 +26,7 @@ struct ScoredImage {
 /// By metric, a fraction for each class; NaN for a class with nothing to find.
 using ClassFigures = std::map<std::string, std::vector<double>>;
 
-/// Of the figures that are not NaN; NaN if there are none.
+/// The mean of the figures that are not NaN; NaN if there are none.
 double defined_mean(std::span<const double> figures);
 
 /// How many detections of an image count where one image has `most_objects`: COCO's 100, unless

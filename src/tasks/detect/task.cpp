@@ -144,7 +144,7 @@ class Detect final : public Task {
   }
 
  private:
-  /// Those of the split with more objects than the recipe's `limit`, if it sets that.
+  /// Counts the split's images with more objects than the recipe's `limit`, if it sets that.
   Index images_beyond(const char* limit, const char* split) const {
     if (dataset_ == nullptr || !dataset_->has(split) || !setup_.recipe->has(limit)) return 0;
     const Index most = setup_.recipe->integer(limit);

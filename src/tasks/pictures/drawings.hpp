@@ -32,7 +32,7 @@ io::Image plain(const Scene& scene);
 io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
                      const std::vector<std::string>& classes);
 io::Image with_polygons(const Scene& scene, const std::vector<PredictedItem>& items);
-/// Above a bar for each of the first few.
+/// The image above a bar for each of the first few classes.
 io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& items,
                        const std::vector<std::string>& classes);
 

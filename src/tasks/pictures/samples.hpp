@@ -13,7 +13,7 @@ inline constexpr Index kReportSide = 512;
 /// One sample of a feed.
 struct Sample {
   NamedTensors fields;
-  /// "pixels" as data::prepare_images leaves them, but not normalised.
+  /// "pixels" as nn::prepare_images leaves them, but not normalised.
   io::Image image;
 };
 

@@ -32,7 +32,7 @@ class Sheet {
 
   io::Image finish() { return std::move(image_); }
 
-  /// Of a line of text, with its margins.
+  /// The height of a line of text, with its margins.
   Index line_height() const;
   Index width_of(const std::string& text) const;
 

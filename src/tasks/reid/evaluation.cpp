@@ -9,7 +9,8 @@
 namespace lockstep::tasks::reid {
 namespace {
 
-/// Both in one feed, so that their features are made in one tensor and never copied.
+/// The queries and the gallery in one feed, so that their features are made in one tensor and never
+/// copied.
 class QueriesThenGallery final : public data::Feed {
  public:
   QueriesThenGallery(const LabelledImages& images, bool mirrored)
@@ -58,8 +59,8 @@ Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
 }
 
 /// The identities of the queries and of the gallery. Copies of an image under one identity count as
-/// from one camera, the query's, so that no query is matched with itself. If that leaves no match at
-/// all, the cameras stand as they are stated.
+/// from one camera, the query's, so that no query is matched with itself. If that leaves no match
+/// at all, the cameras stand as they are stated.
 class TestIdentities {
  public:
   explicit TestIdentities(const LabelledImages& images)

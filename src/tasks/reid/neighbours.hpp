@@ -15,11 +15,11 @@ struct Neighbour {
 /// Each image's nearest: itself first, and of equally near ones the earlier.
 class Neighbours {
  public:
-  /// Collective. OutputKind `count` for each, or all images if there are fewer.
+  /// Collective. Finds `count` neighbours for each image, or all images if there are fewer.
   Neighbours(comm::World& world, device::Device& device, const FeatureSpace& space, Index count);
 
   Index count() const { return table_.shape[1]; }
-  /// The first `most` of them.
+  /// The `most` nearest neighbours of `image`.
   std::span<const Neighbour> of(Index image, Index most) const {
     return table_.as<Neighbour>().subspan(image * count(), std::min(most, count()));
   }

@@ -55,7 +55,7 @@ class Network {
   Index classes_;
   std::string architecture_;
   std::shared_ptr<const nn::Backbone> backbone_;
-  /// Only for MGN: that backbone again, and its form in the branches that cut stripes.
+  /// Only for MGN: the backbone as stages, and its form in the branches that cut stripes.
   std::shared_ptr<const nn::StagedBackbone> staged_;
   std::shared_ptr<const nn::StagedBackbone> finer_;
 };

@@ -4,7 +4,7 @@
 
 #include "lockstep/tasks/labelled_images.hpp"
 
-// The arguments must outlive what these give.
+// The arguments must outlive the predictor and the illustrator.
 
 namespace lockstep::tasks::reid {
 

@@ -57,7 +57,8 @@ void rank_queries(comm::World& world, device::Device& device, Tensor features, c
   compare(world, device, space, {blocks, others, keep, finish});
 }
 
-/// Of the gallery images that `counts`. Of equally similar ones the earlier is the better.
+/// The `most` best of the gallery images that `counts` accepts. Of equally similar ones the earlier
+/// is the better.
 std::vector<Neighbour> best_matches(std::span<const float> similarities, Index most,
                                     const std::function<bool(Index)>& counts) {
   std::vector<Neighbour> all;

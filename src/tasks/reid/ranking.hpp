@@ -25,7 +25,7 @@ struct RankingOptions {
 };
 
 struct QueryScore {
-  /// Of the best match, from 1.
+  /// The rank of the best match, from 1.
   Index first_rank = 0;
   double average_precision = 0;
   /// The number of matches over the rank of the last.
@@ -48,7 +48,7 @@ Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features
                      const Identities& queries, const Identities& gallery,
                      const RankingOptions& options, Details* details = nullptr);
 
-/// Collective. The same ranking without identities: each query's `most` best matches.
+/// Collective. Ranks as `rank_gallery` does, without identities: each query's `most` best matches.
 std::vector<std::vector<PredictedItem>> match_gallery(comm::World& world, device::Device& device,
                                                       Tensor features, Index queries, Index most,
                                                       const RankingOptions& options);

@@ -13,7 +13,7 @@ namespace {
 constexpr Index kTileColumns = 2048;
 constexpr Index kTileLanes = 8;
 
-/// Of term(0) to term(count - 1), in a fixed order that vectorises.
+/// Adds the squares of term(0) to term(count - 1), in a fixed order that vectorises.
 template <class Term>
 float sum_of_squares(Index count, Term term) {
   constexpr Index kSums = 16;

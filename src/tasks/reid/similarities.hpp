@@ -23,7 +23,7 @@ class FeatureSpace {
   /// Turns an image's dot products with `others` into similarities: the cosine, or minus the
   /// Euclidean distance. 1 - cosine would round the far ones together.
   void to_similarities(Index image, Range others, float* products) const;
-  /// Of an image to itself. A distance is this less the similarity.
+  /// The similarity of an image to itself. A distance is this less the similarity.
   float highest_similarity() const { return distance_ == Distance::cosine ? 1 : 0; }
   /// The squared Euclidean distance; between unit vectors, under the cosine.
   float squared_gap(Index a, Index b) const;

@@ -85,7 +85,7 @@ class Scorer {
     lines_ += fmt::format("{} {}\n", sample, to_json(image, found));
   }
 
-  /// These two are collective.
+  /// `metrics` and `detections` are collective.
   Metrics metrics(comm::World& world) const {
     Tally total;
     for (const Tally& part : comm::gather_values(world, tally_)) total += part;

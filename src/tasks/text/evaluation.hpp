@@ -13,7 +13,7 @@ namespace lockstep::tasks::text {
 std::vector<graph::Output> build_map(graph::Graph& graph, ImageSize size, const Options& options);
 
 using Detected = std::function<void(Index image, const std::vector<Detection>&)>;
-/// OutputKind the text in the images of `batches`, on this rank alone.
+/// Finds the text in the images of `batches`, on this rank alone.
 void detect_text(const Evaluator& evaluator, const Images& images,
                  const std::vector<Batch>& batches, const Options& options,
                  const Detected& detected);

@@ -25,7 +25,7 @@ std::vector<Region> regions_of(const data::Annotation& annotation);
 /// corners. Its points are first truncated to whole numbers, as pyclipper does.
 std::vector<Polygon> offset(const Polygon& polygon, double distance);
 
-/// Of two valid polygons.
+/// Both polygons must be valid.
 double shared_area(const Polygon& a, const Polygon& b);
 
 /// Sets the pixels of `map` in `polygon` and on its edge, as OpenCV does. Its points are truncated.

@@ -8,7 +8,7 @@ namespace lockstep::tasks::text {
 
 /// The shrink map: in the core of a word.
 inline constexpr std::uint8_t kText = 1;
-/// Its mask.
+/// The mask of the shrink map.
 inline constexpr std::uint8_t kCaredFor = 2;
 /// The mask of the threshold map.
 inline constexpr std::uint8_t kNearText = 4;

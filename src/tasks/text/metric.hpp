@@ -8,7 +8,7 @@
 
 namespace lockstep::tasks::text {
 
-/// Of the ICDAR 2015 protocol. Only valid polygons that are cared for count.
+/// The counts of the ICDAR 2015 protocol. Only valid polygons that are cared for count.
 struct Tally {
   Index matches = 0;
   Index truths = 0;

@@ -17,7 +17,7 @@ struct NetworkOptions {
   Index fpn_channels = 256;
 };
 
-/// Of P and T, each [N, height, width, 1].
+/// The logits of DBNet's probability map P and threshold map T, each [N, height, width, 1].
 struct Logits {
   graph::Value probability;
   graph::Value threshold;

@@ -7,7 +7,7 @@
 
 #include "tasks/text/options.hpp"
 
-// The arguments must outlive what these give.
+// The arguments must outlive the predictor and the illustrator.
 
 namespace lockstep::tasks::text {
 

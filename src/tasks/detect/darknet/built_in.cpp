@@ -233,7 +233,7 @@ Network yolov4_tiny() {
 /// Inverted residual blocks. The output of each stage.
 std::vector<Index> fastest_backbone(CfgBuilder& net) {
   struct Inverted {
-    /// Of the first block, which has no shortcut.
+    /// The stride of the first block, which has no shortcut.
     Index stride;
     Index first_expanded;
     Index expanded;

@@ -31,10 +31,10 @@ std::vector<config::Key> yolo_recipe_keys();
 /// Any layer may have this key, which belongs to the recipe too.
 inline constexpr const char* kStopKey = "stopbackward";
 
-/// Of a whole cfg, which may begin with [net].
+/// The network of a whole cfg, which may begin with [net].
 Network network_from(const std::vector<Section>& sections);
 
-/// Of a recipe's `model.layers`, or another `key` of that form.
+/// The network of a recipe's `model.layers`, or of another `key` of that form.
 Network listed_network(const config::Recipe& recipe, const std::string& key);
 
 /// The recipe's `loss.smoothing`, or if that is 0 the head's own.

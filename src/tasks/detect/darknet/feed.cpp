@@ -139,7 +139,7 @@ class AugmentedFeed final : public data::Feed {
     Random random(seed_, step, position, "darknet augmentation");
     std::vector<Truth> truths;
     for (const Tile& tile : tiles(step, position)) draw(tile, canvas, random, truths);
-    // Of too many, any may be left out, not always those of the last tile.
+    // If there are too many truths, any may be left out, not always those of the last tile.
     while (std::ssize(truths) > capacity_) {
       truths[random.below(std::ssize(truths))] = truths.back();
       truths.pop_back();

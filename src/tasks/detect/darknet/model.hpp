@@ -13,8 +13,8 @@ namespace lockstep::tasks::darknet {
 struct BuildOptions {
   /// For dropout.
   std::uint64_t seed = 0;
-  /// Builds it as in evaluation, from variables of Role::optimizer: a checkpoint keeps them, but
-  /// they are not trained and no part of the model.
+  /// Builds the network as in evaluation, from variables of Role::optimizer: a checkpoint keeps
+  /// them, but they are not trained and no part of the model.
   bool fixed = false;
 };
 

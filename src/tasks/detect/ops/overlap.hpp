@@ -7,7 +7,7 @@
 /// The overlap of boxes, for kernels.
 namespace lockstep::tasks::detect {
 
-/// Also a derivative by each of the four.
+/// A box by its centre and size, or a derivative by each of those four.
 struct CentredBox {
   float x = 0;
   float y = 0;
@@ -73,7 +73,7 @@ LOCKSTEP_HD float iou(const CentredBox& a, const CentredBox& b) {
   return shared / (a.area() + b.area() - shared + detail::kTinyArea);
 }
 
-/// Of two sizes about one centre.
+/// The IoU of two boxes with one centre.
 LOCKSTEP_HD float centred_iou(float width, float height, float other_width, float other_height) {
   return iou({0, 0, width, height}, {0, 0, other_width, other_height});
 }

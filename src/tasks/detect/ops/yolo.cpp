@@ -24,7 +24,7 @@ struct Decode {
   YoloGrid grid;
   YoloDecoding decoding;
   const T* logits;
-  /// Of all levels, and before this one.
+  /// The number of candidates in all levels, and in those before this one.
   Index candidates;
   Index before;
   float* rows;

@@ -22,12 +22,12 @@ struct YoloLevel {
   std::vector<Anchor> anchors;
   /// Grid sensitivity: a centre can reach over this many cells.
   float scale_xy = 1;
-  /// Whether a predicted IoU for each anchor comes before all that.
+  /// Whether the channels start with a predicted IoU for each anchor.
   bool iou_aware = false;
 };
 
 struct YoloDecoding {
-  /// Of IoU-aware levels: confidence is objectness^(1 - f) times IoU^f.
+  /// The f of IoU-aware levels, whose confidence is objectness^(1 - f) times IoU^f.
   float iou_factor = 0;
   /// A box of less confidence scores 0 in every class.
   float min_confidence = 0;
@@ -39,11 +39,11 @@ graph::Value yolo_candidates(graph::Graph& graph, const std::vector<YoloLevel>& 
 
 /// Which anchors answer for a truth.
 struct AnchorChoice {
-  /// Of all levels. The one of the best centred IoU is chosen, the first of equals.
+  /// The anchors of all levels. The one of the best centred IoU is chosen, the first of equals.
   std::vector<Anchor> anchors;
-  /// Which of them each of the level's anchors is.
+  /// For each of the level's anchors, its index in `anchors`.
   std::vector<Index> mask;
-  /// So is every other whose centred IoU is above this.
+  /// Besides the best anchor, every one whose centred IoU is above this is chosen.
   float threshold = 1;
 };
 

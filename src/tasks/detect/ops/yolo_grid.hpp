@@ -38,7 +38,7 @@ struct YoloGrid {
 
   LOCKSTEP_HD int channels() const { return leading + anchors * (kFirstClass + classes); }
   LOCKSTEP_HD int cells() const { return rows * columns; }
-  /// Of one sample; they count by cell and then anchor.
+  /// The slots of one sample, which are numbered by cell and then anchor.
   LOCKSTEP_HD int slots() const { return cells() * anchors; }
   LOCKSTEP_HD Slot slot(Index number) const {
     return {static_cast<int>(number) / anchors, static_cast<int>(number) % anchors};
@@ -48,7 +48,7 @@ struct YoloGrid {
   LOCKSTEP_HD Index iou_at(Index sample, Slot slot) const {
     return (sample * cells() + slot.cell) * channels() + slot.anchor;
   }
-  /// Where its x is, and the rest after that.
+  /// Where in the level's logits the slot's x is; its other channels follow.
   LOCKSTEP_HD Index at(Index sample, Slot slot) const {
     return iou_at(sample, {slot.cell, leading + slot.anchor * (kFirstClass + classes)});
   }

@@ -30,7 +30,7 @@ struct Distortion {
   /// By Property.
   std::array<Span, 4> spans{};
   double probability = 1;
-  /// Otherwise brightness comes first, and contrast second or last.
+  /// Whether the order is random. If not, brightness comes first, and contrast second or last.
   bool shuffle = true;
   /// How many of the shuffled four are tried.
   Index count = 4;
@@ -43,7 +43,8 @@ struct Adjustment {
 
 std::vector<Adjustment> draw_adjustments(const Distortion& distortion, Random& random);
 
-/// Applies them in order to `part` of the canvas. Contrast turns about the mean grey of that part.
+/// Applies `adjustments` in order to `part` of the canvas. Contrast turns about the mean grey of
+/// that part.
 void adjust(const std::vector<Adjustment>& adjustments, ColourModel model,
             const data::Canvas& canvas, const data::Rectangle& part);
 

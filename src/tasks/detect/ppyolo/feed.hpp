@@ -22,7 +22,7 @@ struct Augmentation {
   std::vector<Index> images;
   /// In order. Each comes at most once, and mixup first.
   std::vector<Transform> transforms;
-  /// Of the beta distribution that gives the first image's share.
+  /// The parameters of the beta distribution that gives the first image's share.
   double mixup_alpha = 1.5;
   double mixup_beta = 1.5;
   /// If unset, mixup never ends.

@@ -21,7 +21,7 @@ struct Cropping {
   double probability = 1;
   /// Tried in a random order: the overlap that the crop must have with a box.
   std::vector<double> overlaps;
-  /// Whether not cropping is one more of those choices.
+  /// Whether not cropping is one more choice beside `overlaps`.
   bool allow_whole = true;
   Index attempts = 50;
   data::Interval scale{0.3, 1};
@@ -44,7 +44,7 @@ class Framing {
 
   /// The whole result.
   const data::Rectangle& window() const { return window_; }
-  /// The part of it that shows the picture; the rest is fill.
+  /// The part of the window that shows the picture; the rest is fill.
   const data::Rectangle& shown() const { return shown_; }
   /// In fractions of the window.
   std::vector<Truth> truths(bool flip) const;

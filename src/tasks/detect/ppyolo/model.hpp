@@ -14,10 +14,10 @@
 
 namespace lockstep::tasks::detect::ppyolo {
 
-/// The recipe's, with its channels multiplied by `model.width`.
+/// The recipe's backbone, with its channels multiplied by `model.width`.
 std::unique_ptr<nn::Backbone> backbone_of(const config::Recipe& recipe);
 
-/// The modules of that backbone's batch norms, each with its dot.
+/// The modules of the batch norms in `backbone`, each with its dot.
 std::vector<std::string> norm_modules(const std::string& backbone);
 
 struct Model {
@@ -26,7 +26,7 @@ struct Model {
   std::unique_ptr<nn::Backbone> backbone;
   NeckOptions neck;
   Index classes = 0;
-  /// Of the levels, deepest first; each is half the one before.
+  /// The levels' strides, deepest first; each is half the one before.
   std::vector<Index> strides;
   /// In pixels.
   std::vector<Anchor> anchors;

@@ -13,7 +13,7 @@ struct NeckOptions {
   enum class Kind : std::uint8_t { fpn, pan, tiny };
 
   Kind kind = Kind::fpn;
-  /// Of each level, deepest first. If empty, those of the published model.
+  /// The channels of each level, deepest first. If empty, those of the published model.
   std::vector<Index> channels;
   /// Multiplies all channel counts.
   double width = 1;

@@ -19,7 +19,8 @@ graph::Value pair_relations(graph::Graph& graph, graph::Value labels);
 
 /// The Euclidean distances [N, N] between gathered fp32 `features` [N, width]; at least 1e-6.
 graph::Value pairwise_distances(graph::Graph& graph, graph::Value features);
-/// `offset` + `factor` times their squares. Between unit vectors, the cosine is 1 - squares / 2.
+/// `offset` + `factor` times the squared distances between `features`. Between unit vectors, the
+/// cosine is 1 - squares / 2.
 graph::Value pairwise_squares(graph::Graph& graph, graph::Value features, float factor,
                               float offset = 0);
 
@@ -68,7 +69,7 @@ struct PairLoss {
     /// softplus(logsumexp of the positives' -gamma score + logsumexp of the negatives' gamma
     /// score), with the circle loss's scores.
     circle,
-    /// The same, with the cosine as a positive's score and cosine + margin as a negative's.
+    /// As `circle`, with the cosine as a positive's score and cosine + margin as a negative's.
     cosface,
     /// The sum of the positives' 1 - cosine, and of the negatives' cosines that exceed the margin.
     contrastive,

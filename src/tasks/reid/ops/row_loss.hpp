@@ -23,7 +23,7 @@ struct Entry {
 /// A softmax over logits, and the mean of their values under it.
 struct Softmax {
   float largest;
-  /// Of exp(logit - largest), and of that times the value.
+  /// The sums of exp(logit - largest), and of that times the value.
   float sum;
   float weighted;
 

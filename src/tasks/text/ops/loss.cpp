@@ -83,7 +83,7 @@ struct PixelReader {
             mask<W>(at, kNearText)};
   }
 
-  /// Of each pixel's cross-entropy.
+  /// The weight of each pixel's cross-entropy.
   template <int W>
   LOCKSTEP_HD Pack<W> weights(const Pixels<W>& x) const {
     const Cut own = *cut;
@@ -154,7 +154,7 @@ struct PixelGradients {
         [&](int i) { return x.cared_for[i] * (intersection[i] * x.text[i] + both[i]); });
   }
 
-  /// Of the first term alone, for the logit.
+  /// The derivative of the first term alone by the logit.
   template <int W>
   LOCKSTEP_HD Pack<W> direct(const Pixels<W>& x, Index column) const {
     if (reader.cut == nullptr) {

@@ -15,7 +15,7 @@ LOCKSTEP_HD std::uint32_t key_of(float logit) {
 
 /// Parts the hardest background pixels of the global batch from the others.
 struct Cut {
-  /// Of the easiest pixel taken: its key, without the last `shift` bits.
+  /// The key of the easiest pixel taken, without its last `shift` bits.
   std::uint32_t prefix;
   std::uint32_t shift;
   /// The pixels with that prefix share this weight equally, and each gets `share`.

@@ -115,7 +115,7 @@ struct Judge {
     return fmaxf(count, 1);
   }
 
-  /// Of a slot that has truths.
+  /// The slot must have truths.
   LOCKSTEP_HD BoxLoss box_loss(Index sample, Slot slot) const {
     const CentredBox raw = YoloGrid::box_logits(logits + grid.at(sample, slot));
     BoxLoss sum;

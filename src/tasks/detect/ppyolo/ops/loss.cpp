@@ -186,7 +186,7 @@ struct SumTerms {
   }
 };
 
-/// Of one logit.
+/// The loss's derivative by one logit.
 template <class T>
 struct LogitSlope {
   static constexpr int kPredictedIou = -1;
