@@ -80,6 +80,6 @@ int main(int argc, char** argv) {
                         .labels = data::Labels::classes,
                         .keys = [] { return tasks::LabelledImages::keys({}); },
                         .make = tasks::make_as<Brier>,
-.dependences = tasks::LabelledImages::dependences});
+                        .dependences = tasks::LabelledImages::dependences});
   return cli::main(argc, argv);
 }

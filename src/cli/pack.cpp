@@ -29,7 +29,7 @@ ExitCode pack(comm::World& world, const Arguments& arguments) {
   options.threads = job.threads.value_or(world.cores());
   const data::PackReport report = data::pack(arguments.operands[0], arguments.text("out"), options);
   run::do_on_root(world,
-                  [&] { run::report_findings(data::Dataset(arguments.text("out")), *job.log); });
+                  [&] { run::log_pack_notes(data::Dataset(arguments.text("out")), *job.log); });
   job.log->info("Wrote {}, with the hash {}.", arguments.text("out"), report.hash);
   return ExitCode::done;
 }

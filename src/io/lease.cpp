@@ -74,7 +74,7 @@ struct Holder {
 std::vector<fs::path> leases_in(const fs::path& folder) {
   std::vector<fs::path> leases;
   for (const fs::path& path : fs::directory_iterator(folder)) {
-    if (names_claim(path.filename().native())) leases.push_back(path);
+    if (is_lease_name(path.filename().native())) leases.push_back(path);
   }
   return leases;
 }
@@ -229,7 +229,7 @@ std::optional<std::string> live_holder(const fs::path& folder, std::chrono::mill
   return std::nullopt;
 }
 
-bool names_claim(std::string_view name) {
+bool is_lease_name(std::string_view name) {
   return name.starts_with(kLeasePrefix);
 }
 

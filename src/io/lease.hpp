@@ -58,6 +58,6 @@ std::optional<std::string> live_holder(const std::filesystem::path& folder,
                                        std::chrono::milliseconds expiry = LeaseOptions().expiry);
 
 /// Whether `name` is that of a lease's or a mark's file.
-bool names_claim(std::string_view name);
+bool is_lease_name(std::string_view name);
 
 }  // namespace lockstep::io

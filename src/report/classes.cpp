@@ -89,7 +89,7 @@ Html show(const Figures& figures) {
       folded(fmt::format("All {} classes", grouped(classes)), whole));
 }
 
-Figures metrics_of(const Subject& run) {
+Figures metrics_of(const ReportedRun& run) {
   Figures figures{.classes = &run.job.class_names};
   for (const auto& [metric, values] : run.history.per_class) {
     figures.metric += (figures.columns.empty() ? "" : ", ") + metric;

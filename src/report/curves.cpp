@@ -12,7 +12,7 @@ constexpr std::size_t kMostHeadlines = 3;
 
 std::set<std::string> columns_of(Runs runs, store::Table store::History::* member) {
   std::set<std::string> names;
-  for (const Subject& run : runs) {
+  for (const ReportedRun& run : runs) {
     const store::Table& table = run.history.*member;
     if (table.steps.empty()) continue;
     for (const auto& [name, ignored] : table.columns) names.insert(name);
@@ -47,7 +47,7 @@ Html metric_table(Runs runs, const std::set<std::string>& metrics) {
   Html rows;
   for (const std::string& metric : metrics) {
     rows += html("<tr><th>{}", metric);
-    for (const Subject& run : runs) {
+    for (const ReportedRun& run : runs) {
       rows += html(R"(<td class="n">{})", fraction(last_value(run.history.eval, metric)));
     }
   }
@@ -63,7 +63,7 @@ double last_value(const store::Table& table, const std::string& column) {
 
 std::vector<std::string> headline_metrics(Runs runs) {
   std::set<std::string> names;
-  for (const Subject& run : runs) {
+  for (const ReportedRun& run : runs) {
     const auto& per_class = run.history.per_class;
     std::set<std::string> own = columns_of({&run, 1}, &store::History::eval);
     if (!per_class.empty()) {
@@ -85,8 +85,9 @@ Html training_curves(Runs runs) {
     const std::string title = "Loss: " + column.substr(column.find('_') + 1);
     terms += curve(runs, &store::History::train, column, {.title = title, .scale = logarithmic});
   }
-  const bool thinned = std::ranges::any_of(
-      runs, [](const Subject& run) { return std::ssize(run.history.train.steps) > kMostPoints; });
+  const bool thinned = std::ranges::any_of(runs, [](const ReportedRun& run) {
+    return std::ssize(run.history.train.steps) > kMostPoints;
+  });
   return html("{}{}{}",
               thinned ? remark("A line is the mean of neighbouring steps, and its shadow spans "
                                "their least and greatest values.")
@@ -96,7 +97,7 @@ Html training_curves(Runs runs) {
 
 Html metric_curves(Runs runs) {
   const std::set<std::string> metrics = columns_of(runs, &store::History::eval);
-  const auto has_curve = [](const Subject& run) { return run.history.eval.steps.size() > 1; };
+  const auto has_curve = [](const ReportedRun& run) { return run.history.eval.steps.size() > 1; };
   if (std::ranges::none_of(runs, has_curve)) return metric_table(runs, metrics);
 
   const std::vector<std::string> headlines = headline_metrics(runs);

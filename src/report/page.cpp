@@ -75,11 +75,11 @@ Html gallery(const std::vector<Picture>& pictures, double scale, const std::stri
 
 std::string opening_for(Runs runs) {
   Hasher names;
-  for (const Subject& run : runs) names.add(run.name);
+  for (const ReportedRun& run : runs) names.add(run.name);
   return fmt::format("{}<!-- of {} -->\n", kOpening, names.hex());
 }
 
-std::string figures_date(const Subject& run) {
+std::string figures_date(const ReportedRun& run) {
   const auto seconds = static_cast<std::time_t>(run.time);
   std::tm parts{};
   std::array<char, 64> text{};
@@ -94,7 +94,7 @@ Html remark(std::string_view text) {
   return html("<p class=\"remark\">{}</p>\n", text);
 }
 
-Html for_each_run(Runs runs, Html (*part)(const Subject& run)) {
+Html for_each_run(Runs runs, Html (*part)(const ReportedRun& run)) {
   if (runs.size() == 1) return part(runs[0]);
   Html all;
   for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -105,7 +105,7 @@ Html for_each_run(Runs runs, Html (*part)(const Subject& run)) {
 }
 
 Html predictions(Runs runs) {
-  return for_each_run(runs, [](const Subject& run) {
+  return for_each_run(runs, [](const ReportedRun& run) {
     return gallery(run.pictures.predictions, 1,
                    fmt::format("The model of step {}, on images of the evaluation.",
                                grouped(run.pictures.step)));
@@ -113,7 +113,7 @@ Html predictions(Runs runs) {
 }
 
 Html samples(Runs runs) {
-  return for_each_run(runs, [](const Subject& run) {
+  return for_each_run(runs, [](const ReportedRun& run) {
     std::vector<Picture> pictures = run.pictures.samples;
     // An identity's name may be a person's, and the pictures.h5 of an earlier release holds it.
     const bool named = recipe_of(run)["task"] != "reid";

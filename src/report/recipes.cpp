@@ -10,7 +10,7 @@
 namespace lockstep::report {
 namespace {
 
-Html record_of(const Subject& run) {
+Html record_of(const ReportedRun& run) {
   store::Facts facts = run.job.provenance;
   facts["fingerprint"] = run.history.fingerprint;
   Html list;
@@ -24,7 +24,7 @@ Html record_of(const Subject& run) {
 
 }  // namespace
 
-std::map<std::string, std::string> recipe_of(const Subject& run) {
+std::map<std::string, std::string> recipe_of(const ReportedRun& run) {
   std::map<std::string, std::string> values;
   if (run.history.recipe.empty()) return values;
   for (const config::Setting& setting :
@@ -40,7 +40,7 @@ Html recipe_differences(Runs runs) {
   std::vector<std::map<std::string, std::string>> recipes;
   std::set<std::string> keys;
   Html headings = html("<th>Key");
-  for (const Subject& run : runs) {
+  for (const ReportedRun& run : runs) {
     headings += html("<th>{}", keyed(recipes.size(), run.name));
     recipes.push_back(recipe_of(run));
     recipes.back()["(dataset)"] = run.fact("dataset_hash").substr(0, 8);
@@ -64,7 +64,7 @@ Html recipe_differences(Runs runs) {
 Html recipe_and_provenance(Runs runs) {
   if (runs.size() == 1) return record_of(runs[0]);
   Html all;
-  for (const Subject& run : runs) all += folded(run.name, record_of(run));
+  for (const ReportedRun& run : runs) all += folded(run.name, record_of(run));
   return all;
 }
 

@@ -10,7 +10,7 @@
 #include "lockstep/tasks/evaluator.hpp"
 
 #include "report/events.hpp"
-#include "report/subject.hpp"
+#include "report/reported_run.hpp"
 
 namespace lockstep::report {
 
@@ -60,7 +60,7 @@ class Reporter {
   std::function<bool()> allowed_;
 
   // For the one thread that refreshes.
-  Subject subject_;
+  ReportedRun subject_;
   EventLog events_;
   const tasks::Task* task_;
   /// Null once its samples are drawn.

@@ -15,7 +15,7 @@ constexpr Index kBins = 60;
 /// A round value above all but a few scales, which would squeeze the others into a corner.
 double histogram_end(Runs runs) {
   double end = 0;
-  for (const Subject& run : runs) {
+  for (const ReportedRun& run : runs) {
     if (run.scales.empty()) continue;
     std::vector<float> scales = run.scales;
     const auto high = scales.begin() + share_of(0.995, std::ssize(scales) - 1);
@@ -60,7 +60,7 @@ Html histograms(Runs runs) {
   return draw(chart);
 }
 
-Series spread_series(const Subject& run, const std::string& column, Series series) {
+Series spread_series(const ReportedRun& run, const std::string& column, Series series) {
   const store::Table& spread = run.history.sparsity;
   series.points = downsample(spread.steps, spread.columns.at(column));
   return series;
@@ -72,7 +72,7 @@ Html spreads(Runs runs) {
   Chart small{.title = fmt::format("Share below {}", store::kNearZero),
               .scale = Chart::Scale::from_zero};
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const Subject& run = runs[i];
+    const ReportedRun& run = runs[i];
     if (run.history.sparsity.steps.size() < 2) continue;
     small.series.push_back(spread_series(run, "near_zero", {label(runs, i), i}));
     if (runs.size() > 1) continue;

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "report/html.hpp"
-#include "report/subject.hpp"
+#include "report/reported_run.hpp"
 
 // The parts of the page. Each is empty if no run has anything for it. A run's colour is its place.
 
 namespace lockstep::report {
 
-using Runs = std::span<const Subject>;
+using Runs = std::span<const ReportedRun>;
 
 Html summary(Runs runs);
 Html recipe_differences(Runs runs);
@@ -31,16 +31,16 @@ std::vector<std::string> headline_metrics(Runs runs);
 /// NaN if the table has no such figure.
 double last_value(const store::Table& table, const std::string& column);
 /// The latest job's step time on its slowest rank; NaN if it has timed no step.
-double seconds_per_step(const Subject& run);
+double seconds_per_step(const ReportedRun& run);
 /// The run's recipe by dotted key. It need not be one that this Lockstep could train.
-std::map<std::string, std::string> recipe_of(const Subject& run);
+std::map<std::string, std::string> recipe_of(const ReportedRun& run);
 
 /// A run's name for a legend, which a lone run does without.
 inline std::string label(Runs runs, std::size_t i) {
   return runs.size() == 1 ? "" : runs[i].name;
 }
 /// `part` of each run, under its name if there are several.
-Html for_each_run(Runs runs, Html (*part)(const Subject& run));
+Html for_each_run(Runs runs, Html (*part)(const ReportedRun& run));
 Html remark(std::string_view text);
 
 }  // namespace lockstep::report

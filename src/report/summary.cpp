@@ -8,17 +8,17 @@
 namespace lockstep::report {
 namespace {
 
-Html badge(const Subject& run) {
+Html badge(const ReportedRun& run) {
   return html(R"(<span class="badge {0}">{0}</span>)", run.status);
 }
 
-std::string progress(const Subject& run) {
+std::string progress(const ReportedRun& run) {
   const std::string step = grouped(run.history.step);
   return run.job.steps > 0 ? step + " of " + grouped(run.job.steps) : step;
 }
 
 /// Why the run is not going on, why its scores may flatter it, and what could not be read.
-Html notices(const Subject& run, const std::string& prefix) {
+Html notices(const ReportedRun& run, const std::string& prefix) {
   std::vector<std::string> sentences = run.faults;
   if (!run.job.failure.empty()) sentences.insert(sentences.begin(), run.job.failure);
   if (run.status == "dead") {
@@ -34,7 +34,7 @@ Html notices(const Subject& run, const std::string& prefix) {
   return all;
 }
 
-Html description(const Subject& run) {
+Html description(const ReportedRun& run) {
   auto recipe = recipe_of(run);
   Html words = badge(run);
   const auto add = [&](const std::string& text) {
@@ -64,7 +64,7 @@ Html metric_tile(const store::Table& eval, const std::string& metric) {
                                     : html("at step {}", grouped(eval.steps.back())));
 }
 
-Html tiles(const Subject& run) {
+Html tiles(const ReportedRun& run) {
   const store::History& history = run.history;
   Html all;
   if (run.job.steps > 0) {
@@ -101,7 +101,7 @@ Html comparison(Runs runs) {
       R"(<th>Scored on<th class="n">Loss<th class="n">Ranks<th class="n">A step<th>Fingerprint)");
   Html rows;
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const Subject& run = runs[i];
+    const ReportedRun& run = runs[i];
     rows +=
         html(R"(<tr><th>{}<td>{}<td class="n">{})", keyed(i, run.name), badge(run), progress(run));
     for (const std::string& metric : metrics) {
@@ -126,11 +126,11 @@ Html summary(Runs runs) {
   }
   Html all = comparison(runs);
   const std::string& first = runs[0].history.fingerprint;
-  const auto same = [&](const Subject& run) { return run.history.fingerprint == first; };
+  const auto same = [&](const ReportedRun& run) { return run.history.fingerprint == first; };
   if (!first.empty() && std::ranges::all_of(runs, same)) {
     all += remark("These models are identical, bit for bit. Equal curves hide each other.");
   }
-  for (const Subject& run : runs) all += notices(run, run.name + ": ");
+  for (const ReportedRun& run : runs) all += notices(run, run.name + ": ");
   return all;
 }
 

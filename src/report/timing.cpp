@@ -28,7 +28,7 @@ constexpr std::array<Part, 4> kParts = {{{"compute", "Compute", 0},
 /// The mean step of each rank.
 class Times {
  public:
-  explicit Times(const Subject& run) : timing_(&run.job.timing) {}
+  explicit Times(const ReportedRun& run) : timing_(&run.job.timing) {}
 
   /// None until a step has been timed.
   Index ranks() const { return steps() > 0 ? std::ssize(timing_->at("steps")) : 0; }
@@ -90,7 +90,7 @@ Html rank_chart(const Times& times) {
   return division("charts", draw(chart));
 }
 
-Html ranks_of(const Subject& run) {
+Html ranks_of(const ReportedRun& run) {
   const Times times(run);
   if (times.longest() <= 0) return {};
   const auto spent_on = [&](const char* activity) {
@@ -107,7 +107,7 @@ Html ranks_of(const Subject& run) {
 
 }  // namespace
 
-double seconds_per_step(const Subject& run) {
+double seconds_per_step(const ReportedRun& run) {
   const Times times(run);
   return times.ranks() > 0 ? times.longest() : NAN;
 }

@@ -30,7 +30,8 @@ class SplitImages final : public Images {
   const data::Split* split_;
 };
 
-/// "pixels" and "augmentations" of image step * chunk + position, or of the last one beyond the end.
+/// "pixels" and "augmentations" of image step * chunk + position, or of the last one beyond the
+/// end.
 class ImagesFeed final : public data::Feed {
  public:
   /// Fills [height, width, 3].

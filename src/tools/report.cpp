@@ -17,7 +17,7 @@ fs::path default_file(const std::vector<fs::path>& runs) {
 }
 
 /// A short name that two runs share gives way to their paths.
-void tell_apart(std::vector<report::Subject>& subjects, const std::vector<fs::path>& runs) {
+void tell_apart(std::vector<report::ReportedRun>& subjects, const std::vector<fs::path>& runs) {
   for (std::size_t i = 0; i < runs.size(); ++i) {
     if (std::ranges::count(runs, subjects[i].name, report::short_name) > 1) {
       subjects[i].name = runs[i];
@@ -29,8 +29,8 @@ void tell_apart(std::vector<report::Subject>& subjects, const std::vector<fs::pa
 
 WrittenReport write_report(const std::vector<fs::path>& runs, fs::path out) {
   if (runs.empty()) throw BadInput("RUN is missing.");
-  std::vector<report::Subject> subjects(runs.size());
-  std::ranges::transform(runs, subjects.begin(), report::read_subject);
+  std::vector<report::ReportedRun> subjects(runs.size());
+  std::ranges::transform(runs, subjects.begin(), report::read_reported_run);
   tell_apart(subjects, runs);
   if (out.empty()) out = default_file(runs);
   io::Outputs files(out.parent_path(),

@@ -77,7 +77,7 @@ TEST_F(Cluster, StatusTellsADeadRunFromALiveOne) {
   job.wait();
   EXPECT_THAT(status(), succeeds({R"("status": "dead")", R"("steps": 1000000)"}));
 
-  // Another host's job counts as alive for as long as it renews its claim.
+  // Another host's job counts as alive for as long as it renews its lease.
   dir_.write("run/.claim+elsewhere+12+34+node7", "");
   EXPECT_THAT(lockstep({"status", "run"}), succeeds({"run: running", "process 12 on node7"}));
   fs::last_write_time(dir_ / "run/.claim+elsewhere+12+34+node7",

@@ -173,7 +173,7 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
   const Dataset dataset(folder / "shards");
   EXPECT_EQ(dataset.class_names().size(), 28);
   EXPECT_THAT(dataset.class_names(), ::testing::IsSupersetOf({"30", "31", "32", "33", "34"}));
-  const auto sightings = [&](const char* split) {
+  const auto uses = [&](const char* split) {
     std::set<std::pair<int, int>> seen;
     for (Index i = 0; i < dataset.split(split).size(); ++i) {
       seen.emplace(column(dataset, split)[i], column(dataset, split, "camera")[i]);
@@ -181,8 +181,8 @@ TEST_F(Identities, ATableWithoutSplitsHoldsOutIdentitiesWhoseQueriesAllMatch) {
     return seen;
   };
   std::set<int> queried;
-  for (const auto& [identity, camera] : sightings("query")) {
-    EXPECT_THAT(sightings("gallery"), Contains(std::pair(identity, 1 - camera)));
+  for (const auto& [identity, camera] : uses("query")) {
+    EXPECT_THAT(uses("gallery"), Contains(std::pair(identity, 1 - camera)));
     queried.insert(identity);
   }
   EXPECT_EQ(queried.size(), 7);

@@ -343,7 +343,7 @@ TEST_F(Pack, TheCacheKeepsTwoUnusedVersionsOfADatasetAndAllThatAreInUse) {
   const fs::path in_use = find_or_pack(source, cache);
   const auto end_job = [](const fs::path& entry, int hours_ago) {
     for (const std::string& name : names_in(entry)) {
-      if (io::names_claim(name)) fs::remove(entry / name);
+      if (io::is_lease_name(name)) fs::remove(entry / name);
     }
     fs::last_write_time(entry, fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
     return entry;

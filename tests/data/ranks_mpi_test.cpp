@@ -143,7 +143,7 @@ TEST_F(Ranks, StagingDisplacesOldVersionsThatNoJobUses) {
     copies.push_back(stage_together(copied).folder);
     on_root([&] {
       for (const fs::path& file : fs::directory_iterator(copies.back())) {
-        if (io::names_claim(file.filename().native())) fs::remove(file);
+        if (io::is_lease_name(file.filename().native())) fs::remove(file);
       }
       fs::last_write_time(copies.back(),
                           fs::file_time_type::clock::now() - std::chrono::hours(9 - copies.size()));

@@ -39,8 +39,8 @@ Index occurrences(const std::string& text, const std::string& part) {
 }
 
 /// A run with every part, whose every name is `name`.
-Subject full_run(const std::string& name, Index steps, Index ranks, Index classes) {
-  Subject run{.name = name, .status = "failed", .scales = {0, 0.5, 1, 900}, .faults = {name}};
+ReportedRun full_run(const std::string& name, Index steps, Index ranks, Index classes) {
+  ReportedRun run{.name = name, .status = "failed", .scales = {0, 0.5, 1, 900}, .faults = {name}};
   store::History& history = run.history;
   history.step = run.job.steps = steps;
   history.recipe = fmt::format("batch: 8\nmodel:\n  backbone: '{}'\n", name);
@@ -161,7 +161,7 @@ TEST(Page, NoNameBecomesMarkup) {
 }
 
 TEST(Page, StaysSmallForAMillionStepsManyRanksAndManyClasses) {
-  Subject run = full_run("big", 1'000'000, 64, 1000);
+  ReportedRun run = full_run("big", 1'000'000, 64, 1000);
   run.history.train.columns["loss"][777'777] = 4000;
   const std::string text = page({&run, 1});
   EXPECT_LT(text.size(), 300'000);
@@ -172,12 +172,12 @@ TEST(Page, StaysSmallForAMillionStepsManyRanksAndManyClasses) {
 }
 
 TEST(Page, ShowsWhateverThereIsAndNoNaN) {
-  Subject run = full_run("run", 9, 1, 3);
+  ReportedRun run = full_run("run", 9, 1, 3);
   run.history.train.columns["loss"] = {1, NAN, kInfinity, 1e300, -1e300, 0, 0, 0, NAN};
   run.history.eval.columns["run"] = {NAN, NAN};
   run.job.timing["steps"] = {0};
   run.scales = {0, 0};
-  const std::vector runs{run, Subject{.name = "empty"}};
+  const std::vector runs{run, ReportedRun{.name = "empty"}};
   for (const std::string& text : {page(runs), page({runs.data(), 1}), page({&runs[1], 1})}) {
     EXPECT_THAT(text, Not(::testing::ContainsRegex("[^a-z](nan|inf)[^a-z]")));
   }

@@ -236,12 +236,12 @@ TEST_F(Folder, AnotherPlatformCostsExactnessForGood) {
   log_.copy_to(dir_ / "log.txt", [] { return true; });
   const store::Facts first = {{"build", "1"}, {"cuDNN", "9.1"}};
   store::Checkpoint checkpoint{.environment = {.platform = first}};
-  adopt_platform(checkpoint, first, log_);
+  resume_on_platform(checkpoint, first, log_);
   EXPECT_TRUE(checkpoint.history.exact);
-  adopt_platform(checkpoint, {{"build", "1"}}, log_);
+  resume_on_platform(checkpoint, {{"build", "1"}}, log_);
   EXPECT_FALSE(checkpoint.history.exact);
   EXPECT_THAT(testing::contents_of(dir_ / "log.txt"), HasSubstr("cuDNN: 9.1 -> (none)"));
-  adopt_platform(checkpoint, first, log_);
+  resume_on_platform(checkpoint, first, log_);
   EXPECT_FALSE(checkpoint.history.exact);
 }
 
@@ -252,7 +252,8 @@ TEST_F(Folder, AcceptedChangesStayExactOnlyIfThePastIsTheSame) {
     for (const Index step : {1, 2}) checkpoint.history.train.append(step, {{"lr", 0.5}});
     const config::Recipe recipe = parse_recipe(yaml, "test", {change});
     const Schedule schedule(recipe, 1000);
-    EXPECT_NE(adopt_recipe(checkpoint, "run", {&recipe, &schedule, {}, true}, log_), Change::none);
+    EXPECT_NE(resume_with_recipe(checkpoint, "run", {&recipe, &schedule, {}, true}, log_),
+              Change::none);
     return checkpoint.history.exact;
   };
   EXPECT_TRUE(exact_after("steps=20"));

@@ -151,7 +151,7 @@ std::vector<std::string> doubts_of(Index images, const std::vector<std::string>&
       "tuned_for: {batch: 192, lr: 0.01, steps: 250000}, "
       "schedule: {kind: step, warmup_steps: 4000, milestone_steps: [150000, 200000]}}",
       "recipe", keys);
-  return schedule_doubts(recipe, Schedule(recipe, images), images);
+  return schedule_warnings(recipe, Schedule(recipe, images), images);
 }
 
 TEST(Advice, DoubtsOnlyWhatDoesNotMatch) {

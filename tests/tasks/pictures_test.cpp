@@ -38,7 +38,8 @@ std::vector<float> prepared_on_device(const NamedTensors& fields,
     tensor.shape.insert(tensor.shape.begin(), 1);
     inputs[name] = graph.input(name, {tensor.dtype, tensor.shape});
   }
-  graph.output("images", prepare_images(graph, inputs["pixels"], inputs["augmentations"], statistics));
+  graph.output("images",
+               prepare_images(graph, inputs["pixels"], inputs["augmentations"], statistics));
   graph::Arena arena(*device);
   graph::State state(*device, variables, 0);
   graph::Plan plan(std::move(graph), state, arena, nullptr);

@@ -49,7 +49,7 @@ struct Job {
 void do_on_root(comm::World& world, const std::function<void()>& work);
 
 /// Logs what packing skipped and noted in `dataset`, even if an earlier job packed it.
-void report_findings(const data::Dataset& dataset, Log& log);
+void log_pack_notes(const data::Dataset& dataset, Log& log);
 
 /// Options for packing on rank 0, which report to the job's log.
 data::PackOptions pack_options(const Job& job);

@@ -10,6 +10,7 @@
 
 #include "data/layouts/classes.hpp"
 #include "data/layouts/listing.hpp"
+#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -12,6 +12,7 @@
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/own_files.hpp"
+#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 namespace {

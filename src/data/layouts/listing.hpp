@@ -7,9 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "data/layouts/source.hpp"
+#include "lockstep/base/shape.hpp"
 
 namespace lockstep::data {
+
+struct Source;
 
 /// Accepts "7.0" too, as spreadsheets write it.
 std::optional<Index> whole_number(std::string_view text);

@@ -52,7 +52,7 @@ bool holds_complete_pack(const fs::path& folder) {
 
 void refuse_other_files(const fs::path& out) {
   for (const std::string& name : names_in(out)) {
-    const bool passing = io::names_claim(name) || io::names_drafts(name);
+    const bool passing = io::is_lease_name(name) || io::names_drafts(name);
     if (passing || is_shard_or_work(name) || (name == kManifestName && holds_pack(out))) continue;
     throw BadInput("{} already holds {}, which is no part of a pack; choose a new or empty folder",
                    out.string(), name);

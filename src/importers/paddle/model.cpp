@@ -1,7 +1,5 @@
 // The backbone, neck, head, loss and post-processing.
 
-#include "tasks/detect/ppyolo/model.hpp"
-
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -9,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "importers/paddle/translation.hpp"
+#include "tasks/detect/ppyolo/norm_modules.hpp"
 
 namespace lockstep::importers::paddle {
 namespace {

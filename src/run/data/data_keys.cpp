@@ -121,9 +121,9 @@ void require_data_keys(const config::Recipe& recipe, const fs::path& data,
                  misfit.reason, misfit.remedy, fmt::join(remedies, " "));
 }
 
-std::vector<std::string> overrides_for_other_data(const config::Recipe& recipe, Bearer bearer,
+std::vector<std::string> overrides_for_other_data(const config::Recipe& recipe, RecipeOrigin bearer,
                                                   const fs::path& data) {
-  const bool of_config = bearer == Bearer::peers_config;
+  const bool of_config = bearer == RecipeOrigin::peers_config;
   if (of_config && names_several_datasets(recipe)) return {};
   std::vector<std::string> overrides;
   for (const std::string& key : misfit_of(recipe, data).keys) {

@@ -19,12 +19,12 @@ void require_data_keys(const config::Recipe& recipe, const std::filesystem::path
                        const config::Recipe* stored = nullptr);
 
 /// The kind of file that a recipe came from, if it describes a dataset of its own.
-enum class Bearer { checkpoint, peers_config };
+enum class RecipeOrigin { checkpoint, peers_config };
 
 /// Overrides, as `KEY=VALUE`, that clear the recipe's description of its own dataset where the
 /// user's `data` has taken that dataset's place. They leave what the command line has set, and what
 /// a config asks for beyond naming one dataset.
-std::vector<std::string> overrides_for_other_data(const config::Recipe& recipe, Bearer bearer,
+std::vector<std::string> overrides_for_other_data(const config::Recipe& recipe, RecipeOrigin bearer,
                                                   const std::filesystem::path& data);
 
 /// The sentence that tells the user which keys `overrides_for_other_data` has cleared.

@@ -6,18 +6,18 @@
 #include <sstream>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/base/hash.hpp"
 #include "lockstep/comm/versions.hpp"
+#include "lockstep/io/files.hpp"
 #include "lockstep/io/versions.hpp"
+#include "lockstep/nn/backbone.hpp"
 #include "lockstep/nn/compression.hpp"
 #include "lockstep/run/launch.hpp"
 #include "lockstep/run/process.hpp"
 #include "lockstep/store/build.hpp"
+#include "lockstep/tasks/registry.hpp"
 
 #include "data/image/versions.hpp"
-#include "lockstep/base/hash.hpp"
-#include "lockstep/io/files.hpp"
-#include "lockstep/nn/backbone.hpp"
-#include "lockstep/tasks/registry.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -67,7 +67,8 @@ store::Facts platform_of(const device::DeviceInfo& info, const config::Recipe& r
   facts.merge(data::pixel_libraries());
   facts["build"] = store::this_build().identity;
   // The build's identity covers only Lockstep's own sources.
-  if (runs_outside_code(recipe)) facts["program"] = Hasher().add(io::read_file("/proc/self/exe")).hex();
+  if (runs_outside_code(recipe))
+    facts["program"] = Hasher().add(io::read_file("/proc/self/exe")).hex();
   facts["device"] = info.model;
   return facts;
 }

@@ -18,7 +18,7 @@ void report_pack(const data::PackReport& report, Log& log) {
 
 }  // namespace
 
-void report_findings(const data::Dataset& dataset, Log& log) {
+void log_pack_notes(const data::Dataset& dataset, Log& log) {
   for (const std::string& image : dataset.skipped()) log.warn("skipped {}", image);
   for (const std::string& note : dataset.notes()) log.info("{}", note);
 }

@@ -28,7 +28,7 @@ data::Dataset open_packed(const Job& job, const config::Recipe& recipe,
     require_data_keys(recipe, job.data, stored);
     return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options)).string();
   }));
-  report_findings(dataset, *job.log);
+  log_pack_notes(dataset, *job.log);
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
   // Each host may have a copy of its own, so each checks all of it.
   if (dataset.bytes() <= kBytesVerifiedAtLaunch)

@@ -108,7 +108,7 @@ data::Dataset dataset_for(const RecipeFile& file, Use use) {
 std::string for_the_jobs_data(const Job& job, const std::string& yaml, const fs::path& model) {
   if (yaml.empty() || job.data.empty()) return yaml;
   const auto overrides = overrides_for_other_data(recipe_of_checkpoint(job, yaml, model),
-                                                  Bearer::checkpoint, job.data);
+                                                  RecipeOrigin::checkpoint, job.data);
   if (overrides.empty()) return yaml;
   job.log->info("{}", describe_other_data(overrides));
   return parse_recipe(yaml, "the recipe in " + model.string(), overrides).yaml();

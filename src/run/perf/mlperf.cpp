@@ -185,9 +185,9 @@ void MlperfLog::evaluation_begins(Index step) {
   state_->write(kStart, "eval_start", nullptr, state_->epochs_after(step));
 }
 
-void MlperfLog::evaluation_ended(const Assessment& assessment) {
-  state_->write(kPoint, "eval_accuracy", assessment.score, state_->epochs_after(assessment.step));
-  state_->write(kEnd, "eval_stop", nullptr, state_->epochs_after(assessment.step));
+void MlperfLog::evaluation_ended(const RecordedEvaluation& recorded) {
+  state_->write(kPoint, "eval_accuracy", recorded.score, state_->epochs_after(recorded.step));
+  state_->write(kEnd, "eval_stop", nullptr, state_->epochs_after(recorded.step));
 }
 
 void MlperfLog::run_finished(Index step, bool reached_target) {

@@ -37,7 +37,7 @@ class MlperfLog final : public Observer {
   void step_begins(Step& step) override;
   void step_ended(const Step& step) override;
   void evaluation_begins(Index step) override;
-  void evaluation_ended(const Assessment& assessment) override;
+  void evaluation_ended(const RecordedEvaluation& recorded) override;
   void run_finished(Index step, bool reached_target) override;
 
  private:

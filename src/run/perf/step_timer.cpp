@@ -44,8 +44,8 @@ void StepTimer::step_ended(const Step& step) {
   review();
 }
 
-void StepTimer::evaluation_ended(const Assessment& assessment) {
-  evaluating_ += assessment.seconds;
+void StepTimer::evaluation_ended(const RecordedEvaluation& recorded) {
+  evaluating_ += recorded.seconds;
 }
 
 void StepTimer::saved(double seconds) {

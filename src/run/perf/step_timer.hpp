@@ -23,7 +23,7 @@ class StepTimer final : public Observer {
 
   /// Compares the ranks' times now and then, at growing intervals.
   void step_ended(const Step& step) override;
-  void evaluation_ended(const Assessment& assessment) override;
+  void evaluation_ended(const RecordedEvaluation& recorded) override;
   void saved(double seconds) override;
   /// Logs the mean step of the whole job, if there were enough to tell.
   void loop_ended() override;

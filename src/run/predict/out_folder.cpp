@@ -20,7 +20,7 @@ using namespace std::string_view_literals;
 
 constexpr const char* kPictures = "pictures";
 
-io::Origin origin_of_predictions(const fs::path& path, const Subject& subject) {
+io::Origin origin_of_predictions(const fs::path& path, const PredictionJob& subject) {
   try {
     const io::Hdf5Reader file(path);
     if (file.attribute<std::string>("/", "content") != kPredictions) return io::Origin::unknown;
@@ -60,7 +60,7 @@ std::string OutFolder::picture_name(Index row, const ImageFile& image) {
   return fmt::format("{}/{:0{}}-{}.jpg", kPictures, row, data::kPictureRowDigits, stem);
 }
 
-std::unique_ptr<io::Outputs> OutFolder::outputs_for(const Subject& subject) const {
+std::unique_ptr<io::Outputs> OutFolder::outputs_for(const PredictionJob& subject) const {
   for (const fs::path& folder : {path_, path_ / kPictures}) {
     if (std::error_code ignored; fs::exists(folder, ignored) && !fs::is_directory(folder)) {
       throw BadInput("{} is a file, and must be a folder. Choose another --out.", folder.string());

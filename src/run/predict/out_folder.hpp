@@ -21,7 +21,7 @@ inline constexpr const char* kPredictions = "predictions";
 std::string as_utf8(std::string_view text);
 
 /// What is known of a job's predictions before any is made.
-struct Subject {
+struct PredictionJob {
   std::string task;
   tasks::OutputKind output_kind = tasks::OutputKind::classes;
   std::string fingerprint;
@@ -36,7 +36,7 @@ struct Subject {
 };
 
 /// The folder of `predict`. It knows what an earlier `predict` wrote there by content: each picture
-/// carries a comment. Two jobs count as the same if their `Subject::job` is equal.
+/// carries a comment. Two jobs count as the same if their `PredictionJob::job` is equal.
 class OutFolder {
  public:
   /// Touches nothing.
@@ -47,7 +47,7 @@ class OutFolder {
   static std::string picture_name(Index row, const ImageFile& image);
 
   /// Throws BadInput if another's file is in the way of the subject's results or pictures.
-  std::unique_ptr<io::Outputs> outputs_for(const Subject& subject) const;
+  std::unique_ptr<io::Outputs> outputs_for(const PredictionJob& subject) const;
 
   /// From any rank and thread.
   static void write_picture(const std::filesystem::path& file, const io::Image& picture);

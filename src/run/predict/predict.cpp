@@ -40,7 +40,7 @@ struct Selection : tasks::Wanted {
   }
 };
 
-std::string hash_of_job(const Subject& subject, const config::Recipe& recipe,
+std::string hash_of_job(const PredictionJob& subject, const config::Recipe& recipe,
                         const Selection& selection) {
   Hasher hasher;
   hasher.add(subject.fingerprint).add(recipe.yaml());
@@ -54,7 +54,8 @@ std::string hash_of_job(const Subject& subject, const config::Recipe& recipe,
   return hasher.hex();
 }
 
-io::Image picture_of(const Subject& subject, Index row, const std::vector<PredictedItem>& items) {
+io::Image picture_of(const PredictionJob& subject, Index row,
+                     const std::vector<PredictedItem>& items) {
   constexpr Index kMostSide = 2048;
   constexpr Index kMostClassifiedSide = 640;
   constexpr Index kTileSide = 256;
@@ -85,7 +86,7 @@ io::Image picture_of(const Subject& subject, Index row, const std::vector<Predic
 /// One job's way from checked images to files. All of it is collective.
 class Predicting {
  public:
-  Predicting(const Job& job, const Subject& subject, const OutFolder& out,
+  Predicting(const Job& job, const PredictionJob& subject, const OutFolder& out,
              const tasks::Predictor& predictor, const Selection& selection, int threads)
       : job_(&job),
         subject_(&subject),
@@ -206,7 +207,7 @@ class Predicting {
   }
 
   const Job* job_;
-  const Subject* subject_;
+  const PredictionJob* subject_;
   const OutFolder* out_;
   const tasks::Predictor* predictor_;
   Selection selection_;
@@ -217,7 +218,8 @@ class Predicting {
   std::optional<ResultFiles> files_;
 };
 
-void conclude(Log& log, const Subject& subject, const OutFolder& out, Index items, double seconds) {
+void conclude(Log& log, const PredictionJob& subject, const OutFolder& out, Index items,
+              double seconds) {
   std::string found;
   if (subject.output_kind == OutputKind::boxes) found = fmt::format(", and found {} boxes", items);
   if (subject.output_kind == OutputKind::polygons)
@@ -242,8 +244,8 @@ void predict(const Job& job, const PredictOptions& options) {
   do_on_root(*job.world, [&] { out.outputs_for({}); });
   NamedModel named = read_model(job, options.model, Use::inference);
   refuse_training_settings(named.file.recipe, *job.log);
-  Subject subject{.task = named.file.recipe.text("task"),
-                  .images = list_images(job, options.images)};
+  PredictionJob subject{.task = named.file.recipe.text("task"),
+                        .images = list_images(job, options.images)};
   if (!options.gallery.empty()) subject.gallery = list_images(job, options.gallery);
 
   const StandaloneModel model(named);

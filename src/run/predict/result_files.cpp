@@ -14,11 +14,11 @@ using tasks::Prediction;
 
 constexpr std::int64_t kVersion = 1;
 
-bool has_items(const Subject& subject) {
+bool has_items(const PredictionJob& subject) {
   return subject.output_kind != OutputKind::features || !subject.gallery.empty();
 }
 
-bool names_classes(const Subject& subject) {
+bool names_classes(const PredictionJob& subject) {
   return subject.output_kind == OutputKind::classes || subject.output_kind == OutputKind::boxes;
 }
 
@@ -34,7 +34,7 @@ std::string json_list(const Items& items, const Format& format) {
 }
 
 /// A float is written in the fewest digits that read back as its bits.
-std::string to_json(const PredictedItem& item, const Subject& subject) {
+std::string to_json(const PredictedItem& item, const PredictionJob& subject) {
   if (subject.output_kind == OutputKind::polygons) {
     const auto pair = [](data::Point point) { return fmt::format("[{},{}]", point.x, point.y); };
     return fmt::format(R"({{"score":{},"points":{}}})", item.score, json_list(item.polygon, pair));
@@ -48,7 +48,7 @@ std::string to_json(const PredictedItem& item, const Subject& subject) {
   return fmt::format(R"({{"label":{},{},"score":{}{}}})", item.label, named, item.score, box);
 }
 
-std::string to_json(Index row, const Prediction& prediction, const Subject& subject) {
+std::string to_json(Index row, const Prediction& prediction, const PredictionJob& subject) {
   const ImageFile& image = subject.images[row];
   std::string line = fmt::format(R"({{"file":{},"width":{},"height":{})", json_text(image.path),
                                  image.size.width, image.size.height);
@@ -61,7 +61,7 @@ std::string to_json(Index row, const Prediction& prediction, const Subject& subj
   return line + '}';
 }
 
-std::string opening(const Subject& subject) {
+std::string opening(const PredictionJob& subject) {
   std::string text =
       fmt::format(R"({{"content":"{}","format_version":{},"task":{},"fingerprint":"{}",)",
                   kPredictions, kVersion, json_text(subject.task), subject.fingerprint);
@@ -90,7 +90,7 @@ void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const 
 
 }  // namespace
 
-ResultFiles::ResultFiles(std::filesystem::path folder, const Subject& subject)
+ResultFiles::ResultFiles(std::filesystem::path folder, const PredictionJob& subject)
     : folder_(std::move(folder)),
       subject_(&subject),
       json_(folder_ / kPredictionsJson),
@@ -161,7 +161,7 @@ void ResultFiles::add_gallery(std::span<const float> features) {
 }
 
 void ResultFiles::finish() {
-  const Subject& subject = *subject_;
+  const PredictionJob& subject = *subject_;
   io::Hdf5Writer file;
   file.set_attribute("/", "content", std::string(kPredictions));
   file.set_attribute("/", "format_version", kVersion);

@@ -13,7 +13,7 @@ namespace lockstep::run {
 class ResultFiles {
  public:
   /// `folder` is one of drafts, which gets scratch files too. `subject` must outlive the object.
-  ResultFiles(std::filesystem::path folder, const Subject& subject);
+  ResultFiles(std::filesystem::path folder, const PredictionJob& subject);
 
   /// Appends the predictions for the next images.
   void add(std::span<const tasks::Prediction> predictions);
@@ -28,7 +28,7 @@ class ResultFiles {
   void add_items(std::span<const tasks::Prediction> predictions);
 
   std::filesystem::path folder_;
-  const Subject* subject_;
+  const PredictionJob* subject_;
   io::AtomicFile json_;
   io::Hdf5Columns columns_;
   Index rows_ = 0;

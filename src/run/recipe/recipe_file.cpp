@@ -123,7 +123,7 @@ void choose_data(Reading& reading, const Job& job, Use use) {
 void replace_dataset(Reading& reading, const config::Recipe& recipe, const Job& job) {
   std::error_code ignored;
   if (job.data.empty() || fs::equivalent(job.data, reading.data, ignored)) return;
-  const auto overrides = overrides_for_other_data(recipe, Bearer::peers_config, job.data);
+  const auto overrides = overrides_for_other_data(recipe, RecipeOrigin::peers_config, job.data);
   if (overrides.empty()) return;
   for (const std::string& text : overrides) {
     reading.overrides.push_back(config::parse_override(text));

@@ -196,8 +196,8 @@ void refuse_late_settings(const config::Recipe& recipe, const Schedule& schedule
   refuse(never_averaged(recipe, schedule), {"swa.start", "swa.period"});
 }
 
-std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
-                                         Index images) {
+std::vector<std::string> schedule_warnings(const config::Recipe& recipe, const Schedule& schedule,
+                                           Index images) {
   const Doubt length = too_long(recipe, schedule, images);
   std::vector<Doubt> all{length,
                          mostly_warm_up(schedule),

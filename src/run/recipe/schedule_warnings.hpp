@@ -19,7 +19,7 @@ void refuse_unfit_schedule(const config::Recipe& recipe, const Schedule& schedul
 void refuse_late_settings(const config::Recipe& recipe, const Schedule& schedule);
 
 /// What is probably not as the user meant it, each with the values that would be.
-std::vector<std::string> schedule_doubts(const config::Recipe& recipe, const Schedule& schedule,
-                                         Index images);
+std::vector<std::string> schedule_warnings(const config::Recipe& recipe, const Schedule& schedule,
+                                           Index images);
 
 }  // namespace lockstep::run

@@ -25,8 +25,8 @@ void Interruptions::step_ended(const Step& step) {
   longest_.step = std::max(longest_.step, step.waiting + step.working);
 }
 
-void Interruptions::evaluation_ended(const Assessment& assessment) {
-  longest_.evaluation = std::max(longest_.evaluation, assessment.seconds);
+void Interruptions::evaluation_ended(const RecordedEvaluation& recorded) {
+  longest_.evaluation = std::max(longest_.evaluation, recorded.seconds);
 }
 
 }  // namespace lockstep::run

@@ -31,7 +31,7 @@ class Interruptions final : public Observer {
   Interruption check(Index step, bool before_evaluation, bool is_saved);
 
   void step_ended(const Step& step) override;
-  void evaluation_ended(const Assessment& assessment) override;
+  void evaluation_ended(const RecordedEvaluation& recorded) override;
   void saved(double /*seconds*/) override { since_save_.lap(); }
 
  private:

@@ -80,7 +80,7 @@ void Loop::end_training() {
 void Loop::evaluate() {
   tell(&Observer::evaluation_begins, at_.step);
   const Stopwatch watch;
-  Assessment made{at_.step, evaluate_until_stopped(*parts_.job->world, *parts_.trainer)};
+  RecordedEvaluation made{at_.step, evaluate_until_stopped(*parts_.job->world, *parts_.trainer)};
   made.score = parts_.task->score(made.evaluation.metrics);
   made.reaches_target = parts_.schedule->reaches_target(made.score);
   do_on_root(*parts_.job->world, [&] {

@@ -20,7 +20,7 @@ struct Step {
 };
 
 /// An evaluation that the loop has made and recorded.
-struct Assessment {
+struct RecordedEvaluation {
   Index step = 0;
   Evaluation evaluation;
   double score = 0;
@@ -39,7 +39,7 @@ class Observer {
   virtual void step_begins(Step& /*step*/) {}
   virtual void step_ended(const Step& /*step*/) {}
   virtual void evaluation_begins(Index /*step*/) {}
-  virtual void evaluation_ended(const Assessment& /*assessment*/) {}
+  virtual void evaluation_ended(const RecordedEvaluation& /*assessment*/) {}
   /// The recipe's schedule is about to save this step.
   virtual void checkpoint_due(Index /*step*/) {}
   /// A checkpoint is on its way to the disk, and has held training up for `seconds`.

@@ -183,8 +183,8 @@ std::filesystem::path keep_shards(const Job& job, const std::filesystem::path& r
   }
 }
 
-Change adopt_recipe(store::Checkpoint& checkpoint, const std::string& name,
-                    const ResumeRequest& job, Log& log) {
+Change resume_with_recipe(store::Checkpoint& checkpoint, const std::string& name,
+                          const ResumeRequest& job, Log& log) {
   store::History& history = checkpoint.history;
   store::Environment& before = checkpoint.environment;
   const config::Recipe earlier = parse_recipe(history.recipe, "the recipe in " + name);
@@ -247,7 +247,7 @@ void refuse_fall_to_cpu(const store::Checkpoint& checkpoint, const std::string& 
       name, fact(before, "device"));
 }
 
-void adopt_platform(store::Checkpoint& checkpoint, const store::Facts& platform, Log& log) {
+void resume_on_platform(store::Checkpoint& checkpoint, const store::Facts& platform, Log& log) {
   const store::Facts before = std::exchange(checkpoint.environment.platform, platform);
   store::Facts all = before;
   all.insert(platform.begin(), platform.end());

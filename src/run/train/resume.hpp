@@ -43,8 +43,8 @@ std::filesystem::path keep_shards(const Job& job, const std::filesystem::path& r
 /// Gives the checkpoint of run `name` the recipe of the `job` that resumes it. Throws BadInput,
 /// showing the difference, for changes to recipe or dataset that are not accepted, and for new
 /// classes or starting weights.
-Change adopt_recipe(store::Checkpoint& checkpoint, const std::string& name,
-                    const ResumeRequest& job, Log& log);
+Change resume_with_recipe(store::Checkpoint& checkpoint, const std::string& name,
+                          const ResumeRequest& job, Log& log);
 
 /// For a job that left the device open. Throws BadInput if the checkpoint's was a GPU and the job's
 /// `platform` is not.
@@ -52,6 +52,6 @@ void refuse_fall_to_cpu(const store::Checkpoint& checkpoint, const std::string& 
                         const store::Facts& platform);
 
 /// Gives the checkpoint the `platform` of the job that resumes it. A change costs only exactness.
-void adopt_platform(store::Checkpoint& checkpoint, const store::Facts& platform, Log& log);
+void resume_on_platform(store::Checkpoint& checkpoint, const store::Facts& platform, Log& log);
 
 }  // namespace lockstep::run

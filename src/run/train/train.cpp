@@ -166,9 +166,9 @@ class Training {
     const bool unlabelled =
         !origin_.training_images.recorded() && !origin_.history.eval.steps.empty();
     store::TrainingImages earlier = training_images_of(origin_, dataset_);
-    const Change change =
-        adopt_recipe(origin_, name(),
-                     {&recipe_, &schedule_, now, options_->accept_changes, earlier_shards_}, log());
+    const Change change = resume_with_recipe(
+        origin_, name(), {&recipe_, &schedule_, now, options_->accept_changes, earlier_shards_},
+        log());
     // A run that goes on as it was is not held to rules that it started without.
     if (change != Change::none) check_settings();
     note_training_images(std::move(earlier));
@@ -184,7 +184,7 @@ class Training {
         position.evaluated && schedule_.reaches_target(task_->score(history.eval.last_row()));
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};
     if (!job_->backend) refuse_fall_to_cpu(origin_, name(), now.platform);
-    adopt_platform(origin_, now.platform, log());
+    resume_on_platform(origin_, now.platform, log());
     history.exact = history.exact && hardware_.exact;
     return {.position = position, .resumes = true, .changed = change == Change::substance};
   }
@@ -281,7 +281,7 @@ class Training {
     warn_of_training_images(scored_, log());
     for (const std::string& note : task_->notes()) log().info("{}", note);
     log().info("{}", explain_schedule(recipe_, schedule_, images()));
-    for (const std::string& doubt : schedule_doubts(recipe_, schedule_, images())) {
+    for (const std::string& doubt : schedule_warnings(recipe_, schedule_, images())) {
       log().warn("{}", doubt);
     }
     if (start.resumes) log().info("Resuming after step {}.", start.position.step);

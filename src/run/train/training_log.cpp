@@ -25,15 +25,15 @@ void TrainingLog::evaluation_begins(Index step) {
   log_->info("Evaluating step {}.", step);
 }
 
-void TrainingLog::evaluation_ended(const Assessment& assessment) {
-  const Evaluation& evaluation = assessment.evaluation;
-  if (assessment.step == parts_.schedule->steps()) {
+void TrainingLog::evaluation_ended(const RecordedEvaluation& recorded) {
+  const Evaluation& evaluation = recorded.evaluation;
+  if (recorded.step == parts_.schedule->steps()) {
     log_per_class(*log_, evaluation.details.per_class, dataset_->class_names());
   }
-  log_->info("step {}  {}{}", assessment.step, to_string(evaluation.metrics, parts_.scored),
-             assessment.best ? "  (best so far)" : "");
-  if (assessment.reaches_target) log_->info("That reaches the target.");
-  progress_.evaluated(assessment.seconds);
+  log_->info("step {}  {}{}", recorded.step, to_string(evaluation.metrics, parts_.scored),
+             recorded.best ? "  (best so far)" : "");
+  if (recorded.reaches_target) log_->info("That reaches the target.");
+  progress_.evaluated(recorded.seconds);
 }
 
 void TrainingLog::checkpoint_due(Index step) {

@@ -14,7 +14,7 @@ class TrainingLog final : public Observer {
 
   void step_ended(const Step& step) override;
   void evaluation_begins(Index step) override;
-  void evaluation_ended(const Assessment& assessment) override;
+  void evaluation_ended(const RecordedEvaluation& recorded) override;
   void checkpoint_due(Index step) override;
   void saved(double seconds) override { progress_.saved(seconds); }
 

@@ -41,9 +41,7 @@ class Classify final : public Task {
     return {{classify::kLogits, logits(graph)}};
   }
 
-  std::unique_ptr<data::Feed> training_feed() const override {
-    return images_.shuffled_feed();
-  }
+  std::unique_ptr<data::Feed> training_feed() const override { return images_.shuffled_feed(); }
 
   void check_evaluation() const override {
     const Index classes = std::ranges::max(images_.split("val").column("label")) + 1;
@@ -105,10 +103,7 @@ TaskKind classify_task() {
   return {.name = "classify",
           .labels = data::Labels::classes,
           .typical_classes = 1000,
-          .keys =
-              [] {
-                return LabelledImages::keys({});
-              },
+          .keys = [] { return LabelledImages::keys({}); },
           .make = make_as<Classify>,
           .dependences = LabelledImages::dependences};
 }

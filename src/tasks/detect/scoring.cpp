@@ -48,7 +48,7 @@ double coco_overlap(const data::Box& found, const data::Object& truth) {
   return shared / (truth.crowd ? own : own + box.width * box.height - shared);
 }
 
-enum class Verdict : std::uint8_t { wrong, right, ignored };
+enum class MatchResult : std::uint8_t { wrong, right, ignored };
 
 /// Precision against recall, as detections are admitted one by one. Only the right ones make a
 /// point: the envelope never rests on another.
@@ -56,10 +56,10 @@ class Curve {
  public:
   explicit Curve(Index truths) : truths_(static_cast<double>(truths)) {}
 
-  void admit(Verdict verdict) {
-    if (verdict == Verdict::ignored) return;
+  void admit(MatchResult verdict) {
+    if (verdict == MatchResult::ignored) return;
     ++admitted_;
-    if (verdict == Verdict::wrong) return;
+    if (verdict == MatchResult::wrong) return;
     const auto right = static_cast<double>(precisions_.size() + 1);
     precisions_.push_back(right / (admitted_ + std::numeric_limits<double>::epsilon()));
   }
@@ -122,7 +122,7 @@ struct Judged {
   float score = 0;
   /// The detection's rank among those of its image and class.
   std::size_t rank = 0;
-  std::array<Verdict, kThresholds> verdicts{};
+  std::array<MatchResult, kThresholds> verdicts{};
 };
 
 /// COCO's matching of one cell, at all thresholds.
@@ -138,18 +138,18 @@ class Matcher {
   Index counted() const { return static_cast<Index>(counted_); }
 
   /// Call it for the best detection first.
-  std::array<Verdict, kThresholds> judge(const data::Box& found) {
+  std::array<MatchResult, kThresholds> judge(const data::Box& found) {
     std::ranges::transform(truths_, overlaps_.begin(),
                            [&](const data::Object* truth) { return coco_overlap(found, *truth); });
-    const Verdict unmatched =
-        areas_->hold(found.width * found.height) ? Verdict::wrong : Verdict::ignored;
-    std::array<Verdict, kThresholds> verdicts{};
+    const MatchResult unmatched =
+        areas_->hold(found.width * found.height) ? MatchResult::wrong : MatchResult::ignored;
+    std::array<MatchResult, kThresholds> verdicts{};
     for (int level = 0; level < kThresholds; ++level) {
       const std::size_t match = best_match(level);
       verdicts.at(level) = unmatched;
       if (match == truths_.size()) continue;
       taken_[match].at(level) = true;
-      verdicts.at(level) = match < counted_ ? Verdict::right : Verdict::ignored;
+      verdicts.at(level) = match < counted_ ? MatchResult::right : MatchResult::ignored;
     }
     return verdicts;
   }
@@ -176,14 +176,14 @@ class Matcher {
   std::vector<double> overlaps_;
 };
 
-struct ClassVerdicts {
+struct ClassMatches {
   Index truths = 0;
   /// Best first.
   std::vector<Judged> found;
 };
 
-ClassVerdicts judge_class(const std::vector<Cell>& cells, const Areas& areas, std::size_t limit) {
-  ClassVerdicts all;
+ClassMatches judge_class(const std::vector<Cell>& cells, const Areas& areas, std::size_t limit) {
+  ClassMatches all;
   for (const Cell& cell : cells) {
     Matcher matcher(cell, areas);
     all.truths += matcher.counted();
@@ -201,7 +201,7 @@ struct CocoCurves {
   std::array<double, kThresholds> recalls{};
 };
 
-CocoCurves trace(const ClassVerdicts& verdicts, std::size_t most_detections) {
+CocoCurves trace(const ClassMatches& verdicts, std::size_t most_detections) {
   CocoCurves curves;
   for (int level = 0; level < kThresholds; ++level) {
     Curve curve(verdicts.truths);
@@ -217,7 +217,7 @@ CocoCurves trace(const ClassVerdicts& verdicts, std::size_t most_detections) {
 
 void add_coco_figures(const std::vector<Cell>& cells, const Areas& areas, Index limit,
                       ClassFigures& figures) {
-  const ClassVerdicts verdicts = judge_class(cells, areas, limit);
+  const ClassMatches verdicts = judge_class(cells, areas, limit);
   const CocoCurves curves = trace(verdicts, limit);
   const std::string suffix = areas.suffix;
   figures["AP" + suffix].push_back(defined_mean(curves.precisions));
@@ -237,15 +237,15 @@ bool voc_ignores(const data::Object* truth) {
 }
 
 /// A detection goes to the truth that it overlaps most, whether that is taken or not.
-Verdict voc_verdict(const Found& found, const Cell& cell, double least_iou,
-                    std::vector<bool>& taken) {
+MatchResult voc_verdict(const Found& found, const Cell& cell, double least_iou,
+                        std::vector<bool>& taken) {
   const auto iou = [&](const data::Object* truth) { return coco_overlap(found.box, *truth); };
   const auto best = std::ranges::max_element(cell.truths, {}, iou);
-  if (best == cell.truths.end() || iou(*best) <= least_iou) return Verdict::wrong;
-  if (voc_ignores(*best)) return Verdict::ignored;
-  if (taken[best - cell.truths.begin()]) return Verdict::wrong;
+  if (best == cell.truths.end() || iou(*best) <= least_iou) return MatchResult::wrong;
+  if (voc_ignores(*best)) return MatchResult::ignored;
+  if (taken[best - cell.truths.begin()]) return MatchResult::wrong;
   taken[best - cell.truths.begin()] = true;
-  return Verdict::right;
+  return MatchResult::right;
 }
 
 double voc_figure(const std::vector<Cell>& cells, VocRule rule, double least_iou) {

@@ -46,8 +46,9 @@ Sample sample_of(const data::Feed& feed, Index step, Index position,
     bytes.emplace_back(tensor.bytes);
   }
   feed.fill(step, position, bytes);
-  sample.image = augmented(sample.fields.at("pixels"),
-                           sample.fields.at("augmentations").as<data::DeviceAugmentation>()[0], statistics);
+  sample.image =
+      augmented(sample.fields.at("pixels"),
+                sample.fields.at("augmentations").as<data::DeviceAugmentation>()[0], statistics);
   return sample;
 }
 

@@ -41,15 +41,15 @@ void drop_junk(Source& source, ReidImages& images) {
 }
 
 // Leaving them out would gut a dataset that numbers each split from 0, and nothing tells it apart.
-void check_tested_identities(Source& source, const std::vector<Sighting>& trained,
-                             const std::vector<Sighting>& tested) {
+void check_tested_identities(Source& source, const std::vector<IdentityUse>& trained,
+                             const std::vector<IdentityUse>& tested) {
   std::map<std::string_view, std::string_view> places;
-  for (const Sighting& sighting : trained) places.emplace(sighting.identity, sighting.where);
+  for (const IdentityUse& sighting : trained) places.emplace(sighting.identity, sighting.where);
   const auto shared = std::ranges::find_if(
-      tested, [&](const Sighting& sighting) { return places.contains(sighting.identity); });
+      tested, [&](const IdentityUse& sighting) { return places.contains(sighting.identity); });
   if (shared == tested.end()) return;
   const std::string_view other = places.at(shared->identity);
-  for (const Sighting& sighting : tested) places.erase(sighting.identity);
+  for (const IdentityUse& sighting : tested) places.erase(sighting.identity);
   if (places.empty()) {
     source.tests_training_identities = true;
     return;

@@ -45,7 +45,7 @@ std::string identity_named(const std::string& text);
 /// Identity -1 marks images that are neither a match nor a stranger.
 void drop_junk(Source& source, ReidImages& images);
 
-struct Sighting {
+struct IdentityUse {
   std::string identity;
   /// A file, or a line of one.
   std::string where;
@@ -53,8 +53,8 @@ struct Sighting {
 
 /// Refuses identities that are both trained on and tested. If no other is trained on, it marks the
 /// source instead, so that its scores are labelled.
-void check_tested_identities(Source& source, const std::vector<Sighting>& trained,
-                             const std::vector<Sighting>& tested);
+void check_tested_identities(Source& source, const std::vector<IdentityUse>& trained,
+                             const std::vector<IdentityUse>& tested);
 
 ReidSplits read_market(Source& source, const ReidRequest& request);
 ReidSplits read_veri(Source& source, const ReidRequest& request);

@@ -62,16 +62,16 @@ ReidImages list_reid_images(Source& source, const fs::path& dataset, std::string
   return images;
 }
 
-std::vector<Sighting> sightings_of(const Source& source,
-                                   std::initializer_list<const ReidImages*> splits) {
-  std::vector<Sighting> sightings;
+std::vector<IdentityUse> sightings_of(const Source& source,
+                                      std::initializer_list<const ReidImages*> splits) {
+  std::vector<IdentityUse> uses;
   for (const ReidImages* images : splits) {
     for (const ReidImage& image : *images) {
       if (image.identity == kDistractors) continue;
-      sightings.push_back({image.identity, (source.root / image.file).string()});
+      uses.push_back({image.identity, (source.root / image.file).string()});
     }
   }
-  return sightings;
+  return uses;
 }
 
 ReidSplits read_folders(Source& source, const ReidRequest& request, const Folders& folders) {

@@ -161,8 +161,8 @@ class TableReader {
   }
 
   /// The identities seen in "train" if `trained`, and else those in all other splits.
-  std::vector<Sighting> sightings(bool trained) const {
-    std::vector<Sighting> found;
+  std::vector<IdentityUse> uses(bool trained) const {
+    std::vector<IdentityUse> found;
     for (const auto& [key, entry] : entries_) {
       if ((entry.split == "train") != trained || entry.identity == "-1") continue;
       found.push_back({entry.identity, entry.where});
@@ -307,8 +307,7 @@ bool has_reid_tables(const fs::path& folder) {
 
 ReidSplits read_tables(Source& source, const ReidRequest& request) {
   const TableReader reader = read_rows(source, request.folder);
-  if (request.train)
-    check_tested_identities(source, reader.sightings(true), reader.sightings(false));
+  if (request.train) check_tested_identities(source, reader.uses(true), reader.uses(false));
   std::map<std::string, ReidImages> rows = reader.images();
   ReidSplits splits{rows["train"], rows["query"], rows["gallery"]};
   ReidImages test = rows["test"];

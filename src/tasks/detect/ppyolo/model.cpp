@@ -9,6 +9,7 @@
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/detect/ppyolo/legacy_names.hpp"
+#include "tasks/detect/ppyolo/norm_modules.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {

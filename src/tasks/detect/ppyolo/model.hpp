@@ -17,9 +17,6 @@ namespace lockstep::tasks::detect::ppyolo {
 /// The recipe's backbone, with its channels multiplied by `model.width`.
 std::unique_ptr<nn::Backbone> backbone_of(const config::Recipe& recipe);
 
-/// The modules of the batch norms in `backbone`, each with its dot.
-std::vector<std::string> norm_modules(const std::string& backbone);
-
 struct Model {
   /// For messages.
   const config::Recipe* recipe = nullptr;

@@ -34,7 +34,7 @@ struct MemoryOptions {
 };
 
 /// Sample values [N, size].
-struct Recollection {
+struct MemoryComparison {
   graph::Value cosines;
   graph::Value relations;
 };
@@ -42,8 +42,8 @@ struct Recollection {
 /// Puts the global batch's `unit` features in place of the oldest in a memory, then compares each
 /// sample with the whole of it. Only the samples get a gradient. A slot follows from the step, so
 /// every rank holds the same memory and there is no cursor to save.
-Recollection remember(graph::Graph& graph, graph::Value unit, graph::Value labels,
-                      const MemoryOptions& options);
+MemoryComparison remember(graph::Graph& graph, graph::Value unit, graph::Value labels,
+                          const MemoryOptions& options);
 
 /// -alpha (1 - p)^gamma ln p, for the probability p of the sample's class.
 graph::Value focal_losses(graph::Graph& graph, graph::Value logits, graph::Value relations,

@@ -26,7 +26,7 @@ struct ApplyMargin {
   float* logits;
   float* slopes;
 
-  LOCKSTEP_HD Tangent widen_angle(float cosine) const {
+  LOCKSTEP_HD ValueAndSlope widen_angle(float cosine) const {
     // The slope of acos is infinite at the ends.
     constexpr float kMost = 1 - 1e-7F;
     const float inside = device::clamp(cosine, -kMost, kMost);
@@ -35,7 +35,7 @@ struct ApplyMargin {
             inside == cosine ? cos_margin + inside / sine * sin_margin : 0};
   }
 
-  LOCKSTEP_HD Tangent logit(float cosine, bool own) const {
+  LOCKSTEP_HD ValueAndSlope logit(float cosine, bool own) const {
     if (options.kind == Margin::Kind::circle) return circle_score(cosine, own, options.margin);
     if (!own) return {cosine, 1};
     if (options.kind == Margin::Kind::arc) return widen_angle(cosine);
@@ -43,7 +43,7 @@ struct ApplyMargin {
   }
 
   LOCKSTEP_HD void operator()(Index i) const {
-    const Tangent result = logit(cosines[i], i % classes == labels[i / classes]);
+    const ValueAndSlope result = logit(cosines[i], i % classes == labels[i / classes]);
     logits[i] = options.scale * result.value;
     slopes[i] = options.scale * result.slope;
   }

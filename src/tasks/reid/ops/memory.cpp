@@ -120,8 +120,8 @@ class MemoryRelations final : public graph::Op {
 
 }  // namespace
 
-Recollection remember(graph::Graph& graph, graph::Value unit, graph::Value labels,
-                      const MemoryOptions& options) {
+MemoryComparison remember(graph::Graph& graph, graph::Value unit, graph::Value labels,
+                          const MemoryOptions& options) {
   const graph::Type type = graph.type(unit);
   require(type.dtype == DType::f32 && type.shape.size() == 2 && options.size >= graph.batch() &&
               graph.type(labels) == graph::Type{DType::i32, {graph.batch()}},

@@ -7,9 +7,9 @@ namespace lockstep::tasks::reid {
 namespace {
 
 /// A triplet's loss, from how much farther its positive is than its negative.
-LOCKSTEP_HD Tangent hinge(float gap, float margin) {
+LOCKSTEP_HD ValueAndSlope hinge(float gap, float margin) {
   if (margin == 0) return {device::softplus(gap), device::sigmoid(gap)};
-  return gap + margin > 0 ? Tangent{gap + margin, 1} : Tangent{0, 0};
+  return gap + margin > 0 ? ValueAndSlope{gap + margin, 1} : ValueAndSlope{0, 0};
 }
 
 struct HardTriplet {
@@ -41,7 +41,7 @@ struct HardTriplet {
     return {{pair.value, pair.column}, nothing().negative};
   }
 
-  LOCKSTEP_HD Tangent cost(const Total& row) const {
+  LOCKSTEP_HD ValueAndSlope cost(const Total& row) const {
     return hinge(row.positive.hardness + row.negative.hardness, margin);
   }
   LOCKSTEP_HD float loss(const Total& row) const { return cost(row).value; }
@@ -82,7 +82,7 @@ struct WeightedTriplet : TwoSoftmaxes {
     return row.negatives.with(Softmax::of(kLogOfAMillionth));
   }
 
-  LOCKSTEP_HD Tangent cost(const Total& row) const {
+  LOCKSTEP_HD ValueAndSlope cost(const Total& row) const {
     return hinge(row.positives.mean() - faded_negatives(row).mean(), margin);
   }
   LOCKSTEP_HD float loss(const Total& row) const { return cost(row).value; }
@@ -105,11 +105,12 @@ LOCKSTEP_HD bool is_another(const Entry& pair) {
 struct SoftPairs : TwoSoftmaxes {
   PairLoss options;
 
-  LOCKSTEP_HD Tangent logit(const Entry& pair) const {
+  LOCKSTEP_HD ValueAndSlope logit(const Entry& pair) const {
     const bool positive = pair.relation == Relation::positive;
-    const Tangent score = options.kind == PairLoss::Kind::circle
-                              ? circle_score(pair.value, positive, options.margin)
-                              : Tangent{positive ? pair.value : pair.value + options.margin, 1};
+    const ValueAndSlope score =
+        options.kind == PairLoss::Kind::circle
+            ? circle_score(pair.value, positive, options.margin)
+            : ValueAndSlope{positive ? pair.value : pair.value + options.margin, 1};
     const float factor = positive ? -options.gamma : options.gamma;
     return {factor * score.value, factor * score.slope};
   }
@@ -119,14 +120,14 @@ struct SoftPairs : TwoSoftmaxes {
     return only(pair.relation == Relation::positive, Softmax::of(logit(pair).value));
   }
 
-  LOCKSTEP_HD static Tangent cost(const Total& row) {
+  LOCKSTEP_HD static ValueAndSlope cost(const Total& row) {
     return hinge(row.positives.log_sum() + row.negatives.log_sum(), 0);
   }
   LOCKSTEP_HD static float loss(const Total& row) { return cost(row).value; }
   LOCKSTEP_HD float slope(const Total& row, const Entry& pair) const {
     if (!is_another(pair)) return 0;
     const Softmax& side = pair.relation == Relation::positive ? row.positives : row.negatives;
-    const Tangent own = logit(pair);
+    const ValueAndSlope own = logit(pair);
     return cost(row).slope * side.share(own.value) * own.slope;
   }
 };
@@ -135,7 +136,7 @@ struct SoftPairs : TwoSoftmaxes {
 struct Contrastive : device::RowSum {
   float margin;
 
-  LOCKSTEP_HD Tangent cost(const Entry& pair) const {
+  LOCKSTEP_HD ValueAndSlope cost(const Entry& pair) const {
     constexpr float kSame = 1 - 1e-5F;
     if (pair.relation == Relation::positive && pair.value < kSame) return {1 - pair.value, -1};
     if (pair.relation == Relation::negative && pair.value > margin) return {pair.value, 1};

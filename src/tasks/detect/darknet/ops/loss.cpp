@@ -27,7 +27,7 @@ constexpr Index kClassTerm = 2;
 constexpr Index kTerms = 3;
 
 /// What the forward pass finds a slot to be.
-enum class Verdict : std::uint8_t { background, spared, object };
+enum class CellRole : std::uint8_t { background, spared, object };
 
 struct BoxLoss {
   float value = 0;
@@ -56,18 +56,18 @@ struct Judge {
     return has_class(sample, slot, label, truths.first(sample + 1)) ? 1 - slack : slack;
   }
 
-  LOCKSTEP_HD Verdict verdict(Index sample, Slot slot) const {
+  LOCKSTEP_HD CellRole verdict(Index sample, Slot slot) const {
     for (Index truth = truths.first(sample); truths.has(sample, truth); ++truth) {
-      if (truths.claims(truth, slot)) return Verdict::object;
+      if (truths.claims(truth, slot)) return CellRole::object;
     }
     const T* own = logits + grid.at(sample, slot);
     const CentredBox box = grid.box(YoloGrid::box_logits(own), slot);
-    if (!truths.overlap_above(sample, box, options.ignore_above)) return Verdict::background;
+    if (!truths.overlap_above(sample, box, options.ignore_above)) return CellRole::background;
     constexpr float kLogitOfAQuarter = -1.0986123F;
     for (int label = 0; label < grid.classes; ++label) {
-      if (to_float(own[kFirstClass + label]) > kLogitOfAQuarter) return Verdict::spared;
+      if (to_float(own[kFirstClass + label]) > kLogitOfAQuarter) return CellRole::spared;
     }
-    return Verdict::background;
+    return CellRole::background;
   }
 
   /// The loss whose gradient is Darknet's `mse` step: for a centre, that is a cross-entropy.
@@ -145,7 +145,7 @@ struct Judge {
 template <class T>
 struct SlotLosses {
   Judge<T> judge;
-  Verdict* verdicts;
+  CellRole* verdicts;
   /// [N, kTerms, slots].
   float* losses;
 
@@ -153,10 +153,10 @@ struct SlotLosses {
     const Index slots = judge.grid.slots();
     const Index sample = i / slots;
     const Slot slot = judge.grid.slot(i % slots);
-    const Verdict verdict = judge.verdict(sample, slot);
-    const bool object = verdict == Verdict::object;
+    const CellRole verdict = judge.verdict(sample, slot);
+    const bool object = verdict == CellRole::object;
     const float logit = to_float(judge.logits[judge.grid.at(sample, slot) + kObjectness]);
-    const float weight = verdict == Verdict::spared ? 0.0F : judge.options.object_weight;
+    const float weight = verdict == CellRole::spared ? 0.0F : judge.options.object_weight;
     float* own = losses + sample * kTerms * slots + i % slots;
     verdicts[i] = verdict;
     own[kBoxTerm * slots] = object ? judge.box_loss(sample, slot).value : 0.0F;
@@ -168,7 +168,7 @@ struct SlotLosses {
 template <class T>
 struct LogitGradient {
   Judge<T> judge;
-  const Verdict* verdicts;
+  const CellRole* verdicts;
   const float* dsums;
   T* dlogits;
 
@@ -176,8 +176,9 @@ struct LogitGradient {
     const auto width = static_cast<unsigned>(kFirstClass + judge.grid.classes);
     const Index number = static_cast<unsigned>(i) / width;
     const auto channel = static_cast<int>(i - number * width);
-    const Verdict verdict = verdicts[number];
-    if (verdict == Verdict::spared || (verdict == Verdict::background && channel != kObjectness)) {
+    const CellRole verdict = verdicts[number];
+    if (verdict == CellRole::spared ||
+        (verdict == CellRole::background && channel != kObjectness)) {
       return 0;
     }
     const Index sample = number / judge.grid.slots();
@@ -190,7 +191,7 @@ struct LogitGradient {
     }
     const float probability = device::sigmoid(to_float(judge.logits[i]));
     if (channel == kObjectness) {
-      const float target = verdict == Verdict::object ? 1.0F : 0.0F;
+      const float target = verdict == CellRole::object ? 1.0F : 0.0F;
       return dsum[kObjectTerm] * judge.options.object_weight * (probability - target);
     }
     return dsum[kClassTerm] *
@@ -256,7 +257,7 @@ class YoloLoss final : public graph::Op {
     lower.launch("yolo_loss.slots", judged.logits.dtype, [=]<class T>(T, Binder& on) {
       device::for_each(
           on.queue(), verdicts.size(),
-          SlotLosses<T>{judged.bind<T>(on), on.write<Verdict>(verdicts), on.write<float>(losses)});
+          SlotLosses<T>{judged.bind<T>(on), on.write<CellRole>(verdicts), on.write<float>(losses)});
     });
     lower.launch("yolo_loss.sums", [=](Binder& on) {
       device::sum_rows(on.queue(), sums.size(), slots, on.read<float>(losses),
@@ -271,7 +272,7 @@ class YoloLoss final : public graph::Op {
     const Operand dlogits = lower[node.outputs[0]];
     lower.launch("yolo_loss.gradient", dlogits.dtype, [=]<class T>(T, Binder& on) {
       device::for_each(on.queue(), dlogits.size(),
-                       LogitGradient<T>{judged.bind<T>(on), on.read<Verdict>(verdicts),
+                       LogitGradient<T>{judged.bind<T>(on), on.read<CellRole>(verdicts),
                                         on.read<float>(dsums), on.write<T>(dlogits)});
     });
   }

@@ -11,7 +11,7 @@
 namespace lockstep::report {
 
 /// All that a report shows of one run. Any part but the history may be missing.
-struct Subject {
+struct ReportedRun {
   std::string name;
   /// As `lockstep status` words it; or "evaluation" or "checkpoint", for such a file.
   std::string status;
@@ -36,9 +36,9 @@ std::vector<float> batch_norm_scales(const NamedTensors& state);
 std::string short_name(const std::filesystem::path& path);
 
 /// Reads a run's folder, live or not, or a results file or checkpoint alone. Throws BadInput.
-Subject read_subject(const std::filesystem::path& path);
+ReportedRun read_reported_run(const std::filesystem::path& path);
 
 /// Adds the scales and pictures that `folder` has, and a fault for a file that is damaged.
-void read_extras(const std::filesystem::path& folder, Subject& subject);
+void read_extras(const std::filesystem::path& folder, ReportedRun& subject);
 
 }  // namespace lockstep::report

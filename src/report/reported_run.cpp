@@ -1,4 +1,4 @@
-#include "report/subject.hpp"
+#include "report/reported_run.hpp"
 
 #include <cmath>
 
@@ -24,7 +24,7 @@ void append_magnitudes(const Tensor& tensor, std::vector<float>& scales) {
   }
 }
 
-void read_scales(const io::Hdf5Reader& checkpoint, Subject& subject) {
+void read_scales(const io::Hdf5Reader& checkpoint, ReportedRun& subject) {
   for (const std::string& name : checkpoint.datasets()) {
     const std::string scale = scale_beside(name);
     if (scale.empty() || !checkpoint.contains(scale)) continue;
@@ -42,7 +42,7 @@ store::Facts read_facts(const io::Hdf5Reader& file, const std::string& group) {
   return facts;
 }
 
-void read_job(const io::Hdf5Reader& results, Subject& subject) {
+void read_job(const io::Hdf5Reader& results, ReportedRun& subject) {
   const auto text = [&](const char* name) { return results.attribute<std::string>("/", name); };
   if (store::content_of(results) == "training") subject.status = text("status");
   subject.time = results.attribute<double>("/", "heartbeat");
@@ -56,9 +56,9 @@ void read_job(const io::Hdf5Reader& results, Subject& subject) {
   }
 }
 
-Subject read_file(const fs::path& path) {
+ReportedRun read_file(const fs::path& path) {
   const io::Hdf5Reader file = store::open_run_file(path);
-  Subject subject{.status = store::content_of(file), .history = store::History::read(file)};
+  ReportedRun subject{.status = store::content_of(file), .history = store::History::read(file)};
   if (file.contains("class_names")) subject.job.class_names = file.read_strings("class_names");
   if (store::content_of(file) == "checkpoint") {
     read_scales(file, subject);
@@ -70,7 +70,7 @@ Subject read_file(const fs::path& path) {
   return subject;
 }
 
-Subject read_folder(const fs::path& folder) {
+ReportedRun read_folder(const fs::path& folder) {
   if (!fs::exists(folder / store::kResultsFile) && fs::exists(folder / store::kCheckpointFile)) {
     return read_file(folder / store::kCheckpointFile);
   }
@@ -78,7 +78,7 @@ Subject read_folder(const fs::path& folder) {
   if (!fs::exists(folder / store::kResultsFile)) {
     throw BadInput("{} is starting, and has nothing to report yet.", folder.string());
   }
-  Subject subject = read_file(folder / store::kResultsFile);
+  ReportedRun subject = read_file(folder / store::kResultsFile);
   subject.status = status;
   read_extras(folder, subject);
   return subject;
@@ -86,7 +86,7 @@ Subject read_folder(const fs::path& folder) {
 
 }  // namespace
 
-std::string Subject::fact(const std::string& key) const {
+std::string ReportedRun::fact(const std::string& key) const {
   const auto found = job.provenance.find(key);
   return found == job.provenance.end() ? "" : found->second;
 }
@@ -105,13 +105,13 @@ std::string short_name(const fs::path& path) {
   return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
-Subject read_subject(const fs::path& path) {
-  Subject subject = fs::is_directory(path) ? read_folder(path) : read_file(path);
+ReportedRun read_reported_run(const fs::path& path) {
+  ReportedRun subject = fs::is_directory(path) ? read_folder(path) : read_file(path);
   subject.name = short_name(path);
   return subject;
 }
 
-void read_extras(const fs::path& folder, Subject& subject) {
+void read_extras(const fs::path& folder, ReportedRun& subject) {
   const auto attempt = [&](const char* name, const auto& read) {
     try {
       if (fs::exists(folder / name)) read(folder / name);
