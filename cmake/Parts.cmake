@@ -25,8 +25,9 @@ function(lockstep_part name)
   add_library(lockstep_${name} STATIC ${sources} ${kernel_sources})
   lockstep_use_precompiled(lockstep_${name} lockstep_headers)
   add_library(lockstep::${name} ALIAS lockstep_${name})
-  target_include_directories(lockstep_${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
-                                              PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_include_directories(lockstep_${name}
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src/include>"
+    PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(lockstep_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 
   set_target_properties(lockstep_${name} PROPERTIES EXPORT_NAME ${name})

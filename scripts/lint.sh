@@ -109,6 +109,7 @@ fi
 install_tools
 check clang-format '\.(cpp|hpp|cu|cuh)$' "$clang_format" --dry-run --Werror
 check "private names" '^(src/.*|tests/.*_test)\.cpp$' scripts/private_names.sh
+check "private headers" '^(src|include)/.*\.[ch]pp$' scripts/private_headers.sh
 check shellcheck '(\.sh|^\.ci/run)$' shellcheck
 check "ruff format" '\.py$' "$tools/ruff" format --diff
 check "ruff check" '\.py$' "$tools/ruff" check

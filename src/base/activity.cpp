@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "base/trace_range.hpp"
+#include "lockstep/base/trace_range.hpp"
 
 namespace lockstep {
 namespace {

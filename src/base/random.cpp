@@ -6,8 +6,7 @@
 #include <utility>
 
 #include "lockstep/base/hash.hpp"
-
-#include "base/philox.hpp"
+#include "lockstep/base/philox.hpp"
 
 namespace lockstep {
 

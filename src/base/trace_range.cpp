@@ -1,4 +1,4 @@
-#include "base/trace_range.hpp"
+#include "lockstep/base/trace_range.hpp"
 
 #ifdef LOCKSTEP_NVTX
 #include <nvtx3/nvToolsExt.h>

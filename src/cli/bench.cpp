@@ -1,13 +1,14 @@
-#include "lockstep/run/bench.hpp"
+#include "lockstep/run/perf/bench.hpp"
 
 #include <numeric>
 
 #include <nlohmann/json.hpp>
 
+#include "lockstep/tools/doctor/prediction.hpp"
+
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 #include "cli/loader_report.hpp"
-#include "tools/doctor/prediction.hpp"
 
 namespace lockstep::cli {
 namespace {

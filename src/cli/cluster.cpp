@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "lockstep/comm/network.hpp"
-#include "lockstep/run/launch.hpp"
-#include "lockstep/run/time_limit.hpp"
+#include "lockstep/run/job/launch.hpp"
+#include "lockstep/run/job/time_limit.hpp"
 #include "lockstep/store/build.hpp"
 
 namespace lockstep::cli {

@@ -1,7 +1,7 @@
+#include "lockstep/run/recipe/shipped_recipes.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "cli/commands.hpp"
-#include "run/recipe/shipped_recipes.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -1,8 +1,8 @@
-#include "lockstep/run/recipe_file.hpp"
+#include "lockstep/run/model/weights.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
-#include "run/model/weights.hpp"
 
 namespace lockstep::cli {
 namespace {

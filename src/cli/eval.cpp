@@ -1,4 +1,4 @@
-#include "lockstep/run/evaluate.hpp"
+#include "lockstep/run/evaluate/evaluate.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"

@@ -1,6 +1,6 @@
 #include "cli/job.hpp"
 
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/process.hpp"
 
 #include "cli/cluster.hpp"
 

@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/nn/backbone.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/registry.hpp"
 

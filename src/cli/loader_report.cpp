@@ -7,7 +7,7 @@
 
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/run/log.hpp"
-#include "lockstep/run/step_split.hpp"
+#include "lockstep/run/perf/step_split.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "lockstep/run/loader_report.hpp"
+#include "lockstep/run/perf/loader_report.hpp"
 
 namespace lockstep::cli {
 

@@ -1,5 +1,5 @@
 #include "lockstep/base/activity.hpp"
-#include "lockstep/data/identities.hpp"
+#include "lockstep/data/layouts/reid/identities.hpp"
 
 #include "cli/cluster.hpp"
 #include "cli/commands.hpp"

@@ -1,8 +1,8 @@
-#include "lockstep/run/plan.hpp"
+#include "lockstep/run/model/plan.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "lockstep/run/projection.hpp"
+#include "lockstep/run/perf/projection.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"

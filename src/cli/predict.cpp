@@ -1,4 +1,4 @@
-#include "lockstep/run/predict.hpp"
+#include "lockstep/run/predict/predict.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"

@@ -7,7 +7,7 @@
 #include "lockstep/cli/main.hpp"
 #include "lockstep/comm/launcher.hpp"
 #include "lockstep/config/recipe.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/process.hpp"
 
 #include "cli/cluster.hpp"
 #include "cli/commands.hpp"

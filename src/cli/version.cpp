@@ -1,13 +1,13 @@
 #include <curl/curl.h>
 
 #include "lockstep/comm/versions.hpp"
+#include "lockstep/data/image/versions.hpp"
+#include "lockstep/device/cuda_libraries.hpp"
 #include "lockstep/io/versions.hpp"
+#include "lockstep/run/recipe/shipped_recipes.hpp"
 #include "lockstep/store/build.hpp"
 
 #include "cli/command.hpp"
-#include "data/image/versions.hpp"
-#include "device/cuda_libraries.hpp"
-#include "run/recipe/shipped_recipes.hpp"
 
 namespace lockstep::cli {
 

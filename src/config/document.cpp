@@ -4,10 +4,9 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/values.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
-
-#include "config/values.hpp"
 
 namespace lockstep::config {
 namespace {

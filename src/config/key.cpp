@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "config/values.hpp"
+#include "lockstep/config/values.hpp"
 
 namespace lockstep::config {
 namespace {

@@ -7,8 +7,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/document.hpp"
-
-#include "config/values.hpp"
+#include "lockstep/config/values.hpp"
 
 namespace lockstep::config {
 namespace {

@@ -5,8 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
-
-#include "config/values.hpp"
+#include "lockstep/config/values.hpp"
 
 namespace lockstep::config {
 namespace {

@@ -6,8 +6,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/config/recipe.hpp"
-
-#include "config/values.hpp"
+#include "lockstep/config/values.hpp"
 
 namespace lockstep::config {
 namespace {

@@ -1,4 +1,4 @@
-#include "config/values.hpp"
+#include "lockstep/config/values.hpp"
 
 #include <algorithm>
 #include <cctype>

@@ -1,8 +1,8 @@
 #include "lockstep/device/limits.hpp"
 
-#include "lockstep/device/equivalence.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
 
+#include "device/equivalence.hpp"
 #include "device/planning/timing.hpp"
 
 namespace lockstep::device {

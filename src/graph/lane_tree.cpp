@@ -1,4 +1,4 @@
-#include "lockstep/graph/lane_tree.hpp"
+#include "graph/lane_tree.hpp"
 
 #include <algorithm>
 

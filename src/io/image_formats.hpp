@@ -6,8 +6,7 @@
 #include <span>
 
 #include "lockstep/io/image.hpp"
-
-#include "io/image_part.hpp"
+#include "lockstep/io/image_part.hpp"
 
 // The decoders throw BadInput with the fault alone; decode_image adds the file's name.
 

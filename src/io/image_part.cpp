@@ -1,4 +1,4 @@
-#include "io/image_part.hpp"
+#include "lockstep/io/image_part.hpp"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "io/lease.hpp"
+#include "lockstep/io/lease.hpp"
 
 #include <array>
 #include <charconv>
@@ -19,8 +19,7 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "io/proc.hpp"
+#include "lockstep/io/proc.hpp"
 
 namespace lockstep::io {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/outputs.hpp"
+#include "lockstep/io/outputs.hpp"
 
 #include <algorithm>
 #include <cerrno>

@@ -1,4 +1,4 @@
-#include "io/proc.hpp"
+#include "lockstep/io/proc.hpp"
 
 #include <fstream>
 #include <sstream>

@@ -1,4 +1,4 @@
-#include "report/events.hpp"
+#include "lockstep/report/events.hpp"
 
 #include <algorithm>
 #include <bit>

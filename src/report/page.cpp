@@ -1,4 +1,4 @@
-#include "report/page.hpp"
+#include "lockstep/report/page.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/io/image.hpp"
+#include "lockstep/io/outputs.hpp"
 #include "lockstep/store/build.hpp"
 
-#include "io/outputs.hpp"
 #include "report/sections.hpp"
 #include "report/style.hpp"
 

@@ -1,4 +1,4 @@
-#include "report/pictures.hpp"
+#include "lockstep/report/pictures.hpp"
 
 #include "lockstep/store/history.hpp"
 

@@ -1,4 +1,4 @@
-#include "report/reported_run.hpp"
+#include "lockstep/report/reported_run.hpp"
 
 #include <cmath>
 

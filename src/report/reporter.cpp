@@ -1,12 +1,11 @@
-#include "report/reporter.hpp"
+#include "lockstep/report/reporter.hpp"
 
 #include <algorithm>
 
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/report/page.hpp"
 #include "lockstep/tasks/illustrator.hpp"
-
-#include "report/page.hpp"
 
 namespace lockstep::report {
 namespace {

@@ -6,8 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "lockstep/report/reported_run.hpp"
+
 #include "report/html.hpp"
-#include "report/reported_run.hpp"
 
 // The parts of the page. Each is empty if no run has anything for it. A run's colour is its place.
 

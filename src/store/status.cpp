@@ -1,9 +1,8 @@
 #include "lockstep/store/status.hpp"
 
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/io/lease.hpp"
 #include "lockstep/store/results.hpp"
-
-#include "io/lease.hpp"
 
 namespace lockstep::store {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/graph/footprint.hpp"
 #include "lockstep/graph/passes.hpp"
 

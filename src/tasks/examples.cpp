@@ -1,4 +1,4 @@
-#include "tasks/examples.hpp"
+#include "lockstep/tasks/examples.hpp"
 
 #include <algorithm>
 

@@ -5,11 +5,11 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/nn/prepare_images.hpp"
 #include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
 #include "tasks/augmentation_keys.hpp"
 #include "tasks/images.hpp"
 #include "tasks/input_keys.hpp"
-#include "tasks/pictures/drawings.hpp"
 #include "tasks/pictures/samples.hpp"
 
 namespace lockstep::tasks {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "io/outputs.hpp"
-#include "report/page.hpp"
+#include "lockstep/io/outputs.hpp"
+#include "lockstep/report/page.hpp"
 
 namespace lockstep::tools {
 namespace {

@@ -6,11 +6,10 @@
 
 #include "lockstep/base/half.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/base/philox.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/base/secrets.hpp"
 #include "lockstep/base/strings.hpp"
-
-#include "base/philox.hpp"
 
 namespace lockstep {
 namespace {

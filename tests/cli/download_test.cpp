@@ -1,7 +1,7 @@
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/model/weights.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "cli/workspace.hpp"
-#include "run/model/weights.hpp"
 #include "support/mock_server.hpp"
 #include "support/scoped_variable.hpp"
 

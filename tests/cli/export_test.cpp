@@ -5,7 +5,7 @@
 
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/safetensors.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/exporter.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 

@@ -1,7 +1,7 @@
 // fast-reid's configs as recipes. tests/acceptance/fast_reid_configs.sh tries the real ones.
 
 #include "lockstep/importers/importer.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "cli/peer_recipe.hpp"
 #include "cli/workspace.hpp"

@@ -1,10 +1,10 @@
 // What must not get out: private files, secrets in addresses, and people's names.
 
 #include "lockstep/io/hub.hpp"
+#include "lockstep/report/pictures.hpp"
 #include "lockstep/store/checkpoint.hpp"
 
 #include "cli/workspace.hpp"
-#include "report/pictures.hpp"
 #include "support/datasets.hpp"
 #include "support/mock_server.hpp"
 #include "support/scoped_variable.hpp"

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/io/proc.hpp"
 
-#include "io/proc.hpp"
 #include "support/temp_dir.hpp"
 
 namespace lockstep::testing {

@@ -7,14 +7,14 @@
 
 #include "lockstep/graph/footprint.hpp"
 #include "lockstep/io/text.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/job/hardware.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 #include "device/cuda/cudnn_engines.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/planning/algorithm.hpp"
-#include "run/job/hardware.hpp"
 #include "support/paper_gpu.hpp"
 #include "support/scoped_variable.hpp"
 

@@ -9,12 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lockstep/data/image/draw.hpp"
+#include "lockstep/data/loader/image_cache.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
 #include "lockstep/data/pack.hpp"
 
-#include "data/image/draw.hpp"
 #include "data/image/separable.hpp"
-#include "data/loader/image_cache.hpp"
-#include "data/loader/sample_store.hpp"
 #include "support/datasets.hpp"
 #include "support/jpeg.hpp"
 #include "support/temp_dir.hpp"

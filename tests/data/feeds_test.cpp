@@ -6,7 +6,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/image_feeds.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/data/pack.hpp"
 
 #include "support/datasets.hpp"

@@ -10,12 +10,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/shards/copies.hpp"
+#include "lockstep/data/shards/folders.hpp"
 #include "lockstep/io/hdf5.hpp"
+#include "lockstep/io/lease.hpp"
 
 #include "data/archives.hpp"
-#include "data/shards/copies.hpp"
-#include "data/shards/folders.hpp"
-#include "io/lease.hpp"
 #include "support/datasets.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"

@@ -4,10 +4,10 @@
 
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/data/stage.hpp"
+#include "lockstep/data/shards/stage.hpp"
+#include "lockstep/io/lease.hpp"
 
 #include "data/archives.hpp"
-#include "io/lease.hpp"
 #include "support/throws.hpp"
 #include "support/world.hpp"
 

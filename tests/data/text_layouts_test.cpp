@@ -2,8 +2,8 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/image/polygon.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/data/polygon.hpp"
 
 #include "support/datasets.hpp"
 #include "support/temp_dir.hpp"

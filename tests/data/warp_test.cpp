@@ -1,4 +1,4 @@
-#include "lockstep/data/warp.hpp"
+#include "lockstep/data/image/warp.hpp"
 
 #include <algorithm>
 

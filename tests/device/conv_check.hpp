@@ -11,9 +11,10 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/base/tensor.hpp"
-#include "lockstep/device/equivalence.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
+
+#include "device/equivalence.hpp"
 
 namespace lockstep::testing {
 

@@ -4,7 +4,7 @@
 #include "lockstep/config/document.hpp"
 #include "lockstep/importers/importer.hpp"
 #include "lockstep/io/text.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/darknet.hpp"
 
 #include "fuzz/target.hpp"

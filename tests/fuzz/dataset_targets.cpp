@@ -4,8 +4,8 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/data/layouts/source.hpp"
 
-#include "data/layouts/source.hpp"
 #include "data/pack/box_survey.hpp"
 #include "fuzz/target.hpp"
 #include "support/datasets.hpp"

@@ -6,8 +6,8 @@
 
 #include "lockstep/base/random.hpp"
 #include "lockstep/base/tree.hpp"
-#include "lockstep/graph/lane_tree.hpp"
 
+#include "graph/lane_tree.hpp"
 #include "graph/models.hpp"
 #include "support/thread_ranks.hpp"
 #include "support/throws.hpp"

@@ -15,8 +15,8 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"
+#include "lockstep/io/hdf5/columns.hpp"
 
-#include "io/hdf5/columns.hpp"
 #include "support/scoped_variable.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"

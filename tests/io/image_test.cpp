@@ -10,8 +10,8 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
+#include "lockstep/io/image_part.hpp"
 
-#include "io/image_part.hpp"
 #include "support/jpeg.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"

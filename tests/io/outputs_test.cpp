@@ -1,4 +1,4 @@
-#include "io/outputs.hpp"
+#include "lockstep/io/outputs.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/xattr.h>

@@ -6,11 +6,11 @@
 
 #include "lockstep/base/random.hpp"
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/report/events.hpp"
+#include "lockstep/report/page.hpp"
 
 #include "report/axis.hpp"
 #include "report/chart.hpp"
-#include "report/events.hpp"
-#include "report/page.hpp"
 #include "support/temp_dir.hpp"
 
 namespace lockstep::report {

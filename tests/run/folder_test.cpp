@@ -1,4 +1,4 @@
-#include "run/train/folder.hpp"
+#include "lockstep/run/train/folder.hpp"
 
 #include <atomic>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "run/train/resume.hpp"
 #include "support/temp_dir.hpp"

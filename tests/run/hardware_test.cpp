@@ -1,6 +1,6 @@
-#include "run/job/hardware.hpp"
+#include "lockstep/run/job/hardware.hpp"
 
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "support/throws.hpp"
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "lockstep/io/files.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "support/throws.hpp"
 

@@ -1,8 +1,8 @@
-#include "lockstep/run/launch.hpp"
+#include "lockstep/run/job/launch.hpp"
 
 #include <gmock/gmock.h>
 
-#include "lockstep/run/time_limit.hpp"
+#include "lockstep/run/job/time_limit.hpp"
 
 namespace lockstep::run {
 namespace {

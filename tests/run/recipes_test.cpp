@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/passes.hpp"
 #include "lockstep/io/text.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 

@@ -1,7 +1,7 @@
-#include "lockstep/run/schedule.hpp"
+#include "run/recipe/schedule.hpp"
 
 #include "lockstep/base/random.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "run/recipe/schedule_warnings.hpp"
 #include "run/train/progress.hpp"

@@ -1,4 +1,4 @@
-#include "lockstep/run/step_split.hpp"
+#include "lockstep/run/perf/step_split.hpp"
 
 #include <gmock/gmock.h>
 

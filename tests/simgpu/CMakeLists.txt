@@ -6,7 +6,7 @@ lockstep_group_sources(sources cpp)
 # The four libraries' stand-ins have the same private names, so they are compiled apart.
 file(GLOB entry_points CONFIGURE_DEPENDS api/*.cpp)
 add_library(simgpu SHARED ${sources} ${entry_points})
-target_include_directories(simgpu PRIVATE .. "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(simgpu PRIVATE .. "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src/include")
 target_include_directories(simgpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR}
                                                 ${NCCL_INCLUDE_DIR})
 # Registers are read as several types, and signed sums wrap.

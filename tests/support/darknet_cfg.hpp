@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 namespace lockstep::tasks::darknet {
 

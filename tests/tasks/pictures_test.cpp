@@ -5,10 +5,10 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/noise.hpp"
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/tasks/examples.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
-#include "tasks/examples.hpp"
 #include "tasks/images.hpp"
-#include "tasks/pictures/drawings.hpp"
 #include "tasks/pictures/samples.hpp"
 
 namespace lockstep::tasks::pictures {

@@ -4,9 +4,9 @@
 
 #include <gmock/gmock.h>
 
+#include "lockstep/data/image/draw.hpp"
 #include "lockstep/graph/ops.hpp"
 
-#include "data/image/draw.hpp"
 #include "support/cuda.hpp"
 #include "support/harness.hpp"
 #include "support/thread_ranks.hpp"

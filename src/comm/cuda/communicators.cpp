@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
 
 #include "comm/nccl_settings.hpp"
-#include "device/cuda/runtime.hpp"
 
 namespace lockstep::comm {
 namespace {

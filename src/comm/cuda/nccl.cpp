@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/device/cuda/simulator.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 
 #include "comm/cuda/communicators.hpp"
 #include "comm/link_check.hpp"
-#include "device/cuda/simulator.hpp"
 
 namespace lockstep::comm {
 namespace {

@@ -5,10 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "lockstep/data/loader/costs.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
+
 #include "data/augment/policies.hpp"
 #include "data/image/resample_part.hpp"
-#include "data/loader/costs.hpp"
-#include "data/loader/sample_store.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/data/warp.hpp"
+#include "lockstep/data/image/warp.hpp"
 
 #include "data/image/separable.hpp"
 

@@ -1,4 +1,4 @@
-#include "lockstep/data/polygon.hpp"
+#include "lockstep/data/image/polygon.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "lockstep/data/resample.hpp"
-
-#include "io/image_part.hpp"
+#include "lockstep/io/image_part.hpp"
 
 namespace lockstep::data {
 

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "lockstep/data/resample.hpp"
-
-#include "io/image_part.hpp"
+#include "lockstep/io/image_part.hpp"
 
 // Filtering along one axis and then the other, in fixed point, with 8 bits between the passes.
 

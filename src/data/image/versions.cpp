@@ -1,4 +1,4 @@
-#include "data/image/versions.hpp"
+#include "lockstep/data/image/versions.hpp"
 
 #include <opencv2/core/utility.hpp>
 

@@ -1,4 +1,4 @@
-#include "lockstep/data/warp.hpp"
+#include "lockstep/data/image/warp.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,11 +10,11 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/data/affine.hpp"
+#include "lockstep/data/image/draw.hpp"
+#include "lockstep/data/loader/costs.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
 
-#include "data/image/draw.hpp"
 #include "data/image/filters.hpp"
-#include "data/loader/costs.hpp"
-#include "data/loader/sample_store.hpp"
 
 namespace lockstep::data {
 namespace {

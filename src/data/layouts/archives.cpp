@@ -5,12 +5,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/data/layouts/source.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/tar.hpp"
 
 #include "data/layouts/classes.hpp"
-#include "data/layouts/listing.hpp"
-#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/strings.hpp"
-
-#include "data/layouts/listing.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 namespace lockstep::data {
 namespace {

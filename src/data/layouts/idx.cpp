@@ -8,9 +8,9 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
 
 namespace lockstep::data {
 namespace {

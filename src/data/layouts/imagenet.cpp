@@ -5,12 +5,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/classes.hpp"
 #include "data/layouts/detection/finder.hpp"
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
 
 namespace lockstep::data {
 namespace {

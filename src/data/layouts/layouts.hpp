@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "data/layouts/source.hpp"
+#include "lockstep/data/layouts/source.hpp"
 
 // A layout is a test of a folder, a function that fills in a Source whose root passed the test, and
 // a row of the table in source.cpp.

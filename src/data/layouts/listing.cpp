@@ -1,4 +1,4 @@
-#include "data/layouts/listing.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -9,10 +9,9 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/own_files.hpp"
+#include "lockstep/data/layouts/source.hpp"
 #include "lockstep/io/image.hpp"
-
-#include "data/layouts/own_files.hpp"
-#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -1,12 +1,12 @@
-#include "data/layouts/own_files.hpp"
+#include "lockstep/data/layouts/own_files.hpp"
 
 #include <algorithm>
 #include <array>
 #include <string>
 #include <system_error>
 
-#include "data/layouts/listing.hpp"
-#include "io/outputs.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/io/outputs.hpp"
 
 namespace lockstep::data {
 namespace {

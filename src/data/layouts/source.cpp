@@ -1,4 +1,4 @@
-#include "data/layouts/source.hpp"
+#include "lockstep/data/layouts/source.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/data/layouts/named_files.hpp"
 #include "lockstep/data/pack.hpp"
 #include "lockstep/io/image.hpp"
 
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
-#include "data/layouts/named_files.hpp"
 
 namespace lockstep::data {
 namespace {

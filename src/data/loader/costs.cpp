@@ -1,4 +1,4 @@
-#include "data/loader/costs.hpp"
+#include "lockstep/data/loader/costs.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "data/loader/image_cache.hpp"
+#include "lockstep/data/loader/image_cache.hpp"
 
 #include <algorithm>
 #include <array>

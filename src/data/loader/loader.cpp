@@ -1,4 +1,4 @@
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 
 #include <algorithm>
 #include <chrono>

@@ -1,11 +1,11 @@
-#include "data/loader/sample_store.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
 
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/data/loader/costs.hpp"
+#include "lockstep/data/loader/image_cache.hpp"
 
-#include "data/loader/costs.hpp"
-#include "data/loader/image_cache.hpp"
 #include "data/shards/shard.hpp"
 
 namespace lockstep::data {

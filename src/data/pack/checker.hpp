@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/data/layouts/source.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "data/layouts/source.hpp"
 
 namespace lockstep::data {
 

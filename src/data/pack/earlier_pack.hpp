@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "data/layouts/source.hpp"
+#include "lockstep/data/layouts/source.hpp"
 
 namespace lockstep::data {
 

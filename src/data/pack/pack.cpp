@@ -11,18 +11,18 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/layouts/source.hpp"
+#include "lockstep/data/shards/copies.hpp"
+#include "lockstep/data/shards/folders.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/lease.hpp"
+#include "lockstep/io/outputs.hpp"
 
-#include "data/layouts/source.hpp"
 #include "data/pack/earlier_pack.hpp"
 #include "data/pack/packer.hpp"
 #include "data/pack/shard_plan.hpp"
-#include "data/shards/copies.hpp"
-#include "data/shards/folders.hpp"
-#include "data/shards/manifest.hpp"
 #include "data/shards/shard.hpp"
-#include "io/lease.hpp"
-#include "io/outputs.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "data/pack/pack_ranks.hpp"
+#include "lockstep/data/pack/pack_ranks.hpp"
 
 #include <cstring>
 #include <string_view>

@@ -10,12 +10,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/data/shards/folders.hpp"
 
 #include "data/pack/box_survey.hpp"
 #include "data/pack/checker.hpp"
 #include "data/pack/hold_out.hpp"
 #include "data/pack/shard_plan.hpp"
-#include "data/shards/folders.hpp"
 #include "data/shards/shard.hpp"
 
 namespace lockstep::data {

@@ -4,10 +4,9 @@
 #include <map>
 #include <string>
 
+#include "lockstep/data/layouts/source.hpp"
 #include "lockstep/data/pack.hpp"
-
-#include "data/layouts/source.hpp"
-#include "data/shards/manifest.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 
 namespace lockstep::data {
 

@@ -8,9 +8,8 @@
 #include <sys/stat.h>
 
 #include "lockstep/base/hash.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 #include "lockstep/io/image.hpp"
-
-#include "data/shards/manifest.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -4,8 +4,7 @@
 #include <iterator>
 
 #include "lockstep/base/error.hpp"
-
-#include "data/shards/annotation_record.hpp"
+#include "lockstep/data/shards/annotation_record.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "data/shards/copies.hpp"
+#include "lockstep/data/shards/copies.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -9,12 +9,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/hdf5.hpp"
+#include "lockstep/io/lease.hpp"
 
-#include "data/shards/manifest.hpp"
 #include "data/shards/shard.hpp"
-#include "io/lease.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 
-#include "data/loader/sample_store.hpp"
-#include "data/shards/manifest.hpp"
 #include "data/shards/shard.hpp"
 
 namespace lockstep::data {

@@ -6,9 +6,9 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 
 #include "data/layouts/reid/common.hpp"
-#include "data/shards/manifest.hpp"
 
 namespace lockstep::data {
 namespace {

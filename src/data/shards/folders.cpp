@@ -1,4 +1,4 @@
-#include "data/shards/folders.hpp"
+#include "lockstep/data/shards/folders.hpp"
 
 #include <algorithm>
 #include <random>

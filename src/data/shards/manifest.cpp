@@ -1,4 +1,4 @@
-#include "data/shards/manifest.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/hdf5.hpp"

@@ -10,13 +10,13 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/data/layouts/source.hpp"
+#include "lockstep/data/shards/folders.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 #include "lockstep/io/hdf5.hpp"
+#include "lockstep/io/hdf5/columns.hpp"
 
-#include "data/layouts/source.hpp"
 #include "data/pack/checker.hpp"
-#include "data/shards/folders.hpp"
-#include "data/shards/manifest.hpp"
-#include "io/hdf5/columns.hpp"
 
 namespace lockstep::data {
 

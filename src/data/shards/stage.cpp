@@ -1,4 +1,4 @@
-#include "lockstep/data/stage.hpp"
+#include "lockstep/data/shards/stage.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,12 +6,12 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/comm/world.hpp"
+#include "lockstep/data/shards/copies.hpp"
+#include "lockstep/data/shards/folders.hpp"
+#include "lockstep/data/shards/manifest.hpp"
+#include "lockstep/io/lease.hpp"
 
-#include "data/shards/copies.hpp"
-#include "data/shards/folders.hpp"
-#include "data/shards/manifest.hpp"
 #include "data/shards/shard.hpp"
-#include "io/lease.hpp"
 
 namespace lockstep::data {
 namespace {

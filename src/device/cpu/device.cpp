@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/device/cpu/host_memory.hpp"
 
 #include "device/cpu/convolution.hpp"
-#include "device/cpu/host_memory.hpp"
 #include "device/kernel_cache.hpp"
 
 namespace lockstep::device {

@@ -1,4 +1,4 @@
-#include "device/cpu/host_memory.hpp"
+#include "lockstep/device/cpu/host_memory.hpp"
 
 #include <algorithm>
 #include <fstream>

@@ -5,9 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "lockstep/device/equivalence.hpp"
-
 #include "device/cuda/cublaslt_loader.hpp"
+#include "device/equivalence.hpp"
 #include "device/kernels/patches.hpp"
 
 namespace lockstep::device::cuda {

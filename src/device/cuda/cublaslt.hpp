@@ -3,7 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
+
 #include "device/planning/algorithm.hpp"
 
 namespace lockstep::device::cuda {

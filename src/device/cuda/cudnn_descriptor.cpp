@@ -4,7 +4,8 @@
 #include <array>
 #include <string>
 
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
+
 #include "device/planning/algorithm.hpp"
 
 namespace lockstep::device::cuda {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
 
 namespace lockstep::device::cuda {
 namespace {

@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/device/cuda/simulator.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
 
 #include "device/cuda/cublaslt.hpp"
 #include "device/cuda/cudnn.hpp"
 #include "device/cuda/program.hpp"
-#include "device/cuda/simulator.hpp"
 #include "device/cuda/staging.hpp"
 #include "device/planning/conv_planner.hpp"
 #include "device/versions.hpp"

@@ -1,6 +1,7 @@
+#include "lockstep/device/cuda/simulator.hpp"
+#include "lockstep/device/cuda_libraries.hpp"
+
 #include "device/cuda/cudnn.hpp"
-#include "device/cuda/simulator.hpp"
-#include "device/cuda_libraries.hpp"
 
 namespace lockstep::device {
 

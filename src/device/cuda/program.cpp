@@ -6,9 +6,8 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-
-#include "base/trace_range.hpp"
-#include "device/cuda/simulator.hpp"
+#include "lockstep/base/trace_range.hpp"
+#include "lockstep/device/cuda/simulator.hpp"
 
 namespace lockstep::device::cuda {
 namespace {

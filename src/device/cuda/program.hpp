@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
 
 namespace lockstep::device::cuda {
 

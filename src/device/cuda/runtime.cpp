@@ -1,4 +1,4 @@
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
 
 #include <algorithm>
 #include <chrono>

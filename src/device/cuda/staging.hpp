@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "device/cuda/runtime.hpp"
+#include "lockstep/device/cuda/runtime.hpp"
 
 namespace lockstep::device::cuda {
 

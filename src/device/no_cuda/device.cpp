@@ -1,8 +1,8 @@
 #include "lockstep/device/device.hpp"
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/device/cuda_libraries.hpp"
 
-#include "device/cuda_libraries.hpp"
 #include "device/driver.hpp"
 
 namespace lockstep::device {

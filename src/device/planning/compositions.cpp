@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "lockstep/base/tree.hpp"
-#include "lockstep/device/equivalence.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
 
+#include "device/equivalence.hpp"
 #include "device/kernels/patches.hpp"
 
 namespace lockstep::device {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "lockstep/device/device.hpp"
-#include "lockstep/device/equivalence.hpp"
 
+#include "device/equivalence.hpp"
 #include "device/planning/algorithm.hpp"
 #include "device/planning/choices.hpp"
 

@@ -1,4 +1,4 @@
-#include "lockstep/device/equivalence.hpp"
+#include "device/equivalence.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "device/planning/schedule.hpp"
+#include "lockstep/device/planning/schedule.hpp"
 
 #include <algorithm>
 #include <array>

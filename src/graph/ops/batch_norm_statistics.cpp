@@ -1,7 +1,7 @@
 #include "lockstep/graph/column_sums.hpp"
-#include "lockstep/graph/lane_tree.hpp"
 #include "lockstep/graph/onnx.hpp"
 
+#include "graph/lane_tree.hpp"
 #include "graph/ops/batch_norm.hpp"
 
 namespace lockstep::graph {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "lockstep/base/philox.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/reduce_rows.hpp"
@@ -9,7 +10,6 @@
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
-#include "base/philox.hpp"
 #include "graph/ops/windows.hpp"
 
 // Dropout and DropBlock make a mask of bytes from the step alone, and then apply it, forward and

@@ -5,9 +5,10 @@
 
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
-#include "lockstep/graph/lane_tree.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/rank_sum.hpp"
+
+#include "graph/lane_tree.hpp"
 
 namespace lockstep::graph {
 namespace {

@@ -1,6 +1,7 @@
-#include "lockstep/graph/lane_tree.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
+
+#include "graph/lane_tree.hpp"
 
 namespace lockstep::graph {
 namespace {

@@ -9,8 +9,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/translator.hpp"
 #include "lockstep/io/text.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 namespace lockstep::importers::darknet {
 namespace {

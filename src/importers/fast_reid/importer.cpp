@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "lockstep/data/identities.hpp"
+#include "lockstep/data/layouts/reid/identities.hpp"
 #include "lockstep/io/files.hpp"
 
 #include "importers/fast_reid/config.hpp"

@@ -6,8 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/tasks/detect/ppyolo/norm_modules.hpp"
+
 #include "importers/paddle/translation.hpp"
-#include "tasks/detect/ppyolo/norm_modules.hpp"
 
 namespace lockstep::importers::paddle {
 namespace {

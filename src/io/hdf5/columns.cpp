@@ -1,7 +1,7 @@
 // The library lays out a skeleton with holes for the columns, which are then copied in. So it
 // writes only a few bytes itself, and a full disk is as ordinary a Failure as with other files.
 
-#include "io/hdf5/columns.hpp"
+#include "lockstep/io/hdf5/columns.hpp"
 
 #include <algorithm>
 #include <array>

@@ -5,11 +5,10 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/data/identities.hpp"
+#include "lockstep/data/layouts/named_files.hpp"
+#include "lockstep/data/layouts/reid/identities.hpp"
+#include "lockstep/data/shards/manifest.hpp"
 #include "lockstep/tasks/packing.hpp"
-
-#include "data/layouts/named_files.hpp"
-#include "data/shards/manifest.hpp"
 
 namespace lockstep::run {
 namespace {

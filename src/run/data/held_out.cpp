@@ -1,10 +1,9 @@
-#include "run/data/held_out.hpp"
+#include "lockstep/run/data/held_out.hpp"
 
 #include <algorithm>
 
 #include "lockstep/base/error.hpp"
-
-#include "run/model/exported_images.hpp"
+#include "lockstep/run/model/exported_images.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -1,7 +1,7 @@
 #include "run/data/host_data.hpp"
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/run/launch.hpp"
+#include "lockstep/run/job/launch.hpp"
 
 namespace lockstep::run {
 namespace {

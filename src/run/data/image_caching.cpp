@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/data/loader/image_cache.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
 
-#include "data/loader/image_cache.hpp"
-#include "data/loader/sample_store.hpp"
 #include "run/data/host_data.hpp"
 #include "run/job/spare_memory.hpp"
 

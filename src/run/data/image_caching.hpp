@@ -6,9 +6,8 @@
 
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/run/job.hpp"
-#include "lockstep/run/model_size.hpp"
-
-#include "run/job/hardware.hpp"
+#include "lockstep/run/job/hardware.hpp"
+#include "lockstep/run/model/model_size.hpp"
 
 namespace lockstep::run {
 

@@ -2,8 +2,8 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/stopwatch.hpp"
-#include "lockstep/data/stage.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/data/shards/stage.hpp"
+#include "lockstep/run/job/process.hpp"
 
 namespace lockstep::run {
 

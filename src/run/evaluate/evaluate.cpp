@@ -1,12 +1,12 @@
-#include "lockstep/run/evaluate.hpp"
+#include "lockstep/run/evaluate/evaluate.hpp"
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/stopwatch.hpp"
+#include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/model/model.hpp"
 
-#include "run/data/held_out.hpp"
 #include "run/evaluate/evaluation_files.hpp"
 #include "run/evaluate/per_class.hpp"
-#include "run/model/model.hpp"
 #include "run/recipe/idle_settings.hpp"
 
 namespace lockstep::run {

@@ -1,8 +1,8 @@
 #include "run/evaluate/evaluation_files.hpp"
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/io/outputs.hpp"
 
-#include "io/outputs.hpp"
 #include "run/train/run_files.hpp"
 
 namespace lockstep::run {

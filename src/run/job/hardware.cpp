@@ -1,4 +1,4 @@
-#include "run/job/hardware.hpp"
+#include "lockstep/run/job/hardware.hpp"
 
 #include <algorithm>
 #include <map>
@@ -8,16 +8,15 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/comm/versions.hpp"
+#include "lockstep/data/image/versions.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/versions.hpp"
 #include "lockstep/nn/backbone.hpp"
 #include "lockstep/nn/compression.hpp"
-#include "lockstep/run/launch.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/launch.hpp"
+#include "lockstep/run/job/process.hpp"
 #include "lockstep/store/build.hpp"
 #include "lockstep/tasks/registry.hpp"
-
-#include "data/image/versions.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -1,4 +1,4 @@
-#include "lockstep/run/launch.hpp"
+#include "lockstep/run/job/launch.hpp"
 
 #include <algorithm>
 #include <set>

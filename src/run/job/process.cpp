@@ -1,4 +1,4 @@
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/process.hpp"
 
 #include <atomic>
 #include <csignal>
@@ -16,8 +16,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "io/proc.hpp"
+#include "lockstep/io/proc.hpp"
 
 namespace lockstep::run {
 namespace {

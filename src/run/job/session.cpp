@@ -1,11 +1,11 @@
-#include "run/job/session.hpp"
+#include "lockstep/run/job/session.hpp"
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/job/process.hpp"
 #include "lockstep/tasks/packing.hpp"
 
 #include "run/data/data_keys.hpp"
-#include "run/data/held_out.hpp"
 #include "run/data/host_data.hpp"
 #include "run/data/staging.hpp"
 #include "run/job/stored_plan.hpp"

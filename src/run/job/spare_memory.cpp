@@ -8,9 +8,8 @@
 #include <sys/resource.h>
 
 #include "lockstep/base/cgroup.hpp"
+#include "lockstep/device/cpu/host_memory.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "device/cpu/host_memory.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "lockstep/run/job.hpp"
-
-#include "run/job/hardware.hpp"
+#include "lockstep/run/job/hardware.hpp"
 
 namespace lockstep::run {
 

@@ -1,4 +1,4 @@
-#include "lockstep/run/time_limit.hpp"
+#include "lockstep/run/job/time_limit.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/io/files.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/process.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "lockstep/graph/plan.hpp"
-#include "lockstep/run/averaging.hpp"
+
+#include "run/model/averaging.hpp"
 
 namespace lockstep::run {
 

@@ -1,4 +1,4 @@
-#include "lockstep/run/averaging.hpp"
+#include "run/model/averaging.hpp"
 
 #include <algorithm>
 #include <cmath>

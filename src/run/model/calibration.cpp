@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::run {

@@ -1,4 +1,4 @@
-#include "run/model/class_rows.hpp"
+#include "lockstep/run/model/class_rows.hpp"
 
 #include <algorithm>
 #include <optional>

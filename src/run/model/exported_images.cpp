@@ -1,4 +1,4 @@
-#include "run/model/exported_images.hpp"
+#include "lockstep/run/model/exported_images.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,10 +1,9 @@
-#include "run/model/loading.hpp"
+#include "lockstep/run/model/loading.hpp"
 
 #include <algorithm>
 
-#include "lockstep/run/recipe.hpp"
-
-#include "run/model/structure.hpp"
+#include "lockstep/run/model/structure.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 namespace lockstep::run {
 namespace {

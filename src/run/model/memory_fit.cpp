@@ -1,4 +1,4 @@
-#include "lockstep/run/memory_fit.hpp"
+#include "lockstep/run/model/memory_fit.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/format.hpp"
 #include "lockstep/nn/average.hpp"
-#include "lockstep/run/averaging.hpp"
 
 #include "run/job/spare_memory.hpp"
+#include "run/model/averaging.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -1,11 +1,11 @@
-#include "run/model/model.hpp"
+#include "lockstep/run/model/model.hpp"
 
 #include "lockstep/io/weights.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/model/loading.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "run/data/data_keys.hpp"
-#include "run/data/held_out.hpp"
-#include "run/model/loading.hpp"
 #include "run/model/run_model.hpp"
 #include "run/recipe/idle_settings.hpp"
 #include "run/recipe/stored_limits.hpp"

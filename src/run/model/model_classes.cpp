@@ -1,10 +1,10 @@
-#include "run/model/model_classes.hpp"
+#include "lockstep/run/model/model_classes.hpp"
 
 #include <optional>
 
-#include "data/layouts/listing.hpp"
-#include "data/shards/folders.hpp"
-#include "run/model/class_rows.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/data/shards/folders.hpp"
+#include "lockstep/run/model/class_rows.hpp"
 
 namespace lockstep::run {
 namespace {

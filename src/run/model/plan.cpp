@@ -1,12 +1,12 @@
-#include "lockstep/run/plan.hpp"
+#include "lockstep/run/model/plan.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "lockstep/data/feed.hpp"
-#include "lockstep/run/recipe_file.hpp"
+#include "lockstep/run/job/session.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
 
-#include "run/job/session.hpp"
 #include "run/job/spare_memory.hpp"
 #include "run/recipe/idle_settings.hpp"
 #include "run/recipe/schedule_warnings.hpp"

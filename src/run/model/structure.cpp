@@ -1,4 +1,4 @@
-#include "run/model/structure.hpp"
+#include "lockstep/run/model/structure.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/values.hpp"
 #include "lockstep/tasks/task.hpp"
-
-#include "config/values.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -1,4 +1,4 @@
-#include "lockstep/run/trainer.hpp"
+#include "lockstep/run/model/trainer.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "lockstep/base/stopwatch.hpp"
-#include "lockstep/run/memory_fit.hpp"
+#include "lockstep/run/model/memory_fit.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "run/model/averaged_model.hpp"

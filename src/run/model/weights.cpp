@@ -1,4 +1,4 @@
-#include "run/model/weights.hpp"
+#include "lockstep/run/model/weights.hpp"
 
 #include <algorithm>
 #include <sstream>
@@ -7,17 +7,17 @@
 
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 #include "lockstep/io/hub.hpp"
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
-#include "lockstep/run/process.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/job/process.hpp"
+#include "lockstep/run/model/class_rows.hpp"
+#include "lockstep/run/model/structure.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
-#include "data/layouts/listing.hpp"
-#include "run/model/class_rows.hpp"
 #include "run/model/run_model.hpp"
-#include "run/model/structure.hpp"
 
 namespace lockstep::run {
 namespace {

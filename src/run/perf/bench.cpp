@@ -1,14 +1,14 @@
-#include "lockstep/run/bench.hpp"
+#include "lockstep/run/perf/bench.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/nn/selection.hpp"
-#include "lockstep/run/recipe_file.hpp"
+#include "lockstep/run/job/session.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
 
 #include "run/data/image_caching.hpp"
-#include "run/job/session.hpp"
 #include "run/perf/loader_bench.hpp"
 #include "run/perf/profiler.hpp"
 #include "run/train/feeder.hpp"

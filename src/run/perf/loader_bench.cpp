@@ -8,11 +8,10 @@
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/comm/gather.hpp"
-#include "lockstep/data/loader.hpp"
-
-#include "data/loader/costs.hpp"
-#include "data/loader/image_cache.hpp"
-#include "data/loader/sample_store.hpp"
+#include "lockstep/data/loader/costs.hpp"
+#include "lockstep/data/loader/image_cache.hpp"
+#include "lockstep/data/loader/loader.hpp"
+#include "lockstep/data/loader/sample_store.hpp"
 
 namespace lockstep::run {
 namespace {

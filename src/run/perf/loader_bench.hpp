@@ -4,7 +4,7 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/data/feed.hpp"
 #include "lockstep/run/job.hpp"
-#include "lockstep/run/loader_report.hpp"
+#include "lockstep/run/perf/loader_report.hpp"
 
 namespace lockstep::run {
 

@@ -8,9 +8,8 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/io/files.hpp"
-
-#include "io/outputs.hpp"
-#include "run/job/session.hpp"
+#include "lockstep/io/outputs.hpp"
+#include "lockstep/run/job/session.hpp"
 
 namespace lockstep::run {
 namespace {

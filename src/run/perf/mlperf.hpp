@@ -6,9 +6,9 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/run/log.hpp"
-#include "lockstep/run/schedule.hpp"
 #include "lockstep/store/checkpoint.hpp"
 
+#include "run/recipe/schedule.hpp"
 #include "run/train/observer.hpp"
 
 namespace lockstep::run {

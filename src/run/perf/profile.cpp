@@ -1,4 +1,4 @@
-#include "lockstep/run/profile.hpp"
+#include "run/perf/profile.hpp"
 
 #include <algorithm>
 #include <array>

@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/outputs.hpp"
 #include "lockstep/store/results.hpp"
-
-#include "io/outputs.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "lockstep/run/job.hpp"
-#include "lockstep/run/profile.hpp"
+#include "lockstep/run/job/hardware.hpp"
 #include "lockstep/tasks/task.hpp"
 
-#include "run/job/hardware.hpp"
+#include "run/perf/profile.hpp"
 #include "run/train/observer.hpp"
 
 namespace lockstep::run {

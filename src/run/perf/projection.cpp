@@ -1,4 +1,4 @@
-#include "lockstep/run/projection.hpp"
+#include "lockstep/run/perf/projection.hpp"
 
 namespace lockstep::run {
 

@@ -4,8 +4,7 @@
 
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/config/recipe.hpp"
-
-#include "run/job/session.hpp"
+#include "lockstep/run/job/session.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "lockstep/run/job.hpp"
-#include "lockstep/run/step_split.hpp"
-#include "lockstep/run/trainer.hpp"
+#include "lockstep/run/model/trainer.hpp"
+#include "lockstep/run/perf/step_split.hpp"
+#include "lockstep/run/train/folder.hpp"
 
-#include "run/train/folder.hpp"
 #include "run/train/observer.hpp"
 
 namespace lockstep::run {

@@ -7,9 +7,9 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/hash.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/data/layouts/own_files.hpp"
 
-#include "data/layouts/listing.hpp"
-#include "data/layouts/own_files.hpp"
 #include "run/predict/rounds.hpp"
 
 namespace lockstep::run {

@@ -6,11 +6,10 @@
 
 #include <boost/locale/utf.hpp>
 
+#include "lockstep/data/layouts/own_files.hpp"
+#include "lockstep/data/shards/folders.hpp"
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/image_encoding.hpp"
-
-#include "data/layouts/own_files.hpp"
-#include "data/shards/folders.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -6,8 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "io/outputs.hpp"
-#include "run/model/model_classes.hpp"
+#include "lockstep/io/outputs.hpp"
+#include "lockstep/run/model/model_classes.hpp"
+
 #include "run/predict/image_files.hpp"
 
 namespace lockstep::run {

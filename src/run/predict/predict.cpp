@@ -1,4 +1,4 @@
-#include "lockstep/run/predict.hpp"
+#include "lockstep/run/predict/predict.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -6,13 +6,13 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/stopwatch.hpp"
+#include "lockstep/run/model/model.hpp"
+#include "lockstep/tasks/examples.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
-#include "run/model/model.hpp"
 #include "run/predict/result_files.hpp"
 #include "run/predict/rounds.hpp"
 #include "run/recipe/idle_settings.hpp"
-#include "tasks/examples.hpp"
-#include "tasks/pictures/drawings.hpp"
 
 namespace lockstep::run {
 namespace {

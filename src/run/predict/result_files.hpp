@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "io/hdf5/columns.hpp"
+#include "lockstep/io/hdf5/columns.hpp"
+
 #include "run/predict/out_folder.hpp"
 
 namespace lockstep::run {

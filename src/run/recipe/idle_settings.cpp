@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 
 namespace lockstep::run {

@@ -1,4 +1,4 @@
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {

@@ -1,15 +1,15 @@
-#include "lockstep/run/recipe_file.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
 
 #include <algorithm>
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/importers/importer.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/model/weights.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
+#include "lockstep/run/recipe/shipped_recipes.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 
 #include "run/data/data_keys.hpp"
-#include "run/model/weights.hpp"
-#include "run/recipe/shipped_recipes.hpp"
 
 namespace lockstep::run {
 namespace {

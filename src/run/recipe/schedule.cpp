@@ -1,4 +1,4 @@
-#include "lockstep/run/schedule.hpp"
+#include "run/recipe/schedule.hpp"
 
 #include <algorithm>
 #include <cmath>

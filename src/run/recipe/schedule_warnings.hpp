@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/run/schedule.hpp"
+#include "run/recipe/schedule.hpp"
 
 /// What a schedule means for a dataset of `images`, in words.
 namespace lockstep::run {

@@ -1,4 +1,4 @@
-#include "run/recipe/shipped_recipes.hpp"
+#include "lockstep/run/recipe/shipped_recipes.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "run/recipe/stored_limits.hpp"
 
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 namespace lockstep::run {
 

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "lockstep/data/loader.hpp"
-#include "lockstep/run/trainer.hpp"
-
-#include "run/job/hardware.hpp"
+#include "lockstep/data/loader/loader.hpp"
+#include "lockstep/run/job/hardware.hpp"
+#include "lockstep/run/model/trainer.hpp"
 
 namespace lockstep::run {
 

@@ -1,9 +1,8 @@
 #include "run/train/final_test.hpp"
 
 #include "lockstep/base/activity.hpp"
-
-#include "run/data/held_out.hpp"
-#include "run/model/weights.hpp"
+#include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/model/weights.hpp"
 
 namespace lockstep::run {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "run/job/session.hpp"
-#include "run/train/folder.hpp"
+#include "lockstep/run/job/session.hpp"
+#include "lockstep/run/train/folder.hpp"
 
 namespace lockstep::run {
 

@@ -1,13 +1,13 @@
-#include "run/train/folder.hpp"
+#include "lockstep/run/train/folder.hpp"
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/io/files.hpp"
-#include "lockstep/run/process.hpp"
+#include "lockstep/report/reporter.hpp"
+#include "lockstep/run/job/process.hpp"
 
-#include "report/reporter.hpp"
 #include "run/train/run_files.hpp"
 
 namespace lockstep::run {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lockstep/run/process.hpp"
+#include "lockstep/run/job/process.hpp"
 
 namespace lockstep::run {
 

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "lockstep/base/stopwatch.hpp"
-#include "lockstep/run/time_limit.hpp"
+#include "lockstep/run/job/time_limit.hpp"
 #include "lockstep/run/train.hpp"
+#include "lockstep/run/train/folder.hpp"
 
-#include "run/train/folder.hpp"
 #include "run/train/observer.hpp"
 
 namespace lockstep::run {

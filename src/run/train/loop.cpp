@@ -2,8 +2,8 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/stopwatch.hpp"
+#include "lockstep/run/job/session.hpp"
 
-#include "run/job/session.hpp"
 #include "run/train/step_figures.hpp"
 
 namespace lockstep::run {

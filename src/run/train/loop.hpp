@@ -5,10 +5,10 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/feed.hpp"
-#include "lockstep/run/schedule.hpp"
+#include "lockstep/run/train/folder.hpp"
 
+#include "run/recipe/schedule.hpp"
 #include "run/train/feeder.hpp"
-#include "run/train/folder.hpp"
 #include "run/train/interruptions.hpp"
 #include "run/train/observer.hpp"
 

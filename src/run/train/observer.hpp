@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "lockstep/run/trainer.hpp"
+#include "lockstep/run/model/trainer.hpp"
 
 namespace lockstep::run {
 

@@ -3,8 +3,9 @@
 #include <string>
 
 #include "lockstep/run/log.hpp"
-#include "lockstep/run/schedule.hpp"
-#include "lockstep/run/trainer.hpp"
+#include "lockstep/run/model/trainer.hpp"
+
+#include "run/recipe/schedule.hpp"
 
 namespace lockstep::run {
 

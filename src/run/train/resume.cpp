@@ -6,12 +6,12 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/secrets.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/data/shards/copies.hpp"
+#include "lockstep/run/model/loading.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/store/results.hpp"
 
-#include "data/shards/copies.hpp"
 #include "run/data/data_keys.hpp"
-#include "run/model/loading.hpp"
 
 namespace lockstep::run {
 namespace {

@@ -4,8 +4,9 @@
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/run/job.hpp"
 #include "lockstep/run/log.hpp"
-#include "lockstep/run/schedule.hpp"
 #include "lockstep/store/checkpoint.hpp"
+
+#include "run/recipe/schedule.hpp"
 
 namespace lockstep::run {
 

@@ -5,14 +5,14 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/data/shards/folders.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/outputs.hpp"
+#include "lockstep/report/events.hpp"
+#include "lockstep/report/page.hpp"
 #include "lockstep/store/results.hpp"
 #include "lockstep/store/status.hpp"
 
-#include "data/shards/folders.hpp"
-#include "io/outputs.hpp"
-#include "report/events.hpp"
-#include "report/page.hpp"
 #include "run/model/run_model.hpp"
 #include "run/perf/profiler.hpp"
 

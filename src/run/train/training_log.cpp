@@ -1,9 +1,9 @@
 #include "run/train/training_log.hpp"
 
+#include "lockstep/run/job/session.hpp"
 #include "lockstep/store/scale_spread.hpp"
 
 #include "run/evaluate/per_class.hpp"
-#include "run/job/session.hpp"
 
 namespace lockstep::run {
 

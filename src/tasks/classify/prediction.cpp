@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include "lockstep/tasks/evaluator.hpp"
-
-#include "tasks/pictures/drawings.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
 namespace lockstep::tasks::classify {
 namespace {

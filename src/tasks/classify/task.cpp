@@ -3,12 +3,12 @@
 #include <numeric>
 
 #include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/examples.hpp"
 #include "lockstep/tasks/labelled_images.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/built_in.hpp"
 #include "tasks/classify/prediction.hpp"
-#include "tasks/examples.hpp"
 #include "tasks/exporters.hpp"
 
 namespace lockstep::tasks {

@@ -5,8 +5,7 @@
 #include <sstream>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/examples.hpp"
+#include "lockstep/tasks/examples.hpp"
 
 namespace lockstep::tasks::detect {
 namespace {

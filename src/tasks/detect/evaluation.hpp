@@ -6,7 +6,7 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
-#include "lockstep/data/warp.hpp"
+#include "lockstep/data/image/warp.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
 #include "tasks/detect/nms.hpp"

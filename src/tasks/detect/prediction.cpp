@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 
 #include "lockstep/tasks/illustrator.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
 #include "tasks/detect/evaluation.hpp"
-#include "tasks/pictures/drawings.hpp"
 #include "tasks/pictures/samples.hpp"
 
 namespace lockstep::tasks::detect {

@@ -1,4 +1,4 @@
-#include "tasks/pictures/drawings.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
 
 #include <algorithm>
 #include <cmath>

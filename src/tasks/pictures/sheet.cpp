@@ -1,4 +1,4 @@
-#include "tasks/pictures/sheet.hpp"
+#include "lockstep/tasks/pictures/sheet.hpp"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "tasks/examples.hpp"
+#include "lockstep/tasks/examples.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {

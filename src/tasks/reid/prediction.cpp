@@ -4,7 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "tasks/pictures/drawings.hpp"
+#include "lockstep/tasks/pictures/drawings.hpp"
+
 #include "tasks/reid/evaluation.hpp"
 
 namespace lockstep::tasks::reid {

@@ -5,8 +5,7 @@
 #include <set>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/examples.hpp"
+#include "lockstep/tasks/examples.hpp"
 
 namespace lockstep::tasks::reid {
 namespace {

@@ -11,10 +11,10 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/comm/gather.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/graph/ops.hpp"
+#include "lockstep/tasks/examples.hpp"
 
-#include "tasks/examples.hpp"
 #include "tasks/images.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/metric.hpp"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "lockstep/data/polygon.hpp"
+#include "lockstep/data/image/polygon.hpp"
 #include "lockstep/data/resample.hpp"
 
 namespace lockstep::tasks::text {

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "lockstep/data/device_augmentation.hpp"
+#include "lockstep/data/image/draw.hpp"
+#include "lockstep/data/loader/costs.hpp"
 #include "lockstep/data/noise.hpp"
 #include "lockstep/data/sampler.hpp"
 
-#include "data/image/draw.hpp"
-#include "data/loader/costs.hpp"
 #include "tasks/input_keys.hpp"
 
 namespace lockstep::tasks::text {

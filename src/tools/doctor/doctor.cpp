@@ -5,9 +5,9 @@
 #include <map>
 
 #include "lockstep/base/activity.hpp"
-#include "lockstep/run/recipe_file.hpp"
+#include "lockstep/run/job/hardware.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
 
-#include "run/job/hardware.hpp"
 #include "tools/doctor/recommendations.hpp"
 #include "tools/doctor/routes.hpp"
 #include "tools/doctor/self_check.hpp"

@@ -1,4 +1,4 @@
-#include "tools/doctor/hosts.hpp"
+#include "lockstep/tools/doctor/hosts.hpp"
 
 #include <algorithm>
 #include <sstream>

@@ -1,4 +1,4 @@
-#include "tools/doctor/links.hpp"
+#include "lockstep/tools/doctor/links.hpp"
 
 #include <algorithm>
 #include <functional>

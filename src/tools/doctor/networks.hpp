@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/doctor/hosts.hpp"
-#include "tools/doctor/links.hpp"
+#include "lockstep/tools/doctor/hosts.hpp"
+#include "lockstep/tools/doctor/links.hpp"
 
 namespace lockstep::tools {
 

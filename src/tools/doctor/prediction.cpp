@@ -1,4 +1,4 @@
-#include "tools/doctor/prediction.hpp"
+#include "lockstep/tools/doctor/prediction.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "lockstep/base/stopwatch.hpp"
 #include "lockstep/comm/gather.hpp"
 #include "lockstep/device/kernels/copy.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 namespace lockstep::tools {
 namespace {

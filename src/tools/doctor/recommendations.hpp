@@ -4,10 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "tools/doctor/hosts.hpp"
-#include "tools/doctor/links.hpp"
+#include "lockstep/tools/doctor/hosts.hpp"
+#include "lockstep/tools/doctor/links.hpp"
+#include "lockstep/tools/doctor/prediction.hpp"
+
 #include "tools/doctor/networks.hpp"
-#include "tools/doctor/prediction.hpp"
 
 namespace lockstep::tools {
 

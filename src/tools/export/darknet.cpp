@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/importers/importer.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "tools/export/formats.hpp"
 

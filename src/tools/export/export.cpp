@@ -8,13 +8,13 @@
 
 #include "lockstep/graph/passes.hpp"
 #include "lockstep/io/files.hpp"
+#include "lockstep/io/outputs.hpp"
 #include "lockstep/io/safetensors.hpp"
+#include "lockstep/run/model/exported_images.hpp"
+#include "lockstep/run/model/model.hpp"
+#include "lockstep/run/model/structure.hpp"
 #include "lockstep/tasks/darknet.hpp"
 
-#include "io/outputs.hpp"
-#include "run/model/exported_images.hpp"
-#include "run/model/model.hpp"
-#include "run/model/structure.hpp"
 #include "tools/export/formats.hpp"
 
 namespace lockstep::tools {

@@ -7,9 +7,8 @@
 
 #include "lockstep/graph/onnx.hpp"
 #include "lockstep/run/log.hpp"
+#include "lockstep/run/model/model_classes.hpp"
 #include "lockstep/tasks/exporter.hpp"
-
-#include "run/model/model_classes.hpp"
 
 namespace lockstep::tools::exporting {
 

@@ -2,10 +2,10 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/format.hpp"
+#include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/model/loading.hpp"
+#include "lockstep/run/train/folder.hpp"
 
-#include "run/data/held_out.hpp"
-#include "run/model/loading.hpp"
-#include "run/train/folder.hpp"
 #include "tools/prune/explanation.hpp"
 
 namespace lockstep::tools {

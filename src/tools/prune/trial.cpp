@@ -1,7 +1,7 @@
 #include "tools/prune/trial.hpp"
 
 #include "lockstep/data/feed.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 #include "tools/prune/removal.hpp"
 

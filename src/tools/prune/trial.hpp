@@ -1,6 +1,7 @@
 #pragma once
 
-#include "run/model/model.hpp"
+#include "lockstep/run/model/model.hpp"
+
 #include "tools/prune/ranking.hpp"
 
 namespace lockstep::tools {

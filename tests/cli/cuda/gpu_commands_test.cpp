@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lockstep/run/step_split.hpp"
+#include "lockstep/run/perf/step_split.hpp"
 
 #include "cli/cuda/simulated.hpp"
 

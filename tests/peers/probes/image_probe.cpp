@@ -11,7 +11,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/image_feeds.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/data/pack.hpp"
 
 namespace lockstep::data {

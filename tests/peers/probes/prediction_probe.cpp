@@ -10,7 +10,7 @@
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/io/text.hpp"
-#include "lockstep/run/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/training_graph.hpp"
 
 namespace lockstep {

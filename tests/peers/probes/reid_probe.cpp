@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 

@@ -9,7 +9,7 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
-#include "lockstep/data/loader.hpp"
+#include "lockstep/data/loader/loader.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/safetensors.hpp"

@@ -1,6 +1,7 @@
 // The one call that Lockstep makes to the simulator itself.
 
-#include "device/cuda/simulator.hpp"
+#include "lockstep/device/cuda/simulator.hpp"
+
 #include "simgpu/core/regions.hpp"
 #include "simgpu/core/streams.hpp"
 

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "lockstep/data/layouts/source.hpp"
+
 #include "data/layouts/detection/finder.hpp"
-#include "data/layouts/source.hpp"
 
 // What the layouts for detection share. Paths are relative to the source's root, or absolute.
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "data/layouts/listing.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 namespace lockstep::data {
 

@@ -4,11 +4,11 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/named_files.hpp"
 
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/yolo_files.hpp"
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/named_files.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "data/layouts/source.hpp"
+#include "lockstep/data/layouts/source.hpp"
 
 // The text files of a YOLO dataset.
 

@@ -7,8 +7,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
-
-#include "data/layouts/listing.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 namespace lockstep::data {
 namespace {

@@ -1,6 +1,6 @@
 // Re-identification datasets as a source: one alone, or several of a folder together.
 
-#include "lockstep/data/identities.hpp"
+#include "lockstep/data/layouts/reid/identities.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,9 +10,9 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
 #include "data/layouts/reid/common.hpp"
 
 namespace lockstep::data {

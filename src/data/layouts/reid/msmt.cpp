@@ -7,10 +7,10 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
 #include "data/layouts/reid/common.hpp"
 
 namespace lockstep::data {

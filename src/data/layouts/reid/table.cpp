@@ -10,12 +10,12 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/csv.hpp"
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/listing.hpp"
 #include "data/layouts/reid/common.hpp"
 
 namespace lockstep::data {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "lockstep/data/polygon.hpp"
+#include "lockstep/data/image/polygon.hpp"
 
 #include "data/layouts/detection/common.hpp"
 

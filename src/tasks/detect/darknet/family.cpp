@@ -8,8 +8,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/ops.hpp"
 #include "lockstep/io/weights.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
-#include "tasks/detect/darknet/cfg.hpp"
 #include "tasks/detect/darknet/feed.hpp"
 #include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"

@@ -7,10 +7,10 @@
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/data/image/draw.hpp"
+#include "lockstep/data/loader/costs.hpp"
 #include "lockstep/data/sampler.hpp"
 
-#include "data/image/draw.hpp"
-#include "data/loader/costs.hpp"
 #include "tasks/detect/darknet/colour.hpp"
 
 namespace lockstep::tasks::darknet {

@@ -5,8 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 /// A layer from its section, and back.
 namespace lockstep::tasks::darknet {

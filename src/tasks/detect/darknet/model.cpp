@@ -5,8 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/ops.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {

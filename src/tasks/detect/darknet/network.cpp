@@ -2,8 +2,7 @@
 #include <set>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {

@@ -3,8 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 /// A network in a recipe, and both in a cfg.
 namespace lockstep::tasks::darknet {

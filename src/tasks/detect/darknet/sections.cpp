@@ -4,8 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-
-#include "tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {

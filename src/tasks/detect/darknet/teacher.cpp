@@ -1,8 +1,8 @@
 #include "tasks/detect/darknet/teacher.hpp"
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
-#include "tasks/detect/darknet/cfg.hpp"
 #include "tasks/detect/darknet/ops/distillation.hpp"
 
 namespace lockstep::tasks::darknet {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lockstep/base/random.hpp"
-#include "lockstep/data/warp.hpp"
+#include "lockstep/data/image/warp.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 

@@ -6,10 +6,9 @@
 #include <utility>
 
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/data/image/draw.hpp"
+#include "lockstep/data/loader/costs.hpp"
 #include "lockstep/data/sampler.hpp"
-
-#include "data/image/draw.hpp"
-#include "data/loader/costs.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/tasks/detect/ppyolo/norm_modules.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/detect/ppyolo/legacy_names.hpp"
-#include "tasks/detect/ppyolo/norm_modules.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {
