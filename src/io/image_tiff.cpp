@@ -204,6 +204,19 @@ class TiffColours {
   std::vector<std::array<std::uint8_t, kChannels>> palette_;
 };
 
+/// `plane_bytes` lie between the samples of a pixel, or it is 0 if they lie together.
+void convert_tiff_row(const TiffColours& colours, const std::uint8_t* row, Index plane_bytes,
+                      Index width, std::uint8_t* rgb) {
+  for (Index x = 0; x < width; ++x) {
+    TiffColours::Samples pixel{};
+    for (Index i = 0; i < colours.count(); ++i) {
+      pixel[i] = plane_bytes > 0 ? colours.sample(row + i * plane_bytes, x)
+                                 : colours.sample(row, x * colours.count() + i);
+    }
+    for (Index i = 0; i < kChannels; ++i) *rgb++ = colours.channel(pixel, i);
+  }
+}
+
 /// The pixels lie in blocks, which are tiles or strips, with all samples together or a plane each.
 void read_tiff_pixels(const TiffFile& file, const TiffColours& colours, Image& image) {
   const bool tiled = TIFFIsTiled(file.get()) != 0;
@@ -227,16 +240,9 @@ void read_tiff_pixels(const TiffFile& file, const TiffColours& colours, Image& i
                         std::span(block).subspan(plane * plane_bytes, plane_bytes));
       }
       for (Index y = 0; y < std::min(height, image.height - top); ++y) {
-        const std::uint8_t* row = &block[y * row_bytes];
-        std::uint8_t* rgb = &image.pixels[((top + y) * image.width + left) * kChannels];
-        for (Index x = 0; x < std::min(width, image.width - left); ++x) {
-          TiffColours::Samples pixel{};
-          for (Index i = 0; i < colours.count(); ++i) {
-            pixel[i] = planar ? colours.sample(row + i * plane_bytes, x)
-                              : colours.sample(row, x * colours.count() + i);
-          }
-          for (Index i = 0; i < kChannels; ++i) *rgb++ = colours.channel(pixel, i);
-        }
+        convert_tiff_row(colours, &block[y * row_bytes], planar ? plane_bytes : 0,
+                         std::min(width, image.width - left),
+                         &image.pixels[((top + y) * image.width + left) * kChannels]);
       }
     }
   }

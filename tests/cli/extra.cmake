@@ -19,6 +19,11 @@ add_test(NAME cli.file_systems
                  $<TARGET_FILE:no_flock>)
 set_tests_properties(cli.file_systems PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
 
+# Never built here. It puts the outside projects' sources before clang-tidy.
+file(GLOB outside_sources consumer/*.cpp "${PROJECT_SOURCE_DIR}/examples/extension/*.cpp")
+add_library(outside_sources OBJECT EXCLUDE_FROM_ALL ${outside_sources})
+target_link_libraries(outside_sources PRIVATE lockstep::cli)
+
 get_directory_property(link_options LINK_OPTIONS)
 list(JOIN link_options " " link_options)
 list(JOIN CMAKE_PREFIX_PATH "\;" prefixes)

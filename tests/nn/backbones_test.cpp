@@ -40,6 +40,7 @@ class BuiltBackbone {
   /// Each map's stride, height and channels.
   std::vector<Shape> sizes() const {
     std::vector<Shape> all;
+    all.reserve(maps_.size());
     for (const auto& [map, stride] : maps_) {
       all.push_back({stride, graph_.type(map).shape[1], graph_.type(map).shape[3]});
     }

@@ -68,7 +68,7 @@ void Loop::train_step(Feeder& feeder) {
   tell(&Observer::step_ended, step);
 }
 
-void Loop::end_training() {
+void Loop::end_training() const {
   parts_.trainer->end_training();
   const Index batches = parts_.recipe->integer("precise_bn.batches");
   if (batches > 0) {

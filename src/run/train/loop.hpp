@@ -60,7 +60,7 @@ class Loop {
  private:
   Ending advance();
   void train_step(Feeder& feeder);
-  void end_training();
+  void end_training() const;
   void evaluate();
   void save();
 
