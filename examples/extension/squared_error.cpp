@@ -50,5 +50,6 @@ struct SquaredError final : graph::Op {
 }  // namespace
 
 graph::Value squared_error(graph::Graph& graph, graph::Value x, graph::Value labels) {
+  require(graph.type(x).dtype == lockstep::DType::f32, graph, "squared_error", "fp32", {x});
   return emit(graph, SquaredError{}, {x, labels, {}}, graph.type(x));
 }

@@ -30,10 +30,11 @@ void* Binder::scratch(std::size_t bytes) {
   return scratch_;
 }
 
-void* Binder::address(const Operand& operand, bool writes) {
+void* Binder::address(const Operand& operand, bool writes, bool as_fp32) {
   if (!operand) return nullptr;
   const Index begin = operand.offset * static_cast<Index>(size_of(operand.dtype));
   if (!tracing()) return buffers_[operand.buffer] + begin;
+  if (as_fp32 && size_of(operand.dtype) == 2) trace_->mistaken = operand.dtype;
   const Range bytes{begin, begin + static_cast<Index>(operand.bytes())};
   trace_->accesses.push_back({operand.buffer, bytes, writes, operand.dtype});
   return nullptr;
@@ -142,6 +143,12 @@ void Lowering::launch(std::string name, LaunchBody body, device::Stream stream) 
   Binder::Trace trace;
   Binder tracer(trace);
   body(tracer);
+  if (trace.mistaken) {
+    throw Failure(
+        "the launch {} takes a {} operand for fp32. Cast the op's inputs to fp32, or use the "
+        "`launch` that takes a type",
+        name, to_string(*trace.mistaken));
+  }
   std::optional<int> scratch;
   if (trace.scratch_bytes > 0) {
     scratch = add_buffer({.bytes = trace.scratch_bytes});

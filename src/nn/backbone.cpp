@@ -95,6 +95,26 @@ std::unique_ptr<Backbone> make_backbone(const config::Recipe& recipe,
   return kind->make(config::Recipe(keys, settings));
 }
 
+std::vector<FeatureMap> feature_maps(const Backbone& backbone, const Scope& scope, Value images) {
+  std::vector<FeatureMap> maps = backbone.build(scope, images);
+  if (maps.empty()) throw Failure("the backbone built no feature map");
+  if (!std::ranges::is_sorted(maps, {}, &FeatureMap::stride)) {
+    throw Failure("the backbone must give its feature maps in the order of their strides");
+  }
+  const Index side = scope.graph().type(images).shape.at(1);
+  for (const auto& [value, stride] : maps) {
+    const graph::Type type = scope.graph().type(value);
+    // Padding and rounding add or drop a few cells, but a wrong stride is off by a factor of 2.
+    const auto fits = [side, stride = stride](Index cells) {
+      return 5 * (cells + 1) * stride >= 3 * side && 3 * (cells - 2) * stride <= 5 * side;
+    };
+    if (type.shape.size() == 4 && fits(type.shape[1])) continue;
+    throw Failure("the backbone gives the stride {} to a {}, which it made of images {} high",
+                  stride, to_string(type), side);
+  }
+  return maps;
+}
+
 Value map_at_stride(const std::vector<FeatureMap>& maps, Index stride,
                     const config::Recipe& recipe) {
   Value deepest;

@@ -22,9 +22,14 @@ void require_used(const std::vector<std::string>& prefixes, const graph::Variabl
   for (const std::string& prefix : prefixes) {
     const auto has_prefix = [&](const graph::Variable& v) { return v.name.starts_with(prefix); };
     if (std::ranges::any_of(variables.all(), has_prefix)) continue;
+    // Within the prefix's first module, if the model has that.
+    std::string outer = prefix.substr(0, prefix.find('.') + 1);
+    const auto within = [&](const graph::Variable& v) { return v.name.starts_with(outer); };
+    if (std::ranges::none_of(variables.all(), within)) outer.clear();
     std::set<std::string> modules;
     for (const graph::Variable& variable : variables.all()) {
-      if (variable.is_parameter()) modules.insert(variable.name.substr(0, variable.name.find('.')));
+      if (!variable.is_parameter() || !within(variable)) continue;
+      modules.insert(variable.name.substr(0, variable.name.find('.', outer.size())));
     }
     throw BadInput("{} names '{}', but no tensor's name starts so. They start with {}.", where,
                    prefix, fmt::join(modules, ", "));

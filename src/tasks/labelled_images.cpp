@@ -44,6 +44,9 @@ std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
            "fast-reid.")
           .one_of({"all", "others"}),
   };
+  if (defaults.smoothing_over.empty()) {
+    std::erase_if(keys, [](const config::Key& key) { return key.name.starts_with("loss."); });
+  }
   std::ranges::move(statistics_keys(kImageNetMean, kImageNetStd), std::back_inserter(keys));
   std::ranges::move(augmentation_keys(), std::back_inserter(keys));
   return keys;
@@ -86,7 +89,8 @@ graph::Value LabelledImages::images(graph::Graph& graph) const {
 
 graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
   graph::Graph& graph = backbone.graph();
-  return global_average_pool(graph, backbone_->build(backbone, images(graph)).back().value);
+  return global_average_pool(graph,
+                             nn::feature_maps(*backbone_, backbone, images(graph)).back().value);
 }
 
 graph::Value LabelledImages::labels(graph::Graph& graph) {

@@ -23,6 +23,11 @@ bool declares(const std::vector<Key>& keys, const std::string& name) {
   return std::ranges::count(keys, name, &Key::name) > 0;
 }
 
+bool takes(const FamilyKeys& family, const std::string& backbone) {
+  const auto key = std::ranges::find(family.keys, kBackboneKey, &Key::name);
+  return key != family.keys.end() && std::ranges::count(key->choices, backbone) > 0;
+}
+
 /// Skips the keys that are not there.
 void set_defaults(std::vector<Key>& keys, const std::map<std::string, std::string>& defaults) {
   for (Key& key : keys) {
@@ -90,16 +95,24 @@ class KeyChoice {
     const std::vector<FamilyKeys> families = task_families(task);
     if (families.empty()) return std::nullopt;
     const std::string backbone = value_of(kBackboneKey);
-    const auto takes_backbone = [&](const FamilyKeys& family) {
-      const auto key = std::ranges::find(family.keys, kBackboneKey, &Key::name);
-      return key != family.keys.end() && std::ranges::count(key->choices, backbone) > 0;
+    const auto family_taking = [&](const std::string& name) {
+      return std::ranges::find_if(families,
+                                  [&](const FamilyKeys& one) { return takes(one, name); });
     };
-    const auto implied = std::ranges::find_if(families, takes_backbone);
+    const auto implied = family_taking(backbone);
     if (implied == families.end()) throw Failure("no family of {} takes {}", task, backbone);
+    for (const Setting& written : settings_of_key(settings_, kBackboneKey)) {
+      const auto own = family_taking(written.value.items.empty() ? "" : written.value.items[0]);
+      if (own == families.end() || own == implied) continue;
+      throw BadInput(
+          "{}: this recipe is for the family {}, and the backbone {} goes with {}. Start from a "
+          "recipe of that family.",
+          written.origin, own->name, backbone, implied->name);
+    }
     const auto named = std::ranges::find(families, value_of(kFamilyKey), &FamilyKeys::name);
     if (named == families.end()) return *implied;
     const std::optional<Setting> given = last_setting(kBackboneKey);
-    if (!given || takes_backbone(*named)) return *named;
+    if (!given || takes(*named, backbone)) return *named;
     throw BadInput(
         "{}: model.family is {}, which does not take the backbone {}. That goes with the family "
         "{}.",
@@ -111,8 +124,15 @@ class KeyChoice {
     const nn::BackboneKind* kind = nn::find_backbone(backbone);
     if (kind == nullptr) return;
     std::vector<Key> keys = kind->keys;
-    set_defaults(keys, defaults);
-    std::erase_if(keys, [&](const Key& key) { return declares(keys_, key.name); });
+    const auto taken = [&](const Key& key) { return declares(keys_, key.name); };
+    // A task knows what a key means to the shipped backbones, but not to any other.
+    if (!nn::is_outside_backbone(backbone)) {
+      set_defaults(keys, defaults);
+      std::erase_if(keys, taken);
+    } else if (const auto clash = std::ranges::find_if(keys, taken); clash != keys.end()) {
+      throw Failure("the backbone {} has a key {}, and so has the task {}. Rename the backbone's",
+                    backbone, clash->name, value_of("task"));
+    }
     std::ranges::move(keys, std::back_inserter(keys_));
   }
 

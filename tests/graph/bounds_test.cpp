@@ -7,6 +7,7 @@
 #include "lockstep/graph/op.hpp"
 
 #include "support/harness.hpp"
+#include "support/throws.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -39,6 +40,20 @@ void copy_backwards(graph::Lowering& lower, const graph::Operand& x, const graph
 
 void copy_from_nowhere(graph::Lowering& lower, const graph::Operand& x, const graph::Operand& y) {
   copy_with_extra<0>(lower, lower.temporary(x.dtype, x.shape), y);
+}
+
+TEST(Launch, ThatTakesSixteenBitsForFp32IsRefused) {
+  graph::Variables variables;
+  const graph::Graph graph(variables, {1, 1}, graph::Phase::evaluation);
+  const auto cpu = device::open_cpu({});
+  graph::Lowering lower(graph, *cpu, nullptr);
+  const auto reading = [&](DType dtype) {
+    return [&lower, x = lower.temporary(dtype, {4})] {
+      lower.launch("mine", [=](graph::Binder& on) { on.read<float>(x); });
+    };
+  };
+  EXPECT_NO_THROW(reading(DType::f32)());
+  EXPECT_THAT(reading(DType::bf16), throws_with<Failure>("launch mine takes a bf16 operand"));
 }
 
 class ArenaOnCudaDeathTest : public CudaTest {

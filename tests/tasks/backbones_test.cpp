@@ -1,5 +1,7 @@
 // Any backbone serves any task that its feature maps fit.
 
+#include <cstdlib>
+#include <iostream>
 #include <set>
 
 #include "lockstep/base/error.hpp"
@@ -124,6 +126,60 @@ TEST_F(AnyBackbone, ReplacesARecipesOwnOnceThatOnesKeysAreTakenBack) {
       throws_with<BadInput>("recipe:1", "add --set model.ibn=null --set model.stem_pool=null"));
   EXPECT_EQ(task_recipe(yaml, {other, "model.ibn=null", "model.stem_pool=null"}).yaml(),
             task_recipe("task: reid", {other}).yaml());
+}
+
+/// Gives its input, 64 pixels high, once for each stride.
+struct Misdeclared final : nn::Backbone {
+  std::vector<nn::FeatureMap> build(const nn::Scope& /*scope*/, graph::Value x) const override {
+    std::vector<nn::FeatureMap> maps(strides.size(), {x});
+    for (std::size_t i = 0; i < maps.size(); ++i) maps[i].stride = strides[i];
+    return maps;
+  }
+
+  std::vector<Index> strides;
+};
+
+TEST(FeatureMaps, AreRefusedUnlessTheyAreAsDeclared) {
+  const auto building = [](const std::vector<Index>& strides) {
+    return [=] {
+      Misdeclared backbone;
+      backbone.strides = strides;
+      graph::Variables variables;
+      graph::Graph graph(variables, {1, 1}, graph::Phase::evaluation);
+      feature_maps(backbone, nn::Scope(graph), graph.input("x", {DType::f32, {1, 64, 64, 3}}));
+    };
+  };
+  EXPECT_NO_THROW(building({1})());
+  EXPECT_THAT(building({}), throws_with<Failure>("no feature map"));
+  EXPECT_THAT(building({2, 1}), throws_with<Failure>("order of their strides"));
+  EXPECT_THAT(building({2}), throws_with<Failure>("stride 2", "64 high"));
+}
+
+TEST(ModelKeys, ABackboneOfAnotherFamilyIsRefusedAsSuch) {
+  EXPECT_THAT(
+      [] { task_recipe("{task: detect, model.backbone: yolov4}", {"model.backbone=resnet18"}); },
+      throws_with<BadInput>("is for the family darknet", "resnet18 goes with ppyolo"));
+}
+
+// In a process of its own, since no backbone can be taken out of the registry.
+TEST(ModelKeysDeathTest, ARegisteredBackbonesKeyMayNotBeTheTasks) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto clash = [] {
+    nn::register_backbone({.names = {"wide"},
+                           .keys = {config::integer("model.width", "16", "Its channels.")},
+                           .make = [](const config::Recipe&) { return nullptr; }});
+    const auto width = [](const std::string& task) {
+      return task_recipe("model.backbone: wide", {"task=" + task}).integer("model.width");
+    };
+    std::cerr << width("classify") << ' ';
+    try {
+      width("detect");
+    } catch (const Failure& error) {
+      std::cerr << error.what();
+    }
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(clash(), ::testing::ExitedWithCode(0), "16 the backbone wide has a key model.width");
 }
 
 TEST_F(AnyBackbone, TakesItsTasksDefaults) {

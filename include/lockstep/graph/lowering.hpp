@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -62,6 +63,8 @@ class Binder {
   struct Trace {
     std::vector<Access> accesses;
     std::size_t scratch_bytes = 0;
+    /// Set if an operand of this 16-bit type was taken for fp32.
+    std::optional<DType> mistaken;
   };
 
   explicit Binder(Trace& trace) : trace_(&trace) {}
@@ -74,18 +77,18 @@ class Binder {
   /// Null for an operand that is none.
   template <class T = void>
   const T* read(const Operand& operand) {
-    return static_cast<const T*>(address(operand, false));
+    return static_cast<const T*>(address(operand, false, std::is_same_v<T, float>));
   }
   /// The launch may read the operand as well.
   template <class T = void>
   T* write(const Operand& operand) {
-    return static_cast<T*>(address(operand, true));
+    return static_cast<T*>(address(operand, true, std::is_same_v<T, float>));
   }
   /// Memory for this launch alone. Every call gives the same address.
   void* scratch(std::size_t bytes);
 
  private:
-  void* address(const Operand& operand, bool writes);
+  void* address(const Operand& operand, bool writes, bool as_fp32);
 
   Trace* trace_ = nullptr;
   device::Queue queue_;

@@ -48,8 +48,8 @@ class Backbone {
 struct BackboneKind {
   /// The values of `model.backbone` that choose it.
   std::vector<std::string> names;
-  /// A recipe has these only if it names this kind, so two kinds may use one name. A task may give
-  /// a key another default, as `text` does for `model.width`; `lockstep keys` shows where.
+  /// A recipe has these keys only if it names this kind, so two kinds may use one name. A task may
+  /// give a shipped backbone's key another default, as `text` does for `model.width`.
   std::vector<config::Key> keys;
   /// `recipe` has `model.backbone` and `keys`, and lasts only for the call.
   std::function<std::unique_ptr<Backbone>(const config::Recipe& recipe)> make;
@@ -72,6 +72,9 @@ config::Key backbone_key(const std::string& fallback);
 /// recipe's, or with a null their defaults. A value for a key that it lacks is BadInput.
 std::unique_ptr<Backbone> make_backbone(const config::Recipe& recipe,
                                         const config::Settings& instead = {});
+
+/// Backbone::build, for tasks. Throws Failure if the maps are not as that function promises.
+std::vector<FeatureMap> feature_maps(const Backbone& backbone, const Scope& scope, Value images);
 
 /// The deepest of the maps with that stride. If there is none, throws BadInput that names the
 /// recipe's backbone.

@@ -22,7 +22,8 @@ class LabelledImages {
   struct Defaults {
     std::string size = "[224, 224]";
     std::string interpolation = "bilinear";
-    std::string smoothing_over = "all";
+    /// Empty for a task that does not call `cross_entropy`, and so has none of its keys.
+    std::string smoothing_over;
   };
   static std::vector<config::Key> keys(const Defaults& defaults);
   static std::vector<config::Dependence> dependences(const config::Conditions& when);

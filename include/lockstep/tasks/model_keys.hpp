@@ -8,7 +8,8 @@
 #include "lockstep/config/recipe.hpp"
 
 // A recipe's keys follow from its task, its family and its backbone. A family's key takes the place
-// of the task's of that name, and either takes the place of a backbone's.
+// of the task's of that name, and either takes the place of a shipped backbone's. A registered
+// backbone's key must not clash with them.
 namespace lockstep::tasks {
 
 /// Models of one task that have keys of their own. That task has the optional key `model.family`.

@@ -67,7 +67,9 @@ std::string OnnxGraph::add(const std::string& op, std::vector<std::string> input
 void OnnxGraph::same_as(const Node& node, const std::string& op, OnnxAttributes attributes) {
   std::vector<std::string> inputs;
   inputs.reserve(node.inputs.size());
-  for (const Value value : node.inputs) inputs.push_back((*this)[value]);
+  for (const Value value : node.inputs) {
+    if (value) inputs.push_back((*this)[value]);
+  }
   define(node.outputs[0], add(op, std::move(inputs), std::move(attributes)));
 }
 

@@ -250,7 +250,8 @@ void predict(const Job& job, const PredictOptions& options) {
 
   const StandaloneModel model(named);
   const auto predictor = model.task->predictor();
-  if (!predictor) throw BadInput("A {} model cannot predict.", subject.task);
+  if (!predictor)
+    throw BadInput("A {} model cannot predict: its task has no `predictor`.", subject.task);
   subject.output_kind = predictor->output_kind();
   if (subject.output_kind != OutputKind::features && !subject.gallery.empty()) {
     throw BadInput("--gallery is for re-identification, and this is a {} model.", subject.task);

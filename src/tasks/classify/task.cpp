@@ -103,7 +103,7 @@ TaskKind classify_task() {
   return {.name = "classify",
           .labels = data::Labels::classes,
           .typical_classes = 1000,
-          .keys = [] { return LabelledImages::keys({}); },
+          .keys = [] { return LabelledImages::keys({.smoothing_over = "all"}); },
           .make = make_as<Classify>,
           .dependences = LabelledImages::dependences};
 }

@@ -67,7 +67,7 @@ Network::Network(const config::Recipe& recipe, Index classes)
 Embeddings Network::build(graph::Graph& graph, Value images) const {
   const nn::Scope model(graph);
   if (architecture_ != "baseline") return build_mgn(model, images);
-  const Value map = backbone_->build(model / "backbone", images).back().value;
+  const Value map = nn::feature_maps(*backbone_, model / "backbone", images).back().value;
   const Embeddings::Head only = head(model / "heads", pool(model / "heads" / "pool_layer", map));
   return {{only}, {{"heads", only.metric}}};
 }

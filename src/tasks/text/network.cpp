@@ -44,7 +44,8 @@ Value branch(const Scope& scope, Value x) {
 
 Logits dbnet(graph::Graph& graph, Value images, const NetworkOptions& options) {
   const Scope model(graph);
-  const std::vector<nn::FeatureMap> maps = options.backbone->build(model / "backbone", images);
+  const std::vector<nn::FeatureMap> maps =
+      nn::feature_maps(*options.backbone, model / "backbone", images);
   const Value fused = pyramid(model / "neck", maps, options);
   const Value probability = branch(model / "head" / "binarize", fused);
   return {probability, branch(model / "head" / "thresh", fused)};

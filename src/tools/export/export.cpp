@@ -115,7 +115,9 @@ Files files_for(Model model, const store::TrainingImages& images, const ExportOp
   }
 
   const auto exporter = task->exporter();
-  if (!exporter) throw BadInput("A {} model cannot be exported.", model.recipe->text("task"));
+  if (!exporter)
+    throw BadInput("A {} model cannot be exported: its task has no `exporter`.",
+                   model.recipe->text("task"));
   if (options.out.extension() == ".safetensors") {
     return safetensors_files(std::move(model), images, *exporter, options.out);
   }

@@ -77,7 +77,7 @@ std::vector<Anchor> Model::anchors_at(data::ImageSize size) const {
 
 std::vector<YoloLevel> build_levels(graph::Graph& graph, Value images, const Model& model) {
   const std::vector<nn::FeatureMap> maps =
-      model.backbone->build(nn::Scope(graph, kBackbone), images);
+      nn::feature_maps(*model.backbone, nn::Scope(graph, kBackbone), images);
   std::vector<Value> features;
   features.reserve(model.strides.size());
   for (const Index stride : model.strides) {
