@@ -36,7 +36,8 @@ add_test(NAME cli.package
                  -G "${CMAKE_GENERATOR}" "-DCMAKE_PREFIX_PATH=${prefixes}"
                  "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
                  "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS} ${link_options}")
-set_tests_properties(cli.package PROPERTIES TIMEOUT 600)
+# Its cost starts it early, so that it does not run last and alone.
+set_tests_properties(cli.package PROPERTIES TIMEOUT 600 COST 30)
 
 if(LOCKSTEP_WITH_CUDA)
   add_dependencies(cli_test lockstep-sim)
