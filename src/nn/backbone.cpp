@@ -54,8 +54,9 @@ const BackboneKind* find_backbone(const std::string& name) {
 }
 
 bool is_outside_backbone(const std::string& name) {
+  static const Index built_in = std::ssize(built_in_backbones());
   const BackboneKind* kind = find_backbone(name);
-  return kind != nullptr && kind - backbone_kinds().data() >= std::ssize(built_in_backbones());
+  return kind != nullptr && kind - backbone_kinds().data() >= built_in;
 }
 
 config::Key backbone_key(const std::string& fallback) {
@@ -126,8 +127,7 @@ Value map_at_stride(const std::vector<FeatureMap>& maps, Index stride,
   if (deepest) return deepest;
   throw BadInput(
       "{}: this {} model needs a feature map at stride {}, and the backbone {} has them only at "
-      "{}. "
-      "Choose another model.backbone, or change the keys that set those strides.",
+      "{}. Choose another model.backbone, or change the keys that set those strides.",
       recipe.origin(kBackboneKey), recipe.text("task"), stride, recipe.text(kBackboneKey),
       fmt::join(strides, ", "));
 }

@@ -50,10 +50,6 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   const Index end = first + (dataset ? steps + profiled : 1);
   auto feeder = std::make_unique<Feeder>(*feed, *trainer, hardware, Range{first, end});
   if (!dataset) feeder->load();
-  const auto take_step = [&](Timeline* timeline) {
-    if (dataset) feeder->load();
-    return feeder->step(rate, timeline).loss;
-  };
 
   BenchReport report{.batch = hardware.lanes.batch(),
                      .lanes = hardware.lanes.count(),
@@ -65,18 +61,19 @@ BenchReport bench(const Job& job, const BenchOptions& options) {
   double waiting = 0;
   for (Index step = 0; step < steps; ++step) {
     const Stopwatch watch;
-    const double waited_before = feeder->seconds_waiting();
-    report.loss = take_step(nullptr);
+    const double waited = dataset ? feeder->load() : 0;
+    report.loss = feeder->step(rate).loss;
     const double seconds = watch.seconds();
     const bool last = options.go_on && !options.go_on();
     if (step < options.warmup) continue;
     report.milliseconds.push_back(1000 * seconds);
     total += seconds;
-    waiting += feeder->seconds_waiting() - waited_before;
+    waiting += waited;
     if (last) break;
   }
   for (Index step = first + steps; profiler.pending(); ++step) {
-    take_step(profiler.timeline());
+    if (dataset) feeder->load();
+    feeder->step(rate, profiler.timeline());
     profiler.stepped(dataset ? step : first);
   }
   if (!std::isfinite(report.loss))

@@ -14,9 +14,9 @@ Feeder::Feeder(const data::Feed& feed, Trainer& trainer, const Hardware& hardwar
 double Feeder::load() {
   const ActivityScope activity(fmt::format("loading the batch of step {}", next_step_ + 1));
   const NamedTensors* batch = std::exchange(ahead_, nullptr);
-  const double before = seconds_waiting();
+  const double before = loader_.seconds_waiting();
   trainer_->set_batch(next_step_++, batch != nullptr ? *batch : loader_.next());
-  return seconds_waiting() - before;
+  return loader_.seconds_waiting() - before;
 }
 
 StepResult Feeder::step(double learning_rate, std::vector<graph::TimedLaunch>* timeline) {

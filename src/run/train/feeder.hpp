@@ -18,8 +18,6 @@ class Feeder {
   /// As Trainer::step, on the batch of the last `load`.
   StepResult step(double learning_rate, std::vector<graph::TimedLaunch>* timeline = nullptr);
 
-  double seconds_waiting() const { return loader_.seconds_waiting(); }
-
  private:
   data::Loader loader_;
   Trainer* trainer_;
