@@ -93,6 +93,16 @@ set_up_host() {
   use_conda_environment
 }
 
+# Installs the headers of CUTLASS, one of whose kernels tests the simulated GPU, and names them in
+# CUTLASS_ROOT. It does nothing on a host without CUDA.
+set_up_cutlass() {
+  if [[ -n ${CUTLASS_ROOT:-}${LOCKSTEP_NO_INSTALL:-} ]]; then return; fi
+  command -v nvcc >/dev/null || [[ -x ${CUDAToolkit_ROOT:-/usr/local/cuda}/bin/nvcc ]] || return 0
+  make_venv cutlass --no-deps nvidia-cutlass==4.2.0.0 || return
+  CUTLASS_ROOT=$(echo "$(venv_path cutlass)"/lib/python*/site-packages/cutlass_library/source)
+  export CUTLASS_ROOT
+}
+
 # run_ctest TREE [OPTION]...: leaves TREE/ctest.xml, with the output that tests/check_skips.py reads.
 run_ctest() {
   GTEST_COLOR=no ctest --test-dir "$1" --parallel "$(job_count)" --output-on-failure --no-tests=error \

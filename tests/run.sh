@@ -17,6 +17,7 @@ for argument in "$@"; do
 done
 
 set_up_host
+set_up_cutlass || echo "The test that needs CUTLASS will be skipped." >&2
 scripts/build.sh "${options[@]}"
 
 say "Testing"

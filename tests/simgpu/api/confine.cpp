@@ -10,9 +10,11 @@ void simgpu_confine(cudaStream_t stream, const char* launch,
   using namespace simgpu;
   const auto lock = lock_device();
   confinement() = nullptr;
+  launch_name() = launch;
   const auto& capture = stream_of(stream).capture;
   if (count == 0 || (capture && capture->invalid)) return;
   const auto bounds = std::make_shared<const Confinement>(launch, std::span(regions, count));
-  submit(stream, make_work("the start of a launch", [bounds](Footprint&) { bounds->hand_over(); }));
+  const auto hand_over = [bounds](Footprint&) { bounds->hand_over(); };
+  submit(stream, make_work("the start of a launch", hand_over, /*counted=*/false));
   confinement() = bounds;
 }

@@ -12,6 +12,7 @@ struct CUkern_st {
   ptx::Module* module;
   std::string name;
   int most_dynamic_shared = -1;  ///< Unless it has opted in.
+  int carveout = cudaSharedmemCarveoutDefault;
 };
 
 namespace {
@@ -24,6 +25,7 @@ struct Configuration {
   dim3 block;
   std::size_t shared;
   cudaStream_t stream;
+  bool dependent = false;
 };
 
 thread_local std::vector<Configuration> configurations;
@@ -38,6 +40,11 @@ CUkern_st& kernel_of(const void* host_function) {
   return kernels().at(host_function);
 }
 
+std::size_t most_dynamic_shared(const CUkern_st& kernel, const ptx::Program& program) {
+  return kernel.most_dynamic_shared < 0 ? kDefaultShared - program.shared_bytes
+                                        : kernel.most_dynamic_shared;
+}
+
 void check_limits(const CUkern_st& kernel, const ptx::Program& program,
                   const Configuration& chosen) {
   const dim3 grid = chosen.grid;
@@ -48,9 +55,8 @@ void check_limits(const CUkern_st& kernel, const ptx::Program& program,
     fail(cudaErrorInvalidConfiguration, "a grid of ", grid.x, " x ", grid.y, " x ", grid.z,
          " blocks of ", threads, " threads, for ", demangled(kernel.name));
   }
-  const std::size_t most = kernel.most_dynamic_shared < 0 ? kDefaultShared - program.shared_bytes
-                                                          : kernel.most_dynamic_shared;
-  if (chosen.shared > most || program.shared_bytes > kDefaultShared) {
+  if (chosen.shared > most_dynamic_shared(kernel, program) ||
+      program.shared_bytes > kDefaultShared) {
     fail(cudaErrorInvalidConfiguration, "too much shared memory, for ", demangled(kernel.name));
   }
   if (program.parameter_bytes > kMostParameterBytes) {
@@ -61,7 +67,8 @@ void check_limits(const CUkern_st& kernel, const ptx::Program& program,
 void launch(const CUkern_st& kernel, const Configuration& chosen, void** arguments) {
   const ptx::Program& program = kernel.module->program(kernel.name);
   check_limits(kernel, program, chosen);
-  ptx::Launch launch{&program, kernel.name, chosen.grid, chosen.block, chosen.shared};
+  ptx::Launch launch{&program,     kernel.name,   chosen.grid,
+                     chosen.block, chosen.shared, chosen.dependent};
   launch.parameters.resize((program.parameter_bytes + 15) / 16 * 16);
   for (const auto& [offset, bytes] : program.parameters)
     std::memcpy(&launch.parameters[offset], *arguments++, bytes);
@@ -132,14 +139,53 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
       "a launch", [&] { launch(kernel_of(function), {grid, block, shared, stream}, arguments); });
 }
 
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function,
+                                void** arguments) {
+  return runtime_call("a launch", [&] {
+    Configuration chosen{config->gridDim, config->blockDim, config->dynamicSmemBytes,
+                         config->stream};
+    for (const cudaLaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+      if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+        // It only allows an overlap, and older GPUs make no use of that.
+        chosen.dependent =
+            attribute.val.programmaticStreamSerializationAllowed != 0 && gpu().capability >= 90;
+      } else if (attribute.id != cudaLaunchAttributeIgnore) {
+        unsupported(text("launch attribute ", attribute.id));
+      }
+    }
+    launch(kernel_of(function), chosen, arguments);
+  });
+}
+
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return runtime_call(__func__, [&] {
-    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
     CUkern_st& kernel = kernel_of(function);
-    require_argument(
-        value >= 0 && value + kernel.module->program(kernel.name).shared_bytes <= gpu().most_shared,
-        "this GPU has less shared memory");
-    kernel.most_dynamic_shared = value;
+    const ptx::Program& program = kernel.module->program(kernel.name);
+    if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize) {
+      require_argument(value >= 0 && value + program.shared_bytes <= gpu().most_shared,
+                       "this GPU has less shared memory");
+      kernel.most_dynamic_shared = value;
+    } else if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) {
+      require_argument(value >= -1 && value <= 100, "a carveout is a percentage, or -1");
+      kernel.carveout = value;
+    } else {
+      unsupported(text("function attribute ", attribute));
+    }
+  });
+}
+
+/// Registers and local memory are ptxas's choice, so they are given as 0.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
+  return runtime_call(__func__, [&] {
+    const CUkern_st& kernel = kernel_of(function);
+    const ptx::Program& program = kernel.module->program(kernel.name);
+    *attributes = {};
+    attributes->ptxVersion = kernel.module->ptx_capability();
+    attributes->binaryVersion = kernel.module->binary_capability();
+    attributes->sharedSizeBytes = program.shared_bytes;
+    attributes->maxThreadsPerBlock = program.most_threads;
+    attributes->maxDynamicSharedSizeBytes = most_dynamic_shared(kernel, program);
+    attributes->preferredShmemCarveout = kernel.carveout;
   });
 }
 

@@ -44,14 +44,14 @@ void upload(void* target, const void* source, std::size_t bytes, cudaStream_t st
   const bool watched = late && !captured && downloads_in_flight == 0;
   const std::size_t hash = watched ? hash_of(source, bytes) : 0;
   const std::string staged(static_cast<const char*>(source), late ? 0 : bytes);
-  submit(stream, make_work("a copy to the device", [=](Footprint& footprint) {
-           if (watched && hash_of(source, bytes) != hash) {
-             fail(cudaErrorLaunchFailure,
-                  "race with the host, which changed pinned memory before it was copied");
-           }
-           std::memcpy(write_device(target, bytes, footprint), late ? source : staged.data(),
-                       bytes);
-         }));
+  const auto copy = [=](Footprint& footprint) {
+    if (watched && hash_of(source, bytes) != hash) {
+      fail(cudaErrorLaunchFailure,
+           "race with the host, which changed pinned memory before it was copied");
+    }
+    std::memcpy(write_device(target, bytes, footprint), late ? source : staged.data(), bytes);
+  };
+  submit(stream, make_work("a copy to the device", copy, /*counted=*/false));
 }
 
 /// For pageable memory the host may wait, but a program cannot count on it.
@@ -66,7 +66,7 @@ void download(void* target, const void* source, std::size_t bytes, cudaStream_t 
     ++downloads_in_flight;
     return step;
   };
-  submit(stream, std::make_shared<Work>(Work{"a copy from the device", issue}));
+  submit(stream, std::make_shared<Work>(Work{"a copy from the device", issue, /*counted=*/false}));
 }
 
 cudaMemcpyKind kind_of_copy(bool from_device, bool to_device) {

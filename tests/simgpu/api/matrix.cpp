@@ -64,6 +64,7 @@ void write_floats(void* device, Format format, std::span<const float> values,
 void scribble(void* workspace, std::size_t bytes, Footprint& footprint) {
   if (bytes == 0) return;
   std::byte* data = write_device(workspace, bytes, footprint);
+  footprint.workspace_bytes += bytes;
   if (!gpu().dry) std::memset(data, 0xff, bytes);
 }
 

@@ -9,11 +9,13 @@ namespace {
 
 constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kMiB = kKiB * kKiB;
+constexpr TensorCore kHopper{16, 25, -133};
+constexpr TensorCore kAmpere{8, 24, -132};
 
 Gpu named(const std::string& model) {
-  if (model == "H100") return {"simulated H100", 90, 132, 81000 * kMiB, 227 * kKiB};
-  if (model == "A100") return {"simulated A100", 80, 108, 40000 * kMiB, 163 * kKiB};
-  if (model == "T4") return {"simulated T4", 75, 40, 15000 * kMiB, 64 * kKiB};
+  if (model == "H100") return {"simulated H100", 90, 132, 81000 * kMiB, 227 * kKiB, kHopper};
+  if (model == "A100") return {"simulated A100", 80, 108, 40000 * kMiB, 163 * kKiB, kAmpere};
+  if (model == "T4") return {"simulated T4", 75, 40, 15000 * kMiB, 64 * kKiB, kAmpere};
   unsupported("SIMGPU_MODEL=" + model + "; there are H100, A100 and T4");
 }
 

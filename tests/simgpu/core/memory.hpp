@@ -32,6 +32,7 @@ struct Allocation {
   std::size_t size;
   std::byte* data;
   Cell* cells;
+  bool is_table = false;  ///< A module's variable with initial values, as the maths library has.
   std::vector<std::uint32_t> page_epochs;  ///< For every 64 cells.
   /// By offset, up to the next: the buffer of Lockstep's that last wrote there.
   std::map<std::size_t, const void*> owners{{0, nullptr}};

@@ -43,19 +43,10 @@ void unsupported(const std::string& what) {
 }
 
 bool planted(std::string_view fault) {
-  static const std::set<std::string> faults{"",
-                                            "capture",
-                                            "instantiation",
-                                            "no-engines",
-                                            "no-heuristics",
-                                            "no-kernels",
-                                            "other-cudnn",
-                                            "other-heuristics",
-                                            "wrong-convolution",
-                                            "wrong-gather",
-                                            "wrong-product",
-                                            "wrong-send",
-                                            "wrong-sum"};
+  static const std::set<std::string> faults{
+      "",           "capture",       "instantiation",    "no-engines",        "no-heuristics",
+      "no-kernels", "other-cudnn",   "other-heuristics", "wrong-convolution", "wrong-gather",
+      "wrong-mma",  "wrong-product", "wrong-send",       "wrong-sum"};
   const std::string chosen = setting("SIMGPU_FAULT", "");
   if (!faults.contains(chosen)) unsupported("the fault " + chosen);
   const std::string rank = setting("OMPI_COMM_WORLD_RANK", "0");

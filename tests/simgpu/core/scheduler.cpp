@@ -73,6 +73,8 @@ bool try_head(Queue& queue) {
       state().fault = fault;
       return false;
     }
+    if (task.work->counted && counting())
+      write_counts(task.replay, task.work->launch, task.work->name, task.footprint);
     queue.history.push_back({task.clock[queue.id], task.work->name, std::move(task.footprint)});
   }
   task = {.clock = std::move(task.clock), .done = true};
@@ -124,12 +126,13 @@ void learn(const Clock& clock) {
 
 }  // namespace
 
-SharedWork make_work(std::string name, std::function<void(Footprint&)> run) {
+SharedWork make_work(std::string name, std::function<void(Footprint&)> run, bool counted) {
   Step step = [run = std::move(run)](Footprint& footprint) {
     run(footprint);
     return true;
   };
-  return std::make_shared<Work>(Work{std::move(name), [step = std::move(step)] { return step; }});
+  return std::make_shared<Work>(
+      Work{std::move(name), [step = std::move(step)] { return step; }, counted});
 }
 
 std::unique_lock<std::mutex> lock_device() {

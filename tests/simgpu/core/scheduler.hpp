@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "simgpu/core/counts.hpp"
 #include "simgpu/core/footprint.hpp"
 #include "simgpu/core/regions.hpp"
 #include "simgpu/core/report.hpp"
@@ -22,11 +23,14 @@ struct Work {
   std::string name;
   /// Called in the host's order, when the work is queued and at each launch of its graph.
   std::function<Step()> issue;
+  /// Whether it gets a line of counts. Copies to and from the host do not.
+  bool counted = true;
   std::shared_ptr<const Confinement> bounds = confinement();
+  std::string launch = launch_name();
 };
 using SharedWork = std::shared_ptr<const Work>;
 
-SharedWork make_work(std::string name, std::function<void(Footprint&)> run);
+SharedWork make_work(std::string name, std::function<void(Footprint&)> run, bool counted = true);
 
 /// For each queue, how many of its tasks are known to have ended.
 using Clock = std::vector<std::uint64_t>;
@@ -37,6 +41,7 @@ struct Task {
   std::vector<std::shared_ptr<Task>> after;
   Clock clock;
   Footprint footprint;
+  std::uint64_t replay = 0;  ///< Counts the launches of graphs from 1.
   bool done = false;
 };
 using SharedTask = std::shared_ptr<Task>;

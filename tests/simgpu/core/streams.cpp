@@ -180,12 +180,15 @@ void launch_graph(CUgraphExec_st& replay, cudaStream_t handle) {
   waits.push_back(replay.last_launch);
   const SharedTask start = push(stream.queue, nullptr, std::move(waits));
 
+  static std::uint64_t replays = 0;
+  ++replays;
   std::vector<SharedTask> tasks;
   for (const CUgraph_st::Node& node : replay.graph.nodes) {
     while (stream.branches.size() <= node.branch) stream.branches.push_back(&make_queue());
     std::vector<SharedTask> after{start};
     for (const std::size_t earlier : node.after) after.push_back(tasks[earlier]);
     tasks.push_back(push(*stream.branches[node.branch], node.work, std::move(after)));
+    tasks.back()->replay = replays;
   }
   std::vector<SharedTask> ends;
   ends.reserve(stream.branches.size());

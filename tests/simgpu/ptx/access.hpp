@@ -10,6 +10,13 @@ constexpr Address window_of(Space space) {
   return space <= Space::global ? 0 : Address{0xf0U + static_cast<unsigned>(space)} << 56U;
 }
 
+/// The space that a generic address lies in.
+constexpr Space space_at(Address address) {
+  return address >= window_of(Space::shared) && address < window_of(Space::param) + (1U << 30U)
+             ? static_cast<Space>(address >> 56U & 15U)
+             : Space::global;
+}
+
 /// The checked way to memory, for the lanes of one instruction. Sizes are powers of two up to 16.
 ///
 /// It is a race to read what another owner has written, or to change what another has touched.
@@ -51,6 +58,7 @@ class Access {
   std::byte* atomic(int lane, Address address, std::size_t bytes) {
     const Found found = find(lane, address, bytes);
     if (found.cell == nullptr) fail(cudaErrorInvalidAddressSpace, "an atomic on private memory");
+    found.cell->own_read |= found.bits;
     found.cell->own_written |= found.bits;
     return found.data;
   }
@@ -74,13 +82,12 @@ class Access {
     if ((address & (bytes - 1)) != 0) misaligned(address, bytes);
     Space space = space_;
     if (space == Space::generic) {
-      space = address >= window_of(Space::shared) && address < window_of(Space::param) + (1U << 30U)
-                  ? static_cast<Space>(address >> 56U & 15U)
-                  : Space::global;
+      space = space_at(address);
       address -= window_of(space);
     }
     const std::uint64_t bits = ((std::uint64_t{1} << bytes) - 1) << address % 64;
     if (space == Space::global) {
+      if ((warp_.early >> lane & 1U) != 0) too_early(lane, address);
       if (last_ == nullptr || !last_->holds(address, bytes)) last_ = &allocation_of(address, bytes);
       const std::size_t offset = address - last_->base;
       Cell& cell = last_->cells[offset / 64];
@@ -129,6 +136,12 @@ class Access {
                                                                 std::size_t bytes) {
     fail(cudaErrorMisalignedAddress, "misaligned: ", bytes, " bytes at ",
          describe_address(address));
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void too_early(int lane, Address address) const {
+    fail(cudaErrorLaunchFailure, "race with the kernel before: thread ",
+         warp_.index * kLanes + lane, " touches ", describe_address(address),
+         " before its griddepcontrol.wait");
   }
 
   Warp& warp_;

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "simgpu/core/report.hpp"
+#include "simgpu/ptx/access_counts.hpp"
 
 namespace simgpu::ptx {
 namespace {
@@ -132,6 +133,7 @@ void Decoder::declare(const std::string& statement) {
   }
   const Declaration variable = parse_declaration(statement);
   if (variable.space == "shared") {
+    if (variable.bytes == 0) dynamic_alignment_ = std::max(dynamic_alignment_, variable.alignment);
     scope_->symbols[variable.name] = {
         Space::shared,
         variable.bytes == 0 ? kDynamicShared : reserve(program_.shared_bytes, variable)};
@@ -251,7 +253,8 @@ void Decoder::link() {
     if (scope == nullptr) unsupported("a jump to " + label);
     program_.code[instruction].number = scope->labels.at(label);
   }
-  if (!dynamic_shared_.empty()) program_.shared_bytes = (program_.shared_bytes + 15) / 16 * 16;
+  mark_main_loops(program_.code, constant(kAllLanes));
+  if (!dynamic_shared_.empty()) reserve(program_.shared_bytes, {.alignment = dynamic_alignment_});
   for (Constant& constant : program_.constants) {
     if (std::ranges::count(dynamic_shared_, constant.slot) > 0)
       constant.bits = program_.shared_bytes;
@@ -365,6 +368,11 @@ Slot Decoder::target(const std::string& operand, Type type) {
   const Handler extend = type.kind == Type::signed_integer ? lanewise([](s32 a) { return s64{a}; })
                                                            : lanewise([](u32 a) { return u64{a}; });
   return afterwards_.emplace_back(Instruction{extend, {slot, temporary()}}).slots[1];
+}
+
+bool Decoder::is_predicate(const std::string& operand) {
+  const Symbol* symbol = find(operand);
+  return symbol != nullptr && symbol->type == kPredicate;
 }
 
 Place Decoder::place(const std::string& operand, Space space) {

@@ -61,6 +61,7 @@ class Decoder {
   /// If the register is wider than the type, the result is extended after the statement.
   Slot target(const std::string& operand, Type type);
   Slot target(std::size_t operand, Type type) { return target(operands.at(operand), type); }
+  bool is_predicate(const std::string& operand);
   Place place(const std::string& operand, Space space);
   Slot constant(std::uint64_t bits, bool wide = false);
   /// Valid until the end of the statement.
@@ -114,6 +115,7 @@ class Decoder {
   std::map<std::string, std::vector<std::string>> jump_tables_;
   std::map<std::pair<std::uint64_t, bool>, Slot> constants_;
   std::vector<Slot> dynamic_shared_;
+  std::size_t dynamic_alignment_ = 16;
   std::vector<Slot> temporaries_;
   std::size_t temporaries_used_ = 0;
   std::vector<std::string> modifiers_;

@@ -55,7 +55,7 @@ std::string text_of(const Entry& entry) {
 
 }  // namespace
 
-std::string extract_ptx(const void* fatbin, int capability) {
+Image extract_ptx(const void* fatbin, int capability) {
   const auto& header = *static_cast<const Header*>(fatbin);
   if (header.magic != kMagic) unsupported("this kind of fat binary");
   const char* next = static_cast<const char*>(fatbin) + header.size;
@@ -79,7 +79,7 @@ std::string extract_ptx(const void* fatbin, int capability) {
     unsupported(text("machine code for sm_", chosen, " without its PTX, which `-real` leaves out"));
   }
   count(text("modules of PTX for sm_", chosen));
-  return text_of(*texts.at(chosen));
+  return {text_of(*texts.at(chosen)), chosen, machine_code > 0 ? machine_code : capability};
 }
 
 }  // namespace simgpu::ptx

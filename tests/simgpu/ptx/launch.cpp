@@ -58,6 +58,7 @@ class Runner {
     static std::uint32_t launches = 0;
     grid_ = {&launch.kernel, launch.parameters, shared_, std::vector<Cell>(shared_.size() / 64 + 1),
              ++launches};
+    grid_.dependent = launch.dependent;
     for (Warp& warp : warps_) {
       warp.grid = &grid_;
       warp.registers.assign(program_.register_bytes, kPoison);
@@ -76,6 +77,7 @@ class Runner {
     std::ranges::fill(shared_, kPoison);
     ++owner_;
     bool first = true;
+    bool has_waited = false;
     for (bool waiting = true; std::exchange(waiting, false); first = false) {
       ++grid_.shared_epoch;
       const Shuffled order(warp_count_);
@@ -89,7 +91,12 @@ class Runner {
                "` in block ", block, ", warp ", warp.index);
         }
         waiting |= !warp.groups.empty();
+        has_waited |= warp.early != kAllLanes;
       }
+    }
+    if (!has_waited) {
+      fail(cudaErrorLaunchFailure, "block ", block,
+           " ends without a griddepcontrol.wait, so later work may overtake the kernel before");
     }
   }
 
@@ -103,6 +110,7 @@ class Runner {
         note_runs(footprint, allocation->base + 64 * i, cell.written | cell.own_written, true);
       }
     }
+    footprint.accesses = grid_.counts;
     count("warp instructions", executed_);
   }
 
@@ -120,6 +128,7 @@ class Runner {
     warp.index = index;
     warp.owner = program_.has_barrier ? owner_ : ++owner_;
     warp.alive = threads_ - first >= kLanes ? kAllLanes : (1U << (threads_ - first)) - 1;
+    warp.early = launch_.dependent ? kAllLanes : 0;
     warp.groups.assign(1, {0, warp.alive});
     warp.late_copies.clear();
     std::ranges::fill(warp.local, kPoison);
@@ -184,6 +193,7 @@ class Runner {
   }
 
   static bool complete(Warp& warp, const Instruction& in, Mask active) {
+    if (active == warp.alive) return true;
     Mask members = 0;
     for_lanes(active, [&](int lane) { members |= warp.at<Mask>(in.slots.back())[lane]; });
     return (members & warp.alive & ~active) == 0;

@@ -13,6 +13,8 @@ struct Launch {
   dim3 grid;
   dim3 block;
   std::size_t dynamic_shared;
+  /// A programmatic dependent launch, which may begin before the kernel ahead of it has ended.
+  bool dependent;
   std::vector<std::byte> parameters;
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "simgpu/ptx/access.hpp"
-#include "simgpu/ptx/decoder.hpp"
+#include "simgpu/ptx/access_counts.hpp"
 
 namespace simgpu::ptx {
 namespace {
@@ -59,6 +59,17 @@ void load_volatile_word(Warp& warp, const Instruction& in, Mask lanes) {
   });
 }
 
+/// ld.global.nc promises that nothing changes the data while the kernel lives, so ptxas may move it
+/// ahead of griddepcontrol.wait.
+void check_non_coherent(Warp& warp, const Instruction& in, Mask lanes) {
+  if (!warp.grid->dependent) return;
+  const Address address = warp.at<u64>(in.slots[0])[std::countr_zero(lanes)] + in.number;
+  if (allocation_of(address, 1).is_table) return;
+  fail(cudaErrorLaunchFailure,
+       "race with the kernel before: a dependent launch has a non-coherent load, as from __ldg or "
+       "a const __restrict__ pointer");
+}
+
 template <class T>
 Handler mover(bool stores, std::size_t count) {
   if (count == 1) return stores ? store<T, 1> : load<T, 1>;
@@ -76,9 +87,8 @@ Space space_of(Decoder& d) {
 
 /// One piece of work runs at a time, so caches and the order of memory have no effect.
 void ignore_hints(Decoder& d) {
-  while (
-      d.take_any({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile", "relaxed", "acquire",
-                  "release", "acq_rel", "sc", "cta", "gpu", "gl", "sys", "L2::128B"}) >= 0) {
+  while (d.take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile", "relaxed", "acquire",
+                     "release", "acq_rel", "sc", "cta", "gpu", "gl", "sys", "L2::128B"}) >= 0) {
   }
 }
 
@@ -86,6 +96,7 @@ void load_or_store(Decoder& d) {
   const bool stores = d.opcode == "st";
   const Type type = d.types.at(0);
   const bool is_volatile = d.take("volatile");
+  const bool non_coherent = d.take("nc");
   ignore_hints(d);
   d.take_any({"v2", "v4"});
   const std::string& address = d.operands.at(stores ? 0 : 1);
@@ -105,6 +116,8 @@ void load_or_store(Decoder& d) {
   if (is_volatile && !stores && type.wide() && count == 1) handler = load_volatile_word;
   if (handler == nullptr || count > 4) d.refuse();
   slots.push_back(place.base);
+  if (non_coherent) d.emit(check_non_coherent, {place.base}).number = place.offset;
+  emit_access_count(d, place, d.constant(count * type.size / 8));
   Instruction& instruction = d.emit(handler, slots);
   instruction.space = place.space;
   instruction.number = place.offset;
@@ -148,6 +161,7 @@ void atomic(Decoder& d) {
   if (operation < 0 || type.size < 32 || type.pair) d.refuse();
   if (d.opcode == "red") d.operands.insert(d.operands.begin(), "_");
   const Place place = d.place(d.operands.at(1), space_of(d));
+  emit_access_count(d, place, d.constant(type.size / 8));
   const auto for_type = []<class T>(T) -> Handler { return update<T>; };
   Instruction& instruction =
       d.emit(type.is_float() ? with_float(type, for_type) : with_integer(type, for_type),
@@ -165,12 +179,21 @@ void convert_address(Decoder& d) {
       {d.target(0, kB64), d.source(1, kB64), d.constant(d.take("to") ? 0 - window : window, true)});
 }
 
+/// A kernel runs only after the one before has ended, so letting dependents start has no effect.
+void control_dependency(Decoder& d) {
+  const int action = d.take_any({"wait", "launch_dependents"});
+  if (action < 0) d.refuse();
+  if (action == 0)
+    d.emit([](Warp& warp, const Instruction&, Mask lanes) { warp.early &= ~lanes; }, {});
+}
+
 }  // namespace
 
 void add_memory_opcodes(Decoder::Opcodes& opcodes) {
   opcodes["ld"] = opcodes["st"] = load_or_store;
   opcodes["atom"] = opcodes["red"] = atomic;
   opcodes["cvta"] = convert_address;
+  opcodes["griddepcontrol"] = control_dependency;
   opcodes["membar"] = opcodes["fence"] = ignore_hints;
 }
 

@@ -17,12 +17,17 @@ const Program& Module::program(const std::string& kernel) {
 }
 
 void Module::load() {
-  source_ = parse_source(extract_ptx(fatbin_, gpu().capability));
+  const Image image = extract_ptx(fatbin_, gpu().capability);
+  ptx_capability_ = image.ptx_capability;
+  binary_capability_ = image.binary_capability;
+  source_ = parse_source(image.ptx);
   for (const std::string& statement : source_->variables) {
     const Declaration variable = parse_declaration(statement);
     if (variable.space == "shared") continue;
     const Address address = allocate(variable.bytes);
-    std::byte* data = allocation_of(address, variable.bytes).data;
+    Allocation& allocation = allocation_of(address, variable.bytes);
+    allocation.is_table = !variable.values.empty();
+    std::byte* data = allocation.data;
     std::memset(data, 0, variable.bytes);
     for (const std::string& value : variable.values) {
       const std::uint64_t bits = literal(value);

@@ -13,10 +13,16 @@ class Module {
 
   const Program& program(const std::string& kernel);
 
+  /// As in Image. They are known once a program has been asked for.
+  int ptx_capability() const { return ptx_capability_; }
+  int binary_capability() const { return binary_capability_; }
+
  private:
   void load();
 
   const void* fatbin_;
+  int ptx_capability_ = 0;
+  int binary_capability_ = 0;
   std::optional<Source> source_;
   std::map<std::string, Symbol> globals_;
   std::map<std::string, Program> programs_;

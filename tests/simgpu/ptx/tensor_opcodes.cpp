@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
-#include "simgpu/core/half.hpp"
+#include <immintrin.h>
+
+#include "simgpu/core/counts.hpp"
 #include "simgpu/ptx/access.hpp"
-#include "simgpu/ptx/decoder.hpp"
+#include "simgpu/ptx/access_counts.hpp"
+#include "simgpu/ptx/tensor_core.hpp"
 
 namespace simgpu::ptx {
 namespace {
@@ -13,25 +16,31 @@ void require_whole_warp(Mask lanes) {
   if (lanes != kAllLanes) fail(cudaErrorIllegalInstruction, "it needs all 32 lanes of the warp");
 }
 
-/// Slots: the shared address, the global address, the size, and how much of that is read.
+/// Slots: the shared address, the global address, and how many bytes are read. The rest are zeros.
+template <u32 kBytes>
 void start_copy(Warp& warp, const Instruction& in, Mask lanes) {
   Access global(warp, Space::global);
   Access shared(warp, Space::shared);
+  const u64* targets = warp.at<u64>(in.slots[0]);
+  const u64* sources = warp.at<u64>(in.slots[1]);
+  const u32* sizes = warp.at<u32>(in.slots[2]);
+  LateCopy& copy = warp.late_copies.emplace_back();
+  copy.lanes = lanes;
+  copy.bytes = kBytes;
+  copy.groups = warp.committed_groups;
+  std::copy_n(targets, kLanes, copy.targets.begin());
   for_lanes(lanes, [&](int lane) {
-    LateCopy copy{lane, warp.committed_groups[lane], warp.at<u64>(in.slots[0])[lane],
-                  warp.at<u32>(in.slots[2])[lane]};
-    const Address source = warp.at<u64>(in.slots[1])[lane];
-    const std::size_t present = warp.at<u32>(in.slots[3])[lane];
-    if (present > copy.bytes || (present > 0 && source % copy.bytes != 0)) {
+    const u32 present = sizes[lane];
+    if (present == kBytes) {
+      std::memcpy(copy.data[lane].data(), global.read(lane, sources[lane], kBytes), kBytes);
+    } else if (present > kBytes || (present > 0 && sources[lane] % kBytes != 0)) {
       fail(cudaErrorMisalignedAddress, "a source that is too long or misaligned");
-    }
-    const std::size_t piece = present == copy.bytes ? present : 1;
-    for (std::size_t i = 0; i < present; i += piece) {
-      std::memcpy(&copy.data[i], global.read(lane, source + i, piece), piece);
+    } else {
+      for (u32 i = 0; i < present; ++i)
+        copy.data[lane][i] = *global.read(lane, sources[lane] + i, 1);
     }
     constexpr std::array<u64, 2> kNotYet{~u64{0}, ~u64{0}};
-    shared.write(lane, copy.target, kNotYet.data(), copy.bytes);
-    warp.late_copies.push_back(copy);
+    shared.write(lane, targets[lane], kNotYet.data(), kBytes);
   });
 }
 
@@ -39,19 +48,31 @@ void commit_copies(Warp& warp, const Instruction&, Mask lanes) {
   for_lanes(lanes, [&](int lane) { ++warp.committed_groups[lane]; });
 }
 
-/// All but the latest `number` groups.
-void land_copies(Warp& warp, const Instruction& in, Mask lanes) {
+template <u32 kBytes>
+void land_copy(Warp& warp, const LateCopy& copy, Mask lanes) {
   Access shared(warp, Space::shared);
-  std::erase_if(warp.late_copies, [&](const LateCopy& copy) {
-    const bool due =
-        (lanes >> copy.lane & 1U) != 0 && copy.group + in.number < warp.committed_groups[copy.lane];
-    if (due) shared.write(copy.lane, copy.target, copy.data.data(), copy.bytes);
-    return due;
+  for_lanes(lanes, [&](int lane) {
+    shared.write(lane, copy.targets[lane], copy.data[lane].data(), kBytes);
   });
 }
 
-Slot address_of(Decoder& d, std::size_t operand, Space space) {
-  const Place place = d.place(d.operands.at(operand), space);
+/// All but the latest `number` groups.
+void land_copies(Warp& warp, const Instruction& in, Mask lanes) {
+  const auto latest = static_cast<u32>(in.number);
+  for (LateCopy& copy : warp.late_copies) {
+    Mask due = 0;
+    for (u32 i = 0; i < kLanes; ++i)
+      due |= Mask{warp.committed_groups[i] - copy.groups[i] > latest} << i;
+    due &= lanes & copy.lanes;
+    std::array{land_copy<4>, land_copy<8>, land_copy<16>}[copy.bytes / 8](warp, copy, due);
+    copy.lanes &= ~due;
+  }
+  while (!warp.late_copies.empty() && warp.late_copies.front().lanes == 0)
+    warp.late_copies.pop_front();
+}
+
+Slot address_of(Decoder& d, const Place& place) {
+  if (place.offset == 0) return place.base;
   return d.compute([](u64 a, u64 b) { return a + b; }, place.base, d.constant(place.offset, true));
 }
 
@@ -62,32 +83,56 @@ void copy_async(Decoder& d) {
   if (kind >= 1) d.emit(land_copies, {}).number = kind == 1 ? 0 : literal(d.operands.at(0));
   if (kind >= 0) return;
   if (d.take_any({"ca", "cg"}) < 0 || d.take_any({"shared", "shared::cta"}) < 0 ||
-      !d.take("global") || d.operands.back().starts_with("%p")) {
+      !d.take("global")) {
     d.refuse();
   }
   d.take_any({"L2::64B", "L2::128B", "L2::256B"});
-  d.emit(start_copy, {address_of(d, 0, Space::shared), address_of(d, 1, Space::global),
-                      d.source(2, kU32), d.source(d.operands.size() - 1, kU32)});
+  const Place target = d.place(d.operands.at(0), Space::shared);
+  const Place source = d.place(d.operands.at(1), Space::global);
+  const u64 bytes = literal(d.operands.at(2));
+  if (bytes != 4 && bytes != 8 && bytes != 16) d.refuse();
+  const std::string& last = d.operands.back();
+  const Slot present = d.is_predicate(last)
+                           ? d.compute([](bool ignored, u32 all) { return ignored ? 0 : all; },
+                                       d.source(last, kPredicate), d.constant(bytes))
+                           : d.source(last, kU32);
+  emit_access_count(d, source, present);
+  emit_access_count(d, target, d.constant(bytes));
+  d.emit(std::array{start_copy<4>, start_copy<8>, start_copy<16>}[bytes / 8],
+         {address_of(d, target), address_of(d, source), present});
 }
 
-/// Slots: a register for each 8 x 8 matrix, the addresses of the rows, the members.
+/// Of 8 x 8 elements of 16 bits. Each of three rounds interleaves the two halves of the rows.
+void transpose_rows(__m128i (&rows)[8]) {
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    __m128i mixed[8];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      mixed[2 * i] = _mm_unpacklo_epi16(rows[i], rows[i + 4]);
+      mixed[2 * i + 1] = _mm_unpackhi_epi16(rows[i], rows[i + 4]);
+    }
+    std::memcpy(rows, mixed, sizeof(mixed));
+  }
+}
+
+/// Slots: a register for each 8 x 8 matrix, the addresses of the rows, the members. Four lanes
+/// of a register hold a row.
+template <Space kSpace, bool kTransposed>
 void load_matrices(Warp& warp, const Instruction& in, Mask lanes) {
   require_whole_warp(lanes);
-  Access access(warp, in.space);
+  Access access(warp, kSpace);
   const std::size_t matrices = in.slots.size() - 2;
+  const u64* addresses = warp.at<u64>(in.slots[matrices]);
   for (std::size_t matrix = 0; matrix < matrices; ++matrix) {
-    std::uint16_t rows[8][8];
+    __m128i rows[8];
     for (int row = 0; row < 8; ++row) {
       const int lane = 8 * matrix + row;
-      std::memcpy(rows[row], access.read(lane, warp.at<u64>(in.slots[matrices])[lane], 16), 16);
+      std::memcpy(&rows[row], access.read(lane, addresses[lane] + in.number, 16), 16);
     }
-    const auto element = [&](int row, int column) -> u32 {
-      return in.number != 0 ? rows[column][row] : rows[row][column];
-    };
-    for (int lane = 0; lane < kLanes; ++lane) {
-      warp.at<u32>(in.slots[matrix])[lane] =
-          element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16U;
-    }
+    if (kTransposed) transpose_rows(rows);
+    auto* target = warp.at<std::byte>(in.slots[matrix]);
+    for (int row = 0; row < 8; ++row) std::memcpy(target + 16 * row, &rows[row], 16);
   }
 }
 
@@ -95,46 +140,41 @@ void load_matrix(Decoder& d) {
   if (!d.take("sync") || !d.take("aligned") || !d.take("m8n8") ||
       d.take_any({"x1", "x2", "x4"}) < 0)
     d.refuse();
-  const Space space = d.take_any({"shared", "shared::cta"}) >= 0 ? Space::shared : Space::generic;
+  const bool shared = d.take_any({"shared", "shared::cta"}) >= 0;
+  const Place place = d.place(d.operands.at(1), shared ? Space::shared : Space::generic);
   std::vector<Slot> slots;
   for (const std::string& result : elements_of(d.operands.at(0)))
     slots.push_back(d.target(result, kB32));
-  slots.insert(slots.end(), {address_of(d, 1, space), d.constant(kAllLanes)});
-  Instruction& instruction = d.emit(load_matrices, slots);
-  instruction.number = d.take("trans") ? 1 : 0;
-  instruction.space = space;
+  if (counting()) {
+    emit_access_count(d, place,
+                      d.compute([](u32 lane, u32 rows) { return lane < rows ? 16U : 0U; },
+                                d.source("%laneid", kU32), d.constant(8 * slots.size())));
+  }
+  slots.insert(slots.end(), {place.base, d.constant(kAllLanes)});
+  constexpr Handler kHandlers[2][2]{
+      {load_matrices<Space::generic, false>, load_matrices<Space::generic, true>},
+      {load_matrices<Space::shared, false>, load_matrices<Space::shared, true>}};
+  Instruction& instruction =
+      d.emit(kHandlers[place.space == Space::shared ? 1 : 0][d.take("trans") ? 1 : 0], slots);
+  instruction.number = place.offset;
   instruction.flow = Flow::together;
 }
 
-/// Slots: the registers of D, A, B and C, then the members. Each sum is exact and rounded once,
-/// which is not how hardware rounds.
-template <int K, float (*widen)(u32)>
+/// Slots: the registers of D, A, B and C, then the members. `number` is a planted error.
+template <int K, bool kBfloat>
 void multiply_tiles(Warp& warp, const Instruction& in, Mask lanes) {
   require_whole_warp(lanes);
-  const Slot* a_slots = &in.slots[4];
-  const Slot* b_slots = a_slots + K / 4;
-  const Slot* c_slots = b_slots + K / 8;
-  float a[16][K];
-  float b[8][K];
-  for (int lane = 0; lane < kLanes; ++lane) {
-    for (int half = 0; half < 2; ++half) {
-      const auto element = [&](Slot slot) {
-        return widen(warp.at<u32>(slot)[lane] >> 16 * half & 0xffffU);
-      };
-      const int k = lane % 4 * 2 + half;
-      for (int i = 0; i < K / 4; ++i) a[lane / 4 + i % 2 * 8][k + i / 2 * 8] = element(a_slots[i]);
-      for (int i = 0; i < K / 8; ++i) b[lane / 4][k + i * 8] = element(b_slots[i]);
-    }
-  }
-  for (int lane = 0; lane < kLanes; ++lane) {
-    double sums[4];
-    for (int i = 0; i < 4; ++i) {
-      sums[i] = warp.at<float>(c_slots[i])[lane];
-      for (int k = 0; k < K; ++k)
-        sums[i] += double{a[lane / 4 + i / 2 * 8][k]} * b[lane % 4 * 2 + i % 2][k];
-    }
-    for (int i = 0; i < 4; ++i) warp.at<float>(in.slots[i])[lane] = static_cast<float>(sums[i]);
-  }
+  const Slot* slot = &in.slots[4];
+  Fragments fragments;
+  fragments.depth = K;
+  fragments.bfloat = kBfloat;
+  for (int i = 0; i < K / 4; ++i) fragments.a[i] = warp.at<u32>(*slot++);
+  for (int i = 0; i < K / 8; ++i) fragments.b[i] = warp.at<u32>(*slot++);
+  for (auto& sums : fragments.sums) std::memcpy(sums, warp.at<float>(*slot++), sizeof(sums));
+  multiply_fragments(gpu().tensor_core, fragments);
+  if (in.number != 0) fragments.sums[0][0] += static_cast<float>(in.number);
+  for (int i = 0; i < 4; ++i)
+    std::memcpy(warp.at<float>(in.slots[i]), fragments.sums[i], sizeof(fragments.sums[i]));
 }
 
 void multiply_matrices(Decoder& d) {
@@ -151,9 +191,12 @@ void multiply_matrices(Decoder& d) {
     }
   }
   slots.push_back(d.constant(kAllLanes));
-  constexpr Handler kHandlers[2][2]{{multiply_tiles<8, from_f16>, multiply_tiles<8, from_bf16>},
-                                    {multiply_tiles<16, from_f16>, multiply_tiles<16, from_bf16>}};
-  d.emit(kHandlers[shape][d.types[1].kind == Type::bfloat], slots).flow = Flow::together;
+  constexpr Handler kHandlers[2][2]{{multiply_tiles<8, false>, multiply_tiles<8, true>},
+                                    {multiply_tiles<16, false>, multiply_tiles<16, true>}};
+  Instruction& instruction = d.emit(kHandlers[shape][d.types[1].kind == Type::bfloat], slots);
+  instruction.number = planted("wrong-mma") ? 1 : 0;
+  instruction.flow = Flow::together;
+  instruction.is_mma = true;
 }
 
 }  // namespace

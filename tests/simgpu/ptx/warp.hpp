@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <deque>
 #include <span>
 
 #include "simgpu/core/memory.hpp"
@@ -18,15 +19,17 @@ struct Grid {
   std::uint32_t epoch = 0;         ///< Of global memory: one for each launch.
   std::uint32_t shared_epoch = 0;  ///< A new one after each barrier.
   std::vector<std::pair<Allocation*, std::size_t>> touched_pages;
+  AccessCounts counts;
+  bool dependent = false;  ///< As in Launch.
 };
 
-/// A cp.async, which lands only when its thread waits for it.
+/// A cp.async, which lands in each lane only when that waits for it.
 struct LateCopy {
-  int lane;
-  std::uint32_t group;
-  Address target;
-  std::size_t bytes;
-  std::array<std::byte, 16> data;
+  Mask lanes;  ///< Those that have not landed.
+  std::uint32_t bytes;
+  std::array<std::uint32_t, kLanes> groups;
+  std::array<Address, kLanes> targets;
+  std::array<std::array<std::byte, 16>, kLanes> data;
 };
 
 struct Warp {
@@ -46,9 +49,11 @@ struct Warp {
   std::vector<std::byte> registers;
   std::vector<std::byte> local;  ///< Lane after lane.
   std::vector<Group> groups;
-  std::vector<LateCopy> late_copies;
+  std::deque<LateCopy> late_copies;
   std::array<std::uint32_t, kLanes> committed_groups{};
   Mask alive = 0;
+  /// The lanes that may still overlap the kernel before: those that owe a griddepcontrol.wait.
+  Mask early = 0;
   std::uint32_t index = 0;  ///< In its block.
   /// Who answers for its accesses to global memory: the block if that has barriers.
   std::uint32_t owner = 0;

@@ -9,6 +9,8 @@
 #include <cublasLt.h>
 #include <nccl.h>
 
+#include "support.cuh"
+
 namespace {
 
 constexpr int kCount = 256;
@@ -42,6 +44,25 @@ __global__ void use_shared(float* result, int index) {
   dynamic[index] = 1;
   __syncthreads();
   *result = dynamic[0];
+}
+/// The threads from `waiting` on do not wait for the kernel before, nor do blocks from `busy` on.
+__global__ void follow(float* values, int waiting, int busy, bool stores) {
+  if (blockIdx.x >= busy) return;
+  if (threadIdx.x < waiting) asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (stores) asm volatile("st.global.b32 [%0], 0;" ::"l"(values + threadIdx.x));
+  if (!stores) asm volatile("{ .reg .b32 a; ld.global.b32 a, [%0]; }" ::"l"(values + threadIdx.x));
+}
+__global__ void follow_cached(const float* from, float* to, bool cached) {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  // The sine of a large number has non-coherent loads too, but from a table.
+  *to = cached ? __ldg(from) : sinf(1e9F + threadIdx.x);
+}
+__global__ void stage(const float* from, float* to, bool waits) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(0), "l"(from));
+  asm volatile("cp.async.commit_group;");
+  asm volatile("cp.async.wait_group 1;");
+  if (waits) asm volatile("cp.async.wait_group 0;");
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(*to) : "r"(0));
 }
 
 void pass_on(cudaStream_t from, cudaStream_t to) {
@@ -116,6 +137,19 @@ void unwritten() {
   if (*pinned != *pinned) std::puts("NaN");
 }
 
+void copy_in_flight() {
+  cudaMemsetAsync(first, 0, 4);
+  stage<<<1, 1, 4>>>(first, second, !wrong);
+  if (on_host(second, 1)[0] != 0) std::puts("NaN");
+}
+
+void early_store_in_graph() {
+  cudaStreamBeginCapture(one, cudaStreamCaptureModeRelaxed);
+  fill<<<1, kCount, 0, one>>>(first, kCount);
+  launch_dependent(follow, 1, 64, one, first, 64 - wrong, 1, true);
+  replay();
+}
+
 void use_after_free() {
   if (wrong) cudaFree(first);
   fill<<<1, kCount>>>(first, kCount);
@@ -164,6 +198,18 @@ const struct {
      [] {
        cudaMemsetAsync(first, 0, 4);
        tally<<<2, 1>>>(first, !wrong);
+     }},
+    {"copy-in-flight", "NaN", copy_in_flight},
+    {"early-load", "before its griddepcontrol.wait",
+     [] { launch_dependent(follow, 1, 64, one, first, 64 - wrong, 1, false); }},
+    {"early-store", "before its griddepcontrol.wait", early_store_in_graph},
+    {"non-coherent-load", "non-coherent",
+     [] { launch_dependent(follow_cached, 1, 1, one, first, second, wrong); }},
+    {"block-without-wait", "ends without a griddepcontrol.wait",
+     [] { launch_dependent(follow, 3, 64, one, first, 64, 3 - wrong, false); }},
+    {"large-carveout", "a percentage",
+     [] {
+       cudaFuncSetAttribute(fill, cudaFuncAttributePreferredSharedMemoryCarveout, 100 + wrong);
      }},
     {"store-past-end", "out of bounds", [] { fill<<<1, 2 * kCount>>>(first, kCount + wrong); }},
     {"store-past-shared", "out of bounds", [] { use_shared<<<1, 1, 16>>>(first, 3 + wrong); }},
