@@ -112,7 +112,7 @@ class Access {
   }
 
   /// Says whether the cell is new to this epoch.
-  static bool claim(Cell& cell, std::uint32_t epoch, std::uint32_t owner) {
+  [[gnu::always_inline]] static bool claim(Cell& cell, std::uint32_t epoch, std::uint32_t owner) {
     if (cell.epoch != epoch) {
       cell = {.owner = owner, .epoch = epoch};
       return true;
