@@ -6,6 +6,12 @@
 
 namespace lockstep::graph {
 
+/// Unlike `?:` on elements, it reads both, so that GCC can keep their packs in registers.
+template <class T>
+LOCKSTEP_HD T choose(bool condition, T if_true, T if_false) {
+  return condition ? if_true : if_false;
+}
+
 /// For each of W channels, the largest value so far and the place where it first came.
 template <int W>
 struct Largest {
@@ -13,17 +19,18 @@ struct Largest {
   device::Pack<W> place;
 
   LOCKSTEP_HD static Largest of_none() {
-    return {device::generate<W>([](int) { return -INFINITY; }), device::Pack<W>{}};
+    return {device::generate<W>([](int) { return -INFINITY; }),
+            device::generate<W>([](int) { return 0.0F; })};
   }
 
   LOCKSTEP_HD void offer(const device::Pack<W>& candidate, int at) {
-    LOCKSTEP_SIMD
-    for (int k = 0; k < W; ++k) {
-      // A NaN wins and stays, so that it reaches the loss.
-      const bool wins = candidate[k] > value[k] || std::isnan(candidate[k]);
-      place[k] = wins ? static_cast<float>(at) : place[k];
-      value[k] = wins ? candidate[k] : value[k];
-    }
+    // A NaN wins and stays, so that it reaches the loss.
+    const auto wins = [&](int k) {
+      return choose(std::isnan(candidate[k]), true, candidate[k] > value[k]);
+    };
+    place = device::generate<W>(
+        [&](int k) { return choose(wins(k), static_cast<float>(at), place[k]); });
+    value = device::generate<W>([&](int k) { return choose(wins(k), candidate[k], value[k]); });
   }
 };
 
@@ -32,7 +39,7 @@ template <int W>
 LOCKSTEP_HD device::Pack<W> where_won(const device::Pack<W>& gradient,
                                       const device::Pack<W>& winner, int at) {
   return device::generate<W>(
-      [&](int k) { return winner[k] == static_cast<float>(at) ? gradient[k] : 0.0F; });
+      [&](int k) { return choose(winner[k] == static_cast<float>(at), gradient[k], 0.0F); });
 }
 
 }  // namespace lockstep::graph

@@ -1,4 +1,6 @@
+#include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/lowering.hpp"
@@ -19,6 +21,22 @@ constexpr int kLargestSquare = 3;
 
 LOCKSTEP_HD int place_in(const Pooling& pool, int window_y, int window_x, int y, int x) {
   return (y - pool.down.start(window_y)) * pool.across.size + x - pool.across.start(window_x);
+}
+
+/// As device::load. On the host, GCC would widen the bytes in pairs, and reading them back stalls.
+template <int W>
+LOCKSTEP_HD device::Pack<W> load_places(const std::uint8_t* places) {
+#ifndef __CUDA_ARCH__
+  if constexpr (W == 8 && std::endian::native == std::endian::little) {
+    std::int32_t low = 0;
+    std::int32_t high = 0;
+    std::memcpy(&low, places, 4);
+    std::memcpy(&high, places + 4, 4);
+    return device::generate<W>(
+        [=](int k) { return static_cast<float>(((k < 4 ? low : high) >> (8 * (k & 3))) & 255); });
+  }
+#endif
+  return device::load<W>(places);
 }
 
 template <class T>
@@ -62,7 +80,7 @@ struct CollectFromWindows {
     for (int i = rows.begin; i < rows.end; ++i) {
       for (int j = columns.begin; j < columns.end; ++j) {
         const Index window = pool.out.row(in.sample, i, j) * pool.channels + c;
-        sum = sum + where_won(device::load<W>(dy + window), device::load<W>(winners + window),
+        sum = sum + where_won(device::load<W>(dy + window), load_places<W>(winners + window),
                               place_in(pool, i, j, in.y, in.x));
       }
     }
