@@ -7,7 +7,7 @@ graph     tuned, the whole step replayed as one CUDA graph
 compiled  graph, with model and loss through torch.compile: the strongest peer
 convs     only the model's convolutions (forward, data and weight gradients), as one CUDA graph
 
-On the CPU: stock and tuned only, both in fp32.
+On the CPU: stock, tuned and compiled, in fp32 and with no graph.
 Prints one JSON line per mode: the median of five timed groups of steps, after warm-up.
 """
 
@@ -25,7 +25,10 @@ import torchvision
 from torch import Tensor, nn
 
 IDENTITIES = 751
-MODES = {"cuda": ["stock", "tuned", "graph", "compiled", "convs"], "cpu": ["stock", "tuned"]}
+MODES = {
+    "cuda": ["stock", "tuned", "graph", "compiled", "convs"],
+    "cpu": ["stock", "tuned", "compiled"],
+}
 
 Step = Callable[[], object]
 
@@ -117,7 +120,8 @@ def as_graph(step: Step) -> Step:
 def training_step(
     model: nn.Module, images: Tensor, labels: Tensor, mode: str, autotune: bool
 ) -> Step:
-    stock, captured, gpu = mode == "stock", mode in ("graph", "compiled"), images.is_cuda
+    stock, gpu = mode == "stock", images.is_cuda
+    captured = gpu and mode in ("graph", "compiled")
     dtype = torch.float16 if stock else torch.bfloat16
     optimizer = torch.optim.Adam(
         model.parameters(),

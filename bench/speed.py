@@ -109,15 +109,15 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
     two = on_cores(2)
     os.environ["OMP_NUM_THREADS"] = "2"
     ours = bench.step("bot-r50", "--threads=2", launcher=two)
-    theirs = bench.peer("bot-r50", "tuned", launcher=two)["ms_per_step"]
-    yield Row("bot-r50 on two cores, against `tuned`", ours, theirs, "ms", 1 / 1.3)
+    theirs = bench.peer("bot-r50", "compiled", launcher=two)["ms_per_step"]
+    yield Row("bot-r50 on two cores, against `compiled`", ours, theirs, "ms", 1 / 2.3)
     mpirun = [*two, "mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", "2"]
     split = bench.step("bot-r50", "--threads=1", launcher=mpirun)
     yield Row("2 ranks of 1 thread, against 1 rank of 2", split, ours, "ms", 1.1)
 
 
 def model_rows(bench: Bench, model: str, ours: float) -> Iterator[Row]:
-    for mode, speed in ("compiled", 1.2), ("stock", 2.5):
+    for mode, speed in ("compiled", 1.3), ("stock", 2.5):
         theirs = bench.peer(model, mode)["ms_per_step"]
         yield Row(f"{model}, against `{mode}`", ours, theirs, "ms", 1 / speed)
     memory = bench.ours(model, "--warmup=0", "--steps=1")["memory_mib"]
@@ -130,7 +130,7 @@ def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
     step = bench.step("bot-r50")
     yield from model_rows(bench, "bot-r50", step)
     one_lane = min(bench.step("bot-r50", f"--set=lanes={lanes}") for lanes in ("1", "ranks"))
-    yield Row("8 lanes, against 1", step, one_lane, "ms", 1.15)
+    yield Row("8 lanes, against 1", step, one_lane, "ms", 1.05)
     share = bench.step("bot-r50", "--ranks=8")
     theirs = bench.peer("bot-r50", "graph", "--batch=8")["ms_per_step"]
     yield Row("One rank of 8, against `graph`", share, theirs, "ms", 1 / 1.3)
@@ -139,8 +139,7 @@ def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
         fed = bench.ours("bot-r50", "--data", market, steps_fed, launcher=on_cores(4))["ms_mean"]
         yield Row("From shards on 4 cores, against resident", fed, step, "ms", 1.05)
     with tempfile.TemporaryDirectory() as cache:
-        yield Row("Launch to first step", bench.seconds_to_first_step(cache), 15, "s", 1)
-        yield Row("The same with a stored plan", bench.seconds_to_first_step(cache), 5, "s", 1)
+        yield Row("Launch to first step", bench.seconds_to_first_step(cache), 5, "s", 1)
     for model in "mgn-r50", "resnet50":
         yield from model_rows(bench, model, bench.step(model))
 
