@@ -37,11 +37,10 @@ class Method {
   virtual void repack(const Queue& /*queue*/, const float* /*source*/, float* /*target*/) const {}
 };
 
-/// For 3x3 kernels: Winograd's F(2x2, 3x3), with 16 products for every 36. Null for a shape that
+/// For 3x3 kernels: Winograd's F(2x2, 3x3) or, on large maps, F(4x4, 3x3). Null for a shape that
 /// does not suit it.
 std::unique_ptr<Method> winograd_method(ConvPass pass, const ConvShape& shape);
-/// For 1x1 kernels: matrix products on the operands as they lie. Null for a shape that does not
-/// suit it.
+/// A matrix product for each tap of the kernel. Null for a shape that does not suit it.
 std::unique_ptr<Method> product_method(ConvPass pass, const ConvShape& shape);
 
 /// oneDNN's convolution.

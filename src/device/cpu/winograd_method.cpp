@@ -1,42 +1,18 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
-#include "lockstep/device/kernels/pack.hpp"
+#include <fmt/core.h>
 
 #include "device/cpu/matrix_product.hpp"
 #include "device/cpu/method.hpp"
+#include "device/cpu/winograd_transforms.hpp"
 
-// A 2x2 tile of the output is A' [(G g G') * (B' d B)] A, for the filter g and the 4x4 pixels d
-// around the tile (Lavin and Gray, 2015). Summed over channels, each of the 16 places in the
-// bracket is a matrix product. The transforms have no factor but 1/2, so the error is no greater
-// than that of direct sums. The places are taken a row of four at a time, to stay in the cache.
+// Tiles and filters are transformed into squares. Summed over the channels, or over the tiles for
+// the weight gradient, each place in the square is a matrix product.
 namespace lockstep::device::cpu {
 namespace {
-
-using Vector = Pack<kWide>::Register;
-constexpr int kPlaces = 4;
-constexpr Index kTilesInBlock = 256;
-constexpr Index kFiltersInPiece = 256;
-
-/// Row i of B' is the pixel row `first`, plus `sign` times the row `second`.
-struct Pair {
-  int first;
-  int second;
-  float sign;
-};
-constexpr std::array<Pair, kPlaces> kB{{{0, 2, -1}, {1, 2, 1}, {2, 1, -1}, {1, 3, -1}}};
-constexpr std::array<std::array<float, 2>, kPlaces> kA{{{1, 0}, {1, 1}, {1, -1}, {0, -1}}};
-constexpr std::array<std::array<float, 3>, kPlaces> kG{
-    {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
-
-const Vector& at(const float* address) {
-  return *reinterpret_cast<const Vector*>(address);
-}
-// NOLINTNEXTLINE(readability-non-const-parameter): it is written through the result.
-Vector& at(float* address) {
-  return *reinterpret_cast<Vector*>(address);
-}
 
 /// A matrix for each place. A spare row keeps them out of step in the cache.
 template <class Float>
@@ -45,247 +21,188 @@ struct Matrices {
   Index rows;
   Index columns;
 
-  static Index size(Index rows, Index columns) { return (rows + 1) * padded_stride(columns); }
   Index stride() const { return padded_stride(columns); }
-  Float* row(Index place, Index row = 0) const {
-    return values + place * size(rows, columns) + row * stride();
+  Index step() const { return (rows + 1) * stride(); }
+  Float* row(Index index) const { return values + index * stride(); }
+  /// One row of every matrix.
+  template <int Side, class As = Float>
+  Square<As, Side> square(Index index) const {
+    return Square<As, Side>::evenly(row(index), step());
   }
-  Float* end() const { return row(kPlaces); }
+  Factor factor(bool transposed = false) const { return {values, stride(), transposed, step()}; }
 };
 
+Index tiles_in(const ConvShape& shape, Index side) {
+  return shape.samples * ceil_div(shape.height, side) * ceil_div(shape.width, side);
+}
+
+template <class Scheme>
 class Winograd final : public Method {
  public:
   Winograd(ConvPass pass, const ConvShape& shape)
       : pass_(pass),
         shape_(shape),
-        across_(ceil_div(shape.width, 2)),
-        down_(ceil_div(shape.height, 2)),
-        tiles_(shape.samples * down_ * across_),
-        blocks_(ceil_div(tiles_, kTilesInBlock)),
+        tiles_(tiles_in(shape, kSide)),
+        blocks_(ceil_div(tiles_, Scheme::kTilesInBlock)),
+        filter_parts_(of_weight() ? ceil_div(shape.out_channels, kFiltersInPiece) : 1),
+        channel_parts_(of_weight() ? ceil_div(shape.in_channels, kChannelsInPiece) : 1),
         zeros_(std::max(shape.in_channels, shape.out_channels)) {}
 
-  std::string name() const override { return "Winograd"; }
-
-  Index pieces() const override {
-    return of_weight() ? ceil_div(shape_.out_channels, kFiltersInPiece) : blocks_;
-  }
+  std::string name() const override { return fmt::format("Winograd {0}x{0}", kSide); }
+  Index pieces() const override { return of_weight() ? filter_parts_ * channel_parts_ : blocks_; }
 
   std::size_t scratch_bytes() const override {
     const Index rows = ceil_div(tiles_, blocks_);
-    const Index filters = of_weight() ? filters_of(0).size() : shape_.out_channels;
-    const Index sums = of_weight() ? Matrices<float>::size(filters, shape_.in_channels) : 0;
-    return kPlaces * sizeof(float) *
-           (Matrices<float>::size(rows, shape_.in_channels) + Matrices<float>::size(rows, filters) +
-            sums);
+    const Index filters = filters_of(0).size();
+    const Index channels = channels_of(0).size();
+    const Index sums = of_weight() ? floats_for(filters, channels) : 0;
+    return (product_scratch(rows, filters, channels) + floats_for(rows, channels) +
+            floats_for(rows, filters) + sums) *
+           sizeof(float);
   }
 
   void run(Index piece, const LaneOperands& operands) const override {
-    if (of_weight()) return weight_gradient(filters_of(piece), operands);
+    if (of_weight()) return weight_gradient(filters_of(piece), channels_of(piece), operands);
     convolve(even_part(tiles_, blocks_, piece), operands);
   }
 
   Index packed_weight_size() const override {
-    const Index place = Matrices<float>::size(shape_.out_channels, shape_.in_channels);
-    return of_weight() ? 0 : place * kPlaces * kPlaces;
+    return of_weight() ? 0 : floats_for(shape_.out_channels, shape_.in_channels);
   }
 
-  // G g G'. The data gradient is a convolution with the filter turned half round.
+  // The data gradient is a convolution with the filter turned half round.
   void repack(const Queue& queue, const float* source, float* target) const override {
     const Index channels = shape_.in_channels;
     const Matrices<float> packed{target, shape_.out_channels, channels};
     const bool turned = pass_ == ConvPass::data_gradient;
 #pragma omp parallel for num_threads(queue.threads)
     for (Index filter = 0; filter < shape_.out_channels; ++filter) {
-      for (int i = 0; i < kPlaces; ++i) {
-        const auto [top, middle, bottom] = kG.at(i);
-        for (Index c = 0; c < channels; c += kWide) {
-          const auto tap = [&](int t) {
-            return at(source + (filter * 9 + (turned ? 8 - t : t)) * channels + c);
-          };
-          const Vector left = top * tap(0) + bottom * tap(6) + middle * tap(3);
-          const Vector centre = top * tap(1) + bottom * tap(7) + middle * tap(4);
-          const Vector right = top * tap(2) + bottom * tap(8) + middle * tap(5);
-          at(packed.row(kPlaces * i + 0, filter) + c) = left;
-          at(packed.row(kPlaces * i + 1, filter) + c) = 0.5F * (left + right + centre);
-          at(packed.row(kPlaces * i + 2, filter) + c) = 0.5F * (left + right - centre);
-          at(packed.row(kPlaces * i + 3, filter) + c) = right;
-        }
-      }
+      auto taps = Square<const float, 3>::evenly(source + filter * 9 * channels, channels);
+      if (turned) std::ranges::reverse(taps.elements);
+      transform_square<Scheme::filter>(channels, taps, packed.template square<kSpan>(filter));
     }
   }
 
  private:
+  static constexpr int kSide = Scheme::kSide;
+  /// The side of a transformed square, and of the input that a tile depends on.
+  static constexpr int kSpan = kSide + 2;
+  static constexpr int kPlaces = kSpan * kSpan;
+  static constexpr Index kFiltersInPiece = 256;
+  static constexpr Index kChannelsInPiece = 128;
+
+  static Index floats_for(Index rows, Index columns) {
+    return kPlaces * Matrices<float>{nullptr, rows, columns}.step();
+  }
+  static Matrices<float> take(float*& scratch, Index rows, Index columns) {
+    return {std::exchange(scratch, scratch + floats_for(rows, columns)), rows, columns};
+  }
+  static Product product_in(const Matrices<float>& out, bool accumulates = false) {
+    return {out.values, out.stride(), out.rows, out.columns, accumulates, kPlaces, out.step()};
+  }
+
   bool of_weight() const { return pass_ == ConvPass::weight_gradient; }
 
+  static Range whole_packs(Index count, Index parts, Index part) {
+    const Index pack = count % (2 * kWide) == 0 ? 2 * kWide : kWide;
+    const Range packs = even_part(count / pack, parts, part);
+    return {packs.begin * pack, packs.end * pack};
+  }
   Range filters_of(Index piece) const {
-    const Range packs = even_part(shape_.out_channels / kWide, pieces(), piece);
-    return {packs.begin * kWide, packs.end * kWide};
+    return whole_packs(shape_.out_channels, filter_parts_, piece / channel_parts_);
+  }
+  Range channels_of(Index piece) const {
+    return whole_packs(shape_.in_channels, channel_parts_, piece % channel_parts_);
   }
 
-  /// A tile's first pixel.
-  struct Corner {
-    Index sample;
-    Index y;
-    Index x;
-  };
-
-  Corner corner_of(Index tile) const {
-    return {tile / (down_ * across_), tile / across_ % down_ * 2, tile % across_ * 2};
-  }
-
-  /// The pixel's number in the lane; negative outside the image.
-  Index pixel(const Corner& corner, Index down, Index right) const {
-    const Index y = corner.y + down;
-    const Index x = corner.x + right;
-    if (y < 0 || y >= shape_.height || x < 0 || x >= shape_.width) return -1;
-    return (corner.sample * shape_.height + y) * shape_.width + x;
-  }
-
-  const float* or_zeros(const float* images, Index channels, Index pixel) const {
-    return pixel < 0 ? zeros_.data() : images + pixel * channels;
-  }
-
-  /// Row i of B' d B.
-  void spread_input(const float* images, Range tiles, int i, const Matrices<float>& out) const {
-    const auto [first, second, sign] = kB.at(i);
-    const Index channels = out.columns;
-    for (Index tile = 0; tile < tiles.size(); ++tile) {
-      const Corner corner = corner_of(tiles.begin + tile);
-      std::array<const float*, kPlaces> a{};
-      std::array<const float*, kPlaces> b{};
-      for (int j = 0; j < kPlaces; ++j) {
-        a[j] = or_zeros(images, channels, pixel(corner, first - 1, j - 1));
-        b[j] = or_zeros(images, channels, pixel(corner, second - 1, j - 1));
-      }
-      const std::array to{out.row(0, tile), out.row(1, tile), out.row(2, tile), out.row(3, tile)};
-      for (Index c = 0; c < channels; c += kWide) {
-        const Vector d0 = at(a[0] + c) + sign * at(b[0] + c);
-        const Vector d1 = at(a[1] + c) + sign * at(b[1] + c);
-        const Vector d2 = at(a[2] + c) + sign * at(b[2] + c);
-        const Vector d3 = at(a[3] + c) + sign * at(b[3] + c);
-        at(to[0] + c) = d0 - d2;
-        at(to[1] + c) = d1 + d2;
-        at(to[2] + c) = d2 - d1;
-        at(to[3] + c) = d1 - d3;
+  /// The N x N pixels centred on a tile, with `outside` for those beyond an edge.
+  template <int N, class Float>
+  Square<Float, N> pixels_of(Index tile, Float* images, Index channels, Float* outside) const {
+    const Index across = ceil_div(shape_.width, kSide);
+    const Index down = ceil_div(shape_.height, kSide);
+    const Index sample = tile / across / down;
+    const Index top = tile / across % down * kSide - (N - kSide) / 2;
+    const Index left = tile % across * kSide - (N - kSide) / 2;
+    Square<Float, N> pixels;
+    Float** pixel = pixels.elements.data();
+    for (Index y = top; y < top + N; ++y) {
+      for (Index x = left; x < left + N; ++x) {
+        const bool inside = y >= 0 && y < shape_.height && x >= 0 && x < shape_.width;
+        *pixel++ = inside ? images + ((sample * shape_.height + y) * shape_.width + x) * channels
+                          : outside;
       }
     }
+    return pixels;
   }
 
-  /// Adds what row i of the bracket gives to the output. A row of pixels starts with its first
-  /// term.
-  void collect_output(const Matrices<float>& in, Range tiles, int i, float* images) const {
-    const Index channels = in.columns;
-    for (Index tile = 0; tile < tiles.size(); ++tile) {
-      const Corner corner = corner_of(tiles.begin + tile);
-      for (int k = 0; k < 4; ++k) {
-        const int down = k / 2;
-        const int right = k % 2;
-        const float factor = kA.at(i)[down];
-        const Index target = pixel(corner, down, right);
-        if (factor == 0 || target < 0) continue;
-        float* out = images + target * channels;
-        const float* before = i == down ? zeros_.data() : out;
-        const std::array from{in.row(right, tile), in.row(right + 1, tile),
-                              in.row(right + 2, tile)};
-        const float sign = right == 0 ? 1 : -1;
-        for (Index c = 0; c < channels; c += kWide) {
-          const Vector term = at(from[0] + c) + sign * (at(from[1] + c) + at(from[2] + c));
-          at(out + c) = at(before + c) + factor * term;
-        }
-      }
+  /// Transforms N x N pixels for each tile, in as many channels from `images` on as `out` holds.
+  template <int N, auto step>
+  void spread(const float* images, Index channels, Range tiles, const Matrices<float>& out) const {
+    for (Index row = 0; row < tiles.size(); ++row) {
+      const auto pixels = pixels_of<N>(tiles.begin + row, images, channels, zeros_.data());
+      transform_square<step>(out.columns, pixels, out.template square<kSpan>(row));
     }
   }
 
   void convolve(Range tiles, const LaneOperands& operands) const {
     const bool forward = pass_ == ConvPass::forward;
     const Matrices<const float> weight{operands.second, shape_.out_channels, shape_.in_channels};
-    const Matrices<float> in{operands.scratch, tiles.size(),
-                             forward ? weight.columns : weight.rows};
-    const Matrices<float> out{in.end(), tiles.size(), forward ? weight.rows : weight.columns};
-    for (int i = 0; i < kPlaces; ++i) {
-      spread_input(operands.first, tiles, i, in);
-      for (int j = 0; j < kPlaces; ++j) {
-        multiply({in.row(j), in.stride()}, {weight.row(kPlaces * i + j), weight.stride(), forward},
-                 in.columns, {out.row(j), out.stride(), out.rows, out.columns});
-      }
-      collect_output(out, tiles, i, operands.result);
+    float* scratch = operands.scratch;
+    const auto in = take(scratch, tiles.size(), forward ? weight.columns : weight.rows);
+    const auto out = take(scratch, tiles.size(), forward ? weight.rows : weight.columns);
+    spread<kSpan, Scheme::input>(operands.first, in.columns, tiles, in);
+    multiply(in.factor(), weight.factor(forward), in.columns, product_in(out), scratch);
+    float* discarded = out.row(out.rows);
+    for (Index row = 0; row < tiles.size(); ++row) {
+      const auto pixels =
+          pixels_of<kSide>(tiles.begin + row, operands.result, out.columns, discarded);
+      transform_square<Scheme::output>(out.columns, out.template square<kSpan, const float>(row),
+                                       pixels);
     }
   }
 
-  /// Row i of A dy A', for the channels from `gradient` on.
-  void spread_gradient(const float* gradient, Range tiles, int i,
-                       const Matrices<float>& out) const {
-    const auto [top, bottom] = kA.at(i);
-    for (Index tile = 0; tile < tiles.size(); ++tile) {
-      const Corner corner = corner_of(tiles.begin + tile);
-      std::array<const float*, 4> from{};
-      for (int k = 0; k < 4; ++k) {
-        from[k] = or_zeros(gradient, shape_.out_channels, pixel(corner, k / 2, k % 2));
-      }
-      const std::array to{out.row(0, tile), out.row(1, tile), out.row(2, tile), out.row(3, tile)};
-      for (Index c = 0; c < out.columns; c += kWide) {
-        const Vector left = top * at(from[0] + c) + bottom * at(from[2] + c);
-        const Vector right = top * at(from[1] + c) + bottom * at(from[3] + c);
-        at(to[0] + c) = left;
-        at(to[1] + c) = left + right;
-        at(to[2] + c) = left - right;
-        at(to[3] + c) = -right;
-      }
+  void weight_gradient(Range filters, Range channels, const LaneOperands& operands) const {
+    float* after_sums = operands.scratch;
+    const auto sums = take(after_sums, filters.size(), channels.size());
+    for (Index block = 0; block < blocks_; ++block) {
+      const Range tiles = even_part(tiles_, blocks_, block);
+      float* scratch = after_sums;
+      const auto in = take(scratch, tiles.size(), sums.columns);
+      const auto gradient = take(scratch, tiles.size(), sums.rows);
+      spread<kSpan, Scheme::input>(operands.first + channels.begin, shape_.in_channels, tiles, in);
+      spread<kSide, Scheme::gradient>(operands.second + filters.begin, shape_.out_channels, tiles,
+                                      gradient);
+      multiply(gradient.factor(true), in.factor(), tiles.size(), product_in(sums, block > 0),
+               scratch);
     }
-  }
-
-  /// Adds what row i of the sums s gives to G' s G. A row of taps starts with its first term.
-  static void collect_filters(const Matrices<float>& sums, int i, float* filters) {
-    const Index channels = sums.columns;
-    for (Index filter = 0; filter < sums.rows; ++filter) {
-      for (int row = 0; row < 3; ++row) {
-        const float factor = kG.at(i)[row];
-        if (factor == 0) continue;
-        const bool starts = i == std::min(row, 1);
-        float* taps = filters + (filter * 3 + row) * 3 * channels;
-        for (Index c = 0; c < channels; c += kWide) {
-          const auto sum = [&](int j) { return at(sums.row(j, filter) + c); };
-          const auto add = [&](int column, Vector term) {
-            Vector& tap = at(taps + column * channels + c);
-            tap = starts ? factor * term : tap + factor * term;
-          };
-          const Vector shared = 0.5F * (sum(1) + sum(2));
-          const Vector centre = 0.5F * (sum(1) - sum(2));
-          add(0, sum(0) + shared);
-          add(1, centre);
-          add(2, sum(3) + shared);
-        }
-      }
-    }
-  }
-
-  void weight_gradient(Range filters, const LaneOperands& operands) const {
-    const Matrices<float> sums{operands.scratch, filters.size(), shape_.in_channels};
-    for (int i = 0; i < kPlaces; ++i) {
-      for (Index block = 0; block < blocks_; ++block) {
-        const Range tiles = even_part(tiles_, blocks_, block);
-        const Matrices<float> in{sums.end(), tiles.size(), sums.columns};
-        const Matrices<float> gradient{in.end(), tiles.size(), sums.rows};
-        spread_input(operands.first, tiles, i, in);
-        spread_gradient(operands.second + filters.begin, tiles, i, gradient);
-        for (int j = 0; j < kPlaces; ++j) {
-          multiply({gradient.row(j), gradient.stride(), true}, {in.row(j), in.stride()},
-                   tiles.size(), {sums.row(j), sums.stride(), sums.rows, sums.columns, block > 0});
-        }
-      }
-      collect_filters(sums, i, operands.result + filters.begin * 9 * sums.columns);
+    const Index depth = shape_.in_channels;
+    for (Index row = 0; row < sums.rows; ++row) {
+      float* taps = operands.result + (filters.begin + row) * 9 * depth + channels.begin;
+      transform_square<Scheme::taps>(sums.columns, sums.template square<kSpan, const float>(row),
+                                     Square<float, 3>::evenly(taps, depth));
     }
   }
 
   ConvPass pass_;
   ConvShape shape_;
-  /// In tiles.
-  Index across_;
-  Index down_;
   Index tiles_;
   Index blocks_;
+  /// The pieces of a weight's gradient are rectangles of the weight.
+  Index filter_parts_;
+  Index channel_parts_;
   std::vector<float> zeros_;
 };
+
+bool suits_large_tiles(const ConvShape& shape) {
+  // Smaller maps take little time, so they keep the smaller error.
+  constexpr Index kFewestValues = Index{1} << 14;
+  // Fewer tiles do not repay the traffic of the larger weight.
+  constexpr Index kFewestTiles = 32;
+  const Index channels = std::min(shape.in_channels, shape.out_channels);
+  // Tiles that hang over the edges are wasted. It takes a third of the tiles to gain a quarter.
+  return shape.height * shape.width * channels >= kFewestValues &&
+         tiles_in(shape, 4) >= kFewestTiles && 3 * tiles_in(shape, 4) <= tiles_in(shape, 2);
+}
 
 }  // namespace
 
@@ -298,7 +215,9 @@ std::unique_ptr<Method> winograd_method(ConvPass pass, const ConvShape& shape) {
                     shape.out_channels % kWide == 0;
   const bool pays = std::min(shape.in_channels, shape.out_channels) >= kFewestChannels &&
                     shape.samples * (shape.height / 2) * (shape.width / 2) >= kFewestTiles;
-  return fits && pays ? std::make_unique<Winograd>(pass, shape) : nullptr;
+  if (!fits || !pays) return nullptr;
+  if (suits_large_tiles(shape)) return std::make_unique<Winograd<LargeTiles>>(pass, shape);
+  return std::make_unique<Winograd<SmallTiles>>(pass, shape);
 }
 
 }  // namespace lockstep::device::cpu
