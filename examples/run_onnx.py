@@ -36,8 +36,12 @@ OPENCV_FILTERS = {
 }
 
 
-def read_image(path: str | Path) -> Array:
-    """Upright RGB bytes, [height, width, 3]."""
+def read_image(path: str | Path, bits: int = 16) -> Array:
+    """Upright RGB bytes, [height, width, 3]. `bits` of a 16-bit image span black to white."""
+    if bits < 16:  # Pillow would drop the lower byte of 16-bit colours.
+        wide = cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+        if wide is not None and wide.dtype == np.uint16:
+            return np.asarray(np.minimum(wide[..., ::-1] >> (bits - 8), 255), np.uint8)
     with Image.open(path) as image:
         upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I"):  # 16-bit grey, which Pillow would clip.
@@ -235,7 +239,8 @@ def main() -> None:
         sys.exit(__doc__)
     model = Model(sys.argv[1])
     for file in sys.argv[2:]:
-        print(json.dumps({"file": file} | model.predict([read_image(file)])[0]))
+        image = read_image(file, model.before.get("bits", 16))
+        print(json.dumps({"file": file} | model.predict([image])[0]))
 
 
 if __name__ == "__main__":

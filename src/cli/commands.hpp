@@ -7,6 +7,7 @@
 namespace lockstep::cli {
 
 Command pack_command();
+Command inspect_command();
 Command train_command();
 Command eval_command();
 Command predict_command();
@@ -22,6 +23,9 @@ Command keys_command();
 Command download_command();
 Command completion_command();
 Command shield_command();
+
+/// For the commands that read a raw dataset without a recipe.
+Option format_option();
 
 /// What `shield` does: replaces this process by the command `words`, with SIGTERM blocked.
 [[noreturn]] void become_shielded(std::vector<std::string> words);

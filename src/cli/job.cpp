@@ -50,7 +50,8 @@ Option threads_option() {
 
 Option skip_bad_option() {
   return {"skip-bad", "",
-          "When packing, list and skip unreadable images instead of refusing them."};
+          "When packing, list and skip unreadable images and left-over files instead of refusing "
+          "them."};
 }
 
 Option image_cache_option() {

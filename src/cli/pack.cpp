@@ -28,25 +28,31 @@ ExitCode pack(comm::World& world, const Arguments& arguments) {
   options.world = &world;
   options.threads = job.threads.value_or(world.cores());
   const data::PackReport report = data::pack(arguments.operands[0], arguments.text("out"), options);
-  run::do_on_root(world,
-                  [&] { run::log_pack_notes(data::Dataset(arguments.text("out")), *job.log); });
+  run::do_on_root(world, [&] {
+    for (const std::string& line : report.account) job.log->info("{}", line);
+    run::log_pack_notes(data::Dataset(arguments.text("out")), *job.log);
+  });
   job.log->info("Wrote {}, with the hash {}.", arguments.text("out"), report.hash);
   return ExitCode::done;
 }
 
 }  // namespace
 
-Command pack_command() {
+Option format_option() {
   std::string formats;
   for (const std::string& name : data::format_names())
     formats += (formats.empty() ? "" : ", ") + name;
+  return {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."};
+}
+
+Command pack_command() {
   return {
       .name = "pack",
       .summary = "Check a dataset and write it as HDF5 shards. The same command again resumes.",
       .operands = {"SOURCE"},
       .options = with_cluster_options(
           {{"out", "DIR", "The folder for the shards.", Occurs::once},
-           {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."},
+           format_option(),
            {"val-labels", "FILE", "The classes of a flat val folder or tar file, as ImageNet's."},
            {"train", "NAME", "A dataset in SOURCE to train on, as the recipe's data.train.",
             Occurs::repeatedly},

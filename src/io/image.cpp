@@ -20,27 +20,36 @@ struct Format {
   std::string_view name;
   std::string_view magic;
   /// Null for a format that is recognised only in order to name it.
-  Image (*decode)(ImageBytes, Index reduction) = nullptr;
+  Image (*decode)(ImageBytes, Index reduction, Narrowing&) = nullptr;
   std::size_t offset = 0;
 };
 
 template <Image (*Decode)(ImageBytes)>
-Image whole(ImageBytes bytes, Index /*reduction*/) {
+Image whole(ImageBytes bytes, Index /*reduction*/, Narrowing& /*narrow*/) {
   return Decode(bytes);
 }
 
+template <Image (*Decode)(ImageBytes, Narrowing&)>
+Image wide(ImageBytes bytes, Index /*reduction*/, Narrowing& narrow) {
+  return Decode(bytes, narrow);
+}
+
+Image reduced(ImageBytes bytes, Index reduction, Narrowing& /*narrow*/) {
+  return decode_jpeg(bytes, reduction);
+}
+
 constexpr std::array kFormats{
-    Format{"JPEG", "\xFF\xD8\xFF", decode_jpeg},
-    Format{"PNG", "\x89PNG", whole<decode_png>},
+    Format{"JPEG", "\xFF\xD8\xFF", reduced},
+    Format{"PNG", "\x89PNG", wide<decode_png>},
     Format{"WebP", "WEBP", whole<decode_webp>, 8},
-    Format{"TIFF", "II*\0"sv, whole<decode_tiff>},
-    Format{"TIFF", "MM\0*"sv, whole<decode_tiff>},
-    Format{"TIFF", "II+\0"sv, whole<decode_tiff>},  // BigTIFF
-    Format{"TIFF", "MM\0+"sv, whole<decode_tiff>},
+    Format{"TIFF", "II*\0"sv, wide<decode_tiff>},
+    Format{"TIFF", "MM\0*"sv, wide<decode_tiff>},
+    Format{"TIFF", "II+\0"sv, wide<decode_tiff>},  // BigTIFF
+    Format{"TIFF", "MM\0+"sv, wide<decode_tiff>},
     Format{"BMP", "BM", whole<decode_bmp>},
-    Format{"PNM", "P4", whole<decode_pnm>},
-    Format{"PNM", "P5", whole<decode_pnm>},
-    Format{"PNM", "P6", whole<decode_pnm>},
+    Format{"PNM", "P4", wide<decode_pnm>},
+    Format{"PNM", "P5", wide<decode_pnm>},
+    Format{"PNM", "P6", wide<decode_pnm>},
     Format{"plain-text PNM", "P1\n"},
     Format{"plain-text PNM", "P2\n"},
     Format{"plain-text PNM", "P3\n"},
@@ -65,7 +74,7 @@ const Format* format_of(std::string_view head) {
   return nullptr;
 }
 
-Image decode(std::span<const std::byte> bytes, Index reduction) {
+Image decode(std::span<const std::byte> bytes, Index reduction, int bits) {
   const std::string_view text = as_text(bytes);
   if (text.empty()) throw BadInput("the file is empty");
   if (text.starts_with("version https://git-lfs")) {
@@ -77,7 +86,10 @@ Image decode(std::span<const std::byte> bytes, Index reduction) {
     throw BadInput("{} images are not read; convert it to JPEG or PNG", format->name);
   }
   try {
-    return format->decode(image_bytes(bytes), reduction);
+    Narrowing narrow{bits};
+    Image image = format->decode(image_bytes(bytes), reduction, narrow);
+    image.largest_wide_sample = narrow.largest;
+    return image;
   } catch (const BadInput& fault) {
     throw BadInput("unreadable {}: {}", format->name, fault.what());
   }
@@ -107,9 +119,10 @@ std::uint32_t number_at(ImageBytes bytes, Index offset, Index size, ByteOrder or
   return number;
 }
 
-Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction) {
+Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction,
+                   int bits) {
   try {
-    return decode(bytes, reduction);
+    return decode(bytes, reduction, bits);
   } catch (const BadInput& fault) {
     throw BadInput("{}: {}", name, fault.what());
   }
@@ -125,8 +138,13 @@ std::vector<std::byte> read_image_bytes(const std::filesystem::path& file) {
   return read_whole_file(file, kMaxImageBytes);
 }
 
+bool has_image_extension(std::string_view name) {
+  const std::string_view extension = name.substr(std::min(name.rfind('.'), name.size()));
+  return std::ranges::count(kImageExtensions, lower_case(std::string(extension))) != 0;
+}
+
 bool is_image_file(const std::filesystem::path& file) {
-  if (std::ranges::count(kImageExtensions, lower_case(file.extension())) != 0) return true;
+  if (has_image_extension(file.native())) return true;
 
   std::array<char, 16> head{};
   std::ifstream(file, std::ios::binary).read(head.data(), head.size());

@@ -11,11 +11,12 @@ namespace {
 constexpr std::uint32_t kAsStored = 1;
 
 /// An EXIF block is a TIFF file; the orientation is in its first directory.
-std::uint32_t orientation_in(ImageBytes tiff) {
+std::optional<std::uint32_t> orientation_in(ImageBytes tiff) {
   constexpr std::uint32_t kOrientationTag = 0x112;
   constexpr std::uint32_t kLongType = 4;
   constexpr Index kEntrySize = 12;
 
+  if (tiff.empty()) return std::nullopt;
   const ByteOrder order = tiff.front() == 'M' ? ByteOrder::big : ByteOrder::little;
   try {
     const Index directory = number_at(tiff, 4, 4, order);
@@ -27,15 +28,24 @@ std::uint32_t orientation_in(ImageBytes tiff) {
       return number_at(tiff, entry + 8, is_long ? 4 : 2, order);
     }
   } catch (const BadInput&) {
-    return kAsStored;  // Broken metadata is common, and viewers show such images too.
+    return std::nullopt;  // Broken metadata is common, and viewers show such images too.
   }
-  return kAsStored;
+  return std::nullopt;
 }
 
 }  // namespace
 
-Image upright(Image image, ImageBytes exif) {
-  return upright(std::move(image), exif.empty() ? kAsStored : orientation_in(exif));
+std::uint32_t orientation_in_xmp(std::string_view xmp) {
+  for (const std::string_view opening : {"tiff:Orientation=\"", "tiff:Orientation>"}) {
+    const std::size_t at = xmp.find(opening);
+    if (at != std::string_view::npos && at + opening.size() < xmp.size())
+      return xmp[at + opening.size()] - '0';
+  }
+  return kAsStored;
+}
+
+Image upright(Image image, ImageBytes exif, std::string_view xmp) {
+  return upright(std::move(image), orientation_in(exif).value_or(orientation_in_xmp(xmp)));
 }
 
 Image upright(Image image, std::uint32_t orientation) {

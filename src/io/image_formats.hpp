@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/image_part.hpp"
@@ -18,20 +21,34 @@ inline ImageBytes image_bytes(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
 }
 
+/// Makes bytes of 16-bit samples.
+struct Narrowing {
+  /// As for decode_image.
+  int bits = kWideBits;
+  int largest = 0;
+
+  std::uint8_t operator()(unsigned sample) {
+    largest = std::max(largest, static_cast<int>(sample));
+    return static_cast<std::uint8_t>(std::min(sample >> static_cast<unsigned>(bits - 8), 255U));
+  }
+};
+
 Image decode_jpeg(ImageBytes bytes, Index reduction);
 ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose);
 bool is_progressive_jpeg(ImageBytes bytes);
-Image decode_png(ImageBytes bytes);
+Image decode_png(ImageBytes bytes, Narrowing& narrow);
 Image decode_webp(ImageBytes bytes);
-Image decode_tiff(ImageBytes bytes);
+Image decode_tiff(ImageBytes bytes, Narrowing& narrow);
 Image decode_bmp(ImageBytes bytes);
-Image decode_pnm(ImageBytes bytes);
+Image decode_pnm(ImageBytes bytes, Narrowing& narrow);
 
 /// Throws BadInput for a size that is empty or over the limit.
 Image blank_image(Index height, Index width);
 
-/// `image` as it is meant to be seen, by the orientation in an EXIF block, if it holds one.
-Image upright(Image image, ImageBytes exif);
+/// `image` as it is meant to be seen, by the orientation in an EXIF block, or else in XMP.
+Image upright(Image image, ImageBytes exif, std::string_view xmp);
+/// 1 if it states none.
+std::uint32_t orientation_in_xmp(std::string_view xmp);
 /// By one of EXIF's orientations, 1 to 8. Any other number leaves `image` as it is.
 Image upright(Image image, std::uint32_t orientation);
 

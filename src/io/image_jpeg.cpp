@@ -12,17 +12,20 @@
 #include "lockstep/base/error.hpp"
 
 #include "io/image_formats.hpp"
+#include "io/whole_file.hpp"
 
 namespace lockstep::io {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr std::string_view kExifPrefix("Exif\0\0", 6);
+constexpr std::string_view kXmpPrefix = "http://ns.adobe.com/xap/1.0/";
 
 class JpegReader {
  public:
   JpegReader() {
     info_.err = jpeg_std_error(&errors_);
-    info_.client_data = &escape_;
+    info_.client_data = this;
     errors_.error_exit = fail;
     errors_.emit_message = fail_if_pixels_are_lost;
   }
@@ -31,6 +34,9 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
 
   JpegReader& open(ImageBytes bytes, Index reduction) {
+    // Zeros after a cut would decode as pixels. One after 0xFF is part of the data.
+    while (bytes.size() > 2 && bytes.back() == 0 && bytes[bytes.size() - 2] != 0xFF)
+      bytes = bytes.first(bytes.size() - 1);
     call([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, bytes.data(), bytes.size());
@@ -47,7 +53,8 @@ class JpegReader {
 
   Image read() {
     Image image = blank_image(info_.output_height, info_.output_width);
-    const std::vector<std::uint8_t> exif = exif_block();
+    const std::string exif = marker_after(kExifPrefix);
+    const std::string xmp = marker_after(kXmpPrefix);
     const bool inks = info_.num_components == 4;
     info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
     std::vector<std::uint8_t> ink_row(inks ? image.width * 4 : 0);
@@ -59,9 +66,11 @@ class JpegReader {
         jpeg_read_scanlines(&info_, &target, 1);
         inks_to_rgb(ink_row, row);
       }
-      jpeg_finish_decompress(&info_);
     });
-    return upright(std::move(image), exif);
+    const bool has_all_scans = is_complete();
+    call([&] { jpeg_finish_decompress(&info_); });
+    if (has_ended_ && !has_all_scans) throw BadInput("the file is truncated");
+    return upright(std::move(image), image_bytes(std::as_bytes(std::span(exif))), xmp);
   }
 
   /// Leaves out the rows below the part, and most of the work on the columns beside it.
@@ -93,14 +102,26 @@ class JpegReader {
 
  private:
   [[noreturn]] static void fail(j_common_ptr info) {
-    std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
+    std::longjmp(static_cast<JpegReader*>(info->client_data)->escape_, 1);
   }
 
   /// libjpeg only warns of lost pixels, and paints the rest of the image grey.
   static void fail_if_pixels_are_lost(j_common_ptr info, int /*level*/) {
-    constexpr std::array kLosses{JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE,
-                                 JWRN_MUST_RESYNC, JWRN_BOGUS_PROGRESSION};
+    // A file may lack only its end marker. If it lacks more, the decoder hits the one put in.
+    if (info->err->msg_code == JWRN_JPEG_EOF)
+      static_cast<JpegReader*>(info->client_data)->has_ended_ = true;
+    constexpr std::array kLosses{JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE, JWRN_MUST_RESYNC,
+                                 JWRN_BOGUS_PROGRESSION};
     if (std::ranges::count(kLosses, info->err->msg_code) != 0) fail(info);
+  }
+
+  /// Whether every scan has come. Arithmetic coding never tells where its data runs out.
+  bool is_complete() const {
+    for (int i = 0; i < info_.num_components; ++i) {
+      if (info_.comp_info[i].quant_table == nullptr) return false;
+      if (is_progressive() && std::ranges::count(info_.coef_bits[i], 0) != DCTSIZE2) return false;
+    }
+    return info_.arith_code == 0;
   }
 
   /// The inks are stored inverted, as Adobe's programs write them.
@@ -115,7 +136,7 @@ class JpegReader {
   template <class Calls>
   void call(const Calls& calls) {
     if (completes(escape_, calls)) return;
-    if (errors_.msg_code == JWRN_JPEG_EOF) throw BadInput("the file is truncated");
+    if (has_ended_) throw BadInput("the file is truncated");
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
     throw BadInput("{}", message.data());
@@ -128,20 +149,23 @@ class JpegReader {
       const jpeg_component_info& plane = info_.comp_info[i];
       if (std::max(plane.h_samp_factor, plane.v_samp_factor) > (i == 0 ? 2 : 1)) return false;
     }
-    return upright(blank_image(1, 1), exif_block()).orientation == 1;
+    const std::string exif = marker_after(kExifPrefix);
+    return upright(blank_image(1, 1), image_bytes(std::as_bytes(std::span(exif))),
+                   marker_after(kXmpPrefix))
+               .orientation == 1;
   }
 
-  std::vector<std::uint8_t> exif_block() const {
-    constexpr std::string_view kPrefix("Exif\0\0", 6);
+  std::string marker_after(std::string_view prefix) const {
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
-      if (marker->data_length > kPrefix.size() &&
-          std::equal(kPrefix.begin(), kPrefix.end(), marker->data)) {
-        return {marker->data + kPrefix.size(), marker->data + marker->data_length};
-      }
+      const std::string_view data =
+          as_text(std::as_bytes(std::span(marker->data, marker->data_length)));
+      if (data.size() > prefix.size() && data.starts_with(prefix))
+        return std::string(data.substr(prefix.size()));
     }
     return {};
   }
 
+  bool has_ended_ = false;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_{};

@@ -16,8 +16,8 @@ ImagePart all_of(Image image) {
 }
 
 ImagePart decode_part(std::span<const std::byte> bytes, std::string_view name, Index reduction,
-                      const ChoosePart& choose) {
-  if (!is_jpeg(bytes)) return all_of(decode_image(bytes, name));
+                      const ChoosePart& choose, int bits) {
+  if (!is_jpeg(bytes)) return all_of(decode_image(bytes, name, 1, bits));
   try {
     return decode_jpeg_part(image_bytes(bytes), reduction, choose);
   } catch (const BadInput& fault) {

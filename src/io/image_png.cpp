@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <new>
 #include <string>
 #include <utility>
@@ -23,20 +24,22 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  Image read() {
+  Image read(Narrowing& narrow) {
     if (info_ == nullptr) throw std::bad_alloc();
     call([&] {
       png_set_read_fn(png_, this, supply);
       png_read_info(png_, info_);
     });
     Image image = blank_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    const bool is_wide = png_get_bit_depth(png_, info_) == kWideBits;
+    std::vector<std::uint8_t> wide(is_wide ? 2 * image.pixels.size() : 0);
     std::vector<png_bytep> rows(image.height);
     for (Index y = 0; y < image.height; ++y) {
-      rows[y] = &image.pixels[y * image.width * kChannels];
+      const Index start = y * image.width * kChannels;
+      rows[y] = is_wide ? &wide[2 * start] : &image.pixels[start];
     }
     call([&] {
       png_set_expand(png_);
-      png_set_strip_16(png_);
       png_set_strip_alpha(png_);
       png_set_gray_to_rgb(png_);
       png_set_interlace_handling(png_);
@@ -44,13 +47,41 @@ class PngReader {
       png_read_image(png_, rows.data());
       png_read_end(png_, info_);  // eXIf may follow the pixels.
     });
+    for (std::size_t i = 0; i < wide.size(); i += 2)
+      image.pixels[i / 2] = narrow(wide[i] * 256U + wide[i + 1]);
     png_uint_32 exif_size = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png_, info_, &exif_size, &exif);
-    return upright(std::move(image), ImageBytes(exif, exif_size));
+    const std::vector<std::uint8_t> profile = exif_in_profile(text_chunk("Raw profile type exif"));
+    return upright(std::move(image),
+                   exif_size > 0 ? ImageBytes(exif, exif_size) : ImageBytes(profile),
+                   text_chunk("XML:com.adobe.xmp"));
   }
 
  private:
+  std::string_view text_chunk(std::string_view key) const {
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (const png_text& text : std::span(texts, count)) {
+      if (text.key == key && text.text != nullptr) return text.text;
+    }
+    return {};
+  }
+
+  /// ImageMagick's form: three lines of heading, and then the block in hexadecimal.
+  static std::vector<std::uint8_t> exif_in_profile(std::string_view text) {
+    constexpr std::string_view kPrefix = "457869660000";  // "Exif" and two zeros
+    for (int line = 0; line < 3; ++line) text.remove_prefix(text.find('\n') + 1);
+    std::string digits(text);
+    std::erase(digits, '\n');
+    std::vector<std::uint8_t> block;
+    for (std::size_t i = digits.starts_with(kPrefix) ? kPrefix.size() : 0; i + 1 < digits.size();
+         i += 2) {
+      std::from_chars(&digits[i], &digits[i + 2], block.emplace_back(), 16);
+    }
+    return block;
+  }
+
   [[noreturn]] static void fail(png_structp png, png_const_charp message) {
     auto* reader = static_cast<PngReader*>(png_get_error_ptr(png));
     reader->fault_ = message;
@@ -78,8 +109,8 @@ class PngReader {
 
 }  // namespace
 
-Image decode_png(ImageBytes bytes) {
-  return PngReader(bytes).read();
+Image decode_png(ImageBytes bytes, Narrowing& narrow) {
+  return PngReader(bytes).read(narrow);
 }
 
 }  // namespace lockstep::io

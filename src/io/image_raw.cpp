@@ -107,7 +107,7 @@ Image decode_bmp(ImageBytes bytes) {
   return image;
 }
 
-Image decode_pnm(ImageBytes bytes) {
+Image decode_pnm(ImageBytes bytes, Narrowing& narrow) {
   Index at = 2;
   const Index width = pnm_number(bytes, at);
   const Index height = pnm_number(bytes, at);
@@ -122,7 +122,10 @@ Image decode_pnm(ImageBytes bytes) {
   auto out = image.pixels.begin();
   for (Index i = 0; i < values; ++i, at += depth) {
     Index value = depth == 1 ? bytes[at] : bytes[at] * 256 + bytes[at + 1];
+    // A header that states a lower white has said what the range is.
+    const std::uint8_t narrowed = white == 0xFFFF ? narrow(value) : 0;
     if (white != 255) value = std::min<Index>((value * 255 + white / 2) / white, 255);
+    if (white == 0xFFFF && narrow.bits < kWideBits) value = narrowed;
     out = std::fill_n(out, copies, static_cast<std::uint8_t>(value));
   }
   return image;

@@ -118,12 +118,13 @@ class TiffFile {
 /// What a pixel's samples mean.
 class TiffColours {
  public:
-  /// Four inks and alpha at most. Those of 16 bits are cut to their upper 8.
+  /// Four inks and alpha at most. Those of 16 bits are narrowed.
   using Samples = std::array<int, 5>;
 
   /// Throws BadInput for samples that are not read.
-  explicit TiffColours(const TiffFile& file)
-      : bits_(file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
+  TiffColours(const TiffFile& file, Narrowing& narrow)
+      : narrow_(&narrow),
+        bits_(file.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
         count_(file.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL)) {
     auto space = file.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
     if (space == PHOTOMETRIC_YCBCR &&
@@ -158,12 +159,13 @@ class TiffColours {
 
   int count() const { return count_; }
 
-  int sample(const std::uint8_t* row, Index index) const {
+  /// `channel` is its place in the pixel.
+  int sample(const std::uint8_t* row, Index index, Index channel) const {
     if (bits_ == 8) return row[index];
     if (bits_ == 16) {
       std::uint16_t wide = 0;
       std::memcpy(&wide, &row[2 * index], sizeof(wide));
-      return wide / 256;
+      return channel < colours_ ? (*narrow_)(wide) : wide / 256;
     }
     const unsigned shift = 8 - bits_ - index * bits_ % 8;
     return static_cast<int>((unsigned{row[index * bits_ / 8]} >> shift) % levels());
@@ -195,6 +197,7 @@ class TiffColours {
     }
   }
 
+  Narrowing* narrow_;
   int bits_;
   int count_;
   /// How many of the samples are not alpha.
@@ -210,8 +213,8 @@ void convert_tiff_row(const TiffColours& colours, const std::uint8_t* row, Index
   for (Index x = 0; x < width; ++x) {
     TiffColours::Samples pixel{};
     for (Index i = 0; i < colours.count(); ++i) {
-      pixel[i] = plane_bytes > 0 ? colours.sample(row + i * plane_bytes, x)
-                                 : colours.sample(row, x * colours.count() + i);
+      pixel[i] = plane_bytes > 0 ? colours.sample(row + i * plane_bytes, x, i)
+                                 : colours.sample(row, x * colours.count() + i, i);
     }
     for (Index i = 0; i < kChannels; ++i) *rgb++ = colours.channel(pixel, i);
   }
@@ -250,16 +253,22 @@ void read_tiff_pixels(const TiffFile& file, const TiffColours& colours, Image& i
 
 }  // namespace
 
-Image decode_tiff(ImageBytes bytes) {
+Image decode_tiff(ImageBytes bytes, Narrowing& narrow) {
   const TiffFile file(bytes);
   if (file.field<std::uint32_t>(TIFFTAG_SUBFILETYPE) == FILETYPE_REDUCEDIMAGE) {
     throw BadInput("it starts with a thumbnail, as cameras' raw files do; convert it to PNG");
   }
-  const TiffColours colours(file);
+  const TiffColours colours(file, narrow);
   Image image = blank_image(file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH),
                             file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH));
   read_tiff_pixels(file, colours, image);
-  return upright(std::move(image), file.field<std::uint16_t>(TIFFTAG_ORIENTATION));
+  std::uint16_t orientation = 0;
+  if (TIFFGetField(file.get(), TIFFTAG_ORIENTATION, &orientation) != 0)
+    return upright(std::move(image), orientation);
+  std::uint32_t size = 0;
+  const char* xmp = nullptr;
+  TIFFGetField(file.get(), TIFFTAG_XMLPACKET, &size, &xmp);
+  return upright(std::move(image), orientation_in_xmp({xmp, size}));
 }
 
 }  // namespace lockstep::io

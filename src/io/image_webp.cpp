@@ -23,6 +23,14 @@ ImageBytes exif_chunk(const WebPDemuxer* chunks) {
                                                                             : 0);
 }
 
+std::string_view xmp_chunk(const WebPDemuxer* chunks) {
+  WebPChunkIterator found{};
+  if (WebPDemuxGetChunk(chunks, "XMP ", 1, &found) == 0) return {};
+  const ImageBytes xmp(found.chunk.bytes, found.chunk.size);
+  WebPDemuxReleaseChunkIterator(&found);
+  return as_text(std::as_bytes(xmp));
+}
+
 }  // namespace
 
 Image decode_webp(ImageBytes bytes) {
@@ -51,7 +59,8 @@ Image decode_webp(ImageBytes bytes) {
   for (Index i = 0; i < image.height * image.width; ++i) {
     std::copy_n(&rgba[i * 4], kChannels, &image.pixels[i * kChannels]);
   }
-  return upright(std::move(image), exif_chunk(WebPAnimDecoderGetDemuxer(decoder.get())));
+  const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());
+  return upright(std::move(image), exif_chunk(chunks), xmp_chunk(chunks));
 }
 
 }  // namespace lockstep::io

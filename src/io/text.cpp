@@ -16,12 +16,15 @@ namespace {
 constexpr std::string_view kByteOrderMark = "\uFEFF";
 
 /// As UTF-8. What is not valid in `encoding` ends the text with a zero byte.
-std::string converted(std::span<std::byte> bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
+std::string converted(std::span<std::byte> bytes, const std::string& encoding,
+                      const std::filesystem::path& file) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    throw Failure("this host's iconv cannot read {}", encoding);
+    throw BadInput("{}: the encoding {:.40} is not known here; save the file as UTF-8",
+                   file.string(), encoding);
   }
-  std::string text(bytes.size() * 3 / 2, '\0');  // Two bytes of UTF-16 become three at most.
+  // Two bytes of UTF-16 become three at most, and so does one byte of another encoding.
+  std::string text(bytes.size() * 3 / (encoding.starts_with("UTF") ? 2 : 1), '\0');
   auto* from = reinterpret_cast<char*>(bytes.data());
   char* to = text.data();
   std::size_t unread = bytes.size();
@@ -51,18 +54,19 @@ std::string with_plain_line_ends(std::string_view rest) {
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& file, std::size_t max_bytes) {
+std::string read_text(const std::filesystem::path& file, std::size_t max_bytes,
+                      const std::string& encoding) {
   std::vector<std::byte> contents = read_whole_file(file, max_bytes);
   const std::string_view bytes = as_text(contents);
   const bool marked = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  std::string text = with_plain_line_ends(converted(contents, marked ? "UTF-16" : "UTF-8"));
+  std::string text = with_plain_line_ends(converted(contents, marked ? "UTF-16" : encoding, file));
   const auto fault = std::ranges::find(text, '\0');
   if (fault == text.end()) return text;
   throw BadInput("{}:{}: {}; save the file as UTF-8", file.string(),
                  std::count(text.begin(), fault, '\n') + 1,
                  !marked && bytes.find('\0') != std::string_view::npos
                      ? "this has zero bytes, like UTF-16 without a byte-order mark"
-                     : "this is not UTF-8 or UTF-16 text");
+                     : fmt::format("this is not {} or UTF-16 text", encoding));
 }
 
 }  // namespace lockstep::io

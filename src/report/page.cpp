@@ -26,7 +26,7 @@ constexpr const char* kPage = R"(<html lang="en">
 <link rel="icon" href="data:,">
 <title>{0} · Lockstep</title>
 <style>{1}</style>
-<header><p class="brand">Lockstep report</p><h1>{0}</h1>
+<header><p class="brand">Lockstep {7}</p><h1>{0}</h1>
 {2}</header>
 <nav>{3}</nav>
 <main>{4}</main>
@@ -62,17 +62,6 @@ const char* columns_for(const Picture& picture, double scale) {
   return width < 300 ? "gallery four" : "gallery two";
 }
 
-Html gallery(const std::vector<Picture>& pictures, double scale, const std::string& explanation) {
-  if (pictures.empty()) return {};
-  Html figures;
-  for (const Picture& picture : pictures) {
-    figures += html(R"(<figure class="card"><img src="{0}" alt="{1}"><figcaption>{1}</figcaption>)"
-                    "</figure>\n",
-                    image_url(picture.file), picture.caption);
-  }
-  return html("{}{}", remark(explanation), division(columns_for(pictures[0], scale), figures));
-}
-
 std::string opening_for(Runs runs) {
   Hasher names;
   for (const ReportedRun& run : runs) names.add(run.name);
@@ -89,6 +78,31 @@ std::string figures_date(const ReportedRun& run) {
 }
 
 }  // namespace
+
+Html gallery(const std::vector<Picture>& pictures, double scale, const std::string& explanation) {
+  if (pictures.empty()) return {};
+  Html figures;
+  for (const Picture& picture : pictures) {
+    figures += html(R"(<figure class="card"><img src="{0}" alt="{1}"><figcaption>{1}</figcaption>)"
+                    "</figure>\n",
+                    image_url(picture.file), picture.caption);
+  }
+  return html("{}{}", remark(explanation), division(columns_for(pictures[0], scale), figures));
+}
+
+std::string page_of(const char* kind, const std::string& title, const Html& header,
+                    const std::vector<PageSection>& sections, const std::string& footer) {
+  Html links;
+  Html main;
+  for (const auto& [id, heading, content] : sections) {
+    if (content.empty()) continue;
+    links += html(R"(<a href="#{}">{}</a>)", id, heading);
+    main += html("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", id, heading, content);
+  }
+  return html(kPage, title, Html{kStyle}, header, links, main, store::this_build().version, footer,
+              kind)
+      .markup;
+}
 
 Html remark(std::string_view text) {
   return html("<p class=\"remark\">{}</p>\n", text);
@@ -127,19 +141,14 @@ Html samples(Runs runs) {
 }
 
 std::string page(Runs runs) {
-  Html links;
-  Html sections;
-  for (const auto& [id, title, content_of] : kSections) {
-    const Html content = content_of(runs);
-    if (content.empty()) continue;
-    links += html(R"(<a href="#{}">{}</a>)", id, title);
-    sections += html("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", id, title, content);
-  }
+  std::vector<PageSection> sections;
+  sections.reserve(kSections.size());
+  for (const auto& [id, title, content_of] : kSections)
+    sections.push_back({id, title, content_of(runs)});
   const bool alone = runs.size() == 1;
-  return opening_for(runs) + html(kPage, alone ? runs[0].name : fmt::format("{} runs", runs.size()),
-                                  Html{kStyle}, summary(runs), links, sections,
-                                  store::this_build().version, alone ? figures_date(runs[0]) : "")
-                                 .markup;
+  return opening_for(runs) + page_of("report",
+                                     alone ? runs[0].name : fmt::format("{} runs", runs.size()),
+                                     summary(runs), sections, alone ? figures_date(runs[0]) : "");
 }
 
 bool is_page(const std::filesystem::path& file) {

@@ -43,5 +43,18 @@ inline std::string label(Runs runs, std::size_t i) {
 /// `part` of each run, under its name if there are several.
 Html for_each_run(Runs runs, Html (*part)(const ReportedRun& run));
 Html remark(std::string_view text);
+/// In as many columns as show the pictures at about `scale`.
+Html gallery(const std::vector<Picture>& pictures, double scale, const std::string& explanation);
+
+struct PageSection {
+  const char* id;
+  const char* title;
+  /// If it is empty, the section is left out.
+  Html content;
+};
+
+/// A whole page but for its opening mark. `kind` follows "Lockstep" above the title.
+std::string page_of(const char* kind, const std::string& title, const Html& header,
+                    const std::vector<PageSection>& sections, const std::string& footer);
 
 }  // namespace lockstep::report

@@ -198,7 +198,7 @@ TEST_F(Text, RefusesWhatCannotWork) {
   EXPECT_THAT(train("run", set({"image.size=[64, 70]"})), fails_with(2, {"image.size", "Try 96"}));
   EXPECT_THAT(train("run", set({"eval.size=[256, 256]"})), fails_with(2, {"eval.max_pixels"}));
   dir_.write("data/val.txt", R"(val/0.pgm [{"points": [0,0,9,0,9,9], "transcription": "###"}])");
-  EXPECT_THAT(train("run"), fails_with(2, {"'val'", "legible text"}));
+  EXPECT_THAT(train("run", {"--skip-bad"}), fails_with(2, {"'val'", "legible text"}));
 }
 
 TEST_F(Text, ReadsAPythonConfigWithoutExecutingIt) {

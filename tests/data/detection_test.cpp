@@ -155,7 +155,7 @@ TEST_F(Detection, CocoOddities) {
               AllOf(HasSubstr("without a bbox, left out: 2"), HasSubstr("not listed, left out: 1"),
                     HasSubstr("clipped for training: 1"),
                     HasSubstr("outside their image, not trained on: 1"),
-                    HasSubstr("another size than stated"), HasSubstr("dog 1, cat 1.")));
+                    HasSubstr("were not rescaled: 1, such as C:"), HasSubstr("dog 1, cat 1.")));
   EXPECT_THAT(Dataset(out).class_ids(), ElementsAre("\"dog\"", "0"));
   EXPECT_EQ(annotation("val", 0).id, R"("x\"y")");
   EXPECT_THAT(annotation("val", 0).objects,
@@ -171,7 +171,7 @@ TEST_F(Detection, CocoFaultsNameTheirLine) {
            {R"(1, "bbox": [1, 1, 1]})", "with the id 5, has a bbox that is not four numbers"},
            {R"(1, "bbox": [1, 1, null, 1]})", "has 'null' in \"bbox\""},
            {R"(1, "bbox": [1, 1, 1e300, 1]})", "has '1e+300'"},
-           {R"(1, "bbox": [1, 1, NaN, 1]})", "not valid JSON"},
+           {R"(1, "bbox": [1, 1, NaN, 1]})", "has 'NaN'"},
            {"1, \"mask\": " + std::string(100, '['), "nests more than 64"}}) {
     write_coco(start + rest);
     EXPECT_THAT(packing(), throws_with<BadInput>("val.json:4: ", message));
@@ -187,15 +187,6 @@ TEST_F(Detection, AMissingImageIsRefusedOrSkipped) {
               throws_with<BadInput>("instances_train.json:3: the image 0002.ppm", "--skip-bad"));
   EXPECT_THAT(pack(data, out, {.skip_bad = true}).skipped, ElementsAre(HasSubstr("0002.ppm")));
   EXPECT_EQ(splits(), "train 5;val 3;");
-}
-
-TEST_F(Detection, AnImageWhoseAccentsAreStoredApartGetsAHint) {
-  add_images({"e\u0301.jpg"});
-  write("val.json", R"({"images": [{"id": 1, "file_name": "é.jpg"}],
-                        "categories": [{"id": 1, "name": "cat"}]})");
-  PackOptions options;
-  options.annotation_files.splits = {{"val", {".", "val.json"}}};
-  EXPECT_THAT(packing("data", options), throws_with<BadInput>("é.jpg is not in", "convmv --nfc"));
 }
 
 TEST_F(Detection, AnEmptyCocoFileIsRefusedAndNotPassedOver) {

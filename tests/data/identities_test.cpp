@@ -258,7 +258,7 @@ TEST_F(Identities, AFaultyTableIsRefusedWithItsLine) {
   add_images({"a.png"});
   const std::string start = "path,identity,camera,split\na.png,1,1,train\n";
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
-           {"path,identity\na.png,1\n", "t.csv:1: there is no column camera"},
+           {"path,camera\na.png,1\n", "t.csv:1: there is no column identity"},
            {"path,identity,camera,Camera\n", "t.csv:1: two columns are called camera"},
            {"path,identity,camera\n", "t.csv lists no image"},
            {start + "a.png,,1,train\n", "t.csv:3: nothing is under identity"},

@@ -69,8 +69,13 @@ TEST_F(Ranks, ChangeNoByteOfAPack) {
     testing::write_idx(folder / "idx", {.classes = 3, .height = 8, .width = 8});
     testing::write_bytes(folder / "sorted/train/n00/a.png", std::string(kShardBytes, '?'));
     testing::write_bytes(folder / "sorted/val/n01/b.png", "");
+    // So many folders that the ranks share their listing.
+    for (int i = 0; i < 40; ++i) {
+      testing::write_image(folder / fmt::format("yolo/{}/a.png", i), {}, 0, i);
+      testing::write_bytes(folder / fmt::format("yolo/{}/a.txt", i), "0 .5 .5 .5 .5");
+    }
   });
-  for (const char* source : {"download", "sorted", "market", "idx"}) {
+  for (const char* source : {"download", "sorted", "market", "idx", "yolo"}) {
     pack_together(source);
     on_root([&] {
       pack_alone(source, folder / "alone");

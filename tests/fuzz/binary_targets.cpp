@@ -94,12 +94,14 @@ std::string read_webp(const Input& input) {
 }
 
 std::string read_tiff(const Input& input) {
-  return described(io::decode_tiff(io::image_bytes(std::as_bytes(std::span(input.bytes)))));
+  io::Narrowing narrow{12};
+  return described(io::decode_tiff(io::image_bytes(std::as_bytes(std::span(input.bytes))), narrow));
 }
 
 std::string read_exif(const Input& input) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(input.bytes.data());
-  return described(io::upright(io::blank_image(2, 3), io::ImageBytes(bytes, input.bytes.size())));
+  return described(
+      io::upright(io::blank_image(2, 3), io::ImageBytes(bytes, input.bytes.size()), input.bytes));
 }
 
 std::string read_text(const Input& input) {

@@ -104,7 +104,8 @@ Target idx(const std::string& name, const std::string& file) {
 
 std::vector<Target> dataset_targets() {
   const std::string yolo = "detection/yolo*.cpp";
-  const std::string voc = "detection/voc*.cpp";
+  const std::string voc = "{detection/voc,survey/pairs}.cpp";
+  const std::string table = "syntax/{csv,table}.cpp";
   const Files described_yolo = yolo_files({{"obj.data", "train=list.txt\nnames=obj.names\n"}});
   return {
       idx("idx_images", "train-images-idx3-ubyte"),
@@ -120,7 +121,17 @@ std::vector<Target> dataset_targets() {
       without_paths(dataset("icdar", "icdar", "gt/gt_a.txt", "text/icdar.cpp", pictures())),
       dataset("paddleocr_list", "paddleocr", "train.txt", "text/lists.cpp", pictures()),
       dataset("pytorchocr_list", "pytorchocr", "train.json", "text/lists.cpp", pictures()),
-      dataset("csv", "csv", "people.csv", "{csv,shot_table}.cpp", pictures()),
+      dataset("csv", "csv", "people.csv", table, pictures()),
+      dataset("box_table", "boxes", "train.csv", table, pictures()),
+      dataset("class_table", "classes", "train.csv", table, pictures()),
+      dataset("class_list", "classes", "train_list.txt", table,
+              pictures({{"labels.txt", "cat\ndog\n"}})),
+      dataset("cvat", "cvat", "annotations.xml", "{detection/cvat,syntax/xml}.cpp", pictures()),
+      without_paths(dataset("labelme", "labelme", "a.json", "{detection/labelme,syntax/json}.cpp",
+                            with_images({"a.jpg"}))),
+      dataset("mmocr", "mmocr", "train.json", "{text/lists,syntax/json}.cpp", pictures()),
+      without_paths(
+          dataset("ctw1500", "icdar", "gt/a.xml", "{text/icdar,syntax/xml}.cpp", pictures())),
       without_paths(
           dataset("imagenet_labels", "imagenet", "val.txt", "labels.cpp", imagenet_files())),
       dataset("msmt_list", "msmt", "list_train.txt", "msmt.cpp", msmt_files()),

@@ -51,11 +51,13 @@ bool may_leave_folder(std::string_view bytes) {
   // What remains is the same in every encoding.
   std::string text(bytes);
   std::erase_if(text, [](char byte) { return static_cast<signed char>(byte) <= 0; });
-  for (const char* risk : {"..", "~", "\\u", "\\U", "\\x"}) {
+  for (const char* risk : {"..", "~", "\\u", "\\U", "\\x", "&#"}) {
     if (text.find(risk) != std::string::npos) return true;
   }
   for (auto at = text.find_first_of("/\\"); at != std::string::npos;
        at = text.find_first_of("/\\", at + 1)) {
+    const bool ends_a_tag = at > 0 && (text[at - 1] == '<' || text.substr(at, 2) == "/>");
+    if (ends_a_tag) continue;
     if (at == 0 || std::isalnum(text[at - 1]) == 0) return true;
   }
   return false;

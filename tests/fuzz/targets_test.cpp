@@ -122,7 +122,10 @@ TEST_P(TextFormat, NamesTheFileInAnotherEncoding) {
     const std::string name = std::filesystem::path(target().file).filename();
     std::string latin = replaced(seed, "é", "\xE9");
     if (latin == seed) latin += "# caf\xE9\n";
-    EXPECT_THAT([&] { stage_.read(latin); }, throws_with<BadInput>(name + ":", "UTF-8"));
+    // In XML only a class's name must be UTF-8, and CTW1500 has none.
+    if (GetParam() != "ctw1500") {
+      EXPECT_THAT([&] { stage_.read(latin); }, throws_with<BadInput>(name + ":", "UTF-8"));
+    }
     EXPECT_THAT([&] { stage_.read(utf16(seed, false)); },
                 throws_with<BadInput>(name + ":", "UTF-16 without a byte-order mark"));
   }
@@ -141,8 +144,8 @@ TEST(TextFormats, TakeOtherSpellings) {
       {{"yolo_labels", "msmt_list", "voc_list", "darknet_config"}, " ", "   "},
       {{"yolo_data", "darknet_config"}, " ", "\u00A0"},
       {{"paddleocr_list"}, "\t", " "},
-      {{"csv", "icdar", "imagenet_labels"}, ",", "\t"},
-      {{"csv", "icdar", "imagenet_labels"}, ",", ";"},
+      {{"csv", "box_table", "class_table", "icdar", "imagenet_labels"}, ",", "\t"},
+      {{"csv", "box_table", "class_table", "icdar", "imagenet_labels"}, ",", ";"},
       {{"yolo_list", "voc_list", "msmt_list", "csv", "paddleocr_list"}, "/", "\\"},
       {{"pytorchocr_list"}, "images/", "images\\\\"},
       {{"yolo_labels", "recipe", "darknet_config", "fast_reid_config", "paddledet_config",

@@ -110,13 +110,49 @@ TEST(Image, ExifTurnsItUpright) {
 }
 
 TEST(Image, EveryTruncationIsRefused) {
-  for (const std::string& file : one_of_each()) {
+  for (std::string file : one_of_each()) {
+    if (file.ends_with("\xFF\xD9")) file.resize(file.size() - 2);
     for (std::size_t size = 0; size < file.size(); ++size) {
       ASSERT_THAT([&] { decode(file.substr(0, size)); }, throws_with<BadInput>("cat.jpg: "))
           << size;
     }
     EXPECT_THAT([&] { decode(file.substr(0, file.size() - 1)); },
                 throws_with<BadInput>("truncated"));
+  }
+}
+
+TEST(Image, AJpegMayLackItsEndMarkerButNoMore) {
+  for (const bool progressive : {false, true}) {
+    const std::string jpeg = as_jpeg(gradient(), {.progressive = progressive});
+    for (const std::string& padding : {""s, std::string(64, 0)}) {
+      EXPECT_EQ(decode(jpeg.substr(0, jpeg.size() - 2) + padding), decode(jpeg));
+      EXPECT_THAT([&] { decode(jpeg.substr(0, jpeg.size() - 20) + padding); },
+                  throws_with<BadInput>("truncated"));
+    }
+  }
+}
+
+TEST(Image, XmpTurnsItUnlessExifHasAWord) {
+  const std::string xmp = "http://ns.adobe.com/xap/1.0/\0<a tiff:Orientation=\"6\"/>"s;
+  const std::string plain = as_jpeg(gradient());
+  const std::string jpeg =
+      std::string(plain).insert(2, "\xFF\xE1\0"s + static_cast<char>(xmp.size() + 2) + xmp);
+  EXPECT_EQ(decode(jpeg), decode(with_orientation(plain, 6)));
+  EXPECT_EQ(decode(with_orientation(jpeg, 1)), decode(plain));
+}
+
+TEST(Image, WideSamplesAreNarrowedByTheirBits) {
+  const std::array<std::uint16_t, 3> samples{0x0ABC, 0x0010, 0x1000};
+  png_image header{
+      .version = PNG_IMAGE_VERSION, .width = 1, .height = 1, .format = PNG_FORMAT_LINEAR_RGB};
+  std::string png(4096, 0);
+  png_alloc_size_t size = png.size();
+  png_image_write_to_memory(&header, png.data(), &size, 0, samples.data(), 0, nullptr);
+  const std::string tiff = tiff_of(1, 1, "\xBC\x0A\x10\0\0\x10"s, {{TIFFTAG_BITSPERSAMPLE, {16}}});
+  for (const std::string& file : {png, tiff, "P6 1 1 65535 \x0A\xBC\0\x10\x10\0"s}) {
+    const Image image = decode_image(std::as_bytes(std::span(file)), "a", 1, 12);
+    EXPECT_THAT(image.pixels, ElementsAre(0xAB, 1, 255));
+    EXPECT_EQ(image.largest_wide_sample, 0x1000);
   }
 }
 

@@ -91,6 +91,12 @@ class Dataset {
   /// What packing found, as in PackReport.
   const std::vector<std::string>& skipped() const;
   const std::vector<std::string>& notes() const;
+  const std::vector<std::string>& account() const;
+  /// The bits that its 16-bit images use: 8, 10, 12, 14 or 16; or 0 if it has no such image.
+  int image_bits() const;
+  /// Decodes them as io::decode_image does with `bits`, and not by their own. It holds for all
+  /// copies of this dataset and for later selections, and must precede any reading.
+  void decode_with(int bits) const;
   /// Whether the raw dataset had no splits, so that any held-out images were drawn in packing.
   bool unsplit() const;
   /// Whether "val" was drawn from the training images in packing.

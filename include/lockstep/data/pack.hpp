@@ -33,6 +33,8 @@ struct PackReport {
   std::vector<std::string> skipped;
   /// Sentences for the user on what was left out or decided: stray files, a validation split.
   std::vector<std::string> notes;
+  /// Sentences on the layout, on where each split is from, and on the images of each class.
+  std::vector<std::string> account;
 };
 
 /// What to take from a folder of re-identification datasets, by fast-reid's names or the folders'.
@@ -48,7 +50,7 @@ struct DatasetChoice {
 struct NamedSplit {
   /// The folder of the images; empty to look for it.
   std::filesystem::path images;
-  /// A COCO file, a list of VOC images, or a folder of VOC files.
+  /// A file that labels many images, a list of VOC images, or a folder of label files.
   std::filesystem::path annotations;
 };
 
@@ -68,7 +70,10 @@ struct PackOptions {
   std::filesystem::path val_labels;
   DatasetChoice datasets;
   AnnotationFiles annotation_files;
-  /// Leave out unreadable images instead of refusing the dataset.
+  /// Take class folders as the identities of a dataset for re-identification.
+  bool as_identities = false;
+  /// Leave out unreadable images, and files that the layout does not explain, instead of refusing
+  /// the dataset.
   bool skip_bad = false;
   /// The ranks that pack together, and all make the call; null for this process alone.
   comm::World* world = nullptr;

@@ -19,13 +19,15 @@ struct ListedImage {
 
 using ImagesByClass = std::map<std::string, std::vector<ListedImage>>;
 
+using ClassSplits = std::map<std::string, ImagesByClass>;
+
 /// Each folder in `folder`, which is relative to the root, is a class. So is each tar file, if
 /// `with_archives`. Collective.
-ImagesByClass list_classes(Source& source, const std::filesystem::path& folder,
-                           bool with_archives = false);
+ImagesByClass list_classes(Source& source, const std::string& folder, bool with_archives = false);
 
-/// `validation` may be empty.
-void add_class_splits(Source& source, const ImagesByClass& train, const ImagesByClass& validation);
+/// Unless the source has its classes, they are those of "train". Without a "val", "test" takes its
+/// place.
+void add_class_splits(Source& source, ClassSplits splits);
 
 bool is_tar_name(const std::string& name);
 

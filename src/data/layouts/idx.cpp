@@ -8,7 +8,6 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
-#include "lockstep/data/layouts/listing.hpp"
 
 #include "data/layouts/layouts.hpp"
 
@@ -108,16 +107,17 @@ bool holds(const std::string& name, std::string_view word) {
 }
 
 /// The IDX file of `content` ("images" or "labels") for training, or else for validation.
-std::optional<std::string> find_file(const fs::path& folder, std::string_view content, bool train) {
+std::optional<std::string> find_file(Tree& tree, const std::string& folder,
+                                     std::string_view content, bool train) {
   std::optional<std::string> found;
-  for (const std::string& name : list_folder(folder).files) {
+  for (const std::string& name : tree.listing(folder).files) {
     const bool of_split = train ? holds(name, "train") : holds(name, "t10k") || holds(name, "test");
     if (!of_split || !holds(name, content) || !holds(name, "ubyte")) continue;
     if (!found) {
       found = name;
     } else if (!name.starts_with(*found + ".")) {  // Not just its archive or checksum.
       throw BadInput("{} holds both {} and {}; give each dataset a folder of its own",
-                     folder.string(), *found, name);
+                     (tree.root() / folder).string(), *found, name);
     }
   }
   return found;
@@ -125,8 +125,8 @@ std::optional<std::string> find_file(const fs::path& folder, std::string_view co
 
 /// The split's labels are still the file's own values.
 void add_idx_split(Source& source, bool train) {
-  const auto images = find_file(source.root, "images", train);
-  const auto labels = find_file(source.root, "labels", train);
+  const auto images = find_file(tree_of(source), "", "images", train);
+  const auto labels = find_file(tree_of(source), "", "labels", train);
   if (!images && !labels) return;
   if (!images || !labels) {
     throw BadInput("{} has no file of {} beside it",
@@ -169,11 +169,11 @@ void number_classes(Source& source) {
 
 }  // namespace
 
-bool is_idx(const fs::path& folder) {
-  return find_file(folder, "images", true).has_value();
+bool is_idx(Tree& tree, const std::string& folder) {
+  return find_file(tree, folder, "images", true).has_value();
 }
 
-void list_idx(Source& source) {
+void read_idx_files(Source& source) {
   source.kind = "classify";
   add_idx_split(source, true);
   add_idx_split(source, false);

@@ -6,10 +6,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/data/layouts/listing.hpp"
-#include "lockstep/io/image.hpp"
 
 #include "data/layouts/classes.hpp"
-#include "data/layouts/detection/finder.hpp"
 #include "data/layouts/layouts.hpp"
 
 namespace lockstep::data {
@@ -38,17 +36,19 @@ struct Part {
   bool exists() const { return !folder.empty() || !archive.empty(); }
 };
 
-Part find_part(const fs::path& root, const std::string& split) {
+/// The part's paths are relative to `root`, a folder of the tree.
+Part find_part(Tree& tree, const std::string& root, const std::string& split) {
   std::error_code ignored;
-  const fs::path below = fs::is_directory(root / kKaggleImages, ignored) ? kKaggleImages : "";
+  const fs::path top = tree.root() / root;
+  const fs::path below = fs::is_directory(top / kKaggleImages, ignored) ? kKaggleImages : "";
   const auto is_split = [&](const std::string& name) {
     const std::string lower = lower_case(name);
     return lower == split || lower.ends_with("_img_" + split);
   };
-  const Listing listing = list_folder(root / below);
+  const Listing& listing = tree.listing(joined(root, below.native()));
   Part part;
   for (const std::string& name : listing.folders) {
-    if (is_split(name) && !fs::is_empty(root / below / name, ignored)) part.folder = below / name;
+    if (is_split(name) && !fs::is_empty(top / below / name, ignored)) part.folder = below / name;
   }
   for (const std::string& name : listing.files) {
     if (is_tar_name(name) && is_split(fs::path(name).stem())) part.archive = below / name;
@@ -56,14 +56,14 @@ Part find_part(const fs::path& root, const std::string& split) {
   return part;
 }
 
-std::optional<fs::path> find_labels(const fs::path& root) {
+std::optional<fs::path> find_labels(Tree& tree, const std::string& root) {
   std::error_code ignored;
-  const fs::path full = fs::weakly_canonical(root, ignored);
+  const fs::path full = fs::weakly_canonical(tree.root() / root, ignored);
   const bool in_kaggle = full.native().ends_with(kKaggleImages);
-  for (const fs::path& folder : {root, in_kaggle ? (full / "../../..").lexically_normal() : root}) {
-    Finder finder(folder);
+  for (const std::string& folder :
+       {root, in_kaggle ? tidy_path((full / "../../..").native()) : root}) {
     for (const std::string_view name : kLabelFiles) {
-      if (const auto file = finder.file(name)) return folder / *file;
+      if (const auto file = tree.file(joined(folder, name))) return tree.root() / *file;
     }
   }
   return std::nullopt;
@@ -80,11 +80,11 @@ ImagesByClass list_part(Source& source, const Part& part) {
     source.notes.push_back(
         fmt::format("{} is not used, since there is the folder {}.", part.archive, part.folder));
   }
-  if (holds_classes(list_folder(source.root / part.folder))) {
+  if (holds_classes(tree_of(source).listing(part.folder))) {
     return list_classes(source, part.folder, /*with_archives=*/true);
   }
   ImagesByClass flat;
-  for (std::string& file : collect_images(source, part.folder))
+  for (std::string& file : tree_of(source).images_under(part.folder))
     flat[""].push_back({std::move(file)});
   return flat;
 }
@@ -93,8 +93,9 @@ ImagesByClass list_validation(Source& source, const Part& part, const ImagesByCl
   ImagesByClass classes = list_part(source, part);
   // A tar file of a flat folder puts all images in one group that is no class.
   if (classes.size() != 1 || train.contains(classes.begin()->first)) return classes;
-  const std::optional<fs::path> labels =
-      source.val_labels.empty() ? find_labels(source.root) : std::exchange(source.val_labels, {});
+  const std::optional<fs::path> labels = source.val_labels.empty()
+                                             ? find_labels(tree_of(source), "")
+                                             : std::exchange(source.val_labels, {});
   if (!labels) {
     throw BadInput(
         "the images in {} have no labels. Put Kaggle's {} or TensorFlow's {} in {}, or give `pack` "
@@ -107,31 +108,40 @@ ImagesByClass list_validation(Source& source, const Part& part, const ImagesByCl
 
 }  // namespace
 
-bool is_imagenet(const fs::path& folder) {
-  const Part train = find_part(folder, "train");
+bool is_imagenet(Tree& tree, const std::string& folder) {
+  const Part train = find_part(tree, folder, "train");
   if (train.folder.empty()) return train.exists();
-  const Listing classes = list_folder(folder / train.folder);
+  const Listing& classes = tree.listing(joined(folder, train.folder));
   if (!holds_classes(classes)) return false;
   if (classes.folders.empty() || lower_case(train.folder) != "train") return true;
 
   // Class folders, which need this layout only for their validation images.
-  const Part val = find_part(folder, "val");
+  const Part val = find_part(tree, folder, "val");
   if (val.folder.empty()) return val.exists();
-  const Listing images = list_folder(folder / val.folder);
+  const Listing& images = tree.listing(joined(folder, val.folder));
   const auto is_imagenets = [](const std::string& name) { return name.starts_with("ILSVRC"); };
   return images.folders.empty() &&
-         (find_labels(folder) || std::ranges::any_of(images.files, is_imagenets));
+         (find_labels(tree, folder) || std::ranges::any_of(images.files, is_imagenets));
 }
 
-bool has_class_archives(const fs::path& folder) {
-  return has_split_class_folders(folder) ||
-         std::ranges::count_if(list_folder(folder).files, is_tar_name) >= 2;
+bool has_class_archives(Tree& tree, const std::string& folder) {
+  const Listing& listing = tree.listing(folder);
+  const auto is_of_a_class = [&](const std::string& name) {
+    return is_tar_name(name) && split_named(stem_of(name)).split.empty();
+  };
+  // Beside other folders they are rather the downloads that those were unpacked from.
+  const auto has_archive = [&](const std::string& name) {
+    return listing.file(lower_case(name) + ".tar").has_value();
+  };
+  return std::ranges::count_if(listing.files, is_of_a_class) >
+             std::max<Index>(1, std::ssize(listing.folders)) &&
+         std::ranges::all_of(listing.folders, has_archive);
 }
 
-void list_imagenet(Source& source) {
-  const Part train_part = find_part(source.root, "train");
+void read_imagenet(Source& source) {
+  const Part train_part = find_part(tree_of(source), "", "train");
   if (!train_part.exists()) {
-    add_class_splits(source, list_classes(source, {}, /*with_archives=*/true), {});
+    add_class_splits(source, {{"train", list_classes(source, {}, /*with_archives=*/true)}});
     return;
   }
   ImagesByClass train = list_part(source, train_part);
@@ -139,10 +149,13 @@ void list_imagenet(Source& source) {
     throw BadInput("{} is in no class; training images belong in a folder or tar file for each",
                    (source.root / loose->second.front().origin).string());
   }
-  const Part val = find_part(source.root, "val");
+  const Part val = find_part(tree_of(source), "", "val");
   ImagesByClass validation;
   if (val.exists() && !train.empty()) validation = list_validation(source, val, train);
-  add_class_splits(source, train, validation);
+  ClassSplits splits;
+  splits["train"] = std::move(train);
+  splits["val"] = std::move(validation);
+  add_class_splits(source, std::move(splits));
 }
 
 }  // namespace lockstep::data

@@ -21,7 +21,7 @@ constexpr std::string_view kDevkitMap = "map_clsloc.txt";
 
 using Fields = std::vector<std::string>;
 
-struct Line {
+struct LabelLine {
   /// "FILE:NUMBER".
   std::string where;
   /// Never empty.
@@ -39,8 +39,8 @@ Fields split(const std::string& text, std::string_view separators) {
   return fields;
 }
 
-std::vector<Line> read_lines(const fs::path& file) {
-  std::vector<Line> lines;
+std::vector<LabelLine> read_label_lines(const fs::path& file) {
+  std::vector<LabelLine> lines;
   std::istringstream text(io::read_text(file));
   Index number = 1;
   for (std::string line; std::getline(text, line); ++number) {
@@ -52,7 +52,7 @@ std::vector<Line> read_lines(const fs::path& file) {
 }
 
 /// For a file that gives the class before the image.
-std::vector<Line> with_last_first(std::vector<Line> lines) {
+std::vector<LabelLine> with_last_first(std::vector<LabelLine> lines) {
   for (auto& [where, fields] : lines) {
     if (fields.size() == 1) fields = split(fields.front(), " ");
     std::ranges::rotate(fields, fields.end() - 1);
@@ -79,10 +79,10 @@ class Labeller {
 
   /// The class of each image.
   std::vector<std::string> run() {
-    const std::vector<Line> lines = read_lines(file_);
+    const std::vector<LabelLine> lines = read_label_lines(file_);
     if (names_images(lines)) {
       label_by_name(lines);
-    } else if (const std::vector<Line> turned = with_last_first(lines); names_images(turned)) {
+    } else if (const std::vector<LabelLine> turned = with_last_first(lines); names_images(turned)) {
       label_by_name(turned);
     } else {
       label_in_order(lines);
@@ -106,7 +106,7 @@ class Labeller {
   }
 
   /// Nothing unless the line begins with the name of an image.
-  std::optional<Entry> entry_of(const Line& line) const {
+  std::optional<Entry> entry_of(const LabelLine& line) const {
     const auto find = [&](const std::string& name) { return by_name_.find(base_name(name)); };
     const std::string& first = line.fields.front();
     if (const auto image = find(first); image != by_name_.end() && line.fields.size() > 1) {
@@ -122,16 +122,17 @@ class Labeller {
     return std::nullopt;
   }
 
-  bool names_images(const std::vector<Line>& lines) const {
-    return std::ranges::any_of(lines, [&](const Line& line) { return entry_of(line).has_value(); });
+  bool names_images(const std::vector<LabelLine>& lines) const {
+    return std::ranges::any_of(lines,
+                               [&](const LabelLine& line) { return entry_of(line).has_value(); });
   }
 
-  [[noreturn]] void refuse_label(const Line& line, const std::string& label) const {
+  [[noreturn]] void refuse_label(const LabelLine& line, const std::string& label) const {
     throw BadInput("{}: '{}' is not among the {} classes of the training images, '{}' to '{}'",
                    line.where, label, classes_.size(), classes_.front(), classes_.back());
   }
 
-  const std::string& class_numbered(const Line& line, const std::string& label) const {
+  const std::string& class_numbered(const LabelLine& line, const std::string& label) const {
     const std::optional<Index> number = whole_number(label);
     if (!number) refuse_label(line, label);
     if (*number < 0 || *number >= std::ssize(classes_)) {
@@ -143,9 +144,9 @@ class Labeller {
     return classes_[*number];
   }
 
-  void label_by_name(const std::vector<Line>& lines) {
+  void label_by_name(const std::vector<LabelLine>& lines) {
     std::optional<bool> numbered;
-    for (const Line& line : lines) {
+    for (const LabelLine& line : lines) {
       const std::optional<Entry> entry = entry_of(line);
       if (!entry) continue;  // A heading, or an image that is not here.
       const bool number = !is_class(entry->label);
@@ -187,9 +188,9 @@ class Labeller {
           "that names the classes, such as Kaggle's LOC_val_solution.csv",
           file_.string(), kDevkitMap);
     }
-    source_->files.push_back(fs::absolute(map));
+    source_->files.push_back(fs::proximate(map, source_->root));
     std::map<Index, std::string> names;
-    for (const Line& line : read_lines(map)) {
+    for (const LabelLine& line : read_label_lines(map)) {
       Fields words = split(line.fields.front(), " ");
       if (words.size() == 1) words = line.fields;
       const auto number = words.size() > 1 ? whole_number(words[1]) : std::nullopt;
@@ -199,9 +200,9 @@ class Labeller {
     return names;
   }
 
-  void label_in_order(std::span<const Line> lines) {
-    const auto label_of = [&](const Line& line) { return label_in(line.fields.front()); };
-    const auto is_label = [&](const Line& line) {
+  void label_in_order(std::span<const LabelLine> lines) {
+    const auto label_of = [&](const LabelLine& line) { return label_in(line.fields.front()); };
+    const auto is_label = [&](const LabelLine& line) {
       return is_class(label_of(line)) || whole_number(line.fields.front());
     };
     // Headings go; since the counts must agree, no image can take another's label.
@@ -236,7 +237,7 @@ class Labeller {
 
 ImagesByClass label_images(Source& source, std::vector<ListedImage> images,
                            const ImagesByClass& train, const fs::path& labels) {
-  source.files.push_back(fs::absolute(labels));
+  source.files.push_back(fs::proximate(labels, source.root));
   source.notes.push_back(fmt::format("The labels of val are from {}.", labels.string()));
   const std::vector<std::string> names = Labeller(source, images, train, labels).run();
   ImagesByClass classes;

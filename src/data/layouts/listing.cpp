@@ -4,34 +4,20 @@
 #include <charconv>
 #include <system_error>
 
-#include <unicode/bytestream.h>
-#include <unicode/normalizer2.h>
-
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/data/layouts/own_files.hpp"
 #include "lockstep/data/layouts/source.hpp"
-#include "lockstep/io/image.hpp"
+
+#include "data/layouts/survey/names.hpp"
 
 namespace lockstep::data {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxDepth = 16;
 /// Looking into more at each listing would be slow. One of Lockstep's own then lists as empty.
 constexpr std::size_t kMostFoldersExamined = 256;
-
-/// With each accent apart from its letter, as macOS may write it and Windows does not.
-std::string decomposed(const std::string& name) {
-  UErrorCode status = U_ZERO_ERROR;
-  std::string split;
-  icu::StringByteSink<std::string> sink(&split);
-  const icu::Normalizer2* form = icu::Normalizer2::getNFDInstance(status);
-  if (form != nullptr) form->normalizeUTF8(0, name, sink, nullptr, status);
-  if (U_FAILURE(status) != 0) throw Failure("ICU cannot compare names: {}", u_errorName(status));
-  return split;
-}
 
 /// Decomposed, in lower case, and without blanks or a full stop at the end.
 std::string gist_of(std::string_view name) {
@@ -39,26 +25,6 @@ std::string gist_of(std::string_view name) {
   for (; !(name = trimmed(name)).empty(); name.remove_prefix(1)) gist += name.front();
   if (gist.ends_with('.')) gist.pop_back();
   return lower_case(decomposed(gist));
-}
-
-/// Adds the images to the texts of `found`, and counts the other files in its one number.
-void collect(const Source& source, const fs::path& folder, int depth, WorkResult& found) {
-  const fs::path full = source.root / folder;
-  if (depth > kMaxDepth) {
-    throw BadInput("{}: folders nest more than {} deep; is a symbolic link going in a circle?",
-                   full.string(), kMaxDepth);
-  }
-  const Listing listing = list_folder(full);
-  for (const std::string& file : listing.files) {
-    if (io::is_image_file(full / file)) {
-      found.texts.push_back(folder / file);
-    } else {
-      ++found.numbers.front();
-    }
-  }
-  source.pack_ranks->advance();
-  for (const std::string& child : listing.folders)
-    collect(source, folder / child, depth + 1, found);
 }
 
 std::optional<std::string> find_in_any_case(const std::vector<std::string>& names,
@@ -155,26 +121,6 @@ Listing list_folder(const fs::path& folder) {
   std::ranges::sort(listing.folders);
   std::ranges::sort(listing.files);
   return listing;
-}
-
-std::vector<std::vector<std::string>> collect_images_of_each(Source& source,
-                                                             const std::vector<fs::path>& folders) {
-  const auto collect_one = [&](Index i) {
-    WorkResult found{.numbers = {0}};
-    collect(source, folders[i], 1, found);
-    return found;
-  };
-  std::vector<std::vector<std::string>> images;
-  for (WorkResult& found : source.pack_ranks->share(std::ssize(folders), collect_one)) {
-    source.files.insert(source.files.end(), found.texts.begin(), found.texts.end());
-    source.stray_files += found.numbers.front();
-    images.push_back(std::move(found.texts));
-  }
-  return images;
-}
-
-std::vector<std::string> collect_images(Source& source, const fs::path& folder) {
-  return std::move(collect_images_of_each(source, {folder}).front());
 }
 
 }  // namespace lockstep::data

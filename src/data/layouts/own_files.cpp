@@ -38,6 +38,7 @@ bool is_predictions_json(const fs::path& file) {
 bool is_own_file(const fs::path& file) {
   const std::string name = file.filename();
   if (name.ends_with(".h5")) return io::has_checksum_header(file);
+  if (name.ends_with(".html") && io::has_text(file, kDatasetPageMark)) return true;
   if (name == "predictions.json") return is_predictions_json(file);
   if (name.ends_with(".detections.json")) {
     return io::has_checksum_header(fs::path(file).replace_extension().replace_extension(".h5"));

@@ -1,114 +1,296 @@
+// Chooses the reading of a source that explains its files.
+
 #include "lockstep/data/layouts/source.hpp"
 
 #include <algorithm>
 #include <array>
 #include <string_view>
 
-#include <unistd.h>
+#include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/data/layouts/listing.hpp"
 #include "lockstep/data/layouts/named_files.hpp"
 #include "lockstep/data/pack.hpp"
-#include "lockstep/io/image.hpp"
 
 #include "data/layouts/layouts.hpp"
+#include "data/layouts/survey/leftovers.hpp"
 
 namespace lockstep::data {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct Layout {
+struct DeclaredLayout {
   std::string_view format;
   std::string_view looks_like;
-  bool (*recognises)(const fs::path&);
-  void (*list)(Source&);
+  bool (*recognises)(Tree&, const std::string&);
+  void (*read)(Source&);
 };
 
 /// The most distinctive first.
-constexpr std::array kLayouts{
-    Layout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market,
-           list_identities},
-    Layout{"veri", "image_train/, image_query/ and image_test/", is_veri, list_identities},
-    Layout{"msmt", "list_train.txt, list_query.txt and list_gallery.txt", is_msmt, list_identities},
-    Layout{"csv", "a .csv file with the columns path, identity and camera", has_reid_tables,
-           list_identities},
-    Layout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx, list_idx},
-    Layout{"imagenet", "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, unpacked or not",
-           is_imagenet, list_imagenet},
-    Layout{"yolo", "a .data file or a data.yaml", has_yolo_description, list_yolo},
-    Layout{"coco", "annotations/*.json, or a COCO file beside the images", is_coco, list_coco},
-    Layout{"voc", "Annotations/*.xml, lists of IMAGE XML, or XML files beside the images", is_voc,
-           list_voc},
-    Layout{"paddleocr", ".txt lists with an image and its words in JSON on each line", is_paddleocr,
-           list_paddleocr},
-    Layout{"pytorchocr", ".json files with a data_list", is_pytorchocr, list_pytorchocr},
-    Layout{"icdar", "folders of gt_IMAGE.txt files, and of their images", is_icdar, list_icdar},
-    Layout{"yolo", "images/ and labels/, or label files beside the images", has_yolo_labels,
-           list_yolo},
-    Layout{"folders", "train/CLASS/ and val/CLASS/", has_split_class_folders,
-           list_split_class_folders},
-    Layout{"folders", "two or more CLASS/ folders of images", has_class_folders,
-           list_class_folders},
-    Layout{"imagenet", "two or more CLASS.tar files of images", has_class_archives, list_imagenet},
+constexpr std::array kDeclaredLayouts{
+    DeclaredLayout{"market", "bounding_box_train/, query/ and bounding_box_test/", is_market,
+                   read_identities},
+    DeclaredLayout{"veri", "image_train/, image_query/ and image_test/", is_veri, read_identities},
+    DeclaredLayout{"msmt", "list_train.txt, list_query.txt and list_gallery.txt", is_msmt,
+                   read_identities},
+    DeclaredLayout{"csv", "a table with the columns path and identity", has_reid_tables,
+                   read_identities},
+    DeclaredLayout{"people", "train/, query/ and gallery/, with a folder for each person",
+                   has_query_and_gallery, read_identities},
+    DeclaredLayout{"idx", "train-images-idx3-ubyte[.gz] and its companions", is_idx,
+                   read_idx_files},
+    DeclaredLayout{"imagenet",
+                   "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar, unpacked or not",
+                   is_imagenet, read_imagenet},
+    DeclaredLayout{"imagenet", "two or more CLASS.tar files of images", has_class_archives,
+                   read_imagenet},
+    DeclaredLayout{"yolo", "a .data file or a data.yaml", has_yolo_description,
+                   read_described_yolo},
+};
+
+constexpr std::array kReaders{
+    Reader{"coco", "JSON files of images, annotations and categories", is_coco, read_coco},
+    Reader{"voc", "an XML file for each image", is_voc, read_voc},
+    Reader{"paddleocr", ".txt lists with an image and its words in JSON on each line", is_paddleocr,
+           read_paddleocr},
+    Reader{"pytorchocr", "JSON files with a data_list of img_name", is_pytorchocr, read_pytorchocr},
+    Reader{"mmocr", "JSON files with a data_list of img_path", is_mmocr, read_mmocr},
+    Reader{"icdar", "a file of words' outlines for each image, as gt_IMAGE.txt", is_icdar,
+           read_icdar},
+    Reader{"yolo", "a .txt file of boxes in fractions for each image", is_yolo, read_yolo},
+    Reader{"cvat", "CVAT's annotations.xml", is_cvat, read_cvat},
+    Reader{"labelme", "LabelMe's JSON file for each image", is_labelme, read_labelme},
+    Reader{"boxes", "a table with the columns path, class, xmin, ymin, xmax and ymax", is_box_table,
+           read_box_tables},
+    Reader{"folders", "two or more CLASS/ folders of images, or train/CLASS/ and val/CLASS/",
+           nullptr, read_class_folders},
+    Reader{"classes", "a table with the columns path and class", is_class_table, read_class_tables},
 };
 
 /// A folder with more children than this is no wrapper around an unpacked archive.
 constexpr std::size_t kMostChildrenSearched = 32;
-
-std::optional<fs::path> find_root(const fs::path& folder, const Layout& layout) {
-  if (layout.recognises(folder)) return folder;
-  const std::vector<std::string> children = list_folder(folder).folders;
-  if (children.size() > kMostChildrenSearched) return std::nullopt;
-  std::optional<fs::path> root;
-  for (const std::string& child : children) {
-    const fs::path candidate = folder / child;
-    if (::access(candidate.c_str(), R_OK | X_OK) != 0 || !layout.recognises(candidate)) continue;
-    if (root) {
-      throw BadInput("{} and {} both look like datasets; name one of them", root->string(),
-                     candidate.string());
-    }
-    root = candidate;
-  }
-  return root;
-}
+constexpr int kMostWrappers = 8;
+constexpr std::size_t kLeftoversShown = 10;
 
 std::string describe_layouts(const std::string& format) {
   std::string text;
-  for (const Layout& layout : kLayouts) {
-    if (format.empty() || format == layout.format) {
-      text += fmt::format("\n  {}: {}", layout.format, layout.looks_like);
-    }
-  }
+  const auto describe = [&](const auto& layout) {
+    if (!format.empty() && format != layout.format) return;
+    text += fmt::format("\n  {}: {}", layout.format, layout.looks_like);
+  };
+  std::ranges::for_each(kDeclaredLayouts, describe);
+  std::ranges::for_each(kReaders, describe);
   return text;
 }
 
-/// A sentence, if `folder` looks like class folders but for their number.
-std::string hint_on_one_class(const fs::path& folder) {
-  const std::vector<std::string> children = list_folder(folder).folders;
-  if (children.size() != 1) return {};
-  const fs::path only = folder / children.front();
-  const auto is_image = [&](const std::string& name) { return io::is_image_file(only / name); };
-  if (::access(only.c_str(), R_OK) != 0 ||
-      std::ranges::none_of(list_folder(only).files, is_image)) {
-    return {};
+/// In the root or one folder down, or further while each folder holds only one.
+std::optional<std::pair<const DeclaredLayout*, std::string>> find_declared(
+    Tree& tree, const std::string& format) {
+  std::vector<std::string> folders{""};
+  for (int depth = 0; depth < kMostWrappers && folders.size() <= kMostChildrenSearched; ++depth) {
+    std::optional<std::pair<const DeclaredLayout*, std::string>> found;
+    for (const std::string& folder : folders) {
+      const auto* const layout = std::ranges::find_if(kDeclaredLayouts, [&](const auto& one) {
+        return (format.empty() || format == one.format) && one.recognises(tree, folder);
+      });
+      if (layout == kDeclaredLayouts.end()) continue;
+      if (found) {
+        throw BadInput("{} and {} both look like datasets; name one of them",
+                       (tree.root() / found->second).string(), (tree.root() / folder).string());
+      }
+      found.emplace(layout, folder);
+    }
+    if (found || folders.size() != 1) return found;
+    const std::string parent = std::exchange(folders, {}).front();
+    for (const std::string& name : tree.listing(parent).folders)
+      folders.push_back(joined(parent, name));
   }
+  return std::nullopt;
+}
+
+/// Each labelled image of each split, with its number of objects or the first image of its class.
+std::map<std::string, std::string> gist_of_reading(const Source& source) {
+  std::map<std::string, std::string> gist;
+  for (const SourceSplit& split : source.splits) {
+    const auto labels = split.columns.find("label");
+    std::map<std::int32_t, std::string> firsts;
+    for (std::size_t i = 0; labels != split.columns.end() && i < split.origins.size(); ++i) {
+      std::string& first = firsts.try_emplace(labels->second[i], split.origins[i]).first->second;
+      first = std::min(first, split.origins[i]);
+    }
+    for (std::size_t i = 0; i < split.origins.size(); ++i) {
+      if (firsts.empty() && split.annotations[i].objects.empty()) continue;
+      gist[split.name + ' ' + split.origins[i]] =
+          firsts.empty() ? source.kind + std::to_string(split.annotations[i].objects.size())
+                         : firsts.at(labels->second[i]);
+    }
+  }
+  return gist;
+}
+
+std::string describe_reading(const Source& source) {
+  std::vector<std::string> sizes;
+  for (const SourceSplit& split : source.splits) {
+    sizes.push_back(fmt::format("{} {}", split.name, split.origins.size()));
+  }
+  const bool has_files = source.format != "folders";
+  return fmt::format("\n  --format {}: {}{}{}", source.format, fmt::join(sizes, ", "),
+                     has_files ? ", from files such as " : "",
+                     has_files ? source.survey->forms.at(source.format).front() : "");
+}
+
+/// A sentence, if the source looks like class folders but for their number, or has label files
+/// that no reader claims.
+std::string hint_on_no_dataset(Source& source) {
+  for (const std::string_view form : {kUnknownLabels, kUnknownList}) {
+    if (files_of(source, form).empty()) continue;
+    return fmt::format("{} may hold labels, but is in no form that Lockstep reads. ",
+                       files_of(source, form).front());
+  }
+  Tree& tree = tree_of(source);
+  const std::vector<std::string>& children = tree.listing("").folders;
+  if (children.size() != 1 || tree.images_in(children.front()).empty()) return {};
   return fmt::format(
       "If '{}' is a class, it is the only one, and training and scoring need two. Add a folder "
       "with images of another, or run `predict` on these. ",
       children.front());
 }
 
-void require_use_of_class_list(const Source& source) {
-  if (source.named.class_list.empty() || source.format == "voc") return;
-  throw BadInput(
-      "data.class_list has no effect on {}, whose {} layout names its own classes. Add --set "
-      "data.class_list=null",
-      source.root.string(), source.format);
+/// Lets each reader that finds files of its own read them.
+class Chooser {
+ public:
+  Chooser(Source blank, std::string format)
+      : blank_(std::move(blank)), format_(std::move(format)) {}
+
+  /// Nothing if no reader finds a dataset.
+  std::optional<Source> choose() {
+    std::vector<const Reader*> claimants;
+    for (const Reader& reader : kReaders) {
+      if (reader.claims == nullptr || files_of(blank_, reader.format).empty()) continue;
+      (format_.empty() || format_ == reader.format) ? claimants.push_back(&reader)
+                                                    : void(other_forms_.emplace(reader.format));
+    }
+    if (format_ == "folders")
+      other_forms_.insert({std::string(kUnknownLabels), std::string(kUnknownList)});
+    const std::optional<Source> folders = read_folders(claimants.empty());
+    std::vector<Source> readings;
+    for (const Reader* reader : claimants) {
+      readings.push_back(read_or_hint(*reader, claimants.size() > 1 || folders.has_value()));
+    }
+    const auto is_empty = [](const Source& source) { return source.splits.empty(); };
+    // Its faults then say why.
+    if (!readings.empty() && !folders && std::ranges::all_of(readings, is_empty)) {
+      return std::move(readings.front());
+    }
+    std::erase_if(readings, is_empty);
+    if (readings.empty()) return folders;
+    if (folders && agree(*folders, readings)) return folders;
+    const bool labels_agree = readings.size() == 1 || agree(readings.front(), readings);
+    // Label files say more than folders do, if they explain most of the images.
+    if (labels_agree && (!folders || explains_most(readings.front())))
+      return std::move(readings.front());
+    if (folders) readings.push_back(*folders);
+    refuse(readings);
+  }
+
+  const std::set<std::string>& other_forms() const { return other_forms_; }
+
+ private:
+  Source read(const Reader& reader) const {
+    Source source = blank_;
+    source.format = reader.format;
+    source.is_format_named = !format_.empty();
+    reader.read(source);
+    return source;
+  }
+
+  std::optional<Source> read_folders(bool is_alone) const {
+    if (!format_.empty() && format_ != "folders") return std::nullopt;
+    try {
+      Source source = read(*find_reader("folders"));
+      if (!source.splits.empty()) return source;
+    } catch (const BadInput&) {
+      // It has walked the tree already, so every rank is here.
+      if (is_alone) throw;
+    }
+    return std::nullopt;
+  }
+
+  Source read_or_hint(const Reader& reader, bool has_rivals) const {
+    try {
+      return read(reader);
+    } catch (const BadInput& fault) {
+      if (!has_rivals) throw;
+      throw BadInput(
+          "{}\nThat is in the format {}. If the dataset is in another, name that with `lockstep "
+          "pack --format`.",
+          fault.what(), reader.format);
+    }
+  }
+
+  /// If they do, the files of `readings` are only copies.
+  bool agree(const Source& source, const std::vector<Source>& readings) {
+    const auto gist = gist_of_reading(source);
+    const auto differs = [&](const Source& other) { return gist_of_reading(other) != gist; };
+    if (std::ranges::any_of(readings, differs)) return false;
+    for (const Source& other : readings) {
+      if (&other != &source) other_forms_.insert(other.format);
+    }
+    return true;
+  }
+
+  bool explains_most(Source& source) const {
+    return !account_for_files(source, other_forms_).are_most_images;
+  }
+
+  [[noreturn]] void refuse(const std::vector<Source>& readings) const {
+    std::string choices;
+    for (const Source& source : readings) choices += describe_reading(source);
+    throw BadInput(
+        "{} can be read in several ways, which differ. Choose one for `lockstep pack`, or move the "
+        "other files away:{}",
+        blank_.root.string(), choices);
+  }
+
+  Source blank_;
+  std::string format_;
+  std::set<std::string> other_forms_;
+};
+
+void account_for_leftovers(Source& source, const std::set<std::string>& other_forms,
+                           bool skip_bad) {
+  Leftovers leftovers = account_for_files(source, other_forms);
+  std::vector<std::string>& unexplained = leftovers.unexplained;
+  // Where labels have lost their images, those faults come first.
+  if (!unexplained.empty() && !skip_bad && source.faults.empty()) {
+    const bool has_more = unexplained.size() > kLeftoversShown;
+    unexplained.resize(std::min(unexplained.size(), kLeftoversShown));
+    throw BadInput(
+        "read in the layout {}, {} has files left over. Move them away, name the dataset's own "
+        "folder or `pack --format`, or leave them out with --skip-bad:\n  {}{}",
+        source.format, source.root.string(), fmt::join(unexplained, "\n  "),
+        has_more ? "\n  and more" : "");
+  }
+  std::ranges::move(unexplained, std::back_inserter(source.faults));
+  std::ranges::move(leftovers.notes, std::back_inserter(source.notes));
+  source.stray_files += leftovers.stray_files;
 }
 
-Source with_counts(Source source) {
+Source finished(Source source) {
+  constexpr std::array<std::string_view, 3> kTakeClassLists{"voc", "labelme", "boxes"};
+  if (!source.named.class_list.empty() && std::ranges::count(kTakeClassLists, source.format) == 0) {
+    throw BadInput(
+        "data.class_list has no effect on {}, whose {} layout names its own classes. Add --set "
+        "data.class_list=null",
+        source.root.string(), source.format);
+  }
+  if (!source.val_labels.empty()) {
+    throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
+                   source.root.string());
+  }
+  for (std::string& name : source.class_names) name = spelt_out(name);
   if (source.kind != "reid") note_lookalikes(source, "classes", source.class_names);
   for (const auto& [what, count] : source.mended) {
     if (count > 0) source.notes.push_back(fmt::format("{}: {}.", what, count));
@@ -116,62 +298,93 @@ Source with_counts(Source source) {
   if (source.stray_files > 0) {
     source.notes.push_back(fmt::format("Stray files ignored: {}.", source.stray_files));
   }
+  source.survey.reset();
+  source.unused.clear();
+  return source;
+}
+
+/// Nothing if the source has no such layout.
+std::optional<Source> read_declared(Source source, const std::string& format) {
+  Tree& tree = tree_of(source);
+  const auto found = find_declared(tree, format);
+  // Its validation images may then have any names.
+  if (!found && (format != "imagenet" || !tree.folder("train"))) return std::nullopt;
+  if (found) tree.descend(found->second);
+  source.root = tree.root();
+  source.format = found ? found->first->format : format;
+  source.is_declared = true;
+  (found ? found->first->read : read_imagenet)(source);
   return source;
 }
 
 }  // namespace
 
+std::span<const Reader> readers() {
+  return kReaders;
+}
+
+const Reader* find_reader(std::string_view format) {
+  const auto* const found = std::ranges::find(kReaders, format, &Reader::format);
+  return found == kReaders.end() ? nullptr : found;
+}
+
 std::vector<std::string> format_names() {
   std::vector<std::string> names;
-  for (const Layout& layout : kLayouts) {
+  const auto add = [&](const auto& layout) {
     if (std::ranges::count(names, layout.format) == 0) names.emplace_back(layout.format);
-  }
+  };
+  std::ranges::for_each(kDeclaredLayouts, add);
+  std::ranges::for_each(kReaders, add);
   return names;
+}
+
+void survey_from(Source& source, const fs::path& root) {
+  source.root = root;
+  source.survey = std::make_shared<Survey>(root, *source.pack_ranks);
 }
 
 Source list_source(const fs::path& folder, const PackOptions& options,
                    const PackRanks& pack_ranks) {
-  if (Source named{.root = folder, .pack_ranks = &pack_ranks};
-      list_named_detection(named, options.annotation_files)) {
-    require_use_of_class_list(named);
-    return with_counts(std::move(named));
+  Source blank{.pack_ranks = &pack_ranks, .datasets = options.datasets};
+  survey_from(blank, folder);
+  if (Source named = blank; read_named_files(named, options.annotation_files)) {
+    return finished(std::move(named));
   }
-  const std::string format =
+  std::string format =
       options.format.empty() && !options.val_labels.empty() ? "imagenet" : options.format;
   if (describe_layouts(format).empty()) {
     throw BadInput("there is no dataset format '{}'. The formats are:{}", format,
                    describe_layouts({}));
   }
-  if (Source chosen{.root = folder, .pack_ranks = &pack_ranks, .datasets = options.datasets};
-      list_chosen_identities(chosen)) {
-    return with_counts(std::move(chosen));
-  }
+  if (Source chosen = blank; read_chosen_identities(chosen)) return finished(std::move(chosen));
   if (std::error_code ignored; fs::is_regular_file(folder, ignored)) {
     throw BadInput(
-        "{} is a file; name the dataset's folder, a COCO file or a YOLO description. Unpack an "
-        "archive first, unless it is one of ImageNet's tar files",
+        "{} is a file; name the dataset's folder, a file that labels all its images, or a YOLO "
+        "description. Unpack an archive first, unless it is one of ImageNet's tar files",
         folder.string());
   }
+  if (const std::string& fault = tree_of(blank).fault(""); !fault.empty())
+    throw BadInput("{}", fault);
   const std::string absent = absent_annotations(folder, options.annotation_files);
-  for (const Layout& layout : kLayouts) {
-    if (!format.empty() && format != layout.format) continue;
-    const std::optional<fs::path> root = find_root(folder, layout);
-    if (!root) continue;
-    Source source{std::string(layout.format), *root, &pack_ranks, options.val_labels,
-                  options.datasets};
-    if (absent.empty()) source.named.class_list = options.annotation_files.class_list;
-    layout.list(source);
-    if (source.splits.empty() && source.faults.empty()) break;
-    if (!source.val_labels.empty()) {
-      throw BadInput("--val-labels has no use: {} has no flat val folder or tar file",
-                     root->string());
-    }
-    require_use_of_class_list(source);
-    return with_counts(std::move(source));
+  blank.val_labels = options.val_labels;
+  if (absent.empty()) blank.named.class_list = options.annotation_files.class_list;
+
+  blank.wants_identities = format == "people" || (format.empty() && options.as_identities);
+  std::optional<Source> source = read_declared(blank, format);
+  Chooser chooser(blank, format == "people" ? "folders" : format);
+  if (!source && (format.empty() || format == "people" || find_reader(format) != nullptr)) {
+    look_above_for_images(blank);
+    source = chooser.choose();
   }
-  throw BadInput("found no dataset in {} or one folder down. {}Looked for:{}", folder.string(),
-                 absent.empty() ? hint_on_one_class(folder) : absent + ". ",
-                 describe_layouts(format));
+  if (source && source->format == "folders" && blank.wants_identities)
+    read_classes_as_people(*source);
+  if (!source || (source->splits.empty() && source->faults.empty())) {
+    throw BadInput("found no dataset in {}. {}Looked for:{}", folder.string(),
+                   absent.empty() ? hint_on_no_dataset(blank) : absent + ". ",
+                   describe_layouts(format));
+  }
+  account_for_leftovers(*source, chooser.other_forms(), options.skip_bad);
+  return finished(std::move(*source));
 }
 
 }  // namespace lockstep::data

@@ -28,7 +28,7 @@ SampleStore::SampleStore(const std::filesystem::path& folder, const SplitRecord&
 
 SampleStore::SampleStore(const SplitRecord& record, const std::vector<const SampleStore*>& parts,
                          std::span<const Index> samples)
-    : record_(&record) {
+    : record_(&record), bits_(parts.front()->bits_) {
   std::vector<Index> places;
   for (const SampleStore* part : parts) {
     const Index first = shard_ends_.empty() ? 0 : shard_ends_.back();
@@ -65,8 +65,8 @@ io::ImagePart SampleStore::image(Index index, Index reduction, const io::ChooseP
   io::ImagePart part;
   {
     const Timed decoding(kDecoding, index);
-    part = choose && !to_keep ? io::decode_part(file, name, reduction, choose)
-                              : io::all_of(io::decode_image(file, name, reduction));
+    part = choose && !to_keep ? io::decode_part(file, name, reduction, choose, bits_)
+                              : io::all_of(io::decode_image(file, name, reduction, bits_));
   }
   if (to_keep) {
     const Timed keeping(kCaching);
@@ -91,6 +91,17 @@ std::vector<std::uint64_t> SampleStore::checksums() const {
   std::vector<std::uint64_t> all;
   for (const auto& shard : shards_) std::ranges::copy(shard->checksums(), std::back_inserter(all));
   std::vector<std::uint64_t> own(size());
+  for (Index i = 0; i < size(); ++i) own[i] = all[place_of(i)];
+  return own;
+}
+
+std::vector<std::string> SampleStore::origins() const {
+  std::vector<std::string> all;
+  for (const auto& shard : shards_) {
+    std::ranges::move(io::Hdf5Reader(shard->path()).read_strings("origins"),
+                      std::back_inserter(all));
+  }
+  std::vector<std::string> own(size());
   for (Index i = 0; i < size(); ++i) own[i] = all[place_of(i)];
   return own;
 }

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "lockstep/base/random.hpp"
+
+#include "data/pack/account.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -18,7 +21,7 @@ constexpr double kSmallArea = 32 * 32;
 constexpr double kLargeArea = 96 * 96;
 /// In pixels. Less is the rounding of fractions or of decimals.
 constexpr double kEdgeTolerance = 0.05;
-constexpr std::size_t kClassesShown = 100;
+constexpr std::size_t kImagesNamed = 5;
 constexpr std::size_t kMostSizesClustered = 50'000;
 constexpr int kMostRounds = 100;
 
@@ -85,13 +88,21 @@ std::vector<BoxSize> cluster_sizes(const std::vector<BoxSize>& sizes, Index coun
 }
 
 BoxSurvey::BoxSurvey(std::vector<std::string> class_names)
-    : class_names_(std::move(class_names)), by_class_(class_names_.size()) {}
+    : class_names_(std::move(class_names)),
+      by_class_(class_names_.size()),
+      images_by_class_(class_names_.size()) {}
 
 void BoxSurvey::add(const std::string& split, const Annotation& annotation) {
   counts_.most = std::max(counts_.most, std::ssize(annotation.objects));
   if (annotation.objects.empty()) ++counts_.backgrounds;
   if (annotation.stated_size == StatedSize::unturned) ++counts_.turned;
-  if (annotation.stated_size == StatedSize::wrong) ++counts_.wrong_sizes;
+  if (annotation.stated_size == StatedSize::wrong) {
+    ++counts_.wrong_sizes;
+    if (wrongly_sized_.size() < kImagesNamed) wrongly_sized_.push_back(annotation.file);
+  }
+  std::set<std::int32_t> labels;
+  for (const Object& object : annotation.objects) labels.insert(object.label);
+  for (const std::int32_t label : labels) ++images_by_class_[label];
   for (const Object& object : annotation.objects) add_object(object, annotation, split == "train");
 }
 
@@ -115,12 +126,8 @@ void BoxSurvey::add_object(const Object& object, const Annotation& annotation, b
   if (trains && !object.crowd && !object.dont_care && size.x * size.y > 0) sizes_.push_back(size);
 }
 
-std::string BoxSurvey::describe_classes() const {
-  std::string text = "Boxes by class:";
-  for (std::size_t i = 0; i < std::min(class_names_.size(), kClassesShown); ++i) {
-    text += fmt::format("{} {} {}", i == 0 ? "" : ",", class_names_[i], by_class_[i]);
-  }
-  return text + (class_names_.size() > kClassesShown ? ", and more." : ".");
+std::string BoxSurvey::describe_images() const {
+  return describe_counts("Images by class", class_names_, images_by_class_);
 }
 
 std::string BoxSurvey::describe_anchors(Index count) const {
@@ -138,7 +145,7 @@ std::string BoxSurvey::describe_anchors(Index count) const {
 
 std::vector<std::string> BoxSurvey::notes() const {
   std::vector<std::string> notes{
-      describe_classes(),
+      describe_counts("Boxes by class", class_names_, by_class_),
       fmt::format(
           "Boxes: {}, at most {} in an image; {} small (under 32 x 32), {} medium, {} large "
           "(over 96 x 96).",
@@ -154,7 +161,11 @@ std::vector<std::string> BoxSurvey::notes() const {
   note("Boxes that are empty or outside their image, not trained on", counts_.empty);
   note("Boxes over the edge, clipped for training", counts_.over_the_edge);
   note("Images annotated before EXIF turned them, whose boxes were turned too", counts_.turned);
-  note("Images of another size than stated, whose boxes were not rescaled", counts_.wrong_sizes);
+  if (counts_.wrong_sizes > 0) {
+    notes.push_back(fmt::format(
+        "Images of another size than stated, whose boxes were not rescaled: {}, such as {}.",
+        counts_.wrong_sizes, fmt::join(wrongly_sized_, ", ")));
+  }
   for (const Index count : {6, 9}) {
     if (std::ssize(sizes_) >= count) notes.push_back(describe_anchors(count));
   }

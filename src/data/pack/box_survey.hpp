@@ -22,6 +22,8 @@ class BoxSurvey {
   void add(const std::string& split, const Annotation& annotation);
   /// Sentences for the user.
   std::vector<std::string> notes() const;
+  /// A sentence on how many images show each class.
+  std::string describe_images() const;
 
  private:
   struct Counts {
@@ -39,11 +41,13 @@ class BoxSurvey {
   };
 
   void add_object(const Object& object, const Annotation& annotation, bool trains);
-  std::string describe_classes() const;
   std::string describe_anchors(Index count) const;
 
   std::vector<std::string> class_names_;
   std::vector<Index> by_class_;
+  std::vector<Index> images_by_class_;
+  /// The first few.
+  std::vector<std::string> wrongly_sized_;
   Counts counts_;
   /// The sizes of the training boxes, in an image that is stretched to the usual input size.
   std::vector<BoxSize> sizes_;

@@ -87,6 +87,7 @@ Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archi
     Checked checked{.image = read(sample, archive)};
     const std::string origin = source_->root / split_->origins[sample];
     const io::Image image = io::decode_image(checked.image, origin);
+    checked.largest_wide_sample = image.largest_wide_sample;
     if (split_->annotations.empty()) return checked;
     const Annotation& stated = split_->annotations[sample];
     checked.annotation =

@@ -17,6 +17,8 @@ struct Checked {
   std::optional<Annotation> annotation;
   /// Empty if the image decodes.
   std::string fault;
+  /// As in io::Image.
+  int largest_wide_sample = 0;
 };
 
 /// Reads and decodes the images of a split.

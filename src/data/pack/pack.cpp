@@ -30,7 +30,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise it when the same source would give another pack, so that the cache makes a new one.
-constexpr Index kPackingRules = 3;
+constexpr Index kPackingRules = 4;
 
 bool is_shard_or_work(const std::string& name) {
   return is_shard_name(name) || name.starts_with(kWorkPrefix);

@@ -4,6 +4,7 @@
 #include "data/pack/packer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <set>
 #include <utility>
@@ -11,7 +12,9 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/data/shards/folders.hpp"
+#include "lockstep/io/image.hpp"
 
+#include "data/pack/account.hpp"
 #include "data/pack/box_survey.hpp"
 #include "data/pack/checker.hpp"
 #include "data/pack/hold_out.hpp"
@@ -33,16 +36,6 @@ std::string listed(const std::vector<std::string>& faults) {
   return faults.size() > kFaultsShown ? text + "\n  and more" : text;
 }
 
-/// Such names look alike on screen, so nobody would guess why one is not found.
-std::string_view hint_on_accents(const std::vector<std::string>& faults) {
-  const auto beyond_ascii = [](const std::string& fault) {
-    return std::ranges::any_of(fault, [](unsigned char byte) { return byte > 127; });
-  };
-  if (std::ranges::none_of(faults, beyond_ascii)) return {};
-  return "\nIf such a file seems to be there, its accents may be stored as on a Mac, apart from "
-         "their letters. Use one Unicode form in both places: `convmv --nfc` renames files.";
-}
-
 /// `images` has each split's checksums, sorted.
 void note_copies(std::map<std::string, std::vector<std::uint64_t>>& images,
                  std::vector<std::string>& notes) {
@@ -59,6 +52,13 @@ void note_copies(std::map<std::string, std::vector<std::uint64_t>>& images,
     if (copies == 0) continue;
     notes.push_back(fmt::format("Images of {} that are in {} too: {}.", split, other, copies));
   }
+}
+
+/// The fewest bits of the usual sensors that hold this sample.
+Index bits_for(Index largest) {
+  return largest == 0
+             ? 0
+             : std::max<Index>(8, round_up(std::bit_width(static_cast<std::uint64_t>(largest)), 2));
 }
 
 class Packer {
@@ -88,8 +88,8 @@ class Packer {
     }
     if (doomed()) {
       throw BadInput(
-          "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}{}",
-          listed(all_faults()), hint_on_accents(source_->faults));
+          "some images cannot be used. Mend or remove them, or leave them out with --skip-bad:{}",
+          listed(all_faults()));
     }
     WrittenPack pack;
     pack_ranks_->on_root([&] {
@@ -220,7 +220,14 @@ class Packer {
     }
     note_copies(images, pack.report.notes);
     pack.manifest.hash = pack.report.hash = hasher.hex();
+    pack.report.account = account_of(*source_, pack.manifest);
     if (source_->kind == "detect") survey_boxes(pack);
+    if (const Index bits = pack.manifest.image_bits; bits > 0 && bits < io::kWideBits) {
+      pack.report.notes.push_back(
+          fmt::format("The 16-bit images use only {} bits, so {} is taken as white.", bits,
+                      (std::uint64_t{1} << static_cast<unsigned>(bits)) - 1));
+    }
+    pack.manifest.account = pack.report.account;
     pack.manifest.skipped = pack.report.skipped;
     pack.manifest.notes = pack.report.notes;
     return pack;
@@ -237,6 +244,7 @@ class Packer {
         pack_ranks_->advance();
       }
     }
+    pack.report.account.push_back(survey.describe_images());
     std::ranges::move(survey.notes(), std::back_inserter(pack.report.notes));
   }
 
@@ -257,6 +265,8 @@ class Packer {
       }
       checksums.insert(checksums.end(), index.checksums.begin(), index.checksums.end());
       samples += index.samples;
+      pack.manifest.image_bits =
+          std::max(pack.manifest.image_bits, bits_for(index.largest_wide_sample));
       ++pack.report.shards;
       pack.report.bytes += index.file_bytes;
       pack_ranks_->advance();

@@ -88,6 +88,7 @@ Dataset::Dataset(const std::filesystem::path& folder)
     splits_.emplace_back(split.name, Split(folder, {manifest_, &split}, kept_open));
     kept_open -= std::ssize(split.shards);
   }
+  if (image_bits() > 0) decode_with(image_bits());
   scored_name_ = manifest_->val_is_test || (kind() == "reid" && !unsplit()) ? "test" : "val";
 }
 
@@ -115,6 +116,18 @@ const std::vector<std::string>& Dataset::skipped() const {
 
 const std::vector<std::string>& Dataset::notes() const {
   return manifest_->notes;
+}
+
+const std::vector<std::string>& Dataset::account() const {
+  return manifest_->account;
+}
+
+int Dataset::image_bits() const {
+  return static_cast<int>(manifest_->image_bits);
+}
+
+void Dataset::decode_with(int bits) const {
+  for (const auto& [name, split] : splits_) split.store().decode_with(bits);
 }
 
 bool Dataset::unsplit() const {

@@ -70,6 +70,8 @@ void write_manifest(const Manifest& manifest, const fs::path& folder) {
   }
   if (!manifest.skipped.empty()) file.write("skipped", manifest.skipped);
   if (!manifest.notes.empty()) file.write("notes", manifest.notes);
+  if (!manifest.account.empty()) file.write("account", manifest.account);
+  if (manifest.image_bits > 0) file.set_attribute("/", "image_bits", manifest.image_bits);
   const auto& [train, test, combine_all] = manifest.datasets;
   if (!train.empty()) file.write("train_datasets", train);
   if (!test.empty()) file.write("test_datasets", test);
@@ -105,6 +107,9 @@ Manifest read_manifest(const fs::path& folder) {
   manifest.tests_training_identities = file.has_attribute("/", "tests_training_identities");
   if (file.contains("skipped")) manifest.skipped = file.read_strings("skipped");
   if (file.contains("notes")) manifest.notes = file.read_strings("notes");
+  if (file.contains("account")) manifest.account = file.read_strings("account");
+  if (file.has_attribute("/", "image_bits"))
+    manifest.image_bits = file.attribute<Index>("/", "image_bits");
   auto& [train, test, combine_all] = manifest.datasets;
   if (file.contains("train_datasets")) train = file.read_strings("train_datasets");
   if (file.contains("test_datasets")) test = file.read_strings("test_datasets");

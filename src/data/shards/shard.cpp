@@ -39,6 +39,7 @@ void ShardWriter::add_piece(std::span<const std::byte> piece) {
 
 void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& checked) {
   add_piece(checked.image);
+  largest_wide_sample_ = std::max<Index>(largest_wide_sample_, checked.largest_wide_sample);
   if (const std::optional<Annotation>& annotation = checked.annotation) {
     add_piece(encode_annotation(*annotation));
     columns_["height"].push_back(static_cast<std::int32_t>(annotation->height));
@@ -52,6 +53,8 @@ void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& che
 void ShardWriter::save(const fs::path& path) {
   io::Hdf5Writer index;
   index.set_attribute("/", "format_version", kFormatVersion);
+  if (largest_wide_sample_ > 0)
+    index.set_attribute("/", "largest_wide_sample", largest_wide_sample_);
   index.write("offsets", offsets_);
   index.write("checksums", checksums_);
   index.write("origins", origins_);
@@ -68,6 +71,9 @@ ShardIndex read_shard_index(const fs::path& path) {
   ShardIndex index{.samples = std::ssize(file.read_strings("origins")),
                    .checksums = file.read_array<std::uint64_t>("checksums"),
                    .file_bytes = static_cast<Index>(file.file()->size())};
+  if (file.has_attribute("/", "largest_wide_sample")) {
+    index.largest_wide_sample = file.attribute<Index>("/", "largest_wide_sample");
+  }
   for (const std::string& name : file.datasets("columns")) {
     index.columns[name] = file.read_array<std::int32_t>("columns/" + name);
   }

@@ -49,6 +49,7 @@ class ShardWriter {
   std::vector<Index> offsets_{0};
   std::vector<std::uint64_t> checksums_;
   std::vector<std::string> origins_;
+  Index largest_wide_sample_ = 0;
   Columns columns_;
 };
 
@@ -59,6 +60,8 @@ struct ShardIndex {
   std::vector<std::uint64_t> checksums;
   Columns columns;
   Index file_bytes = 0;
+  /// As in io::Image, over all images.
+  Index largest_wide_sample = 0;
 
   ShardRecord record(const std::string& file) const;
 };

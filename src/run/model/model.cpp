@@ -2,6 +2,7 @@
 
 #include "lockstep/io/weights.hpp"
 #include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/data/image_bits.hpp"
 #include "lockstep/run/model/loading.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 
@@ -66,6 +67,7 @@ void share(NamedModel& model) {
     broadcast(*job.world, model.weights.classes);
   } else {
     model.weights = share_weights(job, model.file.recipe, kWeightsKey);
+    adopt_image_bits(model.file.recipe, model.weights.image_bits);
   }
 }
 
@@ -193,6 +195,8 @@ LoadedModel::LoadedModel(NamedModel& model, Use use)
       dataset(dataset_for(model.file, use)),
       classes(classes_to_score(model, dataset.class_names())),
       task(tasks::make_task(model.file.recipe, {std::ssize(classes), &dataset})) {
+  if (!model.trained) adopt_image_bits(model.file.recipe, dataset.image_bits());
+  follow_image_bits(dataset, model.file.recipe, *model.file.job.log);
   task->check_evaluation();
   do_on_root(*model.file.job.world, [&] {
     training_images = model.trained ? training_images_of(model.checkpoint, dataset)

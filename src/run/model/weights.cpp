@@ -12,6 +12,7 @@
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/io/weights.hpp"
+#include "lockstep/run/data/image_bits.hpp"
 #include "lockstep/run/job/process.hpp"
 #include "lockstep/run/model/class_rows.hpp"
 #include "lockstep/run/model/structure.hpp"
@@ -104,6 +105,13 @@ std::optional<store::Facts> structure_in(const store::Facts& metadata) {
   return structure;
 }
 
+int image_bits_in(store::Facts metadata) {
+  const auto before =
+      nlohmann::json::parse(metadata["preprocess"], nullptr, /*allow_exceptions=*/false);
+  return before.contains("bits") && before["bits"].is_number_integer() ? before["bits"].get<int>()
+                                                                       : 0;
+}
+
 Weights read_source(const std::string& source, Log& log) {
   const fs::path path = holds_checkpoint(source) ? fs::path(source) : weights_file(source, log);
   if (!fs::is_directory(path) && !names_checkpoint(path)) {
@@ -111,15 +119,18 @@ Weights read_source(const std::string& source, Log& log) {
     return {.file = path,
             .tensors = io::read_weights(path),
             .classes = classes_in(metadata),
-            .structure = structure_in(metadata)};
+            .structure = structure_in(metadata),
+            .image_bits = image_bits_in(metadata)};
   }
   store::Checkpoint checkpoint = read_model_file(path, log);
+  const config::Recipe recipe =
+      parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string());
   return {.file = model_file(path),
           .tensors = store::model_of(std::exchange(checkpoint.state, {})),
           .classes = {checkpoint.environment.class_names, checkpoint.environment.class_ids},
-          .structure = structure_of(
-              parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string())),
-          .run = std::move(checkpoint)};
+          .structure = structure_of(recipe),
+          .run = std::move(checkpoint),
+          .image_bits = recipe.has(kImageBitsKey) ? image_bits_of(recipe) : 0};
 }
 
 }  // namespace
@@ -193,6 +204,7 @@ Weights share_weights(const Job& job, const config::Recipe& recipe, const std::s
   broadcast(world, weights.classes);
   weights.class_list = world.broadcast(weights.class_list);
   broadcast_facts(world, weights.structure);
+  broadcast_value(world, weights.image_bits);
   return weights;
 }
 

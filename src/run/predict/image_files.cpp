@@ -128,7 +128,7 @@ std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& fi
 
 io::Image FileImages::image(Index index, Index reduction) const {
   const std::string& path = files_[index].path;
-  return io::decode_image(io::read_image_bytes(path), path, reduction);
+  return io::decode_image(io::read_image_bytes(path), path, reduction, files_[index].bits);
 }
 
 }  // namespace lockstep::run

@@ -16,6 +16,8 @@ struct ImageFile {
   data::ImageSize size;
   /// A hash of the file's bytes.
   std::string hash;
+  /// As for io::decode_image.
+  int bits = io::kWideBits;
 };
 
 /// Collective; rank 0 lists. The images among and below `operands`, in their order and then by

@@ -6,6 +6,7 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/base/stopwatch.hpp"
+#include "lockstep/run/data/image_bits.hpp"
 #include "lockstep/run/model/model.hpp"
 #include "lockstep/tasks/examples.hpp"
 #include "lockstep/tasks/pictures/drawings.hpp"
@@ -265,6 +266,7 @@ void predict(const Job& job, const PredictOptions& options) {
   const int threads = model.hardware.threads;
   for (std::vector<ImageFile>* files : {&subject.images, &subject.gallery}) {
     std::ranges::move(check_images(job, *files, threads), std::back_inserter(subject.skipped));
+    for (ImageFile& file : *files) file.bits = image_bits_of(named.file.recipe);
   }
   const Selection selection(options, subject.output_kind);
   subject.job = hash_of_job(subject, named.file.recipe, selection);

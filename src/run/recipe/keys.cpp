@@ -49,6 +49,10 @@ std::vector<Key> run_keys() {
           .one_of({"val", "test", "train", "all"}),
       config::flag("data.keep_overlap", "false",
                    "Train also on images that are held out too. Their scores then say so."),
+      integer(
+          "image.bits", kOptional,
+          "The bits of a 16-bit image that span black to white. Training sets it from the data.")
+          .between(8, 16),
       text("precision", "auto", "The number format of activations. `auto` is the device's fastest.")
           .one_of({"auto", "fp32", "bf16", "fp16"}),
       text("model.weights", "none",

@@ -2,6 +2,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/data/held_out.hpp"
+#include "lockstep/run/data/image_bits.hpp"
 #include "lockstep/run/job/process.hpp"
 #include "lockstep/run/job/session.hpp"
 #include "lockstep/run/model/loading.hpp"
@@ -75,6 +76,7 @@ class Training {
         task_(tasks::make_task(recipe_, {std::ssize(dataset_.class_names()), &dataset_})),
         feed_(task_->training_feed()),
         schedule_(recipe_, images()) {
+    follow_image_bits(dataset_, recipe_, log());
     task_->check_evaluation();
     test_ = FinalTest::of(job, recipe_, dataset_);
   }
@@ -119,9 +121,14 @@ class Training {
   data::Dataset open_data() {
     comm::World& world = *job_->world;
     const std::string yaml = world.broadcast(found_ ? found_->history.recipe : "");
-    if (yaml.empty()) return open_dataset(*job_, recipe_);
+    if (yaml.empty()) {
+      data::Dataset dataset = open_dataset(*job_, recipe_);
+      adopt_image_bits(recipe_, dataset.image_bits());
+      return dataset;
+    }
     const config::Recipe stored = parse_recipe(yaml, "the recipe in " + name());
     keep_starting_defaults(recipe_, stored);
+    if (stored.has(kImageBitsKey)) adopt_image_bits(recipe_, image_bits_of(stored));
     const std::string hash = world.broadcast(found_ ? found_->environment.dataset_hash : "");
     // Before a new pack can displace them: the run may have moved since it pinned them.
     do_on_root(world, [&] { earlier_shards_ = keep_shards(*job_, options_->out, hash, hash); });

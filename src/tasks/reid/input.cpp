@@ -22,6 +22,7 @@ std::vector<config::Key> input_keys() {
 }
 
 void select_datasets(const config::Recipe& recipe, data::PackOptions& options) {
+  options.as_identities = true;
   options.datasets = {recipe.texts("data.train"), recipe.texts("data.test"),
                       recipe.flag("data.combine_all")};
 }

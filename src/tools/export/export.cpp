@@ -10,6 +10,7 @@
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/outputs.hpp"
 #include "lockstep/io/safetensors.hpp"
+#include "lockstep/run/data/image_bits.hpp"
 #include "lockstep/run/model/exported_images.hpp"
 #include "lockstep/run/model/model.hpp"
 #include "lockstep/run/model/structure.hpp"
@@ -107,6 +108,12 @@ Files files_for(Model model, const store::TrainingImages& images, const ExportOp
   remove_unused(graph);
   check_fit(variables, model.tensors);
   if (options.out.extension() == ".weights") {
+    if (const int bits = run::image_bits_of(*model.recipe); bits != io::kWideBits) {
+      log.warn(
+          "A cfg cannot say that the images have {0} bits. Give Darknet 8-bit ones, and Lockstep "
+          "--set image.bits={0}.",
+          bits);
+    }
     Files files = darknet_files(model, options.out, log);
     if (!images.checksums.empty() || !images.complete) {
       files.at(fs::path(options.out).replace_extension(".cfg")) += run::kTrainedRemark;

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/run/data/image_bits.hpp"
+
 #include "tools/export/formats.hpp"
 
 namespace lockstep::tools::exporting {
@@ -26,10 +28,13 @@ std::string text_of(const tasks::Exporter::Settings& settings) {
 }  // namespace
 
 Metadata describe(const Model& model, const tasks::Exporter& exporter) {
+  tasks::Exporter::Settings preprocess = exporter.preprocess;
+  if (model.recipe->has(run::kImageBitsKey))
+    preprocess["bits"] = model.recipe->integer(run::kImageBitsKey);
   Metadata metadata{{"format_version", "1"},
                     {"task", model.recipe->text("task")},
                     {"fingerprint", model.fingerprint},
-                    {"preprocess", text_of(exporter.preprocess)},
+                    {"preprocess", text_of(preprocess)},
                     {"postprocess", text_of(exporter.postprocess)}};
   if (!exporter.names_classes) return metadata;
   metadata["class_names"] = text_of(Json(model.classes.names));

@@ -5,14 +5,13 @@
 #include <istream>
 #include <streambuf>
 
-#include <nlohmann/json.hpp>
-
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/detection/common.hpp"
+#include "data/layouts/syntax/json.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -30,7 +29,7 @@ class Blocks final : public std::streambuf {
     load();
     // UTF-16, from PowerShell, is rare enough to be converted whole.
     if (block_.substr(0, 4).find('\0') == std::string::npos) return;
-    block_ = io::read_text(path);
+    block_ = PythonJson().translate(io::read_text(path));
     offset_ = file_.size();
     rewind();
   }
@@ -49,9 +48,10 @@ class Blocks final : public std::streambuf {
   }
 
   void load() {
-    block_.resize(std::min<std::uint64_t>(kBlockBytes, file_.size() - offset_));
-    file_.read(offset_, std::as_writable_bytes(std::span(block_)));
-    offset_ += block_.size();
+    std::string raw(std::min<std::uint64_t>(kBlockBytes, file_.size() - offset_), '\0');
+    file_.read(offset_, std::as_writable_bytes(std::span(raw)));
+    offset_ += raw.size();
+    block_ = python_.translate(raw);
     rewind();
     (*advance_)();
   }
@@ -64,6 +64,7 @@ class Blocks final : public std::streambuf {
   io::InputFile file_;
   const std::function<void()>* advance_;
   std::uint64_t offset_ = 0;
+  PythonJson python_;
   std::string block_;
   char* counted_ = nullptr;
   Index line_ = 1;
@@ -92,8 +93,10 @@ class Collector {
     section_ = &section;
     record_ = &record;
     if (section == "categories") {
-      file_.categories.push_back(
-          {required("id").as_id(), std::string(trimmed(required("name").text))});
+      const Scalar* parent = find("supercategory");
+      file_.categories.push_back({required("id").as_id(),
+                                  std::string(trimmed(required("name").text)),
+                                  parent == nullptr ? "" : parent->text});
     } else if (section == "images") {
       add_image();
     } else if (record.box.empty()) {
@@ -151,7 +154,8 @@ class Collector {
 
   double number_or(const std::string& key, double fallback) const {
     const Scalar* found = find(key);
-    return found == nullptr || found->text.empty() ? fallback : number(*found, key);
+    const bool is_missing = found == nullptr || found->text.empty() || found->text == "NaN";
+    return is_missing ? fallback : number(*found, key);
   }
 
   [[noreturn]] void refuse(const std::string& fault) const {
@@ -168,9 +172,9 @@ class Collector {
 };
 
 /// Gathers records from the parser's events, and lets all else pass.
-class Reader final : public nlohmann::json_sax<nlohmann::json> {
+class RecordReader final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  Reader(const fs::path& path, Blocks& blocks, Collector& collector)
+  RecordReader(const fs::path& path, Blocks& blocks, Collector& collector)
       : path_(&path), blocks_(&blocks), collector_(&collector) {}
 
   bool null() override { return !in_box() || keep({"null"}); }
@@ -268,7 +272,7 @@ CocoFile read_coco_file(const fs::path& file, const std::function<void()>& advan
   Blocks blocks(file, advance);
   std::istream stream(&blocks);
   Collector collector(file);
-  Reader reader(file, blocks, collector);
+  RecordReader reader(file, blocks, collector);
   nlohmann::json::sax_parse(stream, &reader);
   return collector.take();
 }

@@ -15,6 +15,8 @@ struct CocoFile {
   struct Category {
     std::string id;
     std::string name;
+    /// The supercategory.
+    std::string parent;
   };
 
   struct Image {

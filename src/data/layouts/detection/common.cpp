@@ -4,27 +4,94 @@
 #include <charconv>
 #include <cmath>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/strings.hpp"
-#include "lockstep/io/files.hpp"
-#include "lockstep/io/text.hpp"
+#include "lockstep/data/image/polygon.hpp"
+
+#include "data/layouts/survey/splits.hpp"
 
 namespace lockstep::data {
 namespace {
 
-namespace fs = std::filesystem;
+using Images = std::vector<AnnotatedImage>;
 
-constexpr Index kFilesReadAtOnce = 256;
+/// Fractions may hang a little over the edge.
+constexpr double kLargestEdge = 1.05;
 
-/// Names repeat across folders, and detections must say which image is meant.
-void make_ids_unique(std::vector<AnnotatedImage>& images) {
+void name_images(Images& images) {
   std::set<std::string> ids;
-  for (const AnnotatedImage& image : images) ids.insert(image.annotation.id);
+  for (auto& [origin, annotation] : images) {
+    if (annotation.id.empty()) {
+      const std::string stem = stem_of(origin);
+      std::uint32_t number = 0;
+      const auto [stop, error] = std::from_chars(stem.data(), stem.data() + stem.size(), number);
+      const bool is_number = error == std::errc() && stop == stem.data() + stem.size();
+      annotation.id = is_number ? std::to_string(number) : json_string(stem);
+      annotation.file = name_of(origin);
+    }
+    ids.insert(annotation.id);
+  }
+  // Names repeat across folders, and detections must say which image is meant.
   if (ids.size() == images.size()) return;
   for (AnnotatedImage& image : images) image.annotation.id = json_string(image.origin);
+}
+
+template <class Test>
+bool any_object(const Images& images, const Test& test) {
+  return std::ranges::any_of(images, [&](const AnnotatedImage& image) {
+    return std::ranges::any_of(image.annotation.objects, test);
+  });
+}
+
+/// A box that was dragged from right to left has a negative size.
+void put_sizes_right(Source& source, Images& images) {
+  for (AnnotatedImage& image : images) {
+    for (Object& object : image.annotation.objects) {
+      Box& box = object.box;
+      if (box.width >= 0 && box.height >= 0) continue;
+      box = {std::min(box.left, box.right()), std::min(box.top, box.bottom()), std::abs(box.width),
+             std::abs(box.height)};
+      object.area = std::abs(object.area);
+      ++source.mended["Boxes with a negative size or swapped corners, put right"];
+    }
+  }
+}
+
+/// Whether boxes that should be in pixels are fractions of their images.
+bool are_fractions(Source& source, const std::string& split, const Images& images) {
+  const auto exceeds_a_pixel = [](const Object& object) {
+    const Box& box = object.box;
+    return std::max({box.left, box.top, box.width, box.height}) > kLargestEdge;
+  };
+  const auto is_under_a_pixel = [](const Object& object) {
+    return !object.box.empty() && std::min(object.box.width, object.box.height) < 1;
+  };
+  if (any_object(images, exceeds_a_pixel) || !any_object(images, is_under_a_pixel)) return false;
+  if (any_object(images, [](const Object& object) {
+        return std::max(object.box.right(), object.box.bottom()) > kLargestEdge;
+      })) {
+    throw BadInput(
+        "{}: the boxes of {} seem to be fractions of the image, and to start from their centres as "
+        "YOLO's do. Convert them to pixels from the top left corner",
+        source.root.string(), split);
+  }
+  source.notes.push_back(fmt::format(
+      "No box of {} exceeds a pixel, so they are taken as fractions of the image.", split));
+  return true;
+}
+
+/// A box outside its image shows only once that is read.
+void require_something_to_learn(const Source& source, const Images& train) {
+  const auto can_be_learnt = [](const Object& object) {
+    return !object.crowd && !object.dont_care && !object.box.empty();
+  };
+  if (any_object(train, can_be_learnt) || !any_object(train, [](const Object&) { return true; }))
+    return;
+  throw BadInput(
+      "{} has no box to learn from: each of its training boxes is a crowd, is empty, or is marked "
+      "to be ignored or as illegible. Export them without iscrowd or that mark",
+      source.root.string());
 }
 
 void check_class_names(const Source& source) {
@@ -41,53 +108,37 @@ void check_class_names(const Source& source) {
   }
 }
 
+void drop_placeholders(Source& source, AnnotatedSplits& splits) {
+  std::set<std::int32_t> placeholders;
+  for (std::int32_t label = 0; label < std::ssize(source.class_names); ++label) {
+    if (!is_placeholder_class(source.class_names[label])) continue;
+    placeholders.insert(label);
+    source.notes.push_back(fmt::format("{} is no class, and any boxes of it are left out.",
+                                       source.class_names[label]));
+  }
+  drop_classes(source, splits, placeholders);
+}
+
 }  // namespace
 
-const std::vector<SplitNames>& split_names() {
-  static const std::vector<SplitNames> all{{"train", {"train", "trainval", "training"}},
-                                           {"val", {"val", "valid", "validation"}},
-                                           {"test", {"test"}}};
-  return all;
-}
-
-std::string split_named_in(const fs::path& path) {
-  for (const fs::path& part : {path.filename(), path.parent_path().filename()}) {
-    for (const auto& [split, ignored] : split_names()) {
-      if (lower_case(part).find(split) != std::string::npos) return split;
-    }
-  }
-  return {};
-}
-
-NamedSplits splits_named_by(Source& source, const std::vector<fs::path>& files) {
-  const bool any_named = std::ranges::any_of(
-      files, [](const fs::path& file) { return !split_named_in(file).empty(); });
-  NamedSplits splits;
-  for (const fs::path& file : files) {
-    const std::string split = any_named ? split_named_in(file) : "train";
-    if (split.empty()) {
-      source.notes.push_back(
-          fmt::format("{} is named after no split, and not used.", file.string()));
-    } else if (!splits.emplace(split, NamedSplit{.annotations = file}).second) {
-      throw BadInput(
-          "{}: {} and {} could both be the split '{}'. Name the training file instead of the "
-          "folder, or set data.{}_annotations in the recipe",
-          source.root.string(), splits[split].annotations.string(), file.string(), split, split);
-    }
-  }
-  return splits;
-}
-
 void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
-  source.kind = "detect";
-  for (const auto& [name, ignored] : split_names()) {
-    if (splits[name].empty()) continue;
-    make_ids_unique(splits[name]);
-    SourceSplit& split = source.splits.emplace_back(SourceSplit{.name = name, .units = units});
-    for (AnnotatedImage& image : splits[name]) {
-      source.files.push_back(image.origin);
-      split.origins.push_back(image.origin);
-      split.annotations.push_back(std::move(image.annotation));
+  if (source.kind.empty()) source.kind = "detect";
+  drop_placeholders(source, splits);
+  for (const char* name : kSplits) {
+    Images& images = splits[name];
+    if (images.empty()) continue;
+    name_images(images);
+    put_sizes_right(source, images);
+    if (std::string_view(name) == "train") require_something_to_learn(source, images);
+    const bool in_fractions = units == Units::fractions || are_fractions(source, name, images);
+    SourceSplit& split = source.splits.emplace_back(
+        SourceSplit{.name = name, .units = in_fractions ? Units::fractions : Units::pixels});
+    for (auto& [origin, annotation] : images) {
+      // Fractions fit an image of any size.
+      if (in_fractions) annotation.width = annotation.height = 0;
+      source.files.push_back(origin);
+      split.origins.push_back(std::move(origin));
+      split.annotations.push_back(std::move(annotation));
     }
   }
   if (source.splits.empty() && source.faults.empty()) {
@@ -96,87 +147,14 @@ void add_detection_splits(Source& source, AnnotatedSplits splits, Units units) {
   if (!source.splits.empty()) check_class_names(source);
 }
 
-Annotation annotation_named_after(const fs::path& image) {
-  const std::string stem = image.stem();
-  const char* end = stem.data() + stem.size();
-  std::uint32_t number = 0;
-  const auto [stop, error] = std::from_chars(stem.data(), end, number);
-  const bool is_number = error == std::errc() && stop == end;
-  return {.id = is_number ? std::to_string(number) : json_string(stem), .file = image.filename()};
+Object object_between(Point first, Point second) {
+  const Box box{first.x, first.y, second.x - first.x, second.y - first.y};
+  return {.box = box, .area = box.width * box.height};
 }
 
-std::optional<double> parse_number(std::string_view text) {
-  std::string digits(trimmed(text));
-  if (digits.starts_with('+')) digits.erase(0, 1);
-  std::ranges::replace(digits, ',', '.');
-  const char* end = digits.data() + digits.size();
-  double number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
-  if (error != std::errc() || stop != end || !std::isfinite(number)) return std::nullopt;
-  return number;
-}
-
-std::vector<Line> lines_of(const std::string& text) {
-  std::vector<Line> lines;
-  std::istringstream stream(text);
-  Index number = 1;
-  for (std::string line; std::getline(stream, line); ++number) {
-    if (!trimmed(line).empty()) lines.push_back({number, std::string(trimmed(line))});
-  }
-  return lines;
-}
-
-std::vector<Line> read_lines(Source& source, const fs::path& file) {
-  source.files.push_back(file);
-  return lines_of(io::read_text(source.root / file));
-}
-
-std::vector<std::string> read_class_names(Source& source, const fs::path& file) {
-  std::vector<std::string> names;
-  for (Line& line : read_lines(source, file)) names.push_back(std::move(line.text));
-  if (names.empty() || names.size() > kMostClasses) {
-    throw BadInput("{} has {} lines; it must name from 1 to {} classes, one a line",
-                   (source.root / file).string(), names.size(), kMostClasses);
-  }
-  return names;
-}
-
-std::vector<std::string> read_each(Source& source, const std::vector<fs::path>& files,
-                                   std::string (*read)(const fs::path&)) {
-  const Index count = std::ssize(files);
-  const auto read_block = [&](Index block) {
-    WorkResult found;
-    const Index first = block * kFilesReadAtOnce;
-    for (Index i = first; i < std::min(first + kFilesReadAtOnce, count); ++i) {
-      found.texts.push_back(read(source.root / files[i]));
-    }
-    return found;
-  };
-  std::vector<std::string> texts;
-  for (WorkResult& block :
-       source.pack_ranks->share(ceil_div(count, kFilesReadAtOnce), read_block)) {
-    std::ranges::move(block.texts, std::back_inserter(texts));
-  }
-  source.files.insert(source.files.end(), files.begin(), files.end());
-  return texts;
-}
-
-std::string head_and_tail(const fs::path& file) {
-  constexpr std::uint64_t kBytes = 65536;
-  try {
-    const io::InputFile input(file);
-    const std::uint64_t head = std::min(kBytes, input.size());
-    const std::uint64_t tail = std::min(kBytes, input.size() - head);
-    std::string text(head + tail, 0);
-    const std::span bytes = std::as_writable_bytes(std::span(text));
-    input.read(0, bytes.first(head));
-    input.read(input.size() - tail, bytes.last(tail));
-    std::erase(text, '\0');
-    std::ranges::replace(text, '\r', '\n');
-    return text;
-  } catch (const BadInput&) {
-    return {};
-  }
+Object object_around(const std::vector<Point>& points) {
+  const Box box = bounds(points);
+  return {.box = box, .area = box.width * box.height};
 }
 
 }  // namespace lockstep::data

@@ -7,161 +7,199 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/strings.hpp"
-#include "lockstep/io/image.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/detection/common.hpp"
 #include "data/layouts/detection/yolo_files.hpp"
 #include "data/layouts/layouts.hpp"
+#include "data/layouts/survey/matching.hpp"
+#include "data/layouts/survey/pairs.hpp"
+#include "data/layouts/survey/splits.hpp"
 
 namespace lockstep::data {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr std::size_t kFilesTriedForPoses = 64;
 
-constexpr std::size_t kMaxLabelBytes = std::size_t{16} << 20U;
-constexpr std::size_t kFilesTried = 64;
+std::string read_yolo_text(const std::filesystem::path& file) {
+  return io::read_text(file, std::size_t{16} << 20U);
+}
 
-std::vector<fs::path> descriptions_in(Finder& finder, const fs::path& root) {
-  std::vector<fs::path> found;
-  for (const char* extension : {".data", ".yaml", ".yml"}) {
-    for (const fs::path& file : finder.files({}, extension)) {
-      if (is_yolo_description(root / file)) found.push_back(file);
-    }
+std::vector<std::string> descriptions_in(Tree& tree, const std::string& folder) {
+  std::vector<std::string> found;
+  for (const std::string& name : tree.listing(folder).files) {
+    if (is_yolo_description(tree.root() / folder / name)) found.push_back(joined(folder, name));
   }
   return found;
 }
 
-/// Under `labels` in place of the last `images` or `JPEGImages`, or else beside the image.
-std::optional<fs::path> labels_of(Finder& finder, const fs::path& image) {
-  const fs::path name = image.stem().native() + ".txt";
-  fs::path below = name;
-  for (fs::path folder = image.parent_path(); folder.has_filename();
-       folder = folder.parent_path()) {
-    const std::string part = lower_case(folder.filename());
-    if (part == "images" || part == "jpegimages") {
-      const auto labels = finder.folder(folder.parent_path(), {"labels"});
-      if (auto file = labels ? finder.file(*labels / below) : std::nullopt) return file;
-      break;
-    }
-    below = folder.filename() / below;
-  }
-  return finder.file(image.parent_path() / name);
-}
-
-/// Without a description: images/SPLIT, SPLIT/images or SPLIT; else images, or the root.
-YoloDescription describe_folders(Finder& finder) {
-  YoloDescription description;
-  const fs::path images = finder.folder({}, {"images", "jpegimages"}).value_or("");
-  for (const SplitNames& split : split_names()) {
-    auto folder = finder.folder(images, split.names);
-    if (!folder) folder = finder.folder({}, split.names);
-    if (!folder) continue;
-    description.splits[split.split] = {{finder.folder(*folder, {"images"}).value_or(*folder)}};
-  }
-  if (description.splits.empty()) description.splits["train"] = {{images}};
-  const fs::path first = description.splits.begin()->second.front().path;
-  for (const fs::path& folder : {fs::path(), finder.folder({}, {"labels"}).value_or(""), first}) {
-    std::vector<fs::path> files = finder.files(folder, ".names");
-    if (const auto file = finder.file(folder / "classes.txt")) files.push_back(*file);
-    if (!files.empty() && description.names_file.path.empty()) {
-      description.names_file.path = files.front();
-    }
-  }
-  return description;
-}
-
-/// Judges by the file's first row alone.
-bool looks_like_labels(const fs::path& file) {
-  try {
-    const std::vector<Line> lines = lines_of(io::read_text(file, kMaxLabelBytes));
-    std::map<std::string, Index> mended;
-    return !lines.empty() && !parse_yolo_labels(lines.front().text, file, {}, mended).empty();
-  } catch (const BadInput&) {
-    return false;
-  }
-}
-
-class YoloLister {
+/// Reads the label files, whose numbers count in the description's names or in a list near them.
+class YoloLabels {
  public:
-  explicit YoloLister(Source& source) : source_(&source), finder_(source.root) {}
+  YoloLabels(Source& source, YoloRules rules, std::optional<ClassList> names)
+      : source_(&source), rules_(rules), described_(std::move(names)) {}
 
-  void run() {
-    describe();
-    read_names();
+  void read(const PairsBySplit& pairs) {
     AnnotatedSplits splits;
-    for (const auto& [split, entries] : description_.splits) {
-      splits[split] = read_labels(split, images_of(split, entries));
+    for (const char* split : kSplits) {
+      if (pairs.contains(split)) splits[split] = read_split(pairs.at(split));
     }
-    if (source_->class_names.empty()) number_classes(splits);
+    if (source_->class_names.empty()) {
+      for (Index i = 0; i < std::max(rules_.classes, most_classes_); ++i) {
+        source_->class_names.push_back(std::to_string(i));
+      }
+      source_->notes.emplace_back("Nothing names the classes, so they go by their numbers.");
+    }
     add_detection_splits(*source_, std::move(splits), Units::fractions);
   }
 
  private:
-  void describe() {
-    const std::vector<fs::path> files = source_->description.empty()
-                                            ? descriptions_in(finder_, source_->root)
-                                            : std::vector{source_->description};
-    if (files.size() > 1) {
+  struct Numbering {
+    std::optional<ClassList> list;
+    /// The source's label for each number.
+    std::vector<std::int32_t> labels;
+  };
+
+  /// Names that were only respelt are no conflict, but one that has another number is.
+  void check_against_description(const std::string& folder) const {
+    const std::optional<ClassList> own = class_list_in(*source_, folder);
+    const std::vector<std::string>& names = described_->names;
+    for (std::size_t i = 0; own && own->file != described_->file && i < own->names.size(); ++i) {
+      const bool fits = i < names.size() && names[i] == own->names[i];
+      if (fits || std::ranges::count(names, own->names[i]) == 0) continue;
       throw BadInput(
-          "{}: {} and {} both describe a dataset; name one of them instead of the folder",
-          source_->root.string(), files[0].string(), files[1].string());
+          "{}: {} and {} give the class '{:.100}' different numbers. Remove the one that the "
+          "labels "
+          "were not made with",
+          source_->root.string(), described_->file, own->file, own->names[i]);
     }
-    description_ =
-        files.empty() ? describe_folders(finder_) : read_yolo_description(source_->root / files[0]);
-    if (files.empty()) return;
-    file_ = files[0];
+  }
+
+  const Numbering& numbering_for(const LabelPair& pair) {
+    const std::string folder = folder_of(pair.label);
+    const auto [entry, is_new] = numberings_.try_emplace(folder);
+    Numbering& found = entry->second;
+    if (!is_new) return found;
+    if (described_) check_against_description(folder);
+    found.list = described_ ? described_ : class_list_for(*source_, folder, folder_of(pair.image));
+    if (found.list) found.labels = merge_classes(*source_, found.list->names);
+    return found;
+  }
+
+  std::vector<Object> objects_of(const LabelPair& pair, const std::string& text, bool keypoints) {
+    const Numbering& numbering = numbering_for(pair);
+    const YoloRules rules{numbering.list ? std::ssize(numbering.labels) : rules_.classes,
+                          keypoints};
+    std::vector<Object> objects =
+        parse_yolo_labels(text, source_->root / pair.label, rules, source_->mended);
+    for (Object& object : objects) {
+      most_classes_ = std::max<Index>(most_classes_, object.label + 1);
+      if (!numbering.list) continue;
+      if (const std::string& name = numbering.list->names[object.label];
+          is_placeholder_class(name)) {
+        throw BadInput(
+            "{} has the class {}, which is {} in {}. Remove from that list the names that the "
+            "labels "
+            "do not count",
+            (source_->root / pair.label).string(), object.label, name, numbering.list->file);
+      }
+      object.label = numbering.labels[object.label];
+    }
+    return objects;
+  }
+
+  bool holds_poses(const std::vector<std::string>& files) const {
+    if (rules_.keypoints) return true;
+    std::string rows;
+    const std::size_t stride = 1 + files.size() / kFilesTriedForPoses;
+    for (std::size_t i = 0; i < files.size(); i += stride)
+      rows += read_yolo_text(source_->root / files[i]);
+    return are_pose_rows(rows);
+  }
+
+  std::vector<AnnotatedImage> read_split(const std::vector<LabelPair>& pairs) {
+    if (described_) merge_classes(*source_, described_->names);
+    std::vector<AnnotatedImage> images;
+    std::vector<std::size_t> owners;
+    for (const LabelPair& pair : pairs) {
+      if (!pair.label.empty()) owners.push_back(images.size());
+      images.push_back({pair.image});
+    }
+    source_->mended["Images without a label file, taken as background"] +=
+        std::ssize(images) - std::ssize(owners);
+    const std::vector<std::string> files = labels_in(pairs);
+    const bool keypoints = holds_poses(files);
+    if (keypoints)
+      source_->mended["Label files of poses, of which the boxes are taken"] += std::ssize(files);
+    read_each(*source_, files, read_yolo_text, [&](std::size_t i, const std::string& text) {
+      if (text.empty()) return;
+      images[owners[i]].annotation.objects = objects_of(pairs[owners[i]], text, keypoints);
+    });
+    return images;
+  }
+
+  Source* source_;
+  YoloRules rules_;
+  std::optional<ClassList> described_;
+  /// By folder of labels.
+  std::map<std::string, Numbering> numberings_;
+  Index most_classes_ = 0;
+};
+
+/// Finds the images that a description names, and their labels as Darknet and Ultralytics do.
+class DescribedYolo {
+ public:
+  DescribedYolo(Source& source, std::string file)
+      : source_(&source),
+        tree_(&tree_of(source)),
+        file_(std::move(file)),
+        description_(read_yolo_description(source.root / file_)) {}
+
+  void run() {
     source_->files.push_back(file_);
     // Darknet runs in the folder above the file; Ultralytics's `path` is often another machine's.
-    bases_ = {{}, ".."};
-    if (const auto base = finder_.relocate(tidy_path(description_.base), bases_)) {
+    if (const auto base = tree_->relocate(tidy_path(description_.base), bases_)) {
       bases_.insert(bases_.begin(), *base);
     }
-    if (description_.unused_keys.empty()) return;
-    source_->notes.push_back(fmt::format("These keys of {} have no effect here: {}.",
-                                         file_.string(),
-                                         fmt::join(description_.unused_keys, ", ")));
+    if (!description_.unused_keys.empty()) {
+      source_->notes.push_back(fmt::format("These keys of {} have no effect here: {}.", file_,
+                                           fmt::join(description_.unused_keys, ", ")));
+    }
+    std::optional<ClassList> names = read_names();
+    PairsBySplit splits;
+    for (const auto& [split, entries] : description_.splits) {
+      splits[split] = with_labels(split, images_of(split, entries));
+    }
+    find_orphans(splits);
+    YoloLabels(*source_, {description_.classes, description_.keypoints}, std::move(names))
+        .read(splits);
   }
 
-  std::optional<fs::path> locate(const YoloDescription::Entry& entry) {
-    const fs::path path = tidy_path(entry.path);
-    return file_.empty() || path.empty() ? path : finder_.relocate(path, bases_);
+ private:
+  std::optional<std::string> locate(const YoloDescription::Entry& entry) {
+    const std::string path = tidy_path(entry.path);
+    return path.empty() ? path : tree_->relocate(path, bases_);
   }
 
-  fs::path require(const YoloDescription::Entry& entry) {
+  std::string require(const YoloDescription::Entry& entry) {
     if (const auto path = locate(entry)) return *path;
     throw BadInput("{}: there is no {:.300}, as written or in {}. Mend the path", entry.origin,
                    entry.path, source_->root.string());
   }
 
-  void read_names() {
-    std::vector<std::string>& names = source_->class_names;
-    names = description_.names_file.path.empty()
-                ? description_.names
-                : read_class_names(*source_, require(description_.names_file));
-    if (description_.classes == 0) description_.classes = std::ssize(names);
-    if (names.empty() || description_.classes == std::ssize(names)) return;
+  std::optional<ClassList> read_names() {
+    const ClassList list = description_.names_file.path.empty()
+                               ? ClassList{file_, description_.names}
+                               : read_class_list(*source_, require(description_.names_file));
+    if (list.names.empty()) return std::nullopt;
+    if (description_.classes == 0 || description_.classes == std::ssize(list.names)) return list;
     throw BadInput("{} states {} classes, but {} are named. Make the two agree",
-                   (source_->root / file_).string(), description_.classes, names.size());
+                   (source_->root / file_).string(), description_.classes, list.names.size());
   }
 
-  void number_classes(const AnnotatedSplits& splits) {
-    Index classes = description_.classes;
-    for (const auto& [split, images] : splits) {
-      for (const AnnotatedImage& image : images) {
-        for (const Object& object : image.annotation.objects) {
-          classes = std::max<Index>(classes, object.label + 1);
-        }
-      }
-    }
-    for (Index i = 0; i < classes; ++i) source_->class_names.push_back(std::to_string(i));
-    source_->notes.emplace_back("Nothing names the classes, so they go by their numbers.");
-  }
-
-  std::vector<fs::path> images_of(const std::string& split,
-                                  const std::vector<YoloDescription::Entry>& entries) {
-    std::vector<fs::path> images;
+  std::vector<std::string> images_of(const std::string& split,
+                                     const std::vector<YoloDescription::Entry>& entries) {
+    std::vector<std::string> images;
     for (const YoloDescription::Entry& entry : entries) {
       if (split == "val" && !locate(entry)) {
         throw BadInput(
@@ -174,100 +212,127 @@ class YoloLister {
         source_->notes.push_back(fmt::format("{}: there is no {}.", entry.origin, entry.path));
         continue;
       }
-      const fs::path path = require(entry);
-      fs::is_directory(source_->root / path) ? add_folder(path, images) : add_list(path, images);
+      const std::string path = require(entry);
+      std::ranges::move(tree_->file(path) ? images_listed(split, path) : tree_->images_under(path),
+                        std::back_inserter(images));
     }
-    std::set<fs::path> seen;
-    source_->mended["Images that a list repeats, taken once"] += static_cast<Index>(
-        std::erase_if(images, [&](const fs::path& image) { return !seen.insert(image).second; }));
+    std::set<std::string> seen;
+    source_->mended["Images that a list repeats, taken once"] += static_cast<Index>(std::erase_if(
+        images, [&](const std::string& image) { return !seen.insert(image).second; }));
     return images;
   }
 
-  void add_folder(const fs::path& folder, std::vector<fs::path>& images) {
-    // The other files may well be labels.
-    const Index stray_files = source_->stray_files;
-    for (const std::string& image : collect_images(*source_, folder)) images.emplace_back(image);
-    source_->stray_files = stray_files;
-  }
-
-  void add_list(const fs::path& list, std::vector<fs::path>& images) {
-    std::vector<fs::path> bases = bases_;
-    bases.insert(bases.begin(), list.parent_path());
-    for (const auto& [number, line] : read_lines(*source_, list)) {
-      if (const auto image = finder_.relocate(tidy_path(line), bases)) {
-        images.push_back(*image);
-      } else {
-        source_->faults.push_back(fmt::format("{}:{}: there is no image {:.300}",
-                                              (source_->root / list).string(), number, line));
-      }
+  std::vector<std::string> images_listed(const std::string& split, const std::string& list) {
+    const std::vector<Line> lines = read_lines(*source_, list);
+    std::vector<std::string> images(lines.size());
+    std::ranges::transform(lines, images.begin(), &Line::text);
+    images = find_images(*source_, {.path = list, .split = split, .bases = bases_}, images);
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      if (!images[i].empty()) continue;
+      source_->faults.push_back(fmt::format("{}:{}: there is no image {:.300}",
+                                            (source_->root / list).string(), lines[i].number,
+                                            lines[i].text));
     }
-  }
-
-  std::vector<AnnotatedImage> read_labels(const std::string& split,
-                                          const std::vector<fs::path>& origins) {
-    std::vector<AnnotatedImage> images;
-    std::vector<fs::path> files;
-    std::vector<std::size_t> owners;
-    for (const fs::path& origin : origins) {
-      if (const auto file = labels_of(finder_, origin)) {
-        files.push_back(*file);
-        owners.push_back(images.size());
-      }
-      images.push_back({origin, annotation_named_after(origin)});
-    }
-    if (files.empty() && !origins.empty() && split != "test") {
-      throw BadInput(
-          "no image of the split '{}' has labels. Those of {} belong in {}.txt, beside it or under "
-          "`labels` in place of `images`",
-          split, (source_->root / origins.front()).string(), origins.front().stem().string());
-    }
-    source_->mended["Images without a label file, taken as background"] +=
-        std::ssize(origins) - std::ssize(files);
-    const std::vector<std::string> texts = read_each(
-        *source_, files, [](const fs::path& file) { return io::read_text(file, kMaxLabelBytes); });
-    for (std::size_t i = 0; i < files.size(); ++i) {
-      images[owners[i]].annotation.objects =
-          parse_yolo_labels(texts[i], source_->root / files[i],
-                            {description_.classes, description_.keypoints}, source_->mended);
-      source_->pack_ranks->advance();
-    }
+    std::erase(images, "");
     return images;
+  }
+
+  /// Under `labels` in place of the last `images` or `JPEGImages`, or else beside the image.
+  std::string label_of(const std::string& image) {
+    const std::string file = joined(folder_of(image), stem_of(image) + ".txt");
+    for (std::string folder = folder_of(image); folder.size() > 1; folder = folder_of(folder)) {
+      if (image_folder_rank(name_of(folder)) > image_folder_rank("images")) continue;
+      const std::string labels = joined(folder_of(folder), "labels");
+      if (const auto found = tree_->file(labels + file.substr(folder.size()))) return *found;
+      break;
+    }
+    return tree_->file(file).value_or("");
+  }
+
+  std::vector<LabelPair> with_labels(const std::string& split,
+                                     const std::vector<std::string>& images) {
+    std::vector<LabelPair> pairs;
+    pairs.reserve(images.size());
+    for (const std::string& image : images) pairs.push_back({label_of(image), image});
+    if (images.empty() || split == "test" || !labels_in(pairs).empty()) return pairs;
+    throw BadInput(
+        "no image of the split '{}' has labels. Those of {} belong in {}.txt, beside it or under "
+        "`labels` in place of `images`",
+        split, (source_->root / images.front()).string(), stem_of(images.front()));
+  }
+
+  /// A label file without an image may belong to one that would train as background.
+  void find_orphans(const PairsBySplit& splits) {
+    std::map<std::string, std::set<std::string>> image_folders;
+    for (const auto& [split, pairs] : splits) {
+      for (const auto& [label, image] : pairs) {
+        if (!label.empty()) image_folders[folder_of(label)].insert(folder_of(image));
+      }
+    }
+    for (const auto& [labels, folders] : image_folders) {
+      for (const std::string& name : tree_->listing(labels).files) {
+        const std::string file = joined(labels, name);
+        const std::string stem = stem_of(name);
+        const auto has_image = [&](const std::string& one) {
+          return tree_->image(one, stem).has_value();
+        };
+        if (extension_of(name) != ".txt" || std::ranges::any_of(folders, has_image) ||
+            !is_yolo({file, ".txt", head_and_tail(source_->root / file)})) {
+          continue;
+        }
+        source_->files.push_back(file);
+        source_->faults.push_back(fmt::format("{}: no image has this label file's name",
+                                              (source_->root / file).string()));
+      }
+    }
   }
 
   Source* source_;
-  Finder finder_;
-  /// The description's file; empty if the folders alone gave the description.
-  fs::path file_;
+  Tree* tree_;
+  std::string file_;
   YoloDescription description_;
   /// Where the description's paths may start.
-  std::vector<fs::path> bases_;
+  std::vector<std::string> bases_{"", ".."};
 };
+
+/// Benchmarks keep the labels of their test images to themselves.
+void add_unlabelled_test(Source& source, PairsBySplit& splits) {
+  if (splits.empty() || splits.contains("test") || source.is_declared) return;
+  Tree& tree = tree_of(source);
+  for (const std::string& folder : tree.folders_under("")) {
+    const SplitPlace named = tree.split_of(folder);
+    if (named.split != "test" || !named.is_plain() || tree.is_aside(folder)) continue;
+    if (names_masks(name_of(folder))) continue;
+    for (std::string& image : tree.images_in(folder))
+      splits["test"].push_back({"", std::move(image)});
+  }
+}
 
 }  // namespace
 
-bool has_yolo_description(const fs::path& folder) {
-  Finder finder(folder);
-  return !descriptions_in(finder, folder).empty();
+bool has_yolo_description(Tree& tree, const std::string& folder) {
+  return !descriptions_in(tree, folder).empty();
 }
 
-bool has_yolo_labels(const fs::path& folder) {
-  Finder finder(folder);
-  for (const auto& [split, entries] : describe_folders(finder).splits) {
-    const fs::path images = entries.front().path;
-    const std::vector<std::string>& names = finder.listing(images).files;
-    for (const std::string& name : std::span(names).first(std::min(names.size(), kFilesTried))) {
-      const auto labels = labels_of(finder, images / name);
-      if (labels && io::is_image_file(folder / images / name) &&
-          looks_like_labels(folder / *labels)) {
-        return true;
-      }
-    }
+void read_described_yolo(Source& source) {
+  const std::vector<std::string> files = source.description.empty()
+                                             ? descriptions_in(tree_of(source), "")
+                                             : std::vector{source.description.string()};
+  if (files.size() > 1) {
+    throw BadInput("{}: {} and {} both describe a dataset; name one of them instead of the folder",
+                   source.root.string(), files[0], files[1]);
   }
-  return false;
+  DescribedYolo(source, files.front()).run();
 }
 
-void list_yolo(Source& source) {
-  YoloLister(source).run();
+bool is_yolo(const Glance& file) {
+  return file.extension == ".txt" && starts_with_yolo_row(file.text) && !is_icdar(file);
+}
+
+void read_yolo(Source& source) {
+  PairsBySplit splits = pair_label_files(source, {.has_backgrounds = true});
+  if (source.named.splits.empty()) add_unlabelled_test(source, splits);
+  YoloLabels(source, {}, std::nullopt).read(splits);
 }
 
 }  // namespace lockstep::data

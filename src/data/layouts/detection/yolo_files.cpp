@@ -11,6 +11,7 @@
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/detection/common.hpp"
+#include "data/layouts/survey/names.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -21,6 +22,7 @@ constexpr std::size_t kMaxDescriptionBytes = std::size_t{1} << 20U;
 /// Boxes may hang over the edge, but larger numbers are pixels.
 constexpr double kLargestFraction = 2;
 constexpr std::size_t kBoxColumns = 5;
+constexpr std::size_t kMostCommentLines = 16;
 
 bool is_data_file(const fs::path& file) {
   return lower_case(file.extension()) == ".data";
@@ -60,15 +62,16 @@ void add_numbered_name(const config::Setting& setting, std::vector<std::string>&
   names[*label] = setting.value.items.front();
 }
 
-void take_up(const config::Setting& setting, YoloDescription& description) {
+/// Darknet's `eval` names a metric.
+std::string split_of_key(const std::string& key, const fs::path& file) {
+  const SplitName named = split_named(key);
+  return named.is_plain() && (key != "eval" || !is_data_file(file)) ? named.split : "";
+}
+
+void take_up(const config::Setting& setting, const fs::path& file, YoloDescription& description) {
   const auto& [key, value, origin] = setting;
-  const auto split = std::ranges::find_if(split_names(), [&](const SplitNames& one) {
-    return std::ranges::count(one.names, setting.key) != 0;
-  });
-  if (split != split_names().end()) {
-    for (const std::string& path : value.items) {
-      description.splits[split->split].push_back({path, origin});
-    }
+  if (const std::string split = split_of_key(key, file); !split.empty()) {
+    for (const std::string& path : value.items) description.splits[split].push_back({path, origin});
   } else if (key == "names" && value.list) {
     description.names = value.items;
   } else if (key == "names") {
@@ -149,6 +152,34 @@ std::vector<double> numbers_of(const std::string& row, const YoloRules& rules,
 
 }  // namespace
 
+bool starts_with_yolo_row(std::string_view text) {
+  for (const Line& line : first_lines(text, kMostCommentLines)) {
+    if (line.text.starts_with('#')) continue;
+    const std::vector<std::string> columns = columns_of(line.text);
+    const auto fits = [&](const std::string& column) {
+      const std::optional<double> number = parse_number(column);
+      return number && (columns.size() <= kBoxColumns + 1 || std::abs(*number) <= kLargestFraction);
+    };
+    return columns.size() >= kBoxColumns && class_number(columns.front()) &&
+           std::all_of(columns.begin() + 1, columns.end(), fits);
+  }
+  return false;
+}
+
+bool are_pose_rows(std::string_view text) {
+  constexpr std::size_t kPointColumns = 3;
+  std::set<std::size_t> lengths;
+  for (const Line& line : lines_of(text)) {
+    const std::vector<std::string> columns = columns_of(line.text);
+    if (line.text.starts_with('#') || columns.size() <= kBoxColumns) continue;
+    lengths.insert(columns.size());
+    for (std::size_t i = kBoxColumns + kPointColumns - 1; i < columns.size(); i += kPointColumns) {
+      if (class_number(columns[i]).value_or(3) > 2) return false;
+    }
+  }
+  return lengths.size() == 1 && (*lengths.begin() - kBoxColumns) % kPointColumns == 0;
+}
+
 bool is_yolo_description(const fs::path& file) {
   const std::string extension = lower_case(file.extension());
   if (!is_data_file(file) && extension != ".yaml" && extension != ".yml") return false;
@@ -163,7 +194,10 @@ bool is_yolo_description(const fs::path& file) {
     keys.insert(key);
   }
   return (keys.contains("names") || keys.contains("classes") || keys.contains("nc")) &&
-         (keys.contains("train") || keys.contains("val") || keys.contains("valid"));
+         std::ranges::any_of(keys, [&](const std::string& key) {
+           const std::string split = key.starts_with('#') ? "" : split_of_key(key, file);
+           return split == "train" || split == "val";
+         });
 }
 
 YoloDescription read_yolo_description(const fs::path& file) {
@@ -175,7 +209,7 @@ YoloDescription read_yolo_description(const fs::path& file) {
     if (!seen.insert(setting.key).second) {
       throw BadInput("{}: {} is given again. Keep one of the two", setting.origin, setting.key);
     }
-    if (!setting.value.items.empty()) take_up(setting, description);
+    if (!setting.value.items.empty()) take_up(setting, file, description);
   }
   const auto gap = std::ranges::find(description.names, "");
   if (gap != description.names.end()) {

@@ -42,6 +42,11 @@ struct YoloRules {
   bool keypoints = false;
 };
 
+/// Judges by the first row alone, which may be in pixels.
+bool starts_with_yolo_row(std::string_view text);
+/// Whether all rows have a box, and then as many points with their visibility.
+bool are_pose_rows(std::string_view text);
+
 /// The rows of a label file, in fractions. Counts what it mends in `mended`. Throws BadInput.
 std::vector<Object> parse_yolo_labels(const std::string& text, const std::filesystem::path& file,
                                       const YoloRules& rules, std::map<std::string, Index>& mended);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +34,7 @@ struct ReidSplits {
 /// Which dataset a layout is to read, and what of it. It may read more.
 struct ReidRequest {
   /// Relative to the source's root.
-  std::filesystem::path folder;
+  std::string folder;
   bool train = true;
   bool test = true;
   /// `train` is to hold the test images too, under identities that sort as fast-reid's do.
@@ -41,6 +43,23 @@ struct ReidRequest {
 
 /// "0002", "2" and "2.0" are one identity.
 std::string identity_named(const std::string& text);
+
+/// "train", "query", "gallery" or "test", which stands for val too; or "".
+std::string reid_split_named(const std::string& name);
+
+/// For a file whose name begins with IDENTITY_cCAMERA.
+std::optional<ReidImage> parse_reid_name(const std::string& file);
+
+/// The images at any depth in `folder`, which are added to the source's files. Collective.
+std::vector<std::string> collect_images(Source& source, const std::string& folder);
+
+/// If all of these images have one camera, each gets its own, so that any other can be its match.
+void tell_cameras_apart(Source& source, const std::vector<ReidImages*>& splits);
+
+/// `images` are by split, as `reid_split_named` gives them, with "" for a dataset that has none.
+/// Holds out identities and chooses queries where the dataset leaves that open.
+ReidSplits complete_splits(Source& source, const ReidRequest& request,
+                           std::map<std::string, ReidImages> images);
 
 /// Identity -1 marks images that are neither a match nor a stranger.
 void drop_junk(Source& source, ReidImages& images);
@@ -59,6 +78,9 @@ void check_tested_identities(Source& source, const std::vector<IdentityUse>& tra
 ReidSplits read_market(Source& source, const ReidRequest& request);
 ReidSplits read_veri(Source& source, const ReidRequest& request);
 ReidSplits read_msmt(Source& source, const ReidRequest& request);
+ReidSplits read_people(Source& source, const ReidRequest& request);
+/// Takes the splits of a source that was read as class folders.
+ReidSplits people_of_classes(Source& source, const ReidRequest& request);
 /// The request's folder may also be one table.
 ReidSplits read_tables(Source& source, const ReidRequest& request);
 

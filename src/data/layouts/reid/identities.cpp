@@ -22,13 +22,14 @@ namespace fs = std::filesystem;
 
 struct ReidLayout {
   std::string_view format;
-  bool (*recognises)(const fs::path&);
+  bool (*recognises)(Tree&, const std::string&);
   ReidSplits (*read)(Source&, const ReidRequest&);
 };
 
 constexpr std::array kReidLayouts{
     ReidLayout{"market", is_market, read_market}, ReidLayout{"veri", is_veri, read_veri},
-    ReidLayout{"msmt", is_msmt, read_msmt}, ReidLayout{"csv", has_reid_tables, read_tables}};
+    ReidLayout{"msmt", is_msmt, read_msmt}, ReidLayout{"csv", has_reid_tables, read_tables},
+    ReidLayout{"people", has_query_and_gallery, read_people}};
 
 /// Where fast-reid looks for a dataset whose folder is not called as it is. In lower case.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kUsualFolders{
@@ -45,8 +46,10 @@ struct Found {
 };
 
 const ReidLayout* layout_of(const fs::path& folder) {
+  const PackRanks alone({});
+  Tree tree(folder, alone);
   for (const ReidLayout& layout : kReidLayouts) {
-    if (layout.recognises(folder)) return &layout;
+    if (layout.recognises(tree, "")) return &layout;
   }
   return nullptr;
 }
@@ -128,6 +131,7 @@ void add_splits(Source& source, const ReidSplits& splits) {
 
 ReidSplits read_reid_images(Source& source, const ReidLayout& layout, const ReidRequest& request) {
   ReidSplits splits = layout.read(source, request);
+  tell_cameras_apart(source, {&splits.query, &splits.gallery});
   std::map<std::string, std::string> files;
   for (const ReidImages* images : {&splits.train, &splits.query, &splits.gallery}) {
     for (const ReidImage& image : *images)
@@ -206,16 +210,20 @@ std::vector<std::string> unused_names(const fs::path& root, const DatasetChoice&
   return names;
 }
 
-void list_identities(Source& source) {
+void read_identities(Source& source) {
   list_one(source, *std::ranges::find(kReidLayouts, source.format, &ReidLayout::format), "");
 }
 
-bool list_chosen_identities(Source& source) {
+void read_classes_as_people(Source& source) {
+  list_one(source, {"people", nullptr, people_of_classes}, "");
+}
+
+bool read_chosen_identities(Source& source) {
   if (std::error_code ignored; fs::is_regular_file(source.root, ignored)) {
     if (!is_reid_table(source.root)) return false;
     const fs::path table = source.root.filename();
-    source.root = fs::absolute(source.root).parent_path();
-    list_one(source, kReidLayouts.back(), table);
+    survey_from(source, fs::absolute(source.root).parent_path());
+    list_one(source, *std::ranges::find(kReidLayouts, "csv", &ReidLayout::format), table);
     return true;
   }
   const auto& [train, tests, combine_all] = source.datasets;
@@ -226,7 +234,7 @@ bool list_chosen_identities(Source& source) {
 
   const Found test = require_dataset(source.root, tested);
   if (names.size() == 1 && require_dataset(source.root, names[0]).folder == test.folder) {
-    source.root /= test.folder;
+    survey_from(source, source.root / test.folder);
     list_one(source, *test.layout, "");
   } else {
     list_several(source, names, test);

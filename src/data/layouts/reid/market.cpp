@@ -1,10 +1,8 @@
 // Market-1501 and the datasets that copy it: three folders of images named IDENTITY_cCAMERA...
 
-#include <charconv>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
-#include "lockstep/base/strings.hpp"
 #include "lockstep/data/layouts/listing.hpp"
 
 #include "data/layouts/layouts.hpp"
@@ -26,20 +24,8 @@ constexpr Folders kVeriFolders{"image_train", "image_query", "image_test"};
 /// Images of nobody in particular.
 constexpr std::string_view kDistractors = "0";
 
-std::optional<ReidImage> parse_reid_name(const std::string& file) {
-  const std::string name = fs::path(file).filename();
-  const std::string lower = lower_case(name);
-  for (auto at = lower.find("_c", 1); at != std::string::npos; at = lower.find("_c", at + 1)) {
-    std::int32_t camera = 0;
-    if (std::from_chars(&name[at + 2], name.data() + name.size(), camera).ec == std::errc()) {
-      return ReidImage{file, identity_named(name.substr(0, at)), camera};
-    }
-  }
-  return std::nullopt;
-}
-
 ReidImages list_reid_images(Source& source, const fs::path& dataset, std::string_view folder_name) {
-  const auto name = list_folder(source.root / dataset).folder(folder_name);
+  const auto name = tree_of(source).listing(dataset).folder(folder_name);
   if (!name) {
     source.notes.push_back(fmt::format("There is no folder {}.", (dataset / folder_name).string()));
     return {};
@@ -96,14 +82,14 @@ ReidSplits read_folders(Source& source, const ReidRequest& request, const Folder
 
 }  // namespace
 
-bool is_market(const fs::path& folder) {
-  const Listing listing = list_folder(folder);
+bool is_market(Tree& tree, const std::string& folder) {
+  const Listing& listing = tree.listing(folder);
   return listing.folder(kMarketFolders.train) || listing.folder(kMarketFolders.gallery);
 }
 
-bool is_veri(const fs::path& folder) {
+bool is_veri(Tree& tree, const std::string& folder) {
   // The names of VeRi's training and gallery folders are too common to tell by.
-  return list_folder(folder).folder(kVeriFolders.query).has_value();
+  return tree.listing(folder).folder(kVeriFolders.query).has_value();
 }
 
 ReidSplits read_market(Source& source, const ReidRequest& request) {

@@ -45,7 +45,7 @@ std::optional<ReidImage> parse_line(std::string_view line, const fs::path& image
 /// `part` is "train" or "test", and says in which folder the images are.
 ReidImages read_list(Source& source, const fs::path& dataset, std::string_view split,
                      const std::string& part) {
-  const Listing listing = list_folder(source.root / dataset);
+  const Listing& listing = tree_of(source).listing(dataset);
   const std::string name = fmt::format("list_{}.txt", split);
   const auto list = listing.file(name);
   if (!list) {
@@ -93,8 +93,8 @@ void train_on_test_images(ReidSplits& splits) {
 
 }  // namespace
 
-bool is_msmt(const fs::path& folder) {
-  const Listing listing = list_folder(folder);
+bool is_msmt(Tree& tree, const std::string& folder) {
+  const Listing& listing = tree.listing(folder);
   return listing.file("list_query.txt") || listing.file("list_gallery.txt");
 }
 

@@ -1,47 +1,48 @@
-// A text file for each image, with a line for each word: its points, and then its text.
+// A file for each image, with the outline of each word: ICDAR's lines and those like them,
+// Total-Text's records, and CTW1500's XML.
 
 #include <algorithm>
-#include <set>
+#include <cmath>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/text.hpp"
 
+#include "data/layouts/detection/yolo_files.hpp"
 #include "data/layouts/layouts.hpp"
+#include "data/layouts/survey/pairs.hpp"
+#include "data/layouts/syntax/xml.hpp"
 #include "data/layouts/text/common.hpp"
 
 namespace lockstep::data {
 namespace {
 
-namespace fs = std::filesystem;
-
+constexpr std::size_t kRectangleNumbers = 4;
 constexpr std::size_t kQuadNumbers = 8;
-/// A folder with more children holds classes, not splits.
-constexpr std::size_t kMostChildren = 16;
-constexpr std::size_t kFilesTried = 16;
-
-/// The stem of the image that gt_STEM.txt or STEM.jpg.txt is for. Empty for other files.
-std::string image_stem(const fs::path& file) {
-  const fs::path name = file.stem();
-  const std::set<std::string> extensions{".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"};
-  const bool doubled = extensions.contains(lower_case(name.extension()));
-  const std::string stem = doubled ? name.stem() : name;
-  if (lower_case(stem).starts_with("gt_")) return stem.substr(3);
-  return doubled ? stem : "";
-}
-
-std::vector<fs::path> truth_files(Finder& finder, const fs::path& folder) {
-  std::vector<fs::path> files = finder.files(folder, ".txt");
-  std::erase_if(files, [](const fs::path& file) { return image_stem(file).empty(); });
-  return files;
-}
+/// CTW1500's first form: a box, and then 14 offsets from its corner.
+constexpr std::size_t kOffsetNumbers = 32;
+constexpr std::size_t kRowsTried = 16;
 
 struct Row {
   /// The numbers that open the line. The last may be text.
   std::vector<double> numbers;
   bool has_words = false;
   bool dont_care = false;
+
+  /// The text may be a number too.
+  bool is_rectangle() const {
+    return numbers.size() == kRectangleNumbers || numbers.size() == kRectangleNumbers + 1;
+  }
+
+  bool has_offsets() const {
+    if (numbers.size() != kOffsetNumbers || has_words) return false;
+    for (std::size_t i = kRectangleNumbers; i < numbers.size(); ++i) {
+      const double side = numbers[2 + i % 2] - numbers[i % 2];
+      if (std::abs(numbers[i] - side / 2) > 0.6 * side + 1) return false;
+    }
+    return true;
+  }
 };
 
 Row parse_row(std::string_view line) {
@@ -56,180 +57,209 @@ Row parse_row(std::string_view line) {
     const std::optional<double> number = parse_number(field);
     row.has_words = row.has_words || !number;
     if (!row.has_words) row.numbers.push_back(*number);
-    // Some sets name the script before the text.
-    row.dont_care = field == "###";
+    // Some sets name the script before the text, and CTW1500 puts #### before it.
+    row.dont_care = field == "###" || field == "#######";
     at = line.find_first_not_of(separators, end);
   }
   return row;
 }
 
-bool holds_truths(Finder& finder, const fs::path& root, const fs::path& folder) {
-  std::vector<fs::path> files = truth_files(finder, folder);
-  files.resize(std::min(files.size(), kFilesTried));
-  return std::ranges::any_of(files, [&](const fs::path& file) {
-    const std::string text = head_and_tail(root / file);
-    return std::ranges::any_of(lines_of(text), [](const Line& line) {
-      const std::size_t digit = std::min(line.text.find_first_of("0123456789"), line.text.size());
-      return parse_row(line.text.substr(digit)).numbers.size() >= kQuadNumbers;
-    });
-  });
-}
-
-/// The root, and two levels below it.
-std::vector<fs::path> nearby_folders(Finder& finder) {
-  std::vector<fs::path> folders{""};
-  for (std::size_t i = 0; i < folders.size() && !folders[i].has_parent_path(); ++i) {
-    const std::vector<std::string>& children = finder.listing(folders[i]).folders;
-    if (children.size() > kMostChildren) continue;
-    for (const std::string& child : children) folders.push_back(folders[i] / child);
-  }
-  return folders;
-}
-
-std::vector<fs::path> truth_folders(Finder& finder, const fs::path& root) {
-  std::vector<fs::path> folders = nearby_folders(finder);
-  std::erase_if(folders,
-                [&](const fs::path& folder) { return !holds_truths(finder, root, folder); });
-  return folders;
-}
-
-/// Splits use the same file names, so only folders that are named after the same split count.
-fs::path image_folder(const Source& source, Finder& finder, const fs::path& truths,
-                      const std::vector<fs::path>& files) {
-  fs::path best;
-  Index most = 0;
-  for (const fs::path& folder : nearby_folders(finder)) {
-    const std::string split = split_named_in(folder);
-    if (!split.empty() && split != split_named_in(truths)) continue;
-    const Index found = std::ranges::count_if(files, [&](const fs::path& file) {
-      return finder.image(folder, image_stem(file)).has_value();
-    });
-    if (found > most || (found > 0 && found == most && !split.empty())) {
-      std::tie(best, most) = std::tie(folder, found);
-    }
-  }
-  if (most > 0) return best;
-  throw BadInput(
-      "the images of {} are in no folder near it. Put them beside it, in a folder that is named "
-      "after the same split",
-      (source.root / truths).string());
-}
-
-/// Whether lines have four points, or any number. A text such as "1,000,000" looks like points too,
-/// so one line cannot tell.
+/// What the lines of a folder's files hold. A text such as "1,000,000" looks like points too, so
+/// one line cannot tell.
 class RowForm {
  public:
   void see(const Row& row) {
+    if (row.numbers.empty()) return;
     ++rows_;
     if (row.numbers.size() >= kQuadNumbers + 2) ++long_rows_;
     if (row.has_words || row.numbers.size() % 2 != 0) ++rows_with_text_;
+    if (row.is_rectangle()) ++rectangles_;
+    if (row.has_offsets()) ++rows_with_offsets_;
   }
 
-  bool any_points() const { return long_rows_ * kLongOneIn > rows_ && long_rows_ > 1; }
-  Index long_rows() const { return long_rows_; }
+  void tell(Source& source, const std::string& folder) const {
+    const std::string name = source.root / folder;
+    if (has_offsets()) {
+      source.notes.push_back(
+          fmt::format("The lines of {} are boxes with offsets, as CTW1500's.", name));
+    } else if (any_points()) {
+      source.notes.push_back(fmt::format("The polygons of {} have any number of points.", name));
+    } else {
+      source.mended["Lines whose numbers after the fourth point were taken for text"] += long_rows_;
+    }
+  }
+
+  const char* expected() const {
+    if (has_offsets()) return "a box and 14 offsets";
+    return has_rectangles() ? "left,top,right,bottom,text" : "x1,y1,x2,y2,x3,y3,x4,y4,text";
+  }
 
   /// Empty if the row has too few.
   Polygon points(const Row& row) const {
-    std::size_t count = row.numbers.size();
-    if (count < kQuadNumbers) return {};
+    const std::vector<double>& numbers = row.numbers;
+    std::size_t count = numbers.size();
+    if (has_rectangles() && count >= kRectangleNumbers) {
+      return {{numbers[0], numbers[1]},
+              {numbers[2], numbers[1]},
+              {numbers[2], numbers[3]},
+              {numbers[0], numbers[3]}};
+    }
+    if (count < kQuadNumbers || (has_offsets() && count != kOffsetNumbers)) return {};
     if (!row.has_words && 2 * rows_with_text_ > rows_) --count;
-    count = any_points() ? std::max(count, kQuadNumbers) : kQuadNumbers;
+    count = any_points() || has_offsets() ? std::max(count, kQuadNumbers) : kQuadNumbers;
+    const Point origin = has_offsets() ? Point{numbers[0], numbers[1]} : Point{};
     Polygon polygon;
-    for (std::size_t i = 1; i < count; i += 2)
-      polygon.push_back({row.numbers[i - 1], row.numbers[i]});
+    for (std::size_t i = has_offsets() ? kRectangleNumbers + 1 : 1; i < count; i += 2) {
+      polygon.push_back({origin.x + numbers[i - 1], origin.y + numbers[i]});
+    }
     return polygon;
   }
 
  private:
   static constexpr Index kLongOneIn = 5;
 
+  bool any_points() const { return long_rows_ * kLongOneIn > rows_ && long_rows_ > 1; }
+  bool has_rectangles() const { return 2 * rectangles_ > rows_; }
+  bool has_offsets() const { return 2 * rows_with_offsets_ > rows_; }
+
   Index rows_ = 0;
   Index long_rows_ = 0;
   Index rows_with_text_ = 0;
+  Index rectangles_ = 0;
+  Index rows_with_offsets_ = 0;
 };
 
-RowForm find_form(Source& source, const fs::path& folder, const std::vector<std::string>& texts) {
-  RowForm form;
-  for (const std::string& text : texts) {
-    for (const Line& line : lines_of(text)) form.see(parse_row(line.text));
-  }
-  if (form.any_points()) {
-    source.notes.push_back(fmt::format("The polygons of {} have any number of points.",
-                                       (source.root / folder).string()));
-  } else {
-    source.mended["Lines whose numbers after the fourth point were taken for text"] +=
-        form.long_rows();
-  }
-  return form;
-}
-
-void add_rows(Source& source, AnnotatedImage& image, const fs::path& file, const std::string& text,
+void add_rows(Source& source, Annotation& image, const std::string& file, const std::string& text,
               const RowForm& form) {
   for (const auto& [number, line] : lines_of(text)) {
-    const std::string where = fmt::format("{}:{}", (source.root / file).string(), number);
+    const std::string where = fmt::format("{}:{}", file, number);
     const Row row = parse_row(line);
     // A spreadsheet's empty row.
     if (row.numbers.empty() && !row.has_words) continue;
     Polygon polygon = form.points(row);
     if (polygon.empty()) {
-      throw BadInput("{}: expected x1,y1,x2,y2,x3,y3,x4,y4,text, and found '{:.80}'", where, line);
+      throw BadInput("{}: expected {}, and found '{:.80}'", where, form.expected(), line);
     }
     add_text(source, image, std::move(polygon), row.dont_care, where);
   }
 }
 
-std::vector<AnnotatedImage> read_split(Source& source, Finder& finder, const NamedSplit& named) {
-  const fs::path truths = tidy_path(named.annotations);
-  const std::vector<fs::path> files = truth_files(finder, truths);
-  const fs::path folder =
-      named.images.empty() ? image_folder(source, finder, truths, files) : tidy_path(named.images);
-  const std::vector<std::string> texts =
-      read_each(source, files, [](const fs::path& file) { return io::read_text(file); });
-  const RowForm form = find_form(source, truths, texts);
+bool is_total_text(std::string_view text) {
+  return trimmed(text, "\n").starts_with("x:") && text.find("[[") != std::string_view::npos;
+}
 
-  std::map<fs::path, AnnotatedImage> images;
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    const std::optional<fs::path> origin = finder.image(folder, image_stem(files[i]));
-    const std::string name = source.root / files[i];
-    if (!origin) {
-      source.faults.push_back(
-          fmt::format("{}: its image is not in {}", name, (source.root / folder).string()));
-      continue;
+/// `x: [[1 9 9]], y: [[2 2 8]], ornt: [u'h'], transcriptions: [u'OPEN']`
+void add_record(Source& source, Annotation& image, const std::string& record,
+                const std::string& where) {
+  std::size_t at = 0;
+  const auto refuse = [&] {
+    throw BadInput(
+        "{}: expected x: [[...]], y: [[...]] with as many numbers in each, and found '{:.80}'",
+        where, record);
+  };
+  const auto next_numbers = [&] {
+    const std::size_t begin = record.find("[[", at);
+    at = record.find("]]", begin);
+    if (at == std::string::npos) refuse();
+    Row row = parse_row(std::string_view(record).substr(begin + 2, at - begin - 2));
+    if (row.has_words) refuse();
+    return std::move(row.numbers);
+  };
+  const std::vector<double> across = next_numbers();
+  const std::vector<double> down = next_numbers();
+  if (across.size() != down.size()) refuse();
+  Polygon polygon;
+  for (std::size_t i = 0; i < across.size(); ++i) polygon.push_back({across[i], down[i]});
+  const bool dont_care = record.find("'#']", at) != std::string::npos ||
+                         record.find("'###']", at) != std::string::npos;
+  add_text(source, image, std::move(polygon), dont_care, where);
+}
+
+/// A long record goes on over several lines.
+void add_records(Source& source, Annotation& image, const std::string& file,
+                 const std::string& text) {
+  std::vector<Line> records;
+  for (Line& line : lines_of(text)) {
+    std::ranges::replace(line.text, '\t', ' ');
+    if (records.empty() || line.text.starts_with("x:")) records.push_back({line.number});
+    records.back().text += line.text + ' ';
+  }
+  for (const auto& [number, record] : records) {
+    add_record(source, image, record, fmt::format("{}:{}", file, number));
+  }
+}
+
+void add_segments(Source& source, Annotation& image, const std::string& path,
+                  const std::string& text) {
+  XmlFile file(text, path);
+  for (const pugi::xml_node box :
+       file.root("Annotations", "CTW1500").child("image").children("box")) {
+    Polygon polygon = file.points(box, "segs", box.child_value("segs"));
+    add_text(source, image, std::move(polygon), std::string_view(box.child_value("label")) == "###",
+             file.where(box));
+  }
+}
+
+std::string read_words_text(const std::filesystem::path& file) {
+  return extension_of(file.native()) == ".xml" ? read_small_xml(file) : io::read_text(file);
+}
+
+std::vector<AnnotatedImage> read_word_files(Source& source, const std::vector<LabelPair>& pairs) {
+  const std::vector<std::string> files = labels_in(pairs);
+  std::vector<std::string> texts;
+  std::map<std::string, RowForm> forms;
+  read_each(source, files, read_words_text, [&](std::size_t i, const std::string& text) {
+    RowForm& form = forms[folder_of(files[i])];
+    for (const Line& line : lines_of(text)) {
+      if (extension_of(files[i]) != ".xml" && !is_total_text(text)) form.see(parse_row(line.text));
     }
-    const auto [image, is_new] = images.emplace(*origin, text_image(*origin));
-    if (!is_new) throw BadInput("{} is a second file for {}; remove one", name, origin->string());
-    add_rows(source, image->second, files[i], texts[i], form);
+    texts.push_back(text);
+  });
+  for (const auto& [folder, form] : forms) form.tell(source, folder);
+  source.mended["Images without a text file, taken to show no text"] +=
+      std::ssize(pairs) - std::ssize(files);
+
+  std::vector<AnnotatedImage> images;
+  for (auto text = texts.begin(); const auto& [label, origin] : pairs) {
+    Annotation& image = images.emplace_back(AnnotatedImage{origin}).annotation;
+    if (label.empty()) continue;
+    const std::string file = source.root / label;
+    if (extension_of(label) == ".xml") {
+      add_segments(source, image, file, *text);
+    } else if (is_total_text(*text)) {
+      add_records(source, image, file, *text);
+    } else {
+      add_rows(source, image, file, *text, forms.at(folder_of(label)));
+    }
+    ++text;
   }
-  for (const std::string& name : finder.listing(folder).files) {
-    const fs::path origin = folder / name;
-    if (images.contains(origin) || !io::is_image_file(source.root / origin)) continue;
-    images.emplace(origin, text_image(origin));
-    ++source.mended["Images without a text file, taken to show no text"];
-  }
-  std::vector<AnnotatedImage> ordered;
-  ordered.reserve(images.size());
-  for (auto& [origin, image] : images) ordered.push_back(std::move(image));
-  return ordered;
+  return images;
 }
 
 }  // namespace
 
-bool is_icdar_folder(const fs::path& folder) {
-  Finder finder(folder);
-  return holds_truths(finder, folder, "");
+bool is_icdar(const Glance& file) {
+  if (file.extension == ".xml") return file.has("<Annotations") && file.has("<segs>");
+  if (file.extension != ".txt" && file.extension != ".csv") return false;
+  if (is_total_text(file.text)) return true;
+  const bool is_marked = lower_case(name_of(file.path)).starts_with("gt_");
+  if (!is_marked && starts_with_yolo_row(file.text)) return false;
+  const bool names_an_image = is_marked || io::has_image_extension(stem_of(file.path));
+  return std::ranges::any_of(first_lines(file.text, kRowsTried), [&](const Line& line) {
+    const Row row = parse_row(line.text);
+    // DOTA's lines have eight numbers and a class between spaces.
+    const bool is_parted = line.text.find_first_of(",;\t") != std::string::npos;
+    if (row.numbers.size() >= kQuadNumbers)
+      return names_an_image || (is_parted && (file.is_namesake || row.has_words));
+    return row.is_rectangle() && line.text.ends_with('"') && (is_marked || file.is_namesake);
+  });
 }
 
-bool is_icdar(const fs::path& folder) {
-  Finder finder(folder);
-  return !truth_folders(finder, folder).empty();
-}
-
-void list_icdar(Source& source) {
-  Finder finder(source.root);
+void read_icdar(Source& source) {
+  source.kind = "text";
   AnnotatedSplits splits;
-  for (const auto& [split, named] :
-       choose_text_splits(source, truth_folders(finder, source.root))) {
-    splits[split] = read_split(source, finder, named);
+  for (const auto& [split, pairs] : pair_label_files(source, {.has_backgrounds = true})) {
+    splits[split] = read_word_files(source, pairs);
   }
   add_text_splits(source, std::move(splits));
 }

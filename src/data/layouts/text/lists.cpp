@@ -1,224 +1,133 @@
-// One file for each split, in JSON: PaddleOCR's, with a line for each image, and PytorchOCR's.
+// Files in JSON that list a split: PaddleOCR's, with a line for each image, PytorchOCR's and
+// MMOCR's.
 
 #include <algorithm>
-
-#include <nlohmann/json.hpp>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
 #include "lockstep/io/text.hpp"
 
 #include "data/layouts/layouts.hpp"
+#include "data/layouts/syntax/json.hpp"
 #include "data/layouts/text/common.hpp"
 
 namespace lockstep::data {
 namespace {
 
-namespace fs = std::filesystem;
-using Json = nlohmann::json;
-using Test = bool (*)(const fs::path&);
-
-/// A folder with more has a file for each image, which is another format.
-constexpr std::size_t kMostFilesTried = 64;
-
-/// In the root, or in a folder of it that is named after a split or after labels.
-std::vector<fs::path> find_lists(const fs::path& root, const std::string& extension, Test test) {
-  Finder finder(root);
-  std::vector<fs::path> folders{""};
-  for (const std::string& folder : finder.listing({}).folders) {
-    const std::string name = lower_case(folder);
-    if (name.starts_with("anno") || name.starts_with("label") || !split_named_in(folder).empty()) {
-      folders.emplace_back(folder);
-    }
-  }
-  std::vector<fs::path> lists;
-  for (const fs::path& folder : folders) {
-    const std::vector<fs::path> files = finder.files(folder, extension);
-    if (files.size() > kMostFilesTried) continue;
-    std::ranges::copy_if(files, std::back_inserter(lists),
-                         [&](const fs::path& file) { return test(root / file); });
-  }
-  return lists;
-}
-
-Json parse(std::string_view text, const std::string& where) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw BadInput("{}: this is not valid JSON: {:.200}", where,
-                   message.substr(message.find(' ') + 1));
-  }
-}
-
-const Json& member(const Json& object, const char* key, Json::value_t type,
-                   std::string_view where) {
-  const auto found = object.find(key);
-  if (found != object.end() && found->type() == type) return *found;
-  throw BadInput("{}: \"{}\" is {}, but must be a JSON {}", where, key,
-                 found == object.end() ? "missing" : fmt::format("a {}", found->type_name()),
-                 Json(type).type_name());
-}
-
-/// A transcription, which may have been saved as a number.
-std::optional<std::string> text_of(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || !found->is_primitive() || found->is_null()) return std::nullopt;
-  return found->is_string() ? found->get<std::string>() : found->dump();
-}
+using Entries = std::vector<ListEntry>;
 
 bool marks_illegible(const std::optional<std::string>& text) {
   return text == "###" || text == "*";
 }
 
-/// [[x, y], ...], or [x, y, ...].
-Polygon polygon_of(const Json& object, const char* key, const std::string& where) {
-  const auto refuse = [&] {
-    throw BadInput("{}: \"{}\" must be a list of points, as [[10, 20], [90, 20], [90, 45]]", where,
-                   key);
-  };
-  std::vector<double> numbers;
-  const auto take = [&](const Json& item) {
-    std::optional<double> number;
-    if (item.is_number()) number = item.get<double>();
-    if (item.is_string()) number = parse_number(item.get<std::string>());
-    number ? numbers.push_back(*number) : refuse();
-  };
-  for (const Json& item : member(object, key, Json::value_t::array, where)) {
-    if (item.is_array() && item.size() == 2) {
-      take(item[0]);
-      take(item[1]);
-    } else {
-      take(item);
-    }
+bool flag_of(const Json& word, const char* key, const std::string& where) {
+  const std::string flag = lower_case(text_of(word, key).value_or("false"));
+  if (flag != "true" && flag != "false" && flag != "1" && flag != "0") {
+    throw BadInput("{}: \"{}\" is '{:.60}', but must be true or false", where, key, flag);
   }
-  if (numbers.size() % 2 != 0) refuse();
-  Polygon polygon;
-  for (std::size_t i = 0; i < numbers.size(); i += 2)
-    polygon.push_back({numbers[i], numbers[i + 1]});
-  return polygon;
+  return flag == "true" || flag == "1";
 }
 
-/// Reads the list of one split.
-class ListReader {
- public:
-  ListReader(Source& source, Finder& finder, const NamedSplit& named)
-      : source_(&source), finder_(&finder), list_(named.annotations) {
-    if (!named.images.empty()) bases_.push_back(tidy_path(named.images));
-    bases_.insert(bases_.end(), {list_.parent_path(), ""});
+Entries paddleocr_entries(Source& source, const std::string& list) {
+  Entries entries;
+  for (const auto& [number, line] : lines_of(io::read_text(source.root / list))) {
+    const std::string where = fmt::format("{}:{}", (source.root / list).string(), number);
+    const std::size_t gap = std::min(line.find('\t'), line.rfind(" [", line.find('{')));
+    const Json words = gap == std::string::npos ? Json() : parse_json(line.substr(gap), where);
+    if (!words.is_array()) {
+      throw BadInput("{}: expected an image's path, a tab and a JSON list, and found '{:.60}'",
+                     where, line);
+    }
+    ListEntry& entry =
+        entries.emplace_back(ListEntry{std::string(trimmed(line.substr(0, gap))), number});
+    for (const Json& word : words) {
+      add_text(source, entry.annotation, points_of(word, "points", where),
+               marks_illegible(text_of(word, "transcription")), where);
+    }
+    source.pack_ranks->advance();
   }
+  return entries;
+}
 
-  std::vector<AnnotatedImage> paddleocr() {
-    for (const auto& [number, line] : read_lines(*source_, list_)) {
-      const std::string where = fmt::format("{}:{}", name(), number);
-      const std::size_t gap = std::min(line.find('\t'), line.rfind(" [", line.find('{')));
-      const Json words = gap == std::string::npos ? Json() : parse(line.substr(gap), where);
-      if (!words.is_array()) {
-        throw BadInput("{}: expected an image's path, a tab and a JSON list, and found '{:.60}'",
-                       where, line);
-      }
-      if (!add_image(tidy_path(std::string(trimmed(line.substr(0, gap)))), where)) continue;
-      for (const Json& word : words) {
-        add_text(*source_, images_.back(), polygon_of(word, "points", where),
-                 marks_illegible(text_of(word, "transcription")), where);
-      }
-    }
-    return std::move(images_);
+void add_pytorchocr_word(Source& source, Annotation& image, const Json& word,
+                         const std::string& where) {
+  Polygon polygon = points_of(word, "polygon", where);
+  const std::optional<std::string> text = text_of(word, "text");
+  if (text && text->empty()) {
+    ++source.mended["Polygons with an empty text, left out as by PytorchOCR"];
+    return;
   }
-
-  std::vector<AnnotatedImage> pytorchocr() {
-    source_->files.push_back(list_);
-    const Json all = parse(io::read_text(name()), name());
-    const fs::path folder = tidy_path(text_of(all, "data_root").value_or(""));
-    Index count = 0;
-    for (const Json& entry : member(all, "data_list", Json::value_t::array, name())) {
-      const std::string where = fmt::format("{}, entry {} of data_list", name(), ++count);
-      const std::string file = member(entry, "img_name", Json::value_t::string, where);
-      if (!add_image(folder / tidy_path(file), where)) continue;
-      for (const Json& word : member(entry, "annotations", Json::value_t::array, where)) {
-        add_annotation(word, fmt::format("{} ({:.200})", where, file));
-      }
-    }
-    return std::move(images_);
+  const bool illegible = flag_of(word, "illegibility", where);
+  if (!illegible && marks_illegible(text)) {
+    ++source.mended["Texts ### or * without \"illegibility\", cared for as by PytorchOCR"];
   }
+  add_text(source, image, std::move(polygon), illegible, where);
+}
 
- private:
-  std::string name() const { return source_->root / list_; }
+void add_mmocr_word(Source& source, Annotation& image, const Json& word, const std::string& where) {
+  add_text(source, image, points_of(word, "polygon", where), flag_of(word, "ignore", where), where);
+}
 
-  /// Returns false if the image is not found.
-  bool add_image(const fs::path& written, const std::string& where) {
-    source_->pack_ranks->advance();
-    std::optional<fs::path> origin = finder_->relocate(written, bases_);
-    if (origin) origin = finder_->file(*origin);
-    if (origin) {
-      images_.push_back(text_image(*origin));
-    } else {
-      source_->faults.push_back(fmt::format("{}: the image {:.200} is not under {}", where,
-                                            written.string(), source_->root.string()));
-    }
-    return origin.has_value();
-  }
-
-  void add_annotation(const Json& word, const std::string& where) {
-    Polygon polygon = polygon_of(word, "polygon", where);
-    const std::optional<std::string> text = text_of(word, "text");
-    if (text && text->empty()) {
-      ++source_->mended["Polygons with an empty text, left out as by PytorchOCR"];
-      return;
-    }
-    const std::string flag = lower_case(text_of(word, "illegibility").value_or("false"));
-    if (flag != "true" && flag != "false" && flag != "1" && flag != "0") {
-      throw BadInput("{}: \"illegibility\" is '{:.60}', but must be true or false", where, flag);
-    }
-    const bool illegible = flag == "true" || flag == "1";
-    if (!illegible && marks_illegible(text)) {
-      ++source_->mended["Texts ### or * without \"illegibility\", cared for as by PytorchOCR"];
-    }
-    add_text(*source_, images_.back(), std::move(polygon), illegible, where);
-  }
-
-  Source* source_;
-  Finder* finder_;
-  fs::path list_;
-  std::vector<fs::path> bases_;
-  std::vector<AnnotatedImage> images_;
+/// How a file with a `data_list` calls its parts.
+struct DataList {
+  const char* image;
+  const char* words;
+  void (*add_word)(Source&, Annotation&, const Json&, const std::string&);
 };
 
-void read_lists(Source& source, const std::vector<fs::path>& candidates,
-                std::vector<AnnotatedImage> (ListReader::*read)()) {
-  Finder finder(source.root);
-  AnnotatedSplits splits;
-  for (const auto& [split, named] : choose_text_splits(source, candidates)) {
-    splits[split] = (ListReader(source, finder, named).*read)();
+Entries data_list_entries(Source& source, const std::string& list, const DataList& form) {
+  const std::string name = source.root / list;
+  const Json all = parse_json(io::read_text(name), name);
+  const std::string folder = tidy_path(text_of(all, "data_root").value_or(""));
+  Entries entries;
+  for (const Json& item : member(all, "data_list", Json::value_t::array, name)) {
+    const std::string where = fmt::format("{}, entry {} of data_list", name, entries.size() + 1);
+    const std::string file = member(item, form.image, Json::value_t::string, where);
+    ListEntry& entry = entries.emplace_back(ListEntry{joined(folder, tidy_path(file))});
+    for (const Json& word : member(item, form.words, Json::value_t::array, where)) {
+      form.add_word(source, entry.annotation, word, fmt::format("{} ({:.200})", where, file));
+    }
+    source.pack_ranks->advance();
   }
-  add_text_splits(source, std::move(splits));
+  return entries;
+}
+
+void read_text_lists(Source& source, const std::function<Entries(const std::string&)>& read) {
+  source.kind = "text";
+  add_text_splits(source, read_label_lists(source, [&](const std::string& file,
+                                                       const std::string&) { return read(file); }));
 }
 
 }  // namespace
 
-bool is_paddleocr_file(const fs::path& file) {
-  const std::string text = head_and_tail(file);
-  return text.find("\"points\"") != std::string::npos && text.find('[') < text.find('{');
+bool is_paddleocr(const Glance& file) {
+  if (file.extension == ".json" || file.extension == ".xml") return false;
+  return (file.has("\"points\"") && file.text.find('[') < file.text.find('{')) || file.has("\t[]");
 }
 
-bool is_pytorchocr_file(const fs::path& file) {
-  return head_and_tail(file).find("\"data_list\"") != std::string::npos;
+bool is_pytorchocr(const Glance& file) {
+  return file.extension == ".json" && file.has("\"data_list\"") && !file.has("\"img_path\"");
 }
 
-bool is_paddleocr(const fs::path& folder) {
-  return !find_lists(folder, ".txt", is_paddleocr_file).empty();
+bool is_mmocr(const Glance& file) {
+  return file.extension == ".json" && file.has("\"data_list\"") && file.has("\"img_path\"") &&
+         file.has("\"polygon\"");
 }
 
-bool is_pytorchocr(const fs::path& folder) {
-  return !find_lists(folder, ".json", is_pytorchocr_file).empty();
+void read_paddleocr(Source& source) {
+  read_text_lists(source, [&](const std::string& file) { return paddleocr_entries(source, file); });
 }
 
-void list_paddleocr(Source& source) {
-  read_lists(source, find_lists(source.root, ".txt", is_paddleocr_file), &ListReader::paddleocr);
+void read_pytorchocr(Source& source) {
+  read_text_lists(source, [&](const std::string& file) {
+    return data_list_entries(source, file, {"img_name", "annotations", add_pytorchocr_word});
+  });
 }
 
-void list_pytorchocr(Source& source) {
-  read_lists(source, find_lists(source.root, ".json", is_pytorchocr_file), &ListReader::pytorchocr);
+void read_mmocr(Source& source) {
+  read_text_lists(source, [&](const std::string& file) {
+    return data_list_entries(source, file, {"img_path", "instances", add_mmocr_word});
+  });
 }
 
 }  // namespace lockstep::data

@@ -33,7 +33,7 @@ ImagePart all_of(Image image);
 /// At least the wanted pixels of what `decode_image` gives, and only those are sure to equal them.
 /// Damage beyond them may go unnoticed.
 ImagePart decode_part(std::span<const std::byte> bytes, std::string_view name, Index reduction,
-                      const ChoosePart& choose);
+                      const ChoosePart& choose, int bits = kWideBits);
 
 /// Only JPEG files are decoded at a reduced size.
 bool is_jpeg(std::span<const std::byte> bytes);

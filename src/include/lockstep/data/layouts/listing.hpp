@@ -45,10 +45,4 @@ struct Listing {
 /// Follows symbolic links. Throws BadInput.
 Listing list_folder(const std::filesystem::path& folder);
 
-/// The images at any depth in each of `folders`; all are relative to the source's root. Adds them
-/// to the source's files, and counts the other files as stray. Collective.
-std::vector<std::vector<std::string>> collect_images_of_each(
-    Source& source, const std::vector<std::filesystem::path>& folders);
-std::vector<std::string> collect_images(Source& source, const std::filesystem::path& folder);
-
 }  // namespace lockstep::data

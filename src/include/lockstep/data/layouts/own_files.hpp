@@ -14,10 +14,14 @@ inline constexpr std::size_t kPictureMarkOffset = 20;
 /// The least number of digits with which the name of a picture of `predict` begins.
 inline constexpr std::size_t kPictureRowDigits = 6;
 
+/// How a page of `inspect` begins.
+inline constexpr std::string_view kDatasetPageMark = "<!DOCTYPE html>\n<!-- Lockstep dataset -->\n";
+
 bool is_predicted_picture(const std::filesystem::path& file);
 bool is_predictions_json(const std::filesystem::path& file);
 
-/// A file of `predict`, `eval`, `pack`, `prune` or a run. Only one with such a name is opened.
+/// A file of `predict`, `eval`, `pack`, `inspect`, `prune` or a run. Only one with such a name is
+/// opened.
 bool is_own_file(const std::filesystem::path& file);
 /// Whether `folder` holds Lockstep's own files, at any depth, and no others but litter.
 bool is_own_folder(const std::filesystem::path& folder);

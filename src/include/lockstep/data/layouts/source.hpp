@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@
 #include "lockstep/data/shards/annotation_record.hpp"
 
 namespace lockstep::data {
+
+struct Survey;
 
 /// Labels by name, one value a sample.
 using Columns = std::map<std::string, std::vector<std::int32_t>, std::less<>>;
@@ -76,6 +79,17 @@ struct Source {
   /// or cross the edge stay as they are, and the packer counts them.
   std::map<std::string, Index> mended;
   Index stray_files = 0;
+  /// Why the reader passed over a file, by its path: "Copies of label files". Those in `files` are
+  /// used all the same.
+  std::map<std::string, std::string> unused;
+  /// Whether the dataset itself says which files count, so that no others need explaining.
+  bool is_declared = false;
+  /// Whether the user has named the format.
+  bool is_format_named = false;
+  /// Whether class folders will be taken as identities.
+  bool wants_identities = false;
+  /// What is known of the files, while they are being listed.
+  std::shared_ptr<Survey> survey;
   /// In the root: the file that was named in place of a folder, if one was.
   std::filesystem::path description;
   /// As in PackOptions, if they are in use.
@@ -86,7 +100,7 @@ struct Source {
   bool tests_training_identities = false;
 };
 
-/// Lists the dataset in `folder`, or one folder down. Collective.
+/// Lists the dataset in or below `folder`, and accounts for its other files. Collective.
 Source list_source(const std::filesystem::path& folder, const PackOptions& options,
                    const PackRanks& pack_ranks);
 

@@ -28,7 +28,8 @@ struct ImageFile {
   Index width = 0;
 };
 
-/// A split's shards, and the cache in front of them. Thread-safe, but for `use_cache`.
+/// A split's shards, and the cache in front of them. Thread-safe, but for `use_cache` and
+/// `decode_with`.
 class SampleStore {
  public:
   /// Takes the arguments of Split's constructor. `record` must outlive the store.
@@ -43,6 +44,8 @@ class SampleStore {
   /// Null for none.
   const std::shared_ptr<ImageCache>& cache() const { return cache_; }
   void use_cache(std::shared_ptr<ImageCache> cache) { cache_ = std::move(cache); }
+  /// As for io::decode_image.
+  void decode_with(int bits) { bits_ = bits; }
 
   /// At least the pixels that `choose` wants, or all if it is null. They are the same with any
   /// cache.
@@ -54,6 +57,8 @@ class SampleStore {
 
   /// Reads every shard's index now, and not with its first sample.
   void open_shards() const;
+  /// Each sample's path in the raw dataset.
+  std::vector<std::string> origins() const;
   /// Slow.
   ImageFile describe(Index index) const;
 
@@ -68,6 +73,7 @@ class SampleStore {
   /// Each sample's number among all that the shards hold; empty if it has them all, in order.
   std::vector<Index> places_;
   std::shared_ptr<ImageCache> cache_;
+  int bits_ = io::kWideBits;
 };
 
 }  // namespace lockstep::data

@@ -48,6 +48,10 @@ struct Manifest {
   std::vector<std::string> notes;
   /// As in PackOptions, so that a recipe can be held to it.
   DatasetChoice datasets;
+  /// As in PackReport.
+  std::vector<std::string> account;
+  /// As Dataset::image_bits.
+  Index image_bits = 0;
 };
 
 void write_manifest(const Manifest& manifest, const std::filesystem::path& folder);

@@ -34,6 +34,8 @@ struct Weights {
   std::optional<store::Facts> structure;
   /// On rank 0, the checkpoint that the weights are from, without its tensors.
   std::optional<store::Checkpoint> run;
+  /// The `image.bits` that they were trained with; 0 if the file records none.
+  int image_bits = 0;
 
   /// A hash of the tensors and class names, which does not depend on where the file lies.
   std::string hash() const;

@@ -1,4 +1,4 @@
-#include "data/layouts/csv.hpp"
+#include "data/layouts/syntax/csv.hpp"
 
 #include <algorithm>
 

@@ -1,0 +1,282 @@
+#include "data/layouts/syntax/table.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/base/error.hpp"
+#include "lockstep/base/strings.hpp"
+#include "lockstep/data/layouts/listing.hpp"
+#include "lockstep/io/image.hpp"
+#include "lockstep/io/text.hpp"
+
+#include "data/layouts/survey/names.hpp"
+#include "data/layouts/syntax/lines.hpp"
+
+namespace lockstep::data {
+namespace {
+
+/// The names of each column, the most telling first. Only letters and digits count.
+constexpr std::array<std::string_view, static_cast<std::size_t>(Column::count)> kColumnNames{
+    " path imagepath imgpath filepath filepaths file filename imagename image img imageid ",
+    " split subset set ",
+    " identity pid personid vehicleid person vehicle label id ",
+    " camera cameraid camid cam ",
+    " classname labelname categoryname class label labels category classid categoryid target "
+    "species breed diagnosis ",
+    " xmin x1 left xtl bboxx ",
+    " ymin y1 top ytl bboxy ",
+    " xmax x2 right xbr ",
+    " ymax y2 bottom ybr ",
+    " bboxwidth bboxw w ",
+    " bboxheight bboxh h ",
+    " imagewidth imgwidth width ",
+    " imageheight imgheight height "};
+/// A table with one of these places things in its images, so it is none of classes alone.
+constexpr std::string_view kPlaceNames =
+    " x y w h xmin x1 left bboxx bbox box boxes xcenter cx points polygon segmentation "
+    "regionshapeattributes ";
+/// The header must be this near the top.
+constexpr std::size_t kHeadBytes = 4096;
+
+/// Lower case, and without whatever else is in ASCII or in a byte-order mark.
+std::string letters_of(const std::string& text) {
+  std::string letters = lower_case(text);
+  std::erase_if(letters, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
+  return letters;
+}
+
+std::optional<std::size_t> find_column(const CsvRow& row, std::string_view names) {
+  const auto rank = [&](const std::string& cell) {
+    return names.find(" " + letters_of(cell) + " ");
+  };
+  const auto best = std::ranges::min_element(row.cells, {}, rank);
+  if (rank(*best) == std::string_view::npos) return std::nullopt;
+  return best - row.cells.begin();
+}
+
+std::optional<std::size_t>& place_in(Header& header, Column column) {
+  return header.places[static_cast<std::size_t>(column)];
+}
+
+Header with_columns(char separator, const CsvRow& row) {
+  Header header{.separator = separator, .row = row};
+  std::ranges::transform(kColumnNames, header.places.begin(),
+                         [&](std::string_view names) { return find_column(row, names); });
+  return header;
+}
+
+/// Whether most cells beside the paths and splits are ones and zeros, in each column.
+bool is_one_hot(const Header& header, std::span<const CsvRow> rows) {
+  for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
+    if (i == header.place(Column::path) || i == header.place(Column::split)) continue;
+    const Index flags = std::ranges::count_if(rows, [&](const CsvRow& row) {
+      const std::optional<double> flag =
+          i < row.cells.size() ? parse_number(row.cells[i]) : std::nullopt;
+      return flag == 0 || flag == 1;
+    });
+    if (2 * flags <= std::ssize(rows)) return false;
+  }
+  return true;
+}
+
+/// Spreadsheets may end each row with a separator.
+CsvRow without_empty_end(CsvRow row) {
+  while (row.cells.size() > 1 && row.cells.back().empty()) row.cells.pop_back();
+  return row;
+}
+
+/// `rows` follow the header.
+std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> rows) {
+  const auto has = [&](Column column) { return header.place(column).has_value(); };
+  const std::size_t columns = header.row.cells.size() - (has(Column::split) ? 1 : 0);
+  if (has(Column::path) && has(Column::label) && has(Column::left) && has(Column::top)) {
+    if (!has(Column::right) && !has(Column::box_width)) {
+      std::swap(place_in(header, Column::box_width), place_in(header, Column::width));
+      std::swap(place_in(header, Column::box_height), place_in(header, Column::height));
+    }
+    const bool is_sized = (has(Column::right) && has(Column::bottom)) ||
+                          (has(Column::box_width) && has(Column::box_height));
+    if (is_sized) return TableKind::boxes;
+  }
+  // A table of path and label alone is one of classes.
+  if (has(Column::path) &&
+      (has(Column::camera) || find_column(header.row, " identity ") ||
+       (!has(Column::label) && find_column(header.row, " pid personid vehicleid ")))) {
+    return TableKind::identities;
+  }
+  if (!has(Column::path)) place_in(header, Column::path) = find_column(header.row, " id ");
+  if (!has(Column::path) || find_column(header.row, kPlaceNames)) return std::nullopt;
+  if (columns > 2 && !has(Column::label) && is_one_hot(header, rows)) return TableKind::one_hot;
+  for (std::size_t i = 0; columns == 2 && i < header.row.cells.size(); ++i) {
+    if (i != header.place(Column::path) && i != header.place(Column::split)) {
+      place_in(header, Column::label) = i;
+    }
+  }
+  return has(Column::label) ? std::optional(TableKind::classes) : std::nullopt;
+}
+
+/// With a space as the separator, only the last one of a line counts, since paths may hold some.
+std::vector<CsvRow> rows_of(std::string_view text, char separator) {
+  if (separator != ' ') return parse_csv(text, separator);
+  std::vector<CsvRow> rows;
+  for (const auto& [number, line] : lines_of(text)) {
+    const std::size_t gap = std::min(line.find_last_of(" \t"), line.size());
+    rows.push_back(
+        {number,
+         {std::string(trimmed(line.substr(0, gap))), std::string(trimmed(line.substr(gap)))}});
+  }
+  return rows;
+}
+
+/// PaddleX's `IMAGE NUMBER`, and Keras RetinaNet's `IMAGE,x1,y1,x2,y2,CLASS`.
+std::optional<Header> header_for_bare(const CsvRow& row, char separator, bool is_spreadsheet) {
+  const std::vector<std::string>& cells = row.cells;
+  if (!io::has_image_extension(cells.front())) return std::nullopt;
+  const auto is_number = [](const std::string& cell) { return parse_number(cell).has_value(); };
+  if (cells.size() == 6 && std::all_of(&cells[1], &cells[5], is_number) && !is_number(cells[5])) {
+    Header header = with_columns(separator, {0, {"path", "xmin", "ymin", "xmax", "ymax", "class"}});
+    header.kind = TableKind::boxes;
+    return header;
+  }
+  if (cells.size() != 2 || cells[1].empty() || io::has_image_extension(cells[1]))
+    return std::nullopt;
+  if (!whole_number(cells[1]) && (!is_spreadsheet || separator == ' ')) return std::nullopt;
+  return with_columns(separator, {0, {"path", "class"}});
+}
+
+}  // namespace
+
+std::optional<Header> find_header(std::string_view text, const std::string& file) {
+  const bool is_spreadsheet = extension_of(file) == ".csv" || extension_of(file) == ".tsv";
+  const bool is_list = extension_of(file) == ".txt" &&
+                       (!split_named(stem_of(file)).split.empty() ||
+                        has_word(stem_of(file), {"label", "labels", "list", "annotations"}));
+  if (!is_spreadsheet && !is_list) return std::nullopt;
+  text = text.substr(0, kHeadBytes);
+  for (const char separator : {',', ';', '\t', '|'}) {
+    const std::vector<CsvRow> rows = parse_csv(text, separator);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      Header header = with_columns(separator, without_empty_end(rows[i]));
+      const std::optional<TableKind> kind = settle_kind(header, std::span(rows).subspan(i + 1));
+      if (!kind) continue;
+      header.kind = *kind;
+      return header;
+    }
+  }
+  for (const char separator : {',', ';', '\t', ' '}) {
+    const std::vector<CsvRow> rows = rows_of(text, separator);
+    const auto first = std::ranges::find_if(
+        rows, [](const CsvRow& row) { return io::has_image_extension(row.cells[0]); });
+    for (const CsvRow& row : std::span(first, rows.end())) {
+      std::optional<Header> header =
+          header_for_bare(without_empty_end(row), separator, is_spreadsheet);
+      if (!header || (header->kind == TableKind::classes && &row != &*first)) continue;
+      // Titles may come first; but under unknown headings, four numbers could be any box.
+      if (header->kind == TableKind::boxes && first != rows.begin() &&
+          without_empty_end(first[-1]).cells.size() > 2)
+        break;
+      header->row.line = first->line - 1;
+      header->is_written = false;
+      return header;
+    }
+  }
+  return std::nullopt;
+}
+
+Table::Table(std::filesystem::path file, std::initializer_list<TableKind> kinds)
+    : file_(std::move(file)) {
+  const std::string text = io::read_text(file_);
+  const std::optional<Header> header = find_header(text, file_.filename());
+  if (!header || std::ranges::count(kinds, header->kind) == 0) {
+    throw BadInput("{} has no header with columns for the images and their labels", file_.string());
+  }
+  header_ = *header;
+  check_header();
+  rows_ = rows_of(text, header_.separator);
+  std::erase_if(rows_, [&](const CsvRow& row) {
+    const bool comment = row.cells[0].starts_with('#') &&
+                         (row.cells.size() < header_.row.cells.size() || header_.separator == ' ');
+    return row.line <= header_.row.line || without_empty_end(row).cells == header_.row.cells ||
+           comment;
+  });
+  if (rows_.empty()) throw BadInput("{} lists no image under its header", file_.string());
+  for (const CsvRow& row : rows_) check_row(row);
+}
+
+void Table::check_header() const {
+  for (const std::optional<std::size_t>& place : header_.places) {
+    const std::string name = place ? letters_of(header_.row.cells[*place]) : "";
+    if (name.empty() || std::ranges::count(header_.row.cells, name, letters_of) == 1) continue;
+    throw BadInput("{}: two columns are called {}; rename one", where(header_.row), name);
+  }
+  if (header_.kind != TableKind::identities || has(Column::identity)) return;
+  throw BadInput("{}: there is no column identity. The table needs path and identity; it has {}",
+                 where(header_.row), fmt::join(header_.row.cells, ", "));
+}
+
+void Table::check_row(const CsvRow& row) const {
+  if (!row.complete) throw BadInput("{}: a quote opens here and never closes", where(row));
+  const std::size_t width = header_.row.cells.size();
+  for (std::size_t i = width; i < row.cells.size(); ++i) {
+    if (row.cells[i].empty()) continue;
+    throw BadInput("{}: {} cells under {} headings; put quotes around a cell that holds '{}'",
+                   where(row), row.cells.size(), width, header_.separator);
+  }
+}
+
+std::string Table::where(const CsvRow& row) const {
+  return fmt::format("{}:{}", file_.string(), row.line);
+}
+
+bool Table::is_empty(const CsvRow& row, Column column) const {
+  const std::size_t place = header_.place(column).value_or(row.cells.size());
+  return place >= row.cells.size() || row.cells[place].empty();
+}
+
+const std::string& Table::cell(const CsvRow& row, Column column) const {
+  const std::size_t place = *header_.place(column);
+  if (!is_empty(row, column)) return row.cells[place];
+  throw BadInput("{}: nothing is under {}; fill it in, or remove the row", where(row),
+                 header_.row.cells[place]);
+}
+
+const std::string& Table::name(const CsvRow& row, Column column) const {
+  constexpr std::array<std::string_view, 9> kGaps{"nan", "n/a", "null",     "-",   "inf",
+                                                  "?",   "na",  "infinity", "none"};
+  const std::string& text = cell(row, column);
+  const std::string lower = lower_case(text);
+  const bool error = text.starts_with('#') && text.find_first_of("!?/") != std::string::npos;
+  // Images may well be of the class "none".
+  if (error ||
+      (std::ranges::count(kGaps, lower) > 0 && (column != Column::label || lower != "none"))) {
+    throw BadInput("{}: '{}' stands for a missing value; fill it in, or remove the row", where(row),
+                   text);
+  }
+  if (lower.find("e+") != std::string::npos &&
+      lower.find_first_not_of("0123456789.,e+") == std::string::npos) {
+    throw BadInput("{}: '{}' may have been rounded by a spreadsheet; write it in full", where(row),
+                   text);
+  }
+  return text;
+}
+
+double Table::coordinate(const CsvRow& row, Column column) const {
+  const std::optional<double> number = parse_number(cell(row, column));
+  if (number && std::abs(*number) <= kLargestCoordinate) return *number;
+  throw BadInput("{}: '{:.40}' is under {}, where a number of pixels belongs", where(row),
+                 cell(row, column), header_.row.cells[*header_.place(column)]);
+}
+
+std::string Table::split(const CsvRow& row) const {
+  if (!has(Column::split)) return {};
+  std::string named = split_named(cell(row, Column::split)).split;
+  if (!named.empty()) return named;
+  throw BadInput(
+      "{}: the split '{:.40}' is none of train, val and test. Mend it, or rename the column",
+      where(row), cell(row, Column::split));
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/layouts/syntax/csv.hpp"
+
+// Tables with a row for each image or box.
+
+namespace lockstep::data {
+
+enum class Column {
+  path,
+  split,
+  identity,
+  camera,
+  label,
+  left,
+  top,
+  right,
+  bottom,
+  box_width,
+  box_height,
+  width,
+  height,
+  count
+};
+
+enum class TableKind { identities, boxes, classes, one_hot };
+
+struct Header {
+  TableKind kind = TableKind::classes;
+  char separator = ',';
+  CsvRow row;
+  /// If not, `row` is made up, and has the line before the first image's.
+  bool is_written = true;
+  std::array<std::optional<std::size_t>, static_cast<std::size_t>(Column::count)> places;
+
+  const std::optional<std::size_t>& place(Column column) const {
+    return places[static_cast<std::size_t>(column)];
+  }
+};
+
+/// `text` is the start of the table in `file`.
+std::optional<Header> find_header(std::string_view text, const std::string& file);
+
+/// Whatever is amiss throws BadInput, with its line.
+class Table {
+ public:
+  /// It must be of one of the `kinds`.
+  Table(std::filesystem::path file, std::initializer_list<TableKind> kinds);
+
+  const Header& header() const { return header_; }
+  bool has(Column column) const { return header_.place(column).has_value(); }
+  /// Those with data. There is at least one.
+  const std::vector<CsvRow>& rows() const { return rows_; }
+
+  /// "FILE:LINE".
+  std::string where(const CsvRow& row) const;
+  bool is_empty(const CsvRow& row, Column column) const;
+  const std::string& cell(const CsvRow& row, Column column) const;
+  /// A cell that names a class, an identity or a camera, and is no spreadsheet's placeholder.
+  const std::string& name(const CsvRow& row, Column column) const;
+  double coordinate(const CsvRow& row, Column column) const;
+  /// "train", "val" or "test"; empty if the table has no such column.
+  std::string split(const CsvRow& row) const;
+
+ private:
+  void check_header() const;
+  void check_row(const CsvRow& row) const;
+
+  std::filesystem::path file_;
+  Header header_;
+  std::vector<CsvRow> rows_;
+};
+
+}  // namespace lockstep::data

@@ -1,0 +1,344 @@
+// How a source's reading is chosen, and the rules that all readers share.
+
+#include <gmock/gmock.h>
+
+#include "data/layouts/survey/names.hpp"
+#include "data/listed_source.hpp"
+#include "support/temp_dir.hpp"
+#include "support/throws.hpp"
+
+namespace lockstep::data {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::throws_with;
+
+constexpr const char* kYoloBox = "0 0.2 0.25 0.2 0.3\n";
+
+class Readings : public ::testing::Test {
+ protected:
+  void put(const std::string& name, const std::string& text) const {
+    dir_.write("set/" + name, text);
+  }
+  void touch(std::initializer_list<std::string> names) const {
+    for (const std::string& name : names) put(name, "x");
+  }
+  void clear() const { std::filesystem::remove_all(dir_ / "set"); }
+
+  Source source(const PackOptions& options = {}) const {
+    return testing::listed_source(dir_ / "set", options);
+  }
+  std::vector<std::string> samples(const PackOptions& options = {}) const {
+    return testing::samples_of(source(options));
+  }
+  auto reading() const {
+    return [this] { source(); };
+  }
+
+  void put_voc(const std::string& name, const std::string& label = "cat",
+               const std::string& start = "") const {
+    put(name,
+        fmt::format("{}<annotation><object><name>{}</name><bndbox><xmin>11</xmin><ymin>11</ymin>"
+                    "<xmax>30</xmax><ymax>40</ymax></bndbox></object></annotation>",
+                    start, label));
+  }
+  /// Of the image a.jpg.
+  void put_coco(const std::string& name, const std::string& rest = R"("bbox": [10, 10, 20, 30])",
+                const std::string& categories = R"({"id": 1, "name": "cat"})") const {
+    put(name, fmt::format(R"({{"images": [{{"id": 1, "file_name": "a.jpg"}}], "categories": [{}],
+                               "annotations": [{{"id": 1, "image_id": 1, "category_id": 1, {}}}]}})",
+                          categories, rest));
+  }
+
+  testing::TempDir dir_;
+};
+
+TEST(SplitNames, GoByWholeWords) {
+  const std::map<std::string, std::vector<std::string>> names{
+      {"train",
+       {"Training", "train2017", "ch4_training_images", "TrainingSet", "trainval", "train_val"}},
+      {"val", {"eval", "val_list", "VALID", "instances_val2017", "dev"}},
+      {"test", {"Testing", "test-dev", "Challenge4_Test_GT", "testset"}},
+      {"", {"festival", "valves", "labels_latest", "restraint", "train_test_split", "dev_images"}}};
+  for (const auto& [split, some] : names) {
+    for (const std::string& name : some) EXPECT_EQ(split_named(name).split, split) << name;
+  }
+}
+
+TEST_F(Readings, ClassFoldersMayLieInOrAroundTheirSplits) {
+  touch({"seg_train/seg_train/a/1.jpg", "seg_train/seg_train/test_tube/2.jpg",
+         "seg_test/seg_test/a/3.jpg", "seg_pred/4.jpg"});
+  EXPECT_THAT(samples(), ElementsAre("train seg_train/seg_train/a/1.jpg a",
+                                     "train seg_train/seg_train/test_tube/2.jpg test_tube",
+                                     "val seg_test/seg_test/a/3.jpg a"));
+  clear();
+  touch({"a/train/1.jpg", "a/val/2.jpg", "b/train/3.jpg"});
+  EXPECT_THAT(samples(),
+              ElementsAre("train a/train/1.jpg a", "train b/train/3.jpg b", "val a/val/2.jpg a"));
+  clear();
+  touch({"a/1.jpg", "a/2.jpg", "caf\xE9/3.jpg"});
+  put("test.txt", "a/2\n");
+  EXPECT_THAT(samples(),
+              ElementsAre("train a/1.jpg a", "train caf\xE9/3.jpg caf\\xe9", "val a/2.jpg a"));
+}
+
+TEST_F(Readings, ClassFoldersAreNoLastResort) {
+  touch({"learn/a/1.jpg", "learn/b/2.jpg", "check/a/3.jpg", "check/b/4.jpg"});
+  EXPECT_THAT(reading(),
+              throws_with<BadInput>("check may be a class or a split", "--format folders"));
+  EXPECT_THAT(source({.format = "folders"}).class_names, ElementsAre("check", "learn"));
+  clear();
+  touch({"images/1.jpg", "masks/1.png"});
+  EXPECT_THAT(reading(), throws_with<BadInput>("found no dataset"));
+  clear();
+  touch({"day/1.jpg", "night/2.jpg"});
+  put("day/1.txt", "Car 0.0 0 1.8 387 181 423 203\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("day: 1 file in no form", "1.txt", "--skip-bad"));
+}
+
+TEST_F(Readings, LeftOverImagesAndLabelsAreRefusedOrSkipped) {
+  touch({"train/a.jpg", "more/b.jpg", "masks/a.png", "docs/c.png", "test/d.jpg"});
+  put_voc("train/a.xml");
+  EXPECT_THAT(reading(), throws_with<BadInput>("more: 1 image", "b.jpg", "--skip-bad"));
+  const Source skipped = source({.skip_bad = true});
+  EXPECT_THAT(skipped.faults, ElementsAre(HasSubstr("b.jpg")));
+  EXPECT_THAT(skipped.notes, ElementsAre(HasSubstr("other pictures, left out: 2"),
+                                         HasSubstr("Test images without labels")));
+  put_voc("more/b.xml");
+  EXPECT_THAT(reading(), throws_with<BadInput>("more: 1 file of labels in no split"));
+  clear();
+  touch({"a.jpg", "b.jpg", "c.jpg"});
+  put_voc("a.xml");
+  EXPECT_THAT(reading(), throws_with<BadInput>("2 images have no label", "b.jpg"));
+}
+
+TEST_F(Readings, TwoReadingsMustAgree) {
+  touch({"images/a.jpg"});
+  put_voc("Annotations/a.xml");
+  put("labels/a.txt", kYoloBox);
+  EXPECT_EQ(source().format, "voc");
+  put("labels/a.txt", std::string(kYoloBox) + "0 .5 .5 .1 .1\n");
+  EXPECT_THAT(reading(),
+              throws_with<BadInput>("--format voc", "Annotations/a.xml", "--format yolo"));
+  EXPECT_THAT(source({.format = "yolo"}).notes, Contains(HasSubstr("format voc, left out: 1")));
+}
+
+TEST_F(Readings, TwoFoldersForOneSplitAreRefused) {
+  for (const std::string fold : {"fold1", "fold2"}) {
+    touch({fold + "/train/a.jpg"});
+    put_voc(fold + "/train/a.xml");
+  }
+  EXPECT_THAT(reading(), throws_with<BadInput>("fold1/train and fold2/train could both"));
+}
+
+TEST_F(Readings, ALabelMeansNeitherAMaskNorAnotherSplitsNamesake) {
+  touch({"train/a.jpg", "val/b.jpg", "SegmentationClass/a.jpg"});
+  put_coco("train.json");
+  put_coco("val.json");
+  EXPECT_THAT(reading(), throws_with<BadInput>("val.json:1: the image a.jpg is not in"));
+  clear();
+  touch({"left/a.jpg", "right/a.jpg"});
+  put_coco("valves.json");
+  EXPECT_THAT(reading(), throws_with<BadInput>("could be in left or in right"));
+}
+
+TEST_F(Readings, AnOrphanedLabelFileIsNamed) {
+  touch({"images/a.jpg"});
+  put("labels/a.txt", kYoloBox);
+  put("labels/b.txt", kYoloBox);
+  EXPECT_THAT(reading(), throws_with<BadInput>("labels/b.txt: no image"));
+  put("data.yaml", "Train: images\nnames: [cat]\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("labels/b.txt: no image"));
+}
+
+TEST_F(Readings, ListsGiveTheSplits) {
+  touch({"JPEGImages/a.jpg", "JPEGImages/b.jpg", "JPEGImages/c.jpg"});
+  for (const char* name : {"a", "b", "c"}) put_voc(fmt::format("Annotations/{}.xml", name));
+  put("test_list.txt", "JPEGImages/c.jpg Annotations/c.xml\n");
+  put("labels.txt", "__ignore__\n_background_\ndog\ncat\n");
+  EXPECT_THAT(samples(),
+              ElementsAre(HasSubstr("train JPEGImages/a"), HasSubstr("train JPEGImages/b"),
+                          "test JPEGImages/c.jpg cat 10 10 20 30"));
+  put("train_list.txt", "JPEGImages/b.jpg Annotations/b.xml\n");
+  EXPECT_THAT(samples(), ElementsAre(HasSubstr("train JPEGImages/b"), HasSubstr("test")));
+  EXPECT_THAT(source().class_names, ElementsAre("dog", "cat"));
+  EXPECT_THAT(source().notes,
+              Contains("Label files in no list, left out: 1, such as Annotations/a.xml."));
+}
+
+TEST_F(Readings, ClassListsThatDisagreeAreMappedByNameOrRefused) {
+  touch({"train/a.jpg", "val/b.jpg", "test/c.jpg"});
+  for (const char* name : {"train/a.txt", "val/b.txt", "test/c.txt"}) put(name, kYoloBox);
+  put("train/_darknet.labels", "cat\ndog\n");
+  put("val/classes.txt", "dog\ncow\n");
+  EXPECT_THAT(reading(),
+              throws_with<BadInput>("train/_darknet.labels and val/classes.txt disagree"));
+  put("test/classes.txt", "cow\n");
+  EXPECT_THAT(source().class_names, ElementsAre("cat", "dog", "cow"));
+  EXPECT_THAT(samples(), ElementsAre(HasSubstr(" cat "), HasSubstr(" dog "), HasSubstr(" cow ")));
+  put("data.yaml", "train: train\nval: val\nnames: [cat, dog]\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("data.yaml and val/classes.txt", "'dog'"));
+}
+
+TEST_F(Readings, CocoBoxesArePutRightOrRecognised) {
+  touch({"a.jpg"});
+  for (const char* box : {R"("bbox": [30, 40, -20, -30])", R"("bbox": [0.1, 0.1, 0.2, 0.3])",
+                          R"("bbox": [10, 10, 20, 30], "area": NaN, "a\"N": [-Infinity, -1e-3])"}) {
+    put_coco("all.json", box, R"({"id": 0, "name": "pets", "supercategory": "none"},
+                                 {"id": 1, "name": "cat", "supercategory": "pets"})");
+    EXPECT_THAT(samples(), ElementsAre("train a.jpg cat 10 10 20 30")) << box;
+    EXPECT_THAT(source().class_ids, ElementsAre("1"));
+  }
+  put_coco("all.json", R"("bbox": [0.8, 0.5, 0.4, 0.2])");
+  EXPECT_THAT(reading(), throws_with<BadInput>("fractions", "centres"));
+  put_coco("all.json", R"("bbox": [1, 1, 9, 9], "iscrowd": 1)");
+  EXPECT_THAT(reading(), throws_with<BadInput>("no box to learn from"));
+  put_coco(
+      "all.json",
+      R"("bbox": [1, 1, 9, 9]}, {"id": 1, "image_id": 1, "category_id": 1, "bbox": [2, 2, 5, 5])");
+  EXPECT_THAT(source().notes,
+              Contains(HasSubstr("repeat an id, which count here but not in pycocotools: 1")));
+}
+
+TEST_F(Readings, PoseRowsGiveTheirBoxes) {
+  touch({"a.jpg"});
+  put("a.txt", "0 0.2 0.25 0.2 0.3 0.15 0.2 2 0 0 0\n");
+  EXPECT_THAT(samples(), ElementsAre("train a.jpg 0 10 10 20 30"));
+  put("a.txt", "0 0.1 0.1 0.3 0.1 0.3 0.4 0.2 0.4 0.1 0.4\n");
+  EXPECT_THAT(samples(), ElementsAre("train a.jpg 0 10 10 20 30"));
+}
+
+TEST_F(Readings, XmlIsReadInItsDeclaredEncoding) {
+  touch({"a.jpg"});
+  for (const auto& [encoding, bytes, name] : {std::tuple("ISO-8859-1",
+                                                         "\xE9"
+                                                         "crou",
+                                                         "écrou"),
+                                              {"GBK", "\xB9\xB7", "狗"}}) {
+    put_voc("a.xml", bytes, fmt::format(R"(<?xml version="1.0" encoding="{}"?>)", encoding));
+    EXPECT_THAT(source().class_names, ElementsAre(name));
+  }
+  put_voc("a.xml", "cat", R"(<?xml version="1.0" encoding="runes"?>)");
+  EXPECT_THAT(reading(), throws_with<BadInput>("a.xml", "runes"));
+}
+
+TEST_F(Readings, CvatsShapesBecomeBoxes) {
+  touch({"images/a.jpg", "images/b.jpg"});
+  put("annotations.xml", R"(<annotations><meta><task><labels><label><name>z</name></label>
+      <label><name>day</name><type>tag</type></label><label><name>a</name></label></labels></task></meta>
+      <image name="a.jpg" subset="Train"><tag label="day"/><box label="a" xtl="10" ytl="20" xbr="30" ybr="60" rotation="90"/>
+        <polygon label="z" points="1,2;9,2;5,8"/><ellipse label="z" cx="50" cy="50" rx="10" ry="5"/>
+        <mask label="a" rle="1, 2" left="3" top="4" width="5" height="6"/></image>
+      <image name="b.jpg" subset="Validation"/></annotations>)");
+  EXPECT_THAT(samples(),
+              ElementsAre("train images/a.jpg a 0 30 40 20 z 1 2 8 6 z 40 45 20 10 a 3 4 5 6",
+                          "val images/b.jpg"));
+  EXPECT_THAT(source().class_names, ElementsAre("z", "a"));
+  put("annotations.xml", R"(<annotations><track id="0"/></annotations>)");
+  EXPECT_THAT(reading(), throws_with<BadInput>("annotations.xml:1", "CVAT for images"));
+}
+
+TEST_F(Readings, LabelMesShapesBecomeBoxes) {
+  touch({"photo.png"});
+  put("renamed.json", R"({"imageData": "AAAA", "imagePath": "..\\old\\photo.png", "shapes": [
+      {"label": "b", "shape_type": "rectangle", "points": [[30, 40], [10, 10]], "group_id": null},
+      {"label": "a", "shape_type": "circle", "points": [[50, 50], [53, 54]]},
+      {"label": "a", "points": [[1, 1], [5, 1], [5, 5]], "group_id": 1},
+      {"label": "a", "points": [[7, 7], [9, 7], [9, 8]], "group_id": 1},
+      {"label": "c", "shape_type": "point", "points": [[1, 1]]},
+      {"label": "__ignore__", "points": [[1, 1], [5, 1], [5, 5]]}]})");
+  EXPECT_THAT(samples(), ElementsAre("train photo.png b 10 10 20 30 a 45 45 10 10 a 1 1 8 7"));
+}
+
+TEST_F(Readings, TablesGiveBoxes) {
+  touch({"images/a.jpg", "images/b.jpg"});
+  for (const char* table : {"filename,width,height,class,xmin,ymin,xmax,ymax\nb.jpg,100,100,,,,,"
+                            "\na.jpg,100,100,cat,10,10,30,40\n",
+                            "label_name;bbox_x;bbox_y;bbox_width;bbox_height;image_name\ncat;10,0;"
+                            "10;20;30;a.jpg\n;;;;;b.jpg\n",
+                            "My boxes\nimages/b.jpg,,,,,\nimages/a.jpg,10,10,30,40,cat,\n"}) {
+    put("boxes.csv", table);
+    EXPECT_THAT(samples(), ElementsAre("train images/a.jpg cat 10 10 20 30", "train images/b.jpg"))
+        << table;
+  }
+  put("val.csv", "name,a,b,c,d,e\na.jpg,1,1,2,2,cat\nb.jpg,1,1,2,2,dog\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("in no form", "val.csv"));
+  std::filesystem::remove(dir_ / "set/val.csv");
+  // These may be centres or corners.
+  put("boxes.csv", "filename,class,x,y,w,h\na.jpg,cat,1,1,2,2\nb.jpg,dog,1,1,2,2\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("boxes.csv may hold labels"));
+}
+
+TEST_F(Readings, TablesGiveClasses) {
+  touch({"images/a 1.jpg", "images/b.jpg"});
+  put("sample_submission.csv", "id,label\nb,dog\n");
+  for (const auto& [name, table] : std::map<std::string, std::string>{
+           {"my.csv", "id,kind\nb,dog\na 1,cat\n"},
+           {"_classes.csv", "filename, cat, dog,\na 1.jpg, 1, 0,\nb.jpg, 0, 1.0,\n"},
+           {"train_list.txt", "images/a 1.jpg 0\nimages/b.jpg 1\n"}}) {
+    put(name, table);
+    put("labels.txt", "cat\ndog\n");
+    EXPECT_THAT(samples(), ElementsAre("train images/a 1.jpg cat", "train images/b.jpg dog"))
+        << name;
+    std::filesystem::remove(dir_ / "set" / name);
+  }
+  put("my.csv", "path,label\nb.jpg,dog\nb.jpg,cat\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("b.jpg has the classes 'dog' and 'cat'"));
+}
+
+TEST_F(Readings, EachFormOfWordsGivesItsOutline) {
+  const std::string zigzag = "0,0,3,1,6,0,9,1,12,0,15,1,20,0,20,30,15,29,12,30,9,29,6,30,3,29,0,30";
+  for (const auto& [name, text, ending] : std::vector<std::array<std::string, 3>>{
+           {"gt/gt_1001.txt", "10 10 30 40 \"2024\"\n", ""},
+           {"gt/gt_1001.txt", "10, 10, 30, 40, \"a, b\"\n", ""},
+           {"box/1001.csv", "10,10,30,10,30,40,10,40,NO.53 55,57\n", ""},
+           {"gt/poly_gt_1001.txt",
+            "x: [[10 30\n 30]], y: [[ 10 10 40]], ornt: [u'#'], transcriptions: [u'#']\n",
+            " ignored"},
+           {"gt/1001.txt", "10,10,30,40," + zigzag + '\n', ""},
+           {"gt/0001001.txt", "10,10,30,10,30,40,10,40,#######\n", " ignored"},
+           {"gt/1001.xml",
+            "<Annotations><image><box><segs>10,10,30,10,30,40</segs></box></image></Annotations>",
+            ""}}) {
+    clear();
+    touch({"val/img/1001.jpg"});
+    put("val/" + name, text);
+    EXPECT_THAT(samples(), ElementsAre("val val/img/1001.jpg text 10 10 20 30" + ending)) << text;
+  }
+}
+
+TEST_F(Readings, EachFolderOfPpocrLabelCounts) {
+  for (const std::string folder : {"", "b2/", "b3/"}) {
+    touch({folder + "a.jpg"});
+    put(folder + "Label.txt", fmt::format("{}a.jpg\t[{{\"points\": [[0, 0], [{}, 0], [0, 9]]}}]\n",
+                                          folder.empty() ? "set/" : folder, folder.size() + 1));
+    put(folder + "fileState.txt", "C:\\set\\a.jpg\t1\n");
+  }
+  EXPECT_THAT(samples(), ElementsAre("train a.jpg text 0 0 1 9", "train b2/a.jpg text 0 0 4 9",
+                                     "train b3/a.jpg text 0 0 4 9"));
+}
+
+TEST_F(Readings, PeopleMayHaveFoldersAndNoCameras) {
+  touch({"train/ann/1.jpg", "train/bob/2.jpg", "query/cy/3.jpg", "gallery/cy/4.jpg"});
+  Source people = source();
+  EXPECT_EQ(people.kind, "reid");
+  EXPECT_THAT(people.class_names, ElementsAre("ann", "bob"));
+  EXPECT_NE(people.splits.at(1).columns.at("camera"), people.splits.at(2).columns.at("camera"));
+
+  clear();
+  std::string table = "path,identity\n";
+  for (int i = 0; i < 60; ++i) {
+    touch({fmt::format("crops/{}/{}.jpg", i / 3, i)});
+    table += fmt::format("D:\\work\\crops\\{}\\{}.jpg,{}\n", i / 3, i, i / 3);
+  }
+  people = source({.as_identities = true});
+  ASSERT_EQ(people.splits.size(), 3);
+  EXPECT_EQ(2 * people.splits[1].origins.size(), people.splits[2].origins.size());
+  put("people.csv", table);
+  EXPECT_THAT(samples(), ::testing::UnorderedElementsAreArray(testing::samples_of(people)));
+}
+
+}  // namespace
+}  // namespace lockstep::data
