@@ -147,6 +147,8 @@ TEST_F(Readings, ALabelMeansNeitherAMaskNorAnotherSplitsNamesake) {
 TEST_F(Readings, AnOrphanedLabelFileIsNamed) {
   touch({"images/a.jpg"});
   put("labels/a.txt", kYoloBox);
+  put("labels/anchors.txt", "10 13 16 30 33 23\n");
+  EXPECT_THAT(source().notes, Contains("Stray files ignored: 1."));
   put("labels/b.txt", kYoloBox);
   EXPECT_THAT(reading(), throws_with<BadInput>("labels/b.txt: no image"));
   put("data.yaml", "Train: images\nnames: [cat]\n");

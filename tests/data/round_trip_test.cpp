@@ -78,7 +78,7 @@ class RandomDataset {
   bool is_text() const { return format_ == "icdar" || format_.ends_with("ocr"); }
 
   /// The image's path as the label file has it.
-  std::string written(const Portion& portion, const std::string& name, int style) const {
+  static std::string written(const Portion& portion, const std::string& name, int style) {
     if (style == 0) return name;
     return (style == 1 ? "" : "D:/work/") + portion.images + '/' + name;
   }

@@ -111,6 +111,7 @@ def with_other_splits(runs, folder):
     raw = runs / "classify/raw"
     shutil.copytree(raw / "train", folder / "raw/train")
     (folder / "raw/train/class 0/broken.png").write_text("no image")
+    (folder / "raw/train/class 0/wide.pgm").write_bytes(b"P5 1 1 65535 \x0f\xff")
     packing = ["--skip-bad", "--threads", "1"]
     lockstep("pack", folder / "raw", "--out", folder / "unsplit", *packing)
     for split in ("test", "val"):

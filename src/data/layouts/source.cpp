@@ -132,6 +132,7 @@ std::map<std::string, std::string> gist_of_reading(const Source& source) {
 
 std::string describe_reading(const Source& source) {
   std::vector<std::string> sizes;
+  sizes.reserve(source.splits.size());
   for (const SourceSplit& split : source.splits) {
     sizes.push_back(fmt::format("{} {}", split.name, split.origins.size()));
   }
@@ -174,8 +175,9 @@ class Chooser {
     }
     if (format_ == "folders")
       other_forms_.insert({std::string(kUnknownLabels), std::string(kUnknownList)});
-    const std::optional<Source> folders = read_folders(claimants.empty());
+    std::optional<Source> folders = read_folders(claimants.empty());
     std::vector<Source> readings;
+    readings.reserve(claimants.size() + 1);
     for (const Reader* reader : claimants) {
       readings.push_back(read_or_hint(*reader, claimants.size() > 1 || folders.has_value()));
     }

@@ -137,7 +137,7 @@ bool is_coco(const Glance& file) {
   const bool has_records =
       file.has("\"file_name\"") || file.has("\"coco_url\"") || file.has("\"category_id\"");
   return file.is_json_object() && has_sections && has_records && !file.has("\"data_list\"") &&
-         !(file.has("\"caption\"") && !file.has("\"categories\""));
+         (!file.has("\"caption\"") || file.has("\"categories\""));
 }
 
 void read_coco(Source& source) {

@@ -17,7 +17,7 @@ namespace {
 
 /// Without the copy of the image that it may hold, which is most of it.
 std::string read_labelme_text(const std::filesystem::path& file) {
-  const std::string text = io::read_text(file);
+  std::string text = io::read_text(file);
   constexpr std::string_view kKey = "\"imageData\"";
   const std::size_t key = text.find(kKey);
   if (key == std::string::npos) return text;

@@ -188,9 +188,9 @@ class DescribedYolo {
   }
 
   std::optional<ClassList> read_names() {
-    const ClassList list = description_.names_file.path.empty()
-                               ? ClassList{file_, description_.names}
-                               : read_class_list(*source_, require(description_.names_file));
+    ClassList list = description_.names_file.path.empty()
+                         ? ClassList{file_, description_.names}
+                         : read_class_list(*source_, require(description_.names_file));
     if (list.names.empty()) return std::nullopt;
     if (description_.classes == 0 || description_.classes == std::ssize(list.names)) return list;
     throw BadInput("{} states {} classes, but {} are named. Make the two agree",
@@ -326,7 +326,8 @@ void read_described_yolo(Source& source) {
 }
 
 bool is_yolo(const Glance& file) {
-  return file.extension == ".txt" && starts_with_yolo_row(file.text) && !is_icdar(file);
+  return file.extension == ".txt" && starts_with_yolo_row(file.text, file.is_namesake) &&
+         !is_icdar(file);
 }
 
 void read_yolo(Source& source) {

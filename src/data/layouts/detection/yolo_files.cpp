@@ -152,13 +152,14 @@ std::vector<double> numbers_of(const std::string& row, const YoloRules& rules,
 
 }  // namespace
 
-bool starts_with_yolo_row(std::string_view text) {
+bool starts_with_yolo_row(std::string_view text, bool may_be_pixels) {
   for (const Line& line : first_lines(text, kMostCommentLines)) {
     if (line.text.starts_with('#')) continue;
     const std::vector<std::string> columns = columns_of(line.text);
     const auto fits = [&](const std::string& column) {
       const std::optional<double> number = parse_number(column);
-      return number && (columns.size() <= kBoxColumns + 1 || std::abs(*number) <= kLargestFraction);
+      return number && ((may_be_pixels && columns.size() <= kBoxColumns + 1) ||
+                        std::abs(*number) <= kLargestFraction);
     };
     return columns.size() >= kBoxColumns && class_number(columns.front()) &&
            std::all_of(columns.begin() + 1, columns.end(), fits);

@@ -42,8 +42,9 @@ struct YoloRules {
   bool keypoints = false;
 };
 
-/// Judges by the first row alone, which may be in pixels.
-bool starts_with_yolo_row(std::string_view text);
+/// Judges by the first row alone. Numbers that are no fractions are too common to tell by, unless
+/// the file is known to be of labels, whose reader is then to refuse them.
+bool starts_with_yolo_row(std::string_view text, bool may_be_pixels);
 /// Whether all rows have a box, and then as many points with their visibility.
 bool are_pose_rows(std::string_view text);
 

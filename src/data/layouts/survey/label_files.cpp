@@ -112,7 +112,7 @@ bool has_image_named(Source& source, const std::string& path) {
 }
 
 std::string image_named_by(Source& source, const std::string& file) {
-  const std::string stem = stem_of(file);
+  std::string stem = stem_of(file);
   if (has_image_named(source, stem)) return stem;
   // ICDAR's, Total-Text's and CTW1500's.
   for (const std::string_view prefix : {"gt_", "poly_gt_", "000"}) {

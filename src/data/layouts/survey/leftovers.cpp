@@ -44,9 +44,11 @@ class Accountant {
 
   Leftovers run() {
     for (const std::string& folder : tree_->folders_under("")) account_for(folder);
-    // So many are rather a sign that their labels were not found.
+    // So many are rather a sign that their labels were not found; but COCO files often choose a
+    // few.
     if (const auto some = explained_.find(kUnlabelled);
-        some != explained_.end() && some->second.count > samples_ && !source_->is_declared) {
+        some != explained_.end() && some->second.count > samples_ && !source_->is_declared &&
+        source_->format != "coco") {
       result_.unexplained.push_back(fmt::format(
           "{}: {} have no label, such as {}, and only {} have one", source_->root.string(),
           counted(some->second.count, "image"), some->second.first, samples_));

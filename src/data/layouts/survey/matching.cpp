@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "lockstep/base/error.hpp"
@@ -24,11 +25,9 @@ struct Candidate {
 Index shared_ending(const std::string& first, const std::string& second) {
   const std::vector<std::string> ours = parts_of(first);
   const std::vector<std::string> theirs = parts_of(second);
-  const auto alike = [](const std::string& a, const std::string& b) {
-    return name_key(a) == name_key(b);
-  };
-  return std::mismatch(ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend(), alike).first -
-         ours.rbegin();
+  const auto [differing, ignored] = std::ranges::mismatch(
+      ours | std::views::reverse, theirs | std::views::reverse, {}, name_key, name_key);
+  return differing - ours.rbegin();
 }
 
 /// Finds the images whose names were written with one folder, which may be none.

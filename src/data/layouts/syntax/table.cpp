@@ -88,19 +88,24 @@ CsvRow without_empty_end(CsvRow row) {
   return row;
 }
 
+/// Whether there are columns for a box. Beside one corner alone, `width` is the box's.
+bool settle_box_columns(Header& header) {
+  const auto has = [&](Column column) { return header.place(column).has_value(); };
+  if (!has(Column::left) || !has(Column::top)) return false;
+  if (!has(Column::right) && !has(Column::box_width)) {
+    std::swap(place_in(header, Column::box_width), place_in(header, Column::width));
+    std::swap(place_in(header, Column::box_height), place_in(header, Column::height));
+  }
+  return (has(Column::right) && has(Column::bottom)) ||
+         (has(Column::box_width) && has(Column::box_height));
+}
+
 /// `rows` follow the header.
 std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> rows) {
   const auto has = [&](Column column) { return header.place(column).has_value(); };
   const std::size_t columns = header.row.cells.size() - (has(Column::split) ? 1 : 0);
-  if (has(Column::path) && has(Column::label) && has(Column::left) && has(Column::top)) {
-    if (!has(Column::right) && !has(Column::box_width)) {
-      std::swap(place_in(header, Column::box_width), place_in(header, Column::width));
-      std::swap(place_in(header, Column::box_height), place_in(header, Column::height));
-    }
-    const bool is_sized = (has(Column::right) && has(Column::bottom)) ||
-                          (has(Column::box_width) && has(Column::box_height));
-    if (is_sized) return TableKind::boxes;
-  }
+  if (has(Column::path) && has(Column::label) && settle_box_columns(header))
+    return TableKind::boxes;
   // A table of path and label alone is one of classes.
   if (has(Column::path) &&
       (has(Column::camera) || find_column(header.row, " identity ") ||

@@ -243,7 +243,7 @@ bool is_icdar(const Glance& file) {
   if (file.extension != ".txt" && file.extension != ".csv") return false;
   if (is_total_text(file.text)) return true;
   const bool is_marked = lower_case(name_of(file.path)).starts_with("gt_");
-  if (!is_marked && starts_with_yolo_row(file.text)) return false;
+  if (!is_marked && starts_with_yolo_row(file.text, true)) return false;
   const bool names_an_image = is_marked || io::has_image_extension(stem_of(file.path));
   return std::ranges::any_of(first_lines(file.text, kRowsTried), [&](const Line& line) {
     const Row row = parse_row(line.text);
