@@ -76,4 +76,15 @@ foreach(part IN LISTS LOCKSTEP_PARTS)
   endforeach()
 endforeach()
 
+# The tensor cores' instructions and rounding differ between GPUs, and the H100 is the default.
+if(LOCKSTEP_WITH_CUDA)
+  foreach(model A100 T4)
+    foreach(part device run)
+      add_test(NAME sim.${part}.TensorCoresOn${model} COMMAND ${part}_test-sim --gtest_filter=TensorCoresOnCuda.*)
+      set_tests_properties(sim.${part}.TensorCoresOn${model} PROPERTIES TIMEOUT 600
+                           ENVIRONMENT SIMGPU_MODEL=${model})
+    endforeach()
+  endforeach()
+endif()
+
 add_subdirectory(fuzz)

@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 EXPECTED = {
-    "sim.device.CudaDevice.ResNetConvolutionsMatchTheCpuAndUseTheLibraries": "needs a real GPU",
+    "sim.device.CudaDevice.ResNetConvolutionsMatchTheCpuAtFullSize": "needs a real GPU",
     "data.ranks_1/Ranks.RefuseSourcesThatDiffer": "runs on 2, 3 and 5 ranks",
     "tools.ranks_1/Networks.AreMeasuredByPlainTcp": "runs on 2, 3 and 5 ranks",
 }

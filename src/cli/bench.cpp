@@ -62,6 +62,7 @@ std::string bench_as_json(const run::BenchReport& report, int ranks) {
   json["precision"] = std::string(precision_name(report.precision));
   json["parameters"] = report.model.parameters;
   json["memory_mib"] = mebibytes(report.model.total_bytes());
+  json["device_bytes"] = report.model.step.device_bytes;
   json["launches_per_step"] = report.model.step.launches;
   if (report.loader) json["loader"] = loader_json(*report.loader, model_rate(report));
   return versioned(json);

@@ -31,8 +31,9 @@ std::string plan_as_text(const Share& share) {
                                  mebibytes(size.total_bytes()), mebibytes(size.state_bytes),
                                  mebibytes(size.arena_bytes())));
   if (size.recomputes()) row("recomputed", run::describe_recomputation(size));
-  row("a step",
-      fmt::format("{:.2f} GFLOP in {} launches", size.step.flops / 1e9, size.step.launches));
+  row("a step", fmt::format("{:.2f} GFLOP and {:.2f} GB of memory traffic in {} launches",
+                            size.step.flops / 1e9,
+                            static_cast<double>(size.step.device_bytes) / 1e9, size.step.launches));
   row("statistics", plan_as_text(size.step.statistics));
   row("gradients", plan_as_text(size.step.gradients));
   return text;
@@ -85,6 +86,7 @@ std::string plan_as_json(const run::PlanReport& report, std::optional<double> mi
                               {"activation_bytes", size.arena_bytes()},
                               {"recomputes", size.recomputes()},
                               {"flops", size.step.flops},
+                              {"device_bytes", size.step.device_bytes},
                               {"launches", size.step.launches},
                               {"statistics_bytes", size.step.statistics.bytes_sent},
                               {"statistics_collectives", size.step.statistics.collectives},

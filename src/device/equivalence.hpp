@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <vector>
 
 #include "lockstep/base/hash.hpp"
 #include "lockstep/device/device.hpp"
+
+#include "device/planning/norm_fusion.hpp"
 
 namespace lockstep::device {
 
@@ -39,29 +43,37 @@ enum class Probe {
 /// results as LaneBytes describes. Inputs are made and results compared on the device.
 class Equivalence {
  public:
-  Equivalence(Device& device, const ConvProblem& problem);
+  /// With `lanes_added`, a weight gradient has one result for all lanes instead.
+  Equivalence(Device& device, const ConvProblem& problem, bool lanes_added = false);
 
   /// Whether the kernels agree on every probe that shows the order of a sum. An element that either
   /// leaves unwritten counts as a difference. `digest` takes in the reference's results.
   bool holds(const ConvKernel& reference, const ConvKernel& candidate, Hasher* digest = nullptr);
   bool holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate);
 
+  void make_inputs(Probe probe);
   /// The last probe's inputs, and room for `kernel` to run. Valid until the next call.
   ConvOperands operands_for(const ConvKernel& kernel);
 
  private:
-  void make_inputs(Probe probe);
+  /// Something that the kernels write: the result, and then what their norms' passes do.
+  struct Output {
+    std::size_t bytes;
+    Memory expected;
+    Memory actual;
+  };
+
+  ConvOperands operands_into(Memory Output::* side, const ConvKernel& kernel);
 
   Device& device_;
   ConvProblem problem_;
   std::size_t first_bytes_;
   std::size_t second_bytes_;
-  std::size_t result_bytes_;
   std::size_t workspace_bytes_ = 0;
   Memory first_;
   Memory second_;
-  Memory expected_;
-  Memory actual_;
+  std::optional<NormProbe> norms_;
+  std::vector<Output> outputs_;
   Memory differs_;
   Memory workspace_;
 };

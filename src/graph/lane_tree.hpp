@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lockstep/device/kernels/map.hpp"
+#include "lockstep/device/kernels/merge_chunks.hpp"
 #include "lockstep/graph/lowering.hpp"
 
 /// For ops that merge something over all lanes of all ranks. A Merger says what is merged:
@@ -94,6 +95,21 @@ Tree tree_of_lanes(Lowering& lower, const Operand& parts);
 Tree tree_of_subtrees(Lowering& lower, const Operand& slots);
 Index most_subtrees(const comm::Lanes& lanes);
 
+/// The Merger for plain sums.
+struct Adder {
+  using Part = float;
+  static constexpr int kSums = 1;
+  using Sums = device::Array<double, kSums>;
+
+  LOCKSTEP_HD static float load(const float* slot, Index i, int /*lanes*/) { return slot[i]; }
+  LOCKSTEP_HD static void store(float* slot, Index i, float part) { slot[i] = part; }
+  LOCKSTEP_HD static float merge(float left, float right) { return left + right; }
+  LOCKSTEP_HD static Sums to_sums(float part) { return {{part}}; }
+  LOCKSTEP_HD static float from_sums(const Sums& sums, int /*lanes*/) {
+    return static_cast<float>(sums[0]);
+  }
+};
+
 /// Folds `tree` into one slot.
 template <class Merger>
 struct FoldInto {
@@ -181,6 +197,27 @@ Tree gather_tree(Lowering& lower, const Operand& parts, Index items, const Merge
   }
   lower.all_gather(comm::Channel::statistics, mine, slots);
   return tree_of_subtrees(lower, slots);
+}
+
+/// Emits the way from the sums of chunks to what follows from those of all lanes. `of_lanes(on)` is
+/// the functor for device::merge_chunks, which writes `parts`, and `then(on, tree)` gives a functor
+/// of one column. A rank that has all lanes does both in one launch.
+template <class OfLanes, class Merger, class Then>
+void merge_all_lanes(Lowering& lower, const std::string& name, const device::ColumnExtent& chunks,
+                     const OfLanes& of_lanes, const Operand& parts, Index items,
+                     const Merger& merger, const Then& then) {
+  if (lower.lanes().ranks() == 1) {
+    return lower.launch(name, [=, tree = tree_of_lanes(lower, parts)](Binder& on) {
+      const auto each_lane = of_lanes(on);
+      device::merge_chunks(on.queue(), chunks, each_lane, then(on, tree.bind(on)));
+    });
+  }
+  lower.launch("merge_chunks", [=](Binder& on) {
+    device::merge_chunks(on.queue(), chunks, of_lanes(on), device::NothingMore{});
+  });
+  lower.launch(name, [=, tree = gather_tree(lower, parts, items, merger)](Binder& on) {
+    device::for_each(on.queue(), chunks.columns, then(on, tree.bind(on)));
+  });
 }
 
 }  // namespace lockstep::graph

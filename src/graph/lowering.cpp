@@ -1,6 +1,8 @@
 #include "lockstep/graph/lowering.hpp"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/op.hpp"
@@ -8,6 +10,18 @@
 #include "graph/collective_order.hpp"
 
 namespace lockstep::graph {
+namespace {
+
+std::size_t bytes_of(const std::vector<Access>& accesses) {
+  std::set<std::tuple<int, Index, Index, bool>> seen;
+  std::size_t total = 0;
+  for (const auto& [buffer, bytes, writes, dtype] : accesses) {
+    if (seen.emplace(buffer, bytes.begin, bytes.end, writes).second) total += bytes.size();
+  }
+  return total;
+}
+
+}  // namespace
 
 Operand Operand::slice(Range range) const {
   const Index stride = size() / shape.at(0);
@@ -149,6 +163,7 @@ void Lowering::launch(std::string name, LaunchBody body, device::Stream stream) 
         "`launch` that takes a type",
         name, to_string(*trace.mistaken));
   }
+  const std::size_t operand_bytes = bytes_of(trace.accesses);
   std::optional<int> scratch;
   if (trace.scratch_bytes > 0) {
     scratch = add_buffer({.bytes = trace.scratch_bytes});
@@ -158,7 +173,9 @@ void Lowering::launch(std::string name, LaunchBody body, device::Stream stream) 
                        .stream = stream,
                        .body = std::move(body),
                        .accesses = std::move(trace.accesses),
-                       .scratch = scratch});
+                       .scratch = scratch,
+                       .operand_bytes = operand_bytes,
+                       .extra_bytes = 2 * trace.scratch_bytes});
 }
 
 void Lowering::count_flops(double flops, std::string detail) {

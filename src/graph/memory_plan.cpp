@@ -6,11 +6,11 @@
 namespace lockstep::graph {
 namespace {
 
-/// How many launches of the main stream may pass while one of `stream` runs: about two layers for
+/// How many launches may pass while one of `stream` runs: about two layers for
 /// a weight gradient, and a stage of a ResNet for a bucket.
 Index lag_of(device::Stream stream) {
   if (stream == device::Stream::main) return 0;
-  return stream == device::Stream::side ? 12 : 128;
+  return stream == device::Stream::side ? 6 : 64;
 }
 
 std::vector<Range> find_lifetimes(const std::vector<Buffer>& buffers,

@@ -122,7 +122,7 @@ Plan::Plan(Graph graph, State& state, Arena& arena, comm::Transport* transport)
   if (transport == nullptr && graph.lanes().ranks() > 1) {
     throw Failure("a graph for {} ranks needs a transport", graph.lanes().ranks());
   }
-  remove_unused(graph);
+  ready_for_device(graph, arena.device().info());
   Lowering lower(graph, arena.device(), transport);
   lower.whole_graph();
 

@@ -60,4 +60,9 @@ void remove_unused(Graph& graph) {
   keep_nodes_with_an_op(graph, std::move(nodes));
 }
 
+void ready_for_device(Graph& graph, const device::DeviceInfo& device) {
+  remove_unused(graph);
+  if (device.fuses_norms) fuse_norms_into_convolutions(graph);
+}
+
 }  // namespace lockstep::graph

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <set>
-#include <tuple>
 #include <utility>
 
 #include "lockstep/device/kernels/span_clock.hpp"
@@ -15,17 +13,6 @@ struct Stamps {
   std::uint64_t begin;
   std::uint64_t end;
 };
-
-std::size_t operand_bytes(const LoweredLaunch& launch) {
-  std::set<std::tuple<int, Index, Index>> seen;
-  std::size_t total = 0;
-  for (const auto& [buffer, bytes, writes, dtype] : launch.accesses) {
-    if (buffer != launch.scratch && seen.emplace(buffer, bytes.begin, bytes.end).second) {
-      total += bytes.size();
-    }
-  }
-  return total;
-}
 
 }  // namespace
 
@@ -57,7 +44,7 @@ std::vector<TimedLaunch> TimedProgram::run(const std::vector<LoweredLaunch>& low
                      .stream = launch.stream,
                      .collective = launch.channel.has_value(),
                      .flops = launch.flops,
-                     .bytes = operand_bytes(launch),
+                     .bytes = launch.operand_bytes,
                      .bytes_sent = launch.bytes_sent,
                      .begin = seconds(begin),
                      .end = seconds(end)});

@@ -1,22 +1,15 @@
 // Asks the real cuDNN about GPUs that this host need not have.
 
 #include <cstdio>
-#include <filesystem>
+#include <set>
 
 #include <gmock/gmock.h>
-
-#include "lockstep/graph/footprint.hpp"
-#include "lockstep/io/text.hpp"
-#include "lockstep/run/job/hardware.hpp"
-#include "lockstep/run/recipe/recipe.hpp"
-#include "lockstep/tasks/evaluator.hpp"
-#include "lockstep/tasks/training_graph.hpp"
 
 #include "device/cuda/cudnn_engines.hpp"
 #include "device/kernels/depthwise.hpp"
 #include "device/planning/algorithm.hpp"
-#include "support/paper_gpu.hpp"
 #include "support/scoped_variable.hpp"
+#include "support/shipped_convolutions.hpp"
 
 namespace lockstep::device::cuda {
 namespace {
@@ -66,26 +59,9 @@ Target described(const GpuFacts& gpu) {
   };
 }
 
-/// Of training at every size, and of evaluation.
-std::set<ConvProblem> problems_of(const std::filesystem::path& file, DType precision) {
-  const config::Recipe recipe = run::parse_recipe(io::read_text(file, 1U << 20U), file.string());
-  const auto task = tasks::make_task(recipe, {tasks::typical_classes(recipe.text("task"))});
-  testing::PaperGpu gpu;
-  graph::Variables variables(precision);
-  measure(tasks::prediction_graph(*task, variables), gpu);
-  for (Index size = 0; size < task->sizes(); ++size) {
-    measure(tasks::training_graph(*task, variables, run::lanes_for(recipe, 1, 0),
-                                  nn::optimizer_options(recipe), {size})
-                .graph,
-            gpu);
-  }
-  return gpu.problems();
-}
-
-/// The others are products for cuBLASLt, or have kernels of our own.
+/// In fp32, or with our own kernels turned off. The others are products for cuBLASLt, or depthwise.
 bool needs_cudnn(const ConvProblem& problem) {
-  return !problem.shape.pointwise() && !suits_depthwise_kernel(problem) &&
-         (problem.pass != ConvPass::weight_gradient || problem.shape.groups > 1);
+  return !problem.shape.pointwise() && !suits_depthwise_kernel(problem);
 }
 
 bool has_plan(const ConvProblem& lane, const Target& target) {
@@ -105,16 +81,14 @@ TEST_P(RealCudnn, HasAnEngineForEveryConvolutionOfEveryShippedRecipe) {
   const Target target = described(GetParam());
   require_engines(target, GetParam().precision, GetParam().name);
   std::set<ConvProblem> asked;
-  for (const auto& file :
-       std::filesystem::recursive_directory_iterator(LOCKSTEP_SOURCE_DIR "/inputs")) {
-    if (file.path().extension() != ".yaml") continue;
-    for (const ConvProblem& problem : problems_of(file, GetParam().precision)) {
-      const ConvProblem lane = with_lanes(problem, 1);
-      if (!needs_cudnn(lane) || !asked.insert(lane).second) continue;
-      EXPECT_TRUE(has_plan(lane, target)) << file.path().filename() << ": " << to_string(lane);
-    }
+  for (const auto& [problem, recipe] : testing::shipped_convolutions(GetParam().precision)) {
+    ConvProblem lane = problem;
+    // It has no engine from 16 bits to fp32, and so gets copies.
+    if (lane.pass == ConvPass::weight_gradient) lane.dtype = DType::f32;
+    if (!needs_cudnn(lane) || !asked.insert(lane).second) continue;
+    EXPECT_TRUE(has_plan(lane, target)) << recipe << ": " << to_string(lane);
   }
-  EXPECT_GT(asked.size(), 500);
+  EXPECT_GT(asked.size(), 300);
   std::printf("%zu convolutions\n", asked.size());
 }
 

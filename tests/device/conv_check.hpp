@@ -33,9 +33,9 @@ inline std::vector<device::ConvShape> awkward_shapes() {
       conv_shape(2, 6, 4, 16, 8),            // pointwise
       conv_shape(3, 1, 1, 37, 11),           // linear, with lanes at odd addresses
       conv_shape(2, 32, 16, 8, 8),           // pointwise, with a weight gradient in slices
-      conv_shape(2, 6, 5, 8, 16, 3),         // patches in whole packs
+      conv_shape(2, 6, 5, 8, 16, 3),         // channels that need no padding
       conv_shape(1, 7, 5, 5, 3, 3, 2),       // odd everything
-      conv_shape(2, 48, 48, 3, 2, 7, 2),     // a stem: padded patches, in slices
+      conv_shape(2, 48, 48, 3, 2, 7, 2),     // a stem: pixels in pairs, in slices
       conv_shape(2, 6, 4, 8, 8, 1, 2),       // a shortcut, whose data gradient has gaps
       conv_shape(2, 5, 5, 12, 18, 3, 1, 3),  // grouped
       conv_shape(2, 9, 8, 8, 8, 3, 2, 8),    // depthwise

@@ -130,9 +130,8 @@ TEST_F(CudaDevice, AwkwardConvolutionsMatchTheCpuOnAnyNumberOfLanes) {
   }
 }
 
-TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
-  if (gpu().info().simulated)
-    GTEST_SKIP() << "it needs NVIDIA's libraries, whose choices it checks";
+TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAtFullSize) {
+  if (gpu().info().simulated) GTEST_SKIP() << "it needs a real GPU's speed and NVIDIA's libraries";
   const DType native = gpu().info().native_dtype;
   for (const auto& [shape, dtype] : {std::pair(conv_shape(4, 128, 128, 64, 16, 3), native),
                                      std::pair(conv_shape(8, 256, 128, 3, 64, 7, 2), native),
@@ -155,12 +154,17 @@ TEST_F(CudaDevice, ResNetConvolutionsMatchTheCpuAndUseTheLibraries) {
   }
 }
 
-TEST_F(CudaDevice, AWeightGradientWithLargePatchesMatchesTheCpu) {
-  // A lane's patches would take 72 MiB, so cuDNN is asked.
-  const ConvCheck subject =
-      check({ConvPass::weight_gradient, conv_shape(2, 128, 128, 64, 4, 3), DType::f32, 2});
-  subject.expect_like_cpu();
-  subject.expect_same_bits_lane_by_lane();
+TEST_F(CudaDevice, WithoutOurOwnKernelsTheLibrariesServeEveryPass) {
+  const testing::ScopedVariable own("LOCKSTEP_OWN_CONVOLUTIONS", "0");
+  for (const ConvShape& shape : {conv_shape(2, 6, 4, 16, 8), conv_shape(2, 6, 5, 8, 16, 3)}) {
+    for (const ConvPass pass : kPasses) {
+      const ConvProblem problem{pass, shape, gpu().info().native_dtype, 3};
+      EXPECT_THAT(gpu().convolution(problem)->describe(), HasSubstr("cu"));
+      const ConvCheck subject = check(problem);
+      subject.expect_like_cpu();
+      subject.expect_same_bits_lane_by_lane();
+    }
+  }
 }
 
 }  // namespace

@@ -100,8 +100,9 @@ class Planning : public ::testing::Test {
   static std::vector<Algorithm> nothing(const ConvProblem& /*problem*/) { return {}; }
 
   /// A call for each lane takes 10 seconds.
-  ConvPlanner planner(Library products, Library convolutions) {
-    return {*device_, std::move(products), std::move(convolutions),
+  ConvPlanner planner(Library products, Library convolutions, OwnKernels own = nullptr) {
+    return {*device_,
+            {std::move(own), std::move(products), std::move(convolutions)},
             [](Device&, const ConvKernel& kernel, const ConvOperands&) {
               const auto* known = dynamic_cast<const FakeKernel*>(&kernel);
               return known != nullptr ? known->seconds : 10;
@@ -299,6 +300,34 @@ TEST_F(Planning, AStoredChoiceSparesTheSearchButNotTheProof) {
   for (const int stale : {0, 2, 99, -7}) EXPECT_EQ(with_text(to_text({{problem_, stale}})), stored);
 }
 
+TEST_F(Planning, OurFastestKernelServesUnlessALibraryIsFasterAndEqual) {
+  const auto choice_beside = [&](const Algorithm& library) {
+    const OwnKernels own = [](const ConvProblem& problem) {
+      return std::vector{fake(problem, "wide", 4)(problem.lanes),
+                         fake(problem, "narrow", 3)(problem.lanes)};
+    };
+    return planner(
+               nothing, [&](const ConvProblem&) { return std::vector{library}; }, own)
+        .plan(problem_)
+        ->describe();
+  };
+  EXPECT_EQ(choice_beside(fake(problem_, "slow", 5)), "narrow for 4");
+  EXPECT_EQ(choice_beside(fake(problem_, "other", 1, [](std::byte* out) { *out ^= std::byte{1}; })),
+            "narrow for 4");
+  EXPECT_EQ(choice_beside(fake(problem_, "quick", 1)), "quick for 4");
+}
+
+TEST_F(Planning, KernelsOfOursThatDisagreeAreRefusedByName) {
+  ConvPlanner subject = planner(nothing, nothing, [](const ConvProblem& problem) {
+    const Algorithm broken =
+        fake(problem, "broken", 9, [](std::byte* out) { *out ^= std::byte{1}; });
+    return std::vector{fake(problem, "sound")(problem.lanes), broken(problem.lanes)};
+  });
+  EXPECT_THAT(
+      [&] { subject.plan(problem_); },
+      testing::throws_with<Failure>("broken for 4", "sound for 1", "LOCKSTEP_OWN_CONVOLUTIONS=0"));
+}
+
 TEST_F(Planning, TriesTheReferenceAlgorithmOnAllLanes) {
   ConvPlanner subject = planner(nothing, [&](const ConvProblem& problem) {
     return problem.lanes == 1 ? std::vector{fake(problem, "own")} : nothing(problem);
@@ -342,7 +371,7 @@ TEST_F(Planning, EveryPassIsRightLaneByLane) {
   const Library library = [](const ConvProblem& problem) {
     return std::vector{one_lane_only(problem, "library")};
   };
-  ConvPlanner subject(*device_, library, library);
+  ConvPlanner subject(*device_, {nullptr, library, library});
   for (const ConvShape& shape : testing::awkward_shapes()) {
     for (const ConvPass pass : kPasses) expect_right(subject, {pass, shape, DType::f16, 2});
   }
@@ -352,13 +381,14 @@ TEST_F(Planning, WeightGradientsOfManyLanesFollowTheTree) {
   const Library library = [](const ConvProblem& problem) {
     return std::vector{fake(problem, "product")};
   };
-  ConvPlanner subject(*device_, library, nothing);
+  ConvPlanner subject(*device_, {nullptr, library, nothing});
   for (const Index lanes : {7, 9, 19}) {
-    expect_right(subject, {ConvPass::weight_gradient, problem_.shape, DType::bf16, lanes});
+    expect_right(subject,
+                 {ConvPass::weight_gradient, conv_shape(2, 4, 3, 8, 6), DType::bf16, lanes});
   }
 }
 
-TEST_F(Planning, WeightGradientsAreOneBatchOfProductsUnlessGrouped) {
+TEST_F(Planning, ALibrarysPointwiseWeightGradientsAreOneBatchOfProducts) {
   const auto named = [](const std::string& name) {
     return [name](const ConvProblem& problem) { return std::vector{fake(problem, name)}; };
   };
@@ -367,7 +397,8 @@ TEST_F(Planning, WeightGradientsAreOneBatchOfProductsUnlessGrouped) {
     return subject.plan({ConvPass::weight_gradient, shape, DType::bf16, 3})->describe();
   };
   EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8)), "product for 3");
-  EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8, 3)), "product for 3 on patches");
+  EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8, 3)),
+            "3 calls of convolution for 1, on copies in fp32");
   EXPECT_EQ(choice(conv_shape(2, 32, 32, 2, 2)), "product for 12, 4 slices a lane");
   EXPECT_THAT(choice(conv_shape(2, 4, 4, 8, 8, 3, 1, 2)), HasSubstr("convolution"));
   EXPECT_EQ(choice(conv_shape(2, 4, 4, 8, 8, 3, 1, 8)), "depthwise sums");

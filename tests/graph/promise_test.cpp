@@ -9,6 +9,7 @@
 
 #include "graph/lane_tree.hpp"
 #include "graph/models.hpp"
+#include "support/scoped_variable.hpp"
 #include "support/thread_ranks.hpp"
 #include "support/throws.hpp"
 
@@ -216,6 +217,32 @@ TEST(Fusion, ChangesNoBitAndSavesLaunches) {
     EXPECT_THAT(launches, ::testing::Contains("batch_norm+add+relu").Times(2));
     EXPECT_THAT(launches, ::testing::Each(::testing::Not(::testing::AnyOf("relu", "add"))));
     EXPECT_THAT(plain.launch_names(), ::testing::Contains("relu").Times(4));
+  }
+}
+
+using FusionOnCuda = CudaTest;
+
+TEST_F(FusionOnCuda, NormsInConvolutionsChangeNoBitAndSaveLaunches) {
+  // Odd channels are padded, and other activations keep their passes.
+  for (const auto& [channels, activation] : {std::pair(8, graph::Activation::relu),
+                                             {5, graph::Activation::relu},
+                                             {8, graph::Activation::mish}}) {
+    const Model model = residual_network(channels, 3, {9, 8, 3}, activation);
+    const Conditions conditions{.dtype = DType::f16, .executor = Executor::cuda};
+    Bench fused(model, conditions);
+    const ScopedVariable off("LOCKSTEP_FUSION", "0");
+    Bench plain(model, conditions);
+    fused.step();
+    plain.step();
+    EXPECT_EQ(first_difference(fused.results(), plain.results()), "") << channels << " channels";
+    EXPECT_THAT(plain.launch_names(), ::testing::Contains("batch_norm.moments").Times(7));
+    const std::vector<std::string> launches = fused.launch_names();
+    EXPECT_THAT(launches, ::testing::Not(::testing::Contains("batch_norm.moments")));
+    if (activation != graph::Activation::relu) continue;
+    // Only the last block's sums follow no convolution.
+    EXPECT_THAT(launches, ::testing::Contains("batch_norm.gradient_sums").Times(1));
+    EXPECT_THAT(launches,
+                ::testing::Each(::testing::Not(::testing::AnyOf("batch_norm", "batch_norm+relu"))));
   }
 }
 

@@ -91,7 +91,7 @@ void expect_a_step_like_the_cpus(const Shrunk& shrunk, DType precision) {
 
 /// A line for each, with its channel and the bytes that arrive.
 std::string collectives_of(graph::Graph graph, device::Device& device) {
-  remove_unused(graph);
+  ready_for_device(graph, device.info());
   graph::Lowering lower(graph, device, nullptr);
   lower.whole_graph();
   std::string lines;

@@ -7,13 +7,14 @@
 
 namespace lockstep::testing {
 
-/// Lets a graph be lowered as for a GPU, and notes its convolutions. It can run nothing.
+/// Lets a graph be lowered as for a GPU, and notes its convolutions without their fusion. It can
+/// run nothing.
 class PaperGpu final : public device::Device {
  public:
   const std::set<device::ConvProblem>& problems() const { return problems_; }
 
   std::shared_ptr<const device::ConvKernel> convolution(const device::ConvProblem& asked) override {
-    problems_.insert(asked);
+    problems_.insert({asked.pass, asked.shape, asked.dtype, asked.lanes});
     return std::make_shared<NoKernel>();
   }
   const device::DeviceInfo& info() const override { return info_; }
@@ -38,7 +39,8 @@ class PaperGpu final : public device::Device {
 
   [[noreturn]] static void refuse() { throw Failure("a GPU on paper runs nothing"); }
 
-  device::DeviceInfo info_{.backend = device::Backend::cuda, .model = "GPU on paper"};
+  device::DeviceInfo info_{
+      .backend = device::Backend::cuda, .model = "GPU on paper", .fuses_norms = true};
   std::set<device::ConvProblem> problems_;
 };
 

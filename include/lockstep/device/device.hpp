@@ -77,6 +77,8 @@ struct DeviceInfo {
   std::string uuid;
   /// Whether it is the tests' GPU in software, whose times mean nothing.
   bool simulated = false;
+  /// Whether its 16-bit convolutions take a ConvFusion.
+  bool fuses_norms = false;
 };
 
 /// Gives all ranks the first text that is not empty among those that they pass, or none.

@@ -84,6 +84,12 @@ class Binder {
   T* write(const Operand& operand) {
     return static_cast<T*>(address(operand, true, std::is_same_v<T, float>));
   }
+  /// As `write`, for an operand whose old values the launch reads whole.
+  template <class T = void>
+  T* update(const Operand& operand) {
+    read<T>(operand);
+    return write<T>(operand);
+  }
   /// Memory for this launch alone. Every call gives the same address.
   void* scratch(std::size_t bytes);
 
@@ -111,6 +117,10 @@ struct LoweredLaunch {
   /// Set for an all-gather: this rank's part, and where all parts go.
   std::optional<std::pair<Operand, Operand>> gathers;
   double flops = 0;
+  /// The bytes of its operands that it reads, plus those that it writes.
+  std::size_t operand_bytes = 0;
+  /// Those that it moves besides, such as through its scratch.
+  std::size_t extra_bytes = 0;
   /// Tells launches of one name apart in a profile.
   std::string detail;
 };

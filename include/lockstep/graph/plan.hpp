@@ -42,7 +42,7 @@ struct TimedLaunch {
   /// The operations that plain sums of products would need; zero unless the launch is bound by
   /// arithmetic.
   double flops = 0;
-  /// The size of the operands, each counted once.
+  /// The bytes of its operands that it reads, plus those that it writes.
   std::size_t bytes = 0;
   /// Bytes sent to other ranks.
   std::size_t bytes_sent = 0;

@@ -7,7 +7,6 @@
 
 #include "device/cuda/cublaslt_loader.hpp"
 #include "device/equivalence.hpp"
-#include "device/kernels/patches.hpp"
 
 namespace lockstep::device::cuda {
 namespace {
@@ -64,9 +63,9 @@ struct Product {
   explicit Product(const ConvProblem& problem) : pass(problem.pass) {
     const ConvShape& shape = problem.shape;
     const bool of_weight = pass == ConvPass::weight_gradient;
-    const auto input = matrices(problem.dtype, patch_rows(shape), shape.in_channels, problem.lanes,
-                                shape.input_size());
-    const auto output = matrices(problem.dtype, patch_rows(shape), shape.out_channels,
+    const auto input = matrices(problem.dtype, shape.output_pixels(), shape.in_channels,
+                                problem.lanes, shape.input_size());
+    const auto output = matrices(problem.dtype, shape.output_pixels(), shape.out_channels,
                                  problem.lanes, shape.output_size());
     const auto weight =
         matrices(of_weight ? DType::f32 : problem.dtype, shape.out_channels, shape.in_channels,

@@ -9,8 +9,11 @@
 
 #include "device/cuda/cublaslt.hpp"
 #include "device/cuda/cudnn.hpp"
+#include "device/cuda/kernels/implicit.hpp"
 #include "device/cuda/program.hpp"
 #include "device/cuda/staging.hpp"
+#include "device/cuda/switches.hpp"
+#include "device/cuda/tensor_cores.hpp"
 #include "device/planning/conv_planner.hpp"
 #include "device/versions.hpp"
 
@@ -71,6 +74,36 @@ std::string why_no_gpu(cudaError_t status, int driver) {
   return fmt::format("the NVIDIA driver did not start: {}", cudaGetErrorString(status));
 }
 
+bool own_convolutions_wanted() {
+  return !turned_off("LOCKSTEP_OWN_CONVOLUTIONS");
+}
+
+/// What LOCKSTEP_TILES asks for.
+struct TileChoice {
+  bool timed = true;
+  /// Of every tile, or 0 for any.
+  int channels = 0;
+
+  static TileChoice asked() {
+    const char* setting = std::getenv("LOCKSTEP_TILES");
+    // The simulated GPU's times mean nothing.
+    if (setting == nullptr) return {.timed = !simulated()};
+    const std::string_view word = setting;
+    if (word == "timed" || word == "first") return {.timed = word == "timed"};
+    for (const int channels : kTileChannels) {
+      if (word == std::to_string(channels)) return {false, channels};
+    }
+    throw BadInput("LOCKSTEP_TILES is '{}', and must be timed, first, 128, 64 or 32", word);
+  }
+};
+
+OwnKernels own_kernels() {
+  if (!own_convolutions_wanted()) return nullptr;
+  return [channels = TileChoice::asked().channels](const ConvProblem& problem) {
+    return tensor_core_kernels(problem, channels);
+  };
+}
+
 DeviceInfo describe(int gpu) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, gpu), "asking about the GPU");
@@ -83,8 +116,12 @@ DeviceInfo describe(int gpu) {
                                 {"cuDNN", cudnn_version()}},
                   .native_dtype = DType::f16,
                   .dtypes = {DType::f32, DType::f16},
-                  .simulated = simulated()};
+                  .simulated = simulated(),
+                  .fuses_norms = own_convolutions_wanted() && !turned_off("LOCKSTEP_FUSION")};
   for (auto& [name, version] : info.libraries) version = marked_if_simulated(version);
+  // It changes the bits, so ranks and resumed runs must agree on it.
+  if (!own_convolutions_wanted())
+    info.libraries["cuDNN"] += ", in place of Lockstep's convolutions";
   if (capability_of(gpu) >= kFirstWithBFloat16) {
     info.native_dtype = DType::bf16;
     info.dtypes.push_back(DType::bf16);
@@ -114,7 +151,8 @@ class CudaDevice final : public Device {
         at_start_(memory_with_room(gpu)),
         streams_(std::make_shared<Streams>()),
         staging_(streams_),
-        planner_(*this, cublaslt_library(streams_), cudnn_library(streams_, info_)) {
+        planner_(*this, {own_kernels(), cublaslt_library(streams_), cudnn_library(streams_, info_)},
+                 time_kernel, TileChoice::asked().timed) {
     current_streams() = streams_;
     require_kernels(capability_of(gpu));
     require_running_engines();

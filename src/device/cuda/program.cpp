@@ -1,24 +1,19 @@
 #include "device/cuda/program.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 #include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/trace_range.hpp"
 #include "lockstep/device/cuda/simulator.hpp"
 
+#include "device/cuda/switches.hpp"
+
 namespace lockstep::device::cuda {
 namespace {
 
 using Graph = std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)>;
 using Replay = std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)>;
-
-bool graphs_wanted() {
-  const char* setting = std::getenv("LOCKSTEP_CUDA_GRAPHS");
-  return setting == nullptr || std::string_view(setting) != "0";
-}
 
 class CudaProgram final : public Program {
  public:
@@ -45,7 +40,7 @@ class CudaProgram final : public Program {
   }
 
   void prepare_replay() {
-    if (!first_of_ranks(graphs_wanted() ? "" : "turned off").empty()) return;
+    if (!first_of_ranks(turned_off("LOCKSTEP_CUDA_GRAPHS") ? "turned off" : "").empty()) return;
     const std::string fault = first_of_ranks(capture());
     if (fault.empty()) return;
     replay_.reset();

@@ -36,6 +36,14 @@ bool fail_if_full(std::string_view message) {
   return status == cudaSuccess;
 }
 
+int attribute_of_gpu(cudaDeviceAttr attribute) {
+  int gpu = 0;
+  int value = 0;
+  check(cudaGetDevice(&gpu), "asking about the GPU");
+  check(cudaDeviceGetAttribute(&value, attribute, gpu), "asking about the GPU");
+  return value;
+}
+
 }  // namespace
 
 void fail(std::string_view message) {
@@ -55,6 +63,14 @@ void refuse(std::string_view message) {
 
 std::size_t lane_alignment(std::size_t lane_bytes) {
   return std::gcd(lane_bytes, std::size_t{16});
+}
+
+Index multiprocessors() {
+  return attribute_of_gpu(cudaDevAttrMultiProcessorCount);
+}
+
+std::size_t most_shared_bytes() {
+  return attribute_of_gpu(cudaDevAttrMaxSharedMemoryPerBlockOptin);
 }
 
 Event make_event() {
@@ -79,8 +95,8 @@ Streams::Handle Streams::make_stream(Stream stream) {
 }
 
 Streams::Streams()
-    : streams_{make_stream(Stream::main), make_stream(Stream::side),
-               make_stream(Stream::exchange)} {}
+    : streams_{make_stream(Stream::main), make_stream(Stream::side), make_stream(Stream::exchange)},
+      uploads_(make_stream(Stream::main)) {}
 
 cudaStream_t Streams::operator[](Stream stream) const {
   return streams_.at(static_cast<std::size_t>(stream)).get();

@@ -11,6 +11,9 @@ namespace lockstep::device::cuda {
 
 /// Copies on the main stream through a ring of pinned host memory. With pageable memory CUDA would
 /// block the host, and could not be interrupted.
+///
+/// A large upload crosses the bus at once, beside whatever is running, into a twin of the ring on
+/// the GPU. Only the quick copy from there waits for its turn.
 class Staging {
  public:
   explicit Staging(std::shared_ptr<Streams> streams);
@@ -28,7 +31,9 @@ class Staging {
   std::shared_ptr<Streams> streams_;
   /// After the last upload from each segment of the ring.
   std::vector<Event> uploaded_;
+  Event crossed_;
   void* ring_ = nullptr;
+  void* twin_ = nullptr;
   std::size_t segment_ = 0;
   std::size_t used_ = 0;
 };

@@ -4,6 +4,10 @@
 
 #include "lockstep/device/kernels/map.hpp"
 
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+#endif
+
 namespace lockstep::device {
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include "lockstep/device/kernels/map.hpp"
 
-#include "device/kernels/patches.hpp"
+#include "device/kernels/slices.hpp"
 
 namespace lockstep::device {
 namespace {
@@ -95,24 +95,25 @@ struct DataGradient {
   }
 };
 
-/// Writes [lane, slice, weight]. Slice s of a lane has every `extent.slices`-th pixel from s on.
+/// Writes [lane, slice, weight]. Slice s of a lane has every `count`-th pixel from s on.
 template <class T>
 struct WeightGradient {
   Geometry shape;
-  SliceExtent extent;
+  Index count;
   const T* input;
   const T* gradient;
   float* slices;
 
   LOCKSTEP_HD void operator()(Index i) const {
-    const Index out = i / extent.columns % extent.rows;
+    const Index window = shape.taps() * shape.group_in;
+    const Index out = i / window % shape.out_channels;
     const Index in = out / shape.group_out * shape.group_in + i % shape.group_in;
-    const Index tap = i % extent.columns / shape.group_in;
-    const Index slice = i / (extent.rows * extent.columns);
+    const Index tap = i % window / shape.group_in;
+    const Index slice = i / (shape.out_channels * window);
     const Index pixels = shape.samples * shape.rows_out * shape.columns_out;
-    const Index begin = slice / extent.slices * pixels;
+    const Index begin = slice / count * pixels;
     float sum = 0;
-    for (Index p = begin + slice % extent.slices; p < begin + pixels; p += extent.slices) {
+    for (Index p = begin + slice % count; p < begin + pixels; p += count) {
       const Index pixel = shape.pixel_under(p, tap);
       if (pixel < 0) continue;
       sum = fmaf(to_float(input[pixel * shape.in_channels + in]),
@@ -123,19 +124,17 @@ struct WeightGradient {
 };
 
 /// Enough slices to occupy a GPU when the weights are few, as in a depthwise convolution.
-SliceExtent slices_of(const ConvProblem& problem) {
+Index slices_of(const ConvShape& shape) {
   constexpr Index kThreadsWanted = 131072;
   constexpr Index kFewestPixels = 64;
-  const ConvShape& shape = problem.shape;
-  const Index slices = std::clamp<Index>(kThreadsWanted / shape.weight_size(), 1,
-                                         ceil_div(patch_rows(shape), kFewestPixels));
-  return {problem.lanes, slices, shape.out_channels, window_size(shape), window_size(shape)};
+  return std::clamp<Index>(kThreadsWanted / shape.weight_size(), 1,
+                           ceil_div(shape.output_pixels(), kFewestPixels));
 }
 
 class DirectConvolution final : public ConvKernel {
  public:
   explicit DirectConvolution(const ConvProblem& problem)
-      : problem_(problem), extent_(slices_of(problem)) {}
+      : problem_(problem), slices_(slices_of(problem.shape)) {}
 
   std::size_t workspace_bytes() const override {
     return problem_.pass == ConvPass::weight_gradient ? slice_floats() * sizeof(float) : 0;
@@ -147,9 +146,7 @@ class DirectConvolution final : public ConvKernel {
   }
 
  private:
-  Index slice_floats() const {
-    return extent_.lanes * extent_.slices * problem_.shape.weight_size();
-  }
+  Index slice_floats() const { return problem_.lanes * slices_ * problem_.shape.weight_size(); }
 
   template <class T>
   void run_as(const Queue& queue, const ConvOperands& operands) const {
@@ -164,13 +161,14 @@ class DirectConvolution final : public ConvKernel {
                DataGradient<T>{shape, first, second, static_cast<T*>(operands.result)});
     } else {
       auto* slices = static_cast<float*>(operands.workspace);
-      for_each(queue, slice_floats(), WeightGradient<T>{shape, extent_, first, second, slices});
-      add_slices(queue, extent_, slices, static_cast<float*>(operands.result));
+      for_each(queue, slice_floats(), WeightGradient<T>{shape, slices_, first, second, slices});
+      add_slices(queue, problem_.lanes, slices_, shape.weight_size(), slices,
+                 static_cast<float*>(operands.result));
     }
   }
 
   ConvProblem problem_;
-  SliceExtent extent_;
+  Index slices_;
 };
 
 }  // namespace

@@ -6,8 +6,9 @@
 
 namespace lockstep::device {
 
-/// Any convolution, by its definition, with a thread for each result. It is slow, and serves the
-/// shapes that no library takes. Results are per lane, as LaneBytes describes.
+/// Any convolution, by its definition, with a thread for each result. It is slow. It checks the
+/// others, and serves the shapes that none of them takes. Results are per lane, as LaneBytes
+/// describes.
 std::unique_ptr<ConvKernel> direct_convolution(const ConvProblem& problem);
 
 }  // namespace lockstep::device

@@ -25,6 +25,14 @@ using Algorithm = std::function<SharedKernel(Index lanes)>;
 /// problem and the device model alone.
 using Library = std::function<std::vector<Algorithm>(const ConvProblem&)>;
 
+/// Our own kernels for a whole problem, as Device::convolution promises them, the likely fastest
+/// first. All give the same bits. Whether there are any depends on the lane and the device model.
+using OwnKernels = std::function<std::vector<SharedKernel>(const ConvProblem&)>;
+
+inline constexpr const char* kOwnKernelRemedy =
+    "Please report it. Until it is mended, LOCKSTEP_OWN_CONVOLUTIONS=0 trains on NVIDIA's "
+    "libraries alone.";
+
 inline ConvProblem with_lanes(ConvProblem problem, Index lanes) {
   problem.lanes = lanes;
   return problem;

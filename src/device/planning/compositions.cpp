@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "lockstep/base/tree.hpp"
+#include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/device/kernels/lane_sum.hpp"
 
 #include "device/equivalence.hpp"
-#include "device/kernels/patches.hpp"
+#include "device/kernels/slices.hpp"
 
 namespace lockstep::device {
 namespace {
@@ -28,6 +29,11 @@ class InTurns final : public ConvKernel {
 
   std::size_t workspace_bytes() const override {
     return std::max(full_->workspace_bytes(), rest_->workspace_bytes());
+  }
+  std::size_t extra_traffic() const override {
+    const Index calls = ceil_div(lanes_, step_);
+    return calls * full_->extra_traffic() +
+           (bytes_.shares_second ? (calls - 1) * bytes_.second : 0);
   }
   std::string describe() const override {
     return fmt::format("{} calls of {}", ceil_div(lanes_, step_), full_->describe());
@@ -88,48 +94,61 @@ class Summed final : public ConvKernel {
   std::map<Index, SharedKernel> parts_;
 };
 
-class Lowered final : public ConvKernel {
+class Sliced final : public ConvKernel {
  public:
-  Lowered(const ConvProblem& problem, SharedKernel products)
+  Sliced(const ConvProblem& problem, Index slices, SharedKernel kernel)
       : problem_(problem),
-        products_(std::move(products)),
-        patch_bytes_(aligned(problem.lanes * patch_bytes(problem))) {
-    const ConvProblem sliced = products_of(problem);
-    extent_ = {.lanes = problem.lanes,
-               .slices = sliced.lanes / problem.lanes,
-               .rows = problem.shape.out_channels,
-               .columns = sliced.shape.in_channels,
-               .kept_columns = window_size(problem.shape)};
-    if (extent_.slices > 1 || extent_.columns != extent_.kept_columns) {
-      slice_bytes_ = aligned(sliced.lanes * LaneBytes::of(sliced).result);
-    }
-  }
+        slices_(slices),
+        slice_bytes_(aligned(problem.lanes * slices * LaneBytes::of(problem).result)),
+        kernel_(std::move(kernel)) {}
 
-  std::size_t workspace_bytes() const override {
-    return patch_bytes_ + slice_bytes_ + products_->workspace_bytes();
-  }
+  std::size_t workspace_bytes() const override { return slice_bytes_ + kernel_->workspace_bytes(); }
   std::string describe() const override {
-    return fmt::format("{}{}{}", products_->describe(), patch_bytes_ > 0 ? " on patches" : "",
-                       extent_.slices > 1 ? fmt::format(", {} slices a lane", extent_.slices) : "");
+    return fmt::format("{}, {} slices a lane", kernel_->describe(), slices_);
   }
 
   void run(const Queue& queue, const ConvOperands& operands) const override {
-    auto* patches = static_cast<std::byte*>(operands.workspace);
-    auto* slices = reinterpret_cast<float*>(patches + patch_bytes_);
-    if (patch_bytes_ > 0) gather_patches(queue, problem_, operands.first, patches);
-    products_->run(queue, {.first = patch_bytes_ > 0 ? patches : operands.first,
-                           .second = operands.second,
-                           .result = slice_bytes_ > 0 ? slices : operands.result,
-                           .workspace = patches + patch_bytes_ + slice_bytes_});
-    if (slice_bytes_ > 0) add_slices(queue, extent_, slices, static_cast<float*>(operands.result));
+    auto* spare = static_cast<std::byte*>(operands.workspace);
+    kernel_->run(queue, {operands.first, operands.second, spare, spare + slice_bytes_});
+    add_slices(queue, problem_.lanes, slices_, problem_.shape.weight_size(),
+               reinterpret_cast<const float*>(spare), static_cast<float*>(operands.result));
   }
 
  private:
   ConvProblem problem_;
-  SharedKernel products_;
-  SliceExtent extent_;
-  std::size_t patch_bytes_;
-  std::size_t slice_bytes_ = 0;
+  Index slices_;
+  std::size_t slice_bytes_;
+  SharedKernel kernel_;
+};
+
+class Widened final : public ConvKernel {
+ public:
+  Widened(const ConvProblem& problem, SharedKernel kernel)
+      : dtype_(problem.dtype),
+        inputs_(problem.lanes * problem.shape.input_size()),
+        outputs_(problem.lanes * problem.shape.output_size()),
+        kernel_(std::move(kernel)) {}
+
+  std::size_t workspace_bytes() const override {
+    return bytes_of(inputs_) + bytes_of(outputs_) + kernel_->workspace_bytes();
+  }
+  std::string describe() const override { return kernel_->describe() + ", on copies in fp32"; }
+
+  void run(const Queue& queue, const ConvOperands& operands) const override {
+    auto* input = static_cast<std::byte*>(operands.workspace);
+    std::byte* output = input + bytes_of(inputs_);
+    convert(queue, operands.first, dtype_, input, DType::f32, inputs_);
+    convert(queue, operands.second, dtype_, output, DType::f32, outputs_);
+    kernel_->run(queue, {input, output, operands.result, output + bytes_of(outputs_)});
+  }
+
+ private:
+  static std::size_t bytes_of(Index floats) { return aligned(floats * sizeof(float)); }
+
+  DType dtype_;
+  Index inputs_;
+  Index outputs_;
+  SharedKernel kernel_;
 };
 
 }  // namespace
@@ -143,34 +162,41 @@ SharedKernel summed(const ConvProblem& problem, const Algorithm& parts) {
   return std::make_shared<Summed>(problem, parts);
 }
 
-std::size_t patch_bytes(const ConvProblem& problem) {
-  const ConvShape& shape = problem.shape;
-  return shape.pointwise() ? 0 : patch_rows(shape) * patch_columns(shape) * size_of(problem.dtype);
+SharedKernel lane_by_lane(const ConvProblem& problem, const SharedKernel& one_lane) {
+  const Algorithm in_turn = [&](Index lanes) {
+    return in_turns(with_lanes(problem, lanes), 1, [&](Index) { return one_lane; });
+  };
+  return problem.pass == ConvPass::weight_gradient ? summed(problem, in_turn)
+                                                   : in_turn(problem.lanes);
 }
 
-ConvProblem products_of(const ConvProblem& problem) {
+ConvProblem slices_as_lanes(const ConvProblem& problem) {
   // With this many tiles a lane, eight lanes give each multiprocessor of a large GPU about one.
   constexpr Index kTile = 128;
   constexpr Index kTilesWanted = 16;
   constexpr Index kFewestRows = 512;
 
   const ConvShape& shape = problem.shape;
-  const Index columns = shape.pointwise() ? shape.in_channels : patch_columns(shape);
-  const Index tiles = ceil_div(shape.out_channels, kTile) * ceil_div(columns, kTile);
-  Index rows = patch_rows(shape);
+  const Index tiles = ceil_div(shape.out_channels, kTile) * ceil_div(shape.in_channels, kTile);
+  Index rows = shape.output_pixels();
   Index slices = 1;
   while (slices * tiles < kTilesWanted && rows % 2 == 0 && rows / 2 >= kFewestRows) {
     slices *= 2;
     rows /= 2;
   }
   return {ConvPass::weight_gradient,
-          {.samples = rows, .in_channels = columns, .out_channels = shape.out_channels},
+          {.samples = rows, .in_channels = shape.in_channels, .out_channels = shape.out_channels},
           problem.dtype,
           problem.lanes * slices};
 }
 
-SharedKernel lowered(const ConvProblem& problem, SharedKernel products) {
-  return std::make_shared<Lowered>(problem, std::move(products));
+SharedKernel sliced(const ConvProblem& problem, SharedKernel slices) {
+  const Index count = slices_as_lanes(problem).lanes / problem.lanes;
+  return count == 1 ? slices : std::make_shared<Sliced>(problem, count, std::move(slices));
+}
+
+SharedKernel widened(const ConvProblem& problem, SharedKernel in_fp32) {
+  return std::make_shared<Widened>(problem, std::move(in_fp32));
 }
 
 }  // namespace lockstep::device

@@ -76,19 +76,24 @@ ConvOperands LaneBytes::from_lane(const ConvOperands& operands, Index lane) cons
           static_cast<std::byte*>(operands.result) + lane * result, operands.workspace};
 }
 
-Equivalence::Equivalence(Device& device, const ConvProblem& problem)
+Equivalence::Equivalence(Device& device, const ConvProblem& problem, bool lanes_added)
     : device_(device),
       problem_(problem),
       first_bytes_(problem.lanes * LaneBytes::of(problem).first),
       second_bytes_((LaneBytes::of(problem).shares_second ? 1 : problem.lanes) *
                     LaneBytes::of(problem).second),
-      result_bytes_(problem.lanes * LaneBytes::of(problem).result),
       first_(device.allocate(first_bytes_)),
       second_(device.allocate(second_bytes_)),
-      expected_(device.allocate(result_bytes_)),
-      actual_(device.allocate(result_bytes_)),
       differs_(device.allocate(1)),
-      workspace_(device.allocate(workspace_bytes_)) {}
+      workspace_(device.allocate(workspace_bytes_)) {
+  const LaneBytes lane = LaneBytes::of(problem);
+  std::vector<std::size_t> sizes;
+  if (problem.fusion != ConvFusion{}) sizes = norms_.emplace(device, problem).output_bytes();
+  sizes.insert(sizes.begin(),
+               (lanes_added && !lane.shares_second ? 1 : problem.lanes) * lane.result);
+  for (const std::size_t bytes : sizes)
+    outputs_.push_back({bytes, device.allocate(bytes), device.allocate(bytes)});
+}
 
 bool Equivalence::holds(const ConvKernel& reference, const ConvKernel& candidate, Hasher* digest) {
   const bool sums_taps = problem_.pass != ConvPass::weight_gradient &&
@@ -97,8 +102,8 @@ bool Equivalence::holds(const ConvKernel& reference, const ConvKernel& candidate
     if (probe == Probe::cancelling_taps && !sums_taps) continue;
     if (!holds_on(probe, reference, candidate)) return false;
     if (digest == nullptr) continue;
-    std::vector<std::byte> result(result_bytes_);
-    device_.download(result, expected_.get());
+    std::vector<std::byte> result(outputs_[0].bytes);
+    device_.download(result, outputs_[0].expected.get());
     digest->add(result);
   }
   return true;
@@ -107,20 +112,21 @@ bool Equivalence::holds(const ConvKernel& reference, const ConvKernel& candidate
 bool Equivalence::holds_on(Probe probe, const ConvKernel& reference, const ConvKernel& candidate) {
   const Queue queue = device_.queue();
   make_inputs(probe);
-  fill_bytes(queue, expected_.get(), std::byte{0xff}, result_bytes_);
-  fill_bytes(queue, actual_.get(), std::byte{0x7f}, result_bytes_);
   fill_bytes(queue, differs_.get(), std::byte{0}, 1);
-
-  ConvOperands operands = operands_for(reference);
-  operands.result = expected_.get();
-  reference.run(queue, operands);
+  for (const auto& [bytes, expected, actual] : outputs_) {
+    fill_bytes(queue, expected.get(), std::byte{0xff}, bytes);
+    fill_bytes(queue, actual.get(), std::byte{0x7f}, bytes);
+  }
+  reference.run(queue, operands_into(&Output::expected, reference));
   candidate.run(queue, operands_for(candidate));
 
-  if (probe == Probe::integers) {
-    flag_unequal(queue, problem_.pass == ConvPass::weight_gradient ? DType::f32 : problem_.dtype,
-                 expected_.get(), actual_.get(), result_bytes_, differs_.get());
-  } else {
-    flag_difference(queue, expected_.get(), actual_.get(), result_bytes_, differs_.get());
+  const DType dtype = problem_.pass == ConvPass::weight_gradient ? DType::f32 : problem_.dtype;
+  for (const auto& [bytes, expected, actual] : outputs_) {
+    if (probe == Probe::integers) {
+      flag_unequal(queue, dtype, expected.get(), actual.get(), bytes, differs_.get());
+    } else {
+      flag_difference(queue, expected.get(), actual.get(), bytes, differs_.get());
+    }
   }
   std::byte differs{};
   device_.download({&differs, 1}, differs_.get());
@@ -128,6 +134,10 @@ bool Equivalence::holds_on(Probe probe, const ConvKernel& reference, const ConvK
 }
 
 ConvOperands Equivalence::operands_for(const ConvKernel& kernel) {
+  return operands_into(&Output::actual, kernel);
+}
+
+ConvOperands Equivalence::operands_into(Memory Output::* side, const ConvKernel& kernel) {
   if (kernel.workspace_bytes() > workspace_bytes_) {
     device_.synchronize();
     workspace_.reset();
@@ -135,7 +145,12 @@ ConvOperands Equivalence::operands_for(const ConvKernel& kernel) {
     workspace_bytes_ = kernel.workspace_bytes();
   }
   fill_bytes(device_.queue(), workspace_.get(), std::byte{0xff}, kernel.workspace_bytes());
-  return {first_.get(), second_.get(), actual_.get(), workspace_.get()};
+  ConvOperands operands{first_.get(), second_.get(), (outputs_[0].*side).get(), workspace_.get()};
+  std::vector<std::byte*> of_norms;
+  for (const Output& output : std::span(outputs_).subspan(1))
+    of_norms.push_back((output.*side).get());
+  if (norms_) norms_->add_to(operands, of_norms);
+  return operands;
 }
 
 void Equivalence::make_inputs(Probe probe) {

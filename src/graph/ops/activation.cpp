@@ -13,7 +13,7 @@ namespace {
 
 template <class T>
 struct Activated {
-  Activator<true> activator;
+  Activator activator;
   const T* x;
   T* y;
 
@@ -25,7 +25,7 @@ struct Activated {
 
 template <class T>
 struct ThroughActivation {
-  Activator<true> activator;
+  Activator activator;
   const T* dy;
   const T* x;
   T* dx;
@@ -106,7 +106,7 @@ std::optional<Activation> activation_of(const Op& op) {
 }
 
 float activate(float x, Activation activation) {
-  return Activator<true>{activation}.value(device::Pack<1>{{x}})[0];
+  return Activator{activation}.value(device::Pack<1>{{x}})[0];
 }
 
 Value activate(Graph& graph, Value x, Activation activation) {

@@ -4,17 +4,16 @@
 
 #include "lockstep/device/kernels/math.hpp"
 #include "lockstep/device/kernels/pack.hpp"
+#include "lockstep/device/kernels/rectifier.hpp"
 #include "lockstep/graph/ops.hpp"
-
-#include "graph/ops/rectify.hpp"
 
 /// The activations' arithmetic, for their op and for the kernels that absorb it.
 namespace lockstep::graph {
 namespace formula {
 
 struct Relu {
-  LOCKSTEP_HD static float value(float x) { return rectify(x); }
-  LOCKSTEP_HD static float gradient(float dy, float x) { return rectify_gradient(dy, x); }
+  LOCKSTEP_HD static float value(float x) { return device::rectify(x); }
+  LOCKSTEP_HD static float gradient(float dy, float x) { return device::rectify_gradient(dy, x); }
 };
 
 struct Leaky {
@@ -77,11 +76,12 @@ struct Swish {
 
 }  // namespace formula
 
-/// An activation that is chosen when the kernel runs. Without `Any` it is ReLU or none, so that
-/// ResNet's kernels keep no registers for the others.
-template <bool Any>
+/// Any activation, chosen when the kernel runs, with the interface of device::Rectifier.
 struct Activator {
+  static constexpr bool kOnlyPicks = false;
   Activation kind;
+
+  LOCKSTEP_HD bool linear() const { return kind == Activation::linear; }
 
   template <int W>
   LOCKSTEP_HD device::Pack<W> value(const device::Pack<W>& x) const {
@@ -97,14 +97,12 @@ struct Activator {
   template <bool Backward, int W>
   LOCKSTEP_HD device::Pack<W> choose(const device::Pack<W>& first, const device::Pack<W>& x) const {
     if (kind == Activation::relu) return each<formula::Relu, Backward>(first, x);
-    if constexpr (Any) {
-      if (kind == Activation::leaky) return each<formula::Leaky, Backward>(first, x);
-      if (kind == Activation::mish) return each<formula::Mish, Backward>(first, x);
-      if (kind == Activation::hard_swish) return each<formula::HardSwish, Backward>(first, x);
-      if (kind == Activation::hard_sigmoid) return each<formula::HardSigmoid, Backward>(first, x);
-      if (kind == Activation::sigmoid) return each<formula::Sigmoid, Backward>(first, x);
-      if (kind == Activation::swish) return each<formula::Swish, Backward>(first, x);
-    }
+    if (kind == Activation::leaky) return each<formula::Leaky, Backward>(first, x);
+    if (kind == Activation::mish) return each<formula::Mish, Backward>(first, x);
+    if (kind == Activation::hard_swish) return each<formula::HardSwish, Backward>(first, x);
+    if (kind == Activation::hard_sigmoid) return each<formula::HardSigmoid, Backward>(first, x);
+    if (kind == Activation::sigmoid) return each<formula::Sigmoid, Backward>(first, x);
+    if (kind == Activation::swish) return each<formula::Swish, Backward>(first, x);
     return first;
   }
 
@@ -119,13 +117,6 @@ struct Activator {
     return result;
   }
 };
-
-/// Calls `visit` with the smaller Activator that has `kind`.
-template <class Visitor>
-void with_activator(Activation kind, const Visitor& visit) {
-  if (kind == Activation::linear || kind == Activation::relu) return visit(Activator<false>{kind});
-  visit(Activator<true>{kind});
-}
 
 /// What `op` applies, if it is an activation.
 std::optional<Activation> activation_of(const Op& op);

@@ -1,77 +1,33 @@
 #include "graph/ops/batch_norm.hpp"
 
-#include "lockstep/device/kernels/map.hpp"
-#include "lockstep/graph/lowering.hpp"
-
 #include "graph/ops/activation.hpp"
 
 namespace lockstep::graph {
 namespace {
 
-template <class T, class Activator>
-struct NormAddActivate {
-  ChannelNorms norms;
-  const T* x;
-  const T* residual;
-  Activator activator;
-  T* y;
-  std::uint8_t* signs;
-
-  template <int W>
-  LOCKSTEP_HD void at(Index row, Index c) const {
-    const Index i = row * norms.channels + c;
-    auto value = norms.output(norms.centred(device::load<W>(x + i), c), c);
-    // Rounded wherever the separate ops would have stored it.
-    if (residual != nullptr) value = device::rounded<T>(value) + device::load<W>(residual + i);
-    if (activator.kind != Activation::linear) value = activator.value(device::rounded<T>(value));
-    device::store(y + i, value);
-    if (signs != nullptr) signs[i / W] = pack_signs(value);
-  }
-};
-
-class Normalize final : public Op {
+class Normalize final : public NormPassOp {
  public:
-  explicit Normalize(NormKind kind) : kind_(kind) {}
-
-  std::string_view name() const override { return "batch_norm"; }
-
-  void lower(Lowering& lower, const Node& node) const override {
-    const Operand x = lower[node.inputs[NormInputs::kX]];
-    const Operand statistics = lower[node.inputs[NormInputs::kStatistics]];
-    const Operand shift = lower[node.inputs[NormInputs::kShift]];
-    const Operand residual = lower[node.inputs[NormInputs::kResidual]];
-    const Operand y = lower[node.outputs[0]];
-    const Operand signs = lower[signs_of(node, kind_)];
-    const Activation activation = kind_.activation;
-    std::string label = residual ? "batch_norm+add" : "batch_norm";
-    if (activation != Activation::linear) label += fmt::format("+{}", to_string(activation));
-    lower.launch(label, x.dtype, [=]<class T>(T, Binder& on) {
-      const ChannelNorms norms{on.read<float>(statistics), on.read<float>(shift), x.columns()};
-      with_activator(activation, [&]<class A>(A activator) {
-        device::map(on.queue(), x.rows(), x.columns(),
-                    NormAddActivate<T, A>{norms, on.read<T>(x), on.read<T>(residual), activator,
-                                          on.write<T>(y), on.write<std::uint8_t>(signs)});
-      });
-    });
-  }
+  /// `of_batch` says whether the statistics came from x.
+  Normalize(bool of_batch, Activation activation)
+      : NormPassOp(device::NormPass::output, activation), of_batch_(of_batch) {}
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
-    const bool fused = node.inputs[NormInputs::kResidual] || kind_.activation != Activation::linear;
-    if (kind_.of_batch || fused) return Op::to_onnx(onnx, node);
+    const bool fused = node.inputs[NormInputs::kResidual] || activation() != Activation::linear;
+    if (of_batch_ || fused) return Op::to_onnx(onnx, node);
     batch_norm_to_onnx(onnx, node);
   }
 
-  void derive(Backward& backward) const override { derive_norm(backward, kind_); }
+  void derive(Backward& backward) const override { derive_norm(backward, *this, of_batch_); }
 
   std::optional<Node> absorb(const Node& self, const Node& next) const override {
-    if (kind_.activation != Activation::linear) return std::nullopt;
+    if (activation() != Activation::linear) return std::nullopt;
     Node fused = self;
     fused.outputs[0] = next.outputs.empty() ? Value{} : next.outputs[0];
     const bool has_residual = static_cast<bool>(self.inputs[NormInputs::kResidual]);
-    if (const auto activation = activation_of(*next.op)) {
+    if (const auto following = activation_of(*next.op)) {
       // The others' gradients need the sum, which the fused op does not keep.
-      if (has_residual && activation != Activation::relu) return std::nullopt;
-      fused.op = std::make_shared<Normalize>(NormKind{kind_.of_batch, *activation});
+      if (has_residual && following != Activation::relu) return std::nullopt;
+      fused.op = std::make_shared<Normalize>(of_batch_, *following);
       return fused;
     }
     if (next.op->name() == "add" && !has_residual) {
@@ -82,7 +38,7 @@ class Normalize final : public Op {
   }
 
  private:
-  NormKind kind_;
+  bool of_batch_;
 };
 
 }  // namespace
@@ -107,8 +63,9 @@ Value batch_norm(Graph& graph, Value x, const BatchNormVariables& variables,
     outputs.push_back({DType::u8, type.shape});
     outputs.back().shape.back() /= device::kWide;
   }
-  return graph.add(std::make_shared<Normalize>(NormKind{.of_batch = of_batch}),
-                   {x, statistics, variables.scale, variables.shift, Value{}}, outputs)[0];
+  std::vector inputs{x, statistics, variables.scale, variables.shift};
+  inputs.resize(NormInputs::kCount);
+  return graph.add(std::make_shared<Normalize>(of_batch, Activation::linear), inputs, outputs)[0];
 }
 
 }  // namespace lockstep::graph

@@ -1,4 +1,4 @@
-#include "lockstep/graph/column_sums.hpp"
+#include "lockstep/device/kernels/norm_formulas.hpp"
 #include "lockstep/graph/onnx.hpp"
 
 #include "graph/lane_tree.hpp"
@@ -7,32 +7,36 @@
 namespace lockstep::graph {
 namespace {
 
-/// Each lane's mean and M2 (the sum of squared deviations), into [lane, 2, C]. The sums are taken
-/// around one of the lane's own values, so that a large mean does not cancel.
-template <class T>
+using device::kStatisticsRows;
+using device::StatisticsRow;
+
+/// Each lane's mean and M2, into [lane, 2, C]: Chan's formula for many parts, around the mean of
+/// the first.
 struct LaneMoments {
-  static constexpr int kSums = 2;
-  const T* x;
+  const float* chunks;
+  Index chunks_per_lane;
   Index rows;
-  Index pivot_row;
   Index channels;
   float* moments;
 
-  LOCKSTEP_HD const T* pivot(Index lane) const { return x + (lane * rows + pivot_row) * channels; }
+  LOCKSTEP_HD device::Pack<2> chunk(Index lane, Index number, Index c) const {
+    const float* own = chunks + 2 * (lane * chunks_per_lane + number) * channels + c;
+    return {{own[0], own[channels]}};
+  }
 
-  template <int W>
-  LOCKSTEP_HD device::Array<device::Pack<W>, 2> terms(Index lane, Index row, Index c) const {
-    const auto value = device::load<W>(x + row * channels + c);
-    const auto centre = device::load<W>(pivot(lane) + c);
-    const auto offset = device::generate<W>([&](int i) { return value[i] - centre[i]; });
-    return {{offset, device::generate<W>([&](int i) { return offset[i] * offset[i]; })}};
+  LOCKSTEP_HD device::Pack<2> terms(Index number, const device::Pack<2>& own,
+                                    const device::Pack<2>& first) const {
+    const Index left = rows - number * device::kChunkRows;
+    const float gap = own[0] - first[0];
+    const float pull =
+        gap * static_cast<float>(left < device::kChunkRows ? left : device::kChunkRows);
+    return {{pull, fmaf(gap, pull, own[1])}};
   }
 
   LOCKSTEP_HD void finish(Index lane, Index c, const device::Pack<2>& sums) const {
-    const float mean_offset = sums[0] / static_cast<float>(rows);
-    const float m2 = fmaf(-mean_offset, sums[0], sums[1]);
-    moments[2 * lane * channels + c] = to_float(pivot(lane)[c]) + mean_offset;
-    moments[(2 * lane + 1) * channels + c] = m2 < 0 ? 0.0F : m2;
+    const auto total = device::NormMoments<float>::finished(sums, rows, chunk(lane, 0, c)[0]);
+    moments[2 * lane * channels + c] = total[0];
+    moments[(2 * lane + 1) * channels + c] = total[1];
   }
 };
 
@@ -124,10 +128,12 @@ struct FromRunning {
   }
 };
 
-/// Inputs: scale, running mean, running variance, and x unless the running statistics are used.
+/// Inputs: scale, running mean, running variance, and the chunks' moments unless the running
+/// statistics are used.
 class Statistics final : public Op {
  public:
-  explicit Statistics(const BatchNormOptions& options) : options_(options) {}
+  Statistics(const BatchNormOptions& options, Index lane_rows)
+      : options_(options), lane_rows_(lane_rows) {}
 
   std::string_view name() const override { return "batch_norm.statistics"; }
   bool stops_gradient() const override { return true; }
@@ -136,26 +142,35 @@ class Statistics final : public Op {
     const Operand scale = lower[node.inputs[0]];
     const Operand mean = lower[node.inputs[1]];
     const Operand variance = lower[node.inputs[2]];
-    const Operand x = lower[node.inputs[3]];
+    const Operand chunks = lower[node.inputs[3]];
     const Operand statistics = lower[node.outputs[0]];
     const Index channels = scale.size();
     const auto writer = [=, epsilon = options_.epsilon](Binder& on) {
       return StatisticsWriter{on.read<float>(scale), epsilon, channels,
                               on.write<float>(statistics)};
     };
-    if (!x) {
+    if (!chunks) {
       return lower.launch("batch_norm.running_statistics", [=](Binder& on) {
         device::for_each(on.queue(), channels,
                          FromRunning{writer(on), on.read<float>(mean), on.read<float>(variance)});
       });
     }
-    const MomentMerger merger{channels, static_cast<float>(lane_extent(lower, x).rows)};
-    const Tree tree = gather_tree(lower, lane_moments(lower, x), channels, merger);
-    lower.launch("batch_norm.statistics", [=, momentum = options_.momentum](Binder& on) {
-      device::for_each(on.queue(), channels,
-                       FromBatch{tree.bind(on), merger, writer(on), momentum, on.write<float>(mean),
-                                 on.write<float>(variance)});
-    });
+    const device::ColumnExtent extent{chunks.shape[0], chunks.shape[1], channels};
+    const Operand parts = lower.temporary(DType::f32, {extent.groups, 2, channels});
+    const auto of_lanes = [=, rows = lane_rows_](Binder& on) {
+      return LaneMoments{on.read<float>(chunks), extent.rows, rows, channels,
+                         on.write<float>(parts)};
+    };
+    const MomentMerger merger{channels, static_cast<float>(lane_rows_)};
+    merge_all_lanes(lower, std::string(name()), extent, of_lanes, parts, channels, merger,
+                    [=, momentum = options_.momentum](Binder& on, const BoundTree& tree) {
+                      return FromBatch{tree,
+                                       merger,
+                                       writer(on),
+                                       momentum,
+                                       on.update<float>(mean),
+                                       on.update<float>(variance)};
+                    });
   }
 
   const BatchNormOptions& options() const { return options_; }
@@ -164,27 +179,15 @@ class Statistics final : public Op {
   void to_onnx(OnnxGraph& /*onnx*/, const Node& /*node*/) const override {}
 
  private:
-  static Operand lane_moments(Lowering& lower, const Operand& x) {
-    const device::ColumnExtent extent = lane_extent(lower, x);
-    const Operand moments = lower.temporary(DType::f32, {extent.groups, 2, extent.columns});
-    // The middle of the first image: a corner, next to the padding, is often an outlier.
-    const Index pivot = x.shape.size() == 4 ? x.shape[1] / 2 * x.shape[2] + x.shape[2] / 2 : 0;
-    lower.launch("batch_norm.moments", x.dtype, [=]<class T>(T, Binder& on) {
-      sum_columns(on, extent,
-                  LaneMoments<T>{on.read<T>(x), extent.rows, pivot, extent.columns,
-                                 on.write<float>(moments)});
-    });
-    return moments;
-  }
-
   BatchNormOptions options_;
+  Index lane_rows_;
 };
 
-Value statistics_of(Graph& graph, Value x, const BatchNormVariables& variables,
-                    const BatchNormOptions& options) {
+Value statistics_of(Graph& graph, Value chunks, Index lane_rows,
+                    const BatchNormVariables& variables, const BatchNormOptions& options) {
   return emit(
-      graph, Statistics(options),
-      {variables.scale, variables.running_mean, variables.running_variance, x},
+      graph, Statistics(options, lane_rows),
+      {variables.scale, variables.running_mean, variables.running_variance, chunks},
       {DType::f32, {kStatisticsRows, graph.type(variables.scale).shape[0]}, Placement::replicated});
 }
 
@@ -198,12 +201,17 @@ Value batch_statistics(Graph& graph, Value x, const BatchNormVariables& variable
   }
   BatchNormOptions in_phase = options;
   if (graph.phase() == Phase::calibration) in_phase.momentum = 1;
-  return statistics_of(graph, x, variables, in_phase);
+  std::vector inputs{x};
+  inputs.resize(NormInputs::kCount);
+  const Value chunks = emit(graph, NormPassOp(device::NormPass::moments, Activation::linear),
+                            inputs, chunks_of(graph, x));
+  const Index lane_rows = element_count(shape) / shape.back() / graph.lanes().count();
+  return statistics_of(graph, chunks, lane_rows, variables, in_phase);
 }
 
 Value running_statistics(Graph& graph, const BatchNormVariables& variables,
                          const BatchNormOptions& options) {
-  return statistics_of(graph, Value{}, variables, options);
+  return statistics_of(graph, Value{}, 0, variables, options);
 }
 
 void batch_norm_to_onnx(OnnxGraph& onnx, const Node& node) {

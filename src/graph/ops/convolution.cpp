@@ -5,11 +5,23 @@
 #include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
+#include "graph/ops/batch_norm.hpp"
 
 namespace lockstep::graph {
 namespace {
 
 using device::ConvPass;
+
+device::NormUse use_of(const Node& pass) {
+  if (!pass.op) return device::NormUse::none;
+  if (pass.inputs[NormInputs::kResidualStatistics]) return device::NormUse::two_norms;
+  const bool two = pass.inputs[NormInputs::kResidual] || pass.inputs[NormInputs::kSecondDy];
+  return two ? device::NormUse::block_end : device::NormUse::inner;
+}
+
+NormBinding binding_of(Lowering& lower, const Node& pass) {
+  return pass.op ? dynamic_cast<const NormPassOp&>(*pass.op).bind(lower, pass) : nullptr;
+}
 
 /// Any of the three passes; its inputs are in ConvPass's order.
 class Convolution final : public Op {
@@ -22,6 +34,11 @@ class Convolution final : public Op {
     return pass_ == ConvPass::data_gradient ? "convolution.data_gradient"
                                             : "convolution.weight_gradient";
   }
+
+  std::optional<device::ConvShape> shape_if(ConvPass pass) const {
+    return pass == pass_ ? std::optional(shape_) : std::nullopt;
+  }
+  void absorb_norms(const NormsBeside& norms) { norms_ = norms; }
 
   bool can_sum_subtrees() const override { return pass_ == ConvPass::weight_gradient; }
 
@@ -67,18 +84,40 @@ class Convolution final : public Op {
     }
   }
 
+  /// The elements of a lane that a stride longer than the window steps over.
+  Index unread_inputs() const {
+    const Index rows = std::min(shape_.height, shape_.out_height() * shape_.kernel_height);
+    const Index columns = std::min(shape_.width, shape_.out_width() * shape_.kernel_width);
+    return shape_.input_size() - shape_.samples * rows * columns * shape_.in_channels;
+  }
+
   void call(Lowering& lower, const Operand& first, const Operand& second,
             const Operand& result) const {
     const Index lanes = first.shape[0] / shape_.samples;
-    const auto kernel = kernel_on(lower.device(), {pass_, shape_, first.dtype, lanes});
+    const auto kernel = kernel_on(
+        lower.device(),
+        {pass_, shape_, first.dtype, lanes, {use_of(norms_.before), use_of(norms_.after)}});
+    const NormBinding before = binding_of(lower, norms_.before);
+    const NormBinding after = binding_of(lower, norms_.after);
     lower.launch(
         std::string(name()),
-        [=](Binder& on) {
-          const device::ConvOperands operands{on.read(first), on.read(second), on.write(result),
-                                              on.scratch(kernel->workspace_bytes())};
+        [=, forward = pass_ == ConvPass::forward](Binder& on) {
+          device::ConvOperands operands;
+          if (before) operands.before = before(on);
+          if (after) operands.after = after(on);
+          operands.first = before ? operands.before.result : on.read(first);
+          operands.second = on.read(second);
+          operands.result = on.write(result);
+          operands.workspace = on.scratch(kernel->workspace_bytes());
+          (forward ? operands.after.x : operands.after.dy) = operands.result;
+          operands.after.result = operands.result;
           if (!on.tracing()) kernel->run(on.queue(), operands);
         },
         pass_ == ConvPass::weight_gradient ? device::Stream::side : device::Stream::main);
+    LoweredLaunch& launch = lower.launches().back();
+    launch.extra_bytes = kernel->extra_traffic();
+    if (pass_ != ConvPass::data_gradient)
+      launch.operand_bytes -= lanes * unread_inputs() * size_of(first.dtype);
     const Index pixels = lanes * shape_.output_size() / shape_.out_channels;
     lower.count_flops(
         2.0 * static_cast<double>(pixels * shape_.weight_size()),
@@ -90,6 +129,7 @@ class Convolution final : public Op {
   ConvPass pass_;
   device::ConvShape shape_;
   std::string layer_;
+  NormsBeside norms_;
 };
 
 /// For messages.
@@ -104,6 +144,23 @@ bool are_samples_and_weight(const Type& x, const Type& weight, std::size_t dimen
 }
 
 }  // namespace
+
+std::optional<device::ConvShape> shape_if_convolution(const Op& op, ConvPass pass) {
+  const auto* convolution = dynamic_cast<const Convolution*>(&op);
+  return convolution == nullptr ? std::nullopt : convolution->shape_if(pass);
+}
+
+Node with_norms(const Node& convolution, const NormsBeside& norms) {
+  auto op = std::make_shared<Convolution>(dynamic_cast<const Convolution&>(*convolution.op));
+  op->absorb_norms(norms);
+  Node node{op, convolution.inputs, convolution.outputs};
+  for (const Node& pass : {norms.before, norms.after}) {
+    node.inputs.insert(node.inputs.end(), pass.inputs.begin(), pass.inputs.end());
+    node.outputs.insert(node.outputs.end(), pass.outputs.begin(), pass.outputs.end());
+  }
+  std::erase(node.outputs, Value{});
+  return node;
+}
 
 Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& options) {
   const Type in = graph.type(x);

@@ -6,20 +6,6 @@
 namespace lockstep::graph {
 namespace {
 
-struct Adder {
-  using Part = float;
-  static constexpr int kSums = 1;
-  using Sums = device::Array<double, kSums>;
-
-  LOCKSTEP_HD static float load(const float* slot, Index i, int /*lanes*/) { return slot[i]; }
-  LOCKSTEP_HD static void store(float* slot, Index i, float part) { slot[i] = part; }
-  LOCKSTEP_HD static float merge(float left, float right) { return left + right; }
-  LOCKSTEP_HD static Sums to_sums(float part) { return {{part}}; }
-  LOCKSTEP_HD static float from_sums(const Sums& sums, int /*lanes*/) {
-    return static_cast<float>(sums[0]);
-  }
-};
-
 struct LaneSum final : Op {
   std::string_view name() const override { return "lane_sum"; }
 

@@ -1,13 +1,17 @@
+#include "graph/ops/max_pool.hpp"
+
 #include <bit>
 #include <cstdint>
 #include <cstring>
 
 #include "lockstep/device/kernels/map.hpp"
+#include "lockstep/device/kernels/norm_formulas.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
+#include "graph/ops/batch_norm.hpp"
 #include "graph/ops/largest.hpp"
 #include "graph/ops/windows.hpp"
 
@@ -39,10 +43,11 @@ LOCKSTEP_HD device::Pack<W> load_places(const std::uint8_t* places) {
   return device::load<W>(places);
 }
 
-template <class T>
+/// With `OfNorm`, the values are those of a norm's output, which is formed as they are read.
+template <class T, bool OfNorm>
 struct TakeLargest {
   Pooling pool;
-  const T* x;
+  device::NormOutput<T, device::Rectifier> norm;
   T* y;
   std::uint8_t* winners;
 
@@ -51,11 +56,15 @@ struct TakeLargest {
     const Pixel out = pool.out.pixel(row);
     const Span rows = pool.down.pixels_of(out.y);
     const Span columns = pool.across.pixels_of(out.x);
+    decltype(norm.template constants<W>(c)) constants{};
+    if (OfNorm) constants = norm.template constants<W>(c);
     auto largest = Largest<W>::of_none();
     for (int i = rows.begin; i < rows.end; ++i) {
       for (int j = columns.begin; j < columns.end; ++j) {
-        largest.offer(device::load<W>(x + pool.in.row(out.sample, i, j) * pool.channels + c),
-                      place_in(pool, out.y, out.x, i, j));
+        auto value =
+            device::load<W>(norm.first() + pool.in.row(out.sample, i, j) * pool.channels + c);
+        if (OfNorm) value = device::rounded<T>(norm.alone(constants, value));
+        largest.offer(value, place_in(pool, out.y, out.x, i, j));
       }
     }
     device::store(y + row * pool.channels + c, largest.value);
@@ -112,7 +121,9 @@ class MaxPoolGradient final : public Op {
 
 class MaxPool final : public Op {
  public:
-  explicit MaxPool(const Pooling& pool) : pool_(pool) {}
+  explicit MaxPool(const Pooling& pool, Node norm = {}) : pool_(pool), norm_(std::move(norm)) {}
+
+  const Pooling& pooling() const { return pool_; }
 
   std::string_view name() const override { return "max_pool"; }
 
@@ -121,11 +132,22 @@ class MaxPool final : public Op {
     const Operand y = lower[node.outputs[0]];
     const Operand winners = lower[node.outputs[1]];
     const Pooling pool = pool_;
-    lower.launch("max_pool", x.dtype, [=]<class T>(T, Binder& on) {
-      device::map(
-          on.queue(), y.rows(), y.columns(),
-          TakeLargest<T>{pool, on.read<T>(x), on.write<T>(y), on.write<std::uint8_t>(winners)});
-    });
+    const bool of_norm = norm_.op != nullptr;
+    const NormBinding input =
+        of_norm ? dynamic_cast<const NormPassOp&>(*norm_.op).bind(lower, norm_)
+                : [=](Binder& on) { return device::NormOperands{.x = on.read(x)}; };
+    lower.launch(of_norm ? "batch_norm+max_pool" : "max_pool", x.dtype,
+                 [=]<class T>(T, Binder& on) {
+                   const device::NormOperands from = input(on);
+                   const auto take = [&]<bool OfNorm>(std::bool_constant<OfNorm>) {
+                     device::map(on.queue(), y.rows(), y.columns(),
+                                 TakeLargest<T, OfNorm>{pool,
+                                                        {{from, {from.rectifies}}},
+                                                        on.write<T>(y),
+                                                        on.write<std::uint8_t>(winners)});
+                   };
+                   of_norm ? take(std::true_type()) : take(std::false_type());
+                 });
   }
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
@@ -140,6 +162,8 @@ class MaxPool final : public Op {
 
  private:
   Pooling pool_;
+  /// Without its outputs, if the pool has absorbed one.
+  Node norm_;
 };
 
 Value pool_once(Graph& graph, Value x, const Sweep& down, const Sweep& across) {
@@ -158,6 +182,13 @@ Value pool_squares(Graph& graph, Value x, const Sweep& down, const Sweep& across
 }
 
 }  // namespace
+
+std::optional<Node> pool_of_norm(const Node& pool, const Node& norm) {
+  const auto* op = dynamic_cast<const MaxPool*>(pool.op.get());
+  if (op == nullptr) return std::nullopt;
+  return Node{std::make_shared<MaxPool>(op->pooling(), Node{norm.op, norm.inputs}), norm.inputs,
+              pool.outputs};
+}
 
 Value max_pool(Graph& graph, Value x, const PoolWindow& window) {
   const Shape in = require_images(graph, "max_pool", x).shape;

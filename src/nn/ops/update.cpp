@@ -58,10 +58,10 @@ struct Sgd {
   float momentum;
   bool nesterov;
 
-  LOCKSTEP_HD static void correct(StepScalars& /*pace*/, double /*updates*/) {}
+  LOCKSTEP_HD static void correct(StepScalars& /*step*/, double /*updates*/) {}
 
   template <int W>
-  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const StepScalars& /*pace*/, Index i,
+  LOCKSTEP_HD Pack<W> direction(const Pack<W>& g, const StepScalars& /*step*/, Index i,
                                 float* velocities, float* /*none*/) const {
     const auto before = load<W>(velocities + i);
     const auto velocity = generate<W>([&](int k) { return momentum * before[k] + g[k]; });
@@ -247,7 +247,7 @@ class Update final : public graph::Op {
     const Operand norms = lower[node.inputs[5]];
     const Operand parameter_options = lower.table(tables_.parameter_options);
     const Operand step_scalars = lower.temporary(DType::u8, {updates.size(), sizeof(StepScalars)});
-    lower.launch("update.pace", [=, clipping = tables_.clipping](Binder& on) {
+    lower.launch("update.scalars", [=, clipping = tables_.clipping](Binder& on) {
       device::for_each(
           on.queue(), updates.size(),
           SetStepScalars<Rule>{rule, on.read<ParameterOptions>(parameter_options),
@@ -271,8 +271,8 @@ class Update final : public graph::Op {
       device::map(on.queue(), blocks, graph::kVariableBlock,
                   Move<T, Rule>{rule, on.read<std::int32_t>(owners),
                                 on.read<StepScalars>(step_scalars), on.read<float>(gradients),
-                                on.write<float>(parameters), on.write<T>(rounded),
-                                on.write<float>(first_state), on.write<float>(second_state)});
+                                on.update<float>(parameters), on.write<T>(rounded),
+                                on.update<float>(first_state), on.update<float>(second_state)});
     });
   }
 

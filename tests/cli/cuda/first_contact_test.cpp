@@ -18,11 +18,20 @@ class FirstContact : public Simulated {
 
 TEST_F(FirstContact, AWrongConvolutionOrProductNamesTheLayerAndTheLibrary) {
   EXPECT_THAT(
-      with_fault("wrong-convolution"),
+      with_fault("wrong-convolution", set({"precision=fp32"})),
       fails_with(1, {"ank 2", "layer backbone.conv1.weight", "cuDNN engine", "wrong sums"}));
   EXPECT_THAT(with_fault("wrong-product"),
               fails_with(1, {"ank 2", "layer ", "cuBLASLt algorithm", "wrong sums"}));
   EXPECT_FALSE(std::filesystem::exists(dir_ / "wrong-product/checkpoint.h5"));
+}
+
+TEST_F(FirstContact, WrongTensorCoresAreRefusedWithAWayAroundThem) {
+  EXPECT_THAT(with_fault("wrong-mma"),
+              fails_with(1, {"ank 2", "layer backbone.conv1.weight", "Lockstep's tiles",
+                             "wrong sums", "LOCKSTEP_OWN_CONVOLUTIONS=0"}));
+  const Words around{"SIMGPU_FAULT=wrong-mma", "LOCKSTEP_OWN_CONVOLUTIONS=0"};
+  ASSERT_THAT(simulate(tiny_training("run") + Words{"--stop-after", "2"}, 0, around), succeeds());
+  EXPECT_THAT(simulate(tiny_training("run")), succeeds({"not exact", "in place of Lockstep's"}));
 }
 
 TEST_F(FirstContact, ACollectiveThatDamagesDataIsNamed) {
@@ -52,7 +61,7 @@ TEST_F(FirstContact, RanksWithOtherLibrariesAreRefusedUnlessExactnessIsGivenUp) 
 }
 
 TEST_F(FirstContact, RanksWhoseLibrariesChooseOtherReferencesAreRefused) {
-  EXPECT_THAT(with_fault("other-heuristics"),
+  EXPECT_THAT(with_fault("other-heuristics", set({"precision=fp32"})),
               fails_with(2, {"round differently", "convolution from", "rank 2"}));
 }
 

@@ -1,11 +1,8 @@
 #pragma once
 
+#include "lockstep/device/kernels/launch.hpp"
 #include "lockstep/device/kernels/pack.hpp"
 #include "lockstep/device/queue.hpp"
-
-#ifdef __CUDACC__
-#include <cuda_runtime.h>
-#endif
 
 namespace lockstep::device {
 
@@ -16,6 +13,7 @@ inline constexpr Index kParallelWork = 16384;
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads) block_kernel(const Kernel kernel) {
   __shared__ typename Kernel::Shared shared;
+  await_earlier_kernels();
 #pragma unroll
   for (int phase = 0; phase < Kernel::kPhases; ++phase) {
     if (phase > 0) __syncthreads();
@@ -36,11 +34,8 @@ void launch_blocks([[maybe_unused]] const Queue& queue, [[maybe_unused]] Index b
   if (blocks * Kernel::kThreads > Index{UINT32_MAX}) {
     throw Failure("a tensor is too large for one kernel; use a smaller batch or more ranks");
   }
-  block_kernel<<<static_cast<unsigned>(blocks), Kernel::kThreads, 0,
-                 static_cast<cudaStream_t>(queue.stream)>>>(kernel);
-  if (const cudaError_t status = cudaGetLastError(); status != cudaSuccess) {
-    throw Failure("a CUDA kernel did not start: {}", cudaGetErrorString(status));
-  }
+  launch_kernel(queue, reinterpret_cast<const void*>(block_kernel<Kernel>),
+                {.blocks = {blocks, 1, 1}, .threads = Kernel::kThreads}, &kernel);
 #else
   throw Failure("a kernel outside an ops/ or kernels/ folder was launched on CUDA");
 #endif

@@ -19,6 +19,8 @@ struct Footprint {
   std::size_t arena_bytes = 0;
   /// The arithmetic of convolutions and matrix products; a multiply-add counts as two.
   double flops = 0;
+  /// The bytes that each launch reads and writes, as if no cache kept any for the next.
+  std::size_t device_bytes = 0;
   std::size_t launches = 0;
   ChannelUse statistics;
   ChannelUse gradients;

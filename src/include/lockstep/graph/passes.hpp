@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "lockstep/device/device.hpp"
 #include "lockstep/graph/graph.hpp"
 
 namespace lockstep::graph {
@@ -12,6 +13,13 @@ void fuse(Graph& graph);
 
 /// Drops the nodes that no output or variable depends on.
 void remove_unused(Graph& graph);
+
+/// Has 16-bit convolutions do the passes of the batch norms beside them. No bit changes, and the
+/// graph can afterwards only be lowered.
+void fuse_norms_into_convolutions(Graph& graph);
+
+/// The last passes before a graph is lowered for a device.
+void ready_for_device(Graph& graph, const device::DeviceInfo& device);
 
 inline constexpr const char* kGradientBank = "gradient";
 

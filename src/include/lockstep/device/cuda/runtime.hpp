@@ -27,6 +27,11 @@ void check(cudaError_t status, std::string_view doing);
 /// What is true of the address of every lane, up to the 16 bytes that tensor cores ask for.
 std::size_t lane_alignment(std::size_t lane_bytes);
 
+/// Of the thread's GPU.
+Index multiprocessors();
+/// The most shared memory that a block can have there.
+std::size_t most_shared_bytes();
+
 using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
 Event make_event();
 
@@ -40,6 +45,8 @@ class Streams {
 
   cudaStream_t operator[](Stream stream) const;
   Queue queue(Stream stream) const;
+  /// For copies from the host that run beside a Program. The main stream waits for each.
+  cudaStream_t uploads() const { return uploads_.get(); }
 
   void while_waiting(std::function<void()> poll) { poll_ = std::move(poll); }
   void wait_for(cudaEvent_t event);
@@ -61,6 +68,7 @@ class Streams {
   void wait_until(const std::function<cudaError_t()>& query);
 
   std::array<Handle, kStreams> streams_;
+  Handle uploads_;
   std::function<void()> poll_;
   std::exception_ptr failure_;
   bool replaying_ = false;
