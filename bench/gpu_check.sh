@@ -7,7 +7,7 @@
 #     training      bot-r50 in full on Market-1501; it needs --market and --weights
 #
 #   bench/gpu_check.sh [OPTION]... STAGE...       without a time limit
-#     tests, promise, bench, speed, loading, peer, accuracy, text: see docs/gpu.md
+#     tests, promise, bench, switches, speed, loading, peer, accuracy, text: see docs/gpu.md
 #
 #   --market DIR    train on this Market-1501 folder. Default: a small generated one
 #   --weights FILE  ResNet-50's ImageNet weights as safetensors, for both sides of a comparison
@@ -44,7 +44,7 @@ work=()
 while (($#)); do
   case $1 in
     correctness | timing | training) work+=("part_$1") && shift && continue ;;
-    tests | promise | bench | loading | speed | peer | accuracy | text) work+=("stage_$1") && shift && continue ;;
+    tests | promise | bench | switches | loading | speed | peer | accuracy | text) work+=("stage_$1") && shift && continue ;;
     -h | --help) usage && exit ;;
     --market) market=${2:-} ;;
     --weights) weights=${2:-} ;;

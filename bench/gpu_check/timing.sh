@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154  # Its variables are those of gpu_check.sh.
-# The stages `bench`, `speed` and `loading`.
+# The stages `bench`, `switches`, `speed` and `loading`.
 
 stage_bench() {
   local model file table=$'| Model | Batch | ms a step |\n|---|---|---|'
@@ -10,6 +10,26 @@ stage_bench() {
       "$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" "${bench_options[@]}" --json
     [[ -s $file ]] || continue
     table+=$(printf '\n| %s | %d | %.2f |' "$name" "$(figure batch "$file")" "$(figure ms_per_step "$file")")
+  done
+  printf '\n%s\n\n' "$table" | tell
+}
+
+time_with() {
+  local -x "${2?}"
+  record "$1" "$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" "${bench_options[@]}" --json
+}
+
+# What each of the kernels' features gains. All but the last must leave the loss as it is.
+stage_switches() {
+  local switch file loss='' table=$'| Switch | ms a step |\n|---|---|'
+  read_model "${all_models[0]}"
+  for switch in LOCKSTEP_{FUSION=1,TILES=first,FUSION=0,EARLY_LAUNCH=0,OWN_CONVOLUTIONS=0}; do
+    file=$out/$name-$switch.json
+    check "$name: a step with $switch" time_with "$file" "$switch"
+    [[ -s $file ]] || continue
+    table+=$(printf '\n| %s | %.2f |' "$switch" "$(figure ms_per_step "$file")")
+    : "${loss:=$(figure loss "$file")}"
+    [[ $switch == *OWN* ]] || check "$name: same loss with $switch" test "$(figure loss "$file")" = "$loss"
   done
   printf '\n%s\n\n' "$table" | tell
 }
@@ -32,6 +52,7 @@ part_timing() {
   check "$name: profile" limited "$lockstep" bench "$root/$recipe" "${common[@]}" "${settings[@]}" \
     "${bench_options[@]}" --profile "$out/profile"
   [[ ! -s $out/profile/profile.txt ]] || tell_verbatim <"$out/profile/profile.txt"
+  stage_switches
   stage_speed
 }
 
