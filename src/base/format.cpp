@@ -39,7 +39,8 @@ std::string printable(std::string_view original) {
 }
 
 std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  const char* const plural = noun.ends_with("ss") ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
 }
 
 std::string clock_time(double seconds) {

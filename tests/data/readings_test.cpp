@@ -4,6 +4,7 @@
 
 #include "data/layouts/survey/names.hpp"
 #include "data/listed_source.hpp"
+#include "data/pack/depth_survey.hpp"
 #include "support/temp_dir.hpp"
 #include "support/throws.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::StartsWith;
 using testing::throws_with;
 
 constexpr const char* kYoloBox = "0 0.2 0.25 0.2 0.3\n";
@@ -52,6 +54,18 @@ class Readings : public ::testing::Test {
                           categories, rest));
   }
 
+  void put_coco_of(const std::string& name, const std::string& image) const {
+    touch({"images/" + image});
+    put(name, fmt::format(R"({{"images": [{{"id": 1, "file_name": "{}"}}],
+        "categories": [{{"id": 1, "name": "cat"}}],
+        "annotations": [{{"image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}}]}})",
+                          image));
+  }
+  void put_yolo_in(const std::string& folder) const {
+    touch({folder + "/a.jpg"});
+    put(folder + "/a.txt", kYoloBox);
+  }
+
   testing::TempDir dir_;
 };
 
@@ -59,12 +73,27 @@ TEST(SplitNames, GoByWholeWords) {
   const std::map<std::string, std::vector<std::string>> names{
       {"train",
        {"Training", "train2017", "ch4_training_images", "TrainingSet", "trainval", "train_val"}},
-      {"val", {"eval", "val_list", "VALID", "instances_val2017", "dev"}},
-      {"test", {"Testing", "test-dev", "Challenge4_Test_GT", "testset"}},
+      {"val", {"eval", "val_list", "VALID", "instances_val2017", "dev", "minival2014"}},
+      {"test", {"Testing", "test-dev", "Challenge4_Test_GT", "testset", "holdout", "Held-Out"}},
       {"", {"festival", "valves", "labels_latest", "restraint", "train_test_split", "dev_images"}}};
   for (const auto& [split, some] : names) {
     for (const std::string& name : some) EXPECT_EQ(split_named(name).split, split) << name;
   }
+}
+
+TEST(Depths, HotPixelsDarkenNoImage) {
+  const auto depth_of = [](std::int32_t largest, std::int32_t bulk) {
+    DepthSurvey survey(true);
+    survey.add({.origins = {"a", "b", "c", "d"},
+                .largest_wide = {4000, 0, 4001, largest},
+                .bulk_wide = {4000, 0, 4001, bulk}});
+    return survey.choose();
+  };
+  EXPECT_EQ(depth_of(65535, 4095).bits, 12);
+  EXPECT_THAT(depth_of(65535, 4095).note, HasSubstr("brighter pixels in 1 image, such as d"));
+  EXPECT_THAT(depth_of(16000, 4095).note, HasSubstr("only 14 bits, as d does"));
+  EXPECT_EQ(depth_of(16000, 16000).doubt, "");
+  EXPECT_THAT(depth_of(65535, 60000).doubt, HasSubstr("d uses 16 bits"));
 }
 
 TEST_F(Readings, ClassFoldersMayLieInOrAroundTheirSplits) {
@@ -271,6 +300,8 @@ TEST_F(Readings, TablesGiveBoxes) {
   // These may be centres or corners.
   put("boxes.csv", "filename,class,x,y,w,h\na.jpg,cat,1,1,2,2\nb.jpg,dog,1,1,2,2\n");
   EXPECT_THAT(reading(), throws_with<BadInput>("boxes.csv may hold labels"));
+  put("boxes.csv", "image_id,x,y,width,height,label\na,1,1,2,2,cat\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("boxes.csv", "rename them to xmin and ymin"));
 }
 
 TEST_F(Readings, TablesGiveClasses) {
@@ -288,6 +319,101 @@ TEST_F(Readings, TablesGiveClasses) {
   }
   put("my.csv", "path,label\nb.jpg,dog\nb.jpg,cat\n");
   EXPECT_THAT(reading(), throws_with<BadInput>("b.jpg has the classes 'dog' and 'cat'"));
+  put("my.csv", "path,label\nb.jpg,dog\na 1.jpg,c\x1b[2Jt\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("my.csv:3", "control characters"));
+  clear();
+  touch({"images/a.jpg", "images/b.jpg"});
+  put("train.txt", "images/a.jpg 0\nimages/b.jpg 1\n");
+  put("label.txt", "0 rose\n1 iris\n");
+  EXPECT_THAT(source().class_names, ElementsAre("rose", "iris"));
+}
+
+TEST_F(Readings, AGuessedColumnOfClassesNeverBeatsFolders) {
+  touch({"a/1.jpg", "a/2.jpg", "b/3.jpg"});
+  const auto dealt = ElementsAre("train a/1.jpg a", "train b/3.jpg b", "val a/2.jpg a");
+  for (const std::string header : {"filename,split\n", "filename,Usage\n", ""}) {
+    put("more.csv", header + "a/1.jpg,train\na/2.jpg,test\nb/3.jpg,train\n");
+    EXPECT_THAT(samples(), dealt) << header;
+  }
+  put("more.csv",
+      "file,photographer,set\na/1.jpg,Ann,train\na/2.jpg,Bob,test\nb/3.jpg,Bob,train\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("--format classes", "--format folders"));
+  EXPECT_THAT(samples({.format = "folders"}), dealt);
+  clear();
+  touch({"a/1.jpg", "a/2.jpg", "b/3.jpg"});
+  put("train_list.txt", "a/1.jpg 0\nb/3.jpg 1\n");
+  put("val_list.txt", "a/2.jpg 0\n");
+  EXPECT_THAT(samples(), ElementsAre("train a/1.jpg 0", "train b/3.jpg 1", "val a/2.jpg 0"));
+}
+
+TEST_F(Readings, OneTablesSplitsMayBeInAnyColumnOrInLists) {
+  touch({"images/1.jpg", "images/2.jpg", "images/3.jpg"});
+  const auto dealt =
+      ElementsAre("train images/1.jpg a", "train images/2.jpg b", "val images/3.jpg a");
+  const auto put_with = [&](const char* heading, const char* train, const char* other) {
+    put("all.csv", fmt::format("file,label,{0}\n1.jpg,a,{1}\n2.jpg,b,{1}\n3.jpg,a,{2}\n", heading,
+                               train, other));
+  };
+  put_with("Usage", "Training", "PublicTest");
+  EXPECT_THAT(samples(), dealt);
+  put_with("is_valid", "False", "True");
+  EXPECT_THAT(samples(), dealt);
+  put_with("is_valid", "True", "False");
+  EXPECT_THAT(reading(), throws_with<BadInput>("most rows are marked is_valid"));
+  put_with("fold1,fold2", "train,test", "test,train");
+  EXPECT_THAT(reading(), throws_with<BadInput>("fold1 and fold2 both name splits"));
+  put_with("note", "x", "y");
+  put("train.txt", "1.jpg\n2.jpg\n");
+  put("test.txt", "3.jpg\n");
+  EXPECT_THAT(samples(), dealt);
+}
+
+TEST_F(Readings, SplitsThatCannotBeFollowedAreRefused) {
+  put_yolo_in("images");
+  put("splits.csv", "file,split\na.jpg,test\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("would be trained on", "splits.csv"));
+  clear();
+  for (const std::string year : {"2007", "2012"}) {
+    touch({fmt::format("VOC{0}/JPEGImages/{0}.jpg", year)});
+    put_voc(fmt::format("VOC{0}/Annotations/{0}.xml", year));
+  }
+  put("VOC2007/ImageSets/Main/trainval.txt", "2007\n");
+  put("VOC2012/ImageSets/Main/train.txt", "2012\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("trainval.txt and VOC2012", "could both"));
+}
+
+TEST_F(Readings, UnnamedPartsAreJoinedOnlyIfTheyPlainlyBelongTogether) {
+  put_yolo_in("batch1");
+  put_yolo_in("batch2");
+  put_yolo_in("batch2/night");
+  put_yolo_in("holdout");
+  EXPECT_THAT(samples(), ElementsAre(StartsWith("train batch1"), StartsWith("train batch2"),
+                                     StartsWith("train batch2/night"), StartsWith("test holdout")));
+  EXPECT_THAT(source().notes, Contains(HasSubstr("joined as train: batch1/, batch2/")));
+  put_yolo_in("validacion");
+  EXPECT_THAT(reading(), throws_with<BadInput>("validacion/ name no split", "--format yolo"));
+  EXPECT_THAT(samples({.format = "yolo"}), Contains(StartsWith("train validacion")));
+}
+
+TEST_F(Readings, ALabelFileThatIsPassedOverMustAddNoImage) {
+  put_coco_of("train.json", "a.jpg");
+  put_coco_of("minival.json", "b.jpg");
+  put_coco_of("train_old.json", "a.jpg");
+  touch({"images/c.jpg"});
+  EXPECT_THAT(samples(), ElementsAre(StartsWith("train images/a"), StartsWith("val images/b")));
+  put_coco_of("train_part2.json", "c.jpg");
+  EXPECT_THAT(reading(), throws_with<BadInput>("images that are in no split", "train_part2.json"));
+}
+
+TEST_F(Readings, AClassMayHaveFoldersOfYearsOrMasks) {
+  touch({"a/2023/1.jpg", "a/2024/2.jpg", "b/2023/3.jpg", "b/2024/4.jpg"});
+  EXPECT_THAT(source().class_names, ElementsAre("a", "b"));
+  clear();
+  touch({"a/images/1.png", "a/masks/1.png", "b/images/2.png", "b/masks/2.png"});
+  for (const char* format : {"", "folders"}) {
+    EXPECT_THAT(samples({.format = format}),
+                ElementsAre("train a/images/1.png a", "train b/images/2.png b"));
+  }
 }
 
 TEST_F(Readings, EachFormOfWordsGivesItsOutline) {
@@ -295,6 +421,7 @@ TEST_F(Readings, EachFormOfWordsGivesItsOutline) {
   for (const auto& [name, text, ending] : std::vector<std::array<std::string, 3>>{
            {"gt/gt_1001.txt", "10 10 30 40 \"2024\"\n", ""},
            {"gt/gt_1001.txt", "10, 10, 30, 40, \"a, b\"\n", ""},
+           {"gt/gt_1001.txt", "10, 10, 30, 40, \"1,000,000\"\n", ""},
            {"box/1001.csv", "10,10,30,10,30,40,10,40,NO.53 55,57\n", ""},
            {"gt/poly_gt_1001.txt",
             "x: [[10 30\n 30]], y: [[ 10 10 40]], ornt: [u'#'], transcriptions: [u'#']\n",

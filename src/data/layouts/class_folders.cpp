@@ -8,9 +8,7 @@
 
 #include "data/layouts/classes.hpp"
 #include "data/layouts/layouts.hpp"
-#include "data/layouts/survey/matching.hpp"
 #include "data/layouts/survey/splits.hpp"
-#include "data/layouts/syntax/lines.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -42,6 +40,36 @@ void add_split(Source& source, const std::string& name, const ImagesByClass& cla
     }
     split.columns["label"].resize(split.origins.size(), labels.at(class_name));
   }
+}
+
+/// As masks/ beside images/, or among the images themselves.
+bool holds_derived_pictures(Tree& tree, const std::string& folder) {
+  if (!names_masks(name_of(folder))) return false;
+  const std::string parent = folder_of(folder);
+  return std::ranges::any_of(tree.listing(parent).folders,
+                             [&](const std::string& name) {
+                               return image_folder_rank(name) != kUnusualFolder &&
+                                      tree.count_images(joined(parent, name)) > 0;
+                             }) ||
+         (has_word(name_of(folder), {"masks"}) && !tree.images_in(parent).empty());
+}
+
+/// Those in and below a class's folder, without their masks.
+std::vector<std::string> images_of_class(Tree& tree, const std::string& top) {
+  std::vector<std::string> images = tree.images_under(top);
+  for (const std::string& folder : tree.folders_under(top)) {
+    if (folder == top || !holds_derived_pictures(tree, folder)) continue;
+    std::erase_if(images, [&](const std::string& image) { return lies_in(image, folder); });
+  }
+  return images;
+}
+
+/// As 2023 or 2023-05-17, by which a class's images are often filed.
+bool names_a_date(const std::string& name) {
+  return std::ranges::any_of(words_in(name), [](const std::string& word) {
+    const bool is_year = word.starts_with("19") || word.starts_with("20");
+    return is_year && (word.size() == 4 || word.size() == 8);
+  });
 }
 
 class ClassFolderReader {
@@ -174,7 +202,7 @@ class ClassFolderReader {
       const std::vector<std::string> names = settle_splits(*source_, places);
       for (std::size_t i = 0; i < places.size(); ++i) {
         if (names[i].empty()) continue;
-        for (std::string& image : tree_->images_under(places[i].place)) {
+        for (std::string& image : images_of_class(*tree_, places[i].place)) {
           splits_[names[i]][name_of(folder)].push_back({std::move(image)});
         }
       }
@@ -193,7 +221,10 @@ class ClassFolderReader {
       if (classes.size() > kMostSplitFolders) continue;
       if (!named.split.empty() && splits.insert(named.split).second && splits.size() > 1)
         doubt = folder;
-      for (const std::string& child : children(folder)) ++inner[name_of(child)];
+      for (const std::string& child : children(folder)) {
+        if (!names_a_date(name_of(child)) && !holds_derived_pictures(*tree_, child))
+          ++inner[name_of(child)];
+      }
     }
     if (std::ranges::count_if(inner, [](const auto& name) { return name.second > 1; }) > 1) {
       doubt = classes.front();
@@ -231,32 +262,13 @@ class ClassFolderReader {
     read_splits(splits, std::move(train));
   }
 
-  /// Deals the images to the splits whose lists name them. Without a list for training, the others
-  /// are for that.
   void follow_lists() {
-    const std::map<std::string, std::string> lists = find_split_lists(*source_);
-    if (lists.empty()) return;
-    std::multimap<std::string, std::string> listed;
-    for (const auto& [split, list] : lists) {
-      const std::vector<Line> lines = read_lines(*source_, list);
-      std::vector<std::string> names(lines.size());
-      std::ranges::transform(lines, names.begin(), &Line::text);
-      const std::vector<std::string> images = find_images(*source_, {list}, names);
-      std::set<std::string> seen;
-      for (std::size_t i = 0; i < images.size(); ++i) {
-        if (seen.insert(images[i]).second) listed.emplace(images[i], split);
-        if (!images[i].empty()) continue;
-        source_->faults.push_back(fmt::format("{}:{}: there is no image {:.300}",
-                                              (source_->root / list).string(), lines[i].number,
-                                              names[i]));
-      }
-    }
+    const std::optional<ListedSplits> listed = read_listed_splits(*source_);
+    if (!listed) return;
     for (const auto& [name, images] : std::exchange(splits_["train"], {})) {
       for (const ListedImage& image : images) {
-        const auto [first, last] = listed.equal_range(image.origin);
-        for (auto entry = first; entry != last; ++entry)
-          splits_[entry->second][name].push_back(image);
-        if (first == last && !lists.contains("train")) splits_["train"][name].push_back(image);
+        for (const std::string& split : listed->splits_of(*source_, image.origin))
+          splits_[split][name].push_back(image);
       }
     }
   }
@@ -281,7 +293,7 @@ ImagesByClass list_classes(Source& source, const std::string& folder, bool with_
   for (const std::string& name : listing.folders) {
     // Beside its tar file, a class folder may be only half unpacked.
     if (classes.contains(name)) continue;
-    std::vector<std::string> images = tree.images_under(joined(folder, name));
+    std::vector<std::string> images = images_of_class(tree, joined(folder, name));
     if (images.empty()) source.notes.push_back(note_of_no_class(joined(folder, name)));
     for (std::string& file : images) classes[name].push_back({std::move(file)});
   }

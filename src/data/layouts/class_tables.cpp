@@ -63,6 +63,7 @@ class ClassTableReader {
   std::vector<ListEntry> entries_of(const std::string& file) {
     const Table table(source_->root / file, {TableKind::classes, TableKind::one_hot});
     const bool is_one_hot = table.header().kind == TableKind::one_hot;
+    if (table.header().is_class_guessed) source_->survey->has_guessed_classes = true;
     const bool is_numbered =
         !is_one_hot && std::ranges::all_of(table.rows(), [&](const CsvRow& row) {
           return whole_number(table.name(row, Column::label)).has_value();

@@ -15,6 +15,8 @@
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/survey/leftovers.hpp"
+#include "data/layouts/syntax/lines.hpp"
+#include "data/layouts/syntax/table.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -130,6 +132,30 @@ std::map<std::string, std::string> gist_of_reading(const Source& source) {
   return gist;
 }
 
+/// Whether images that share a class in one reading do so in the other.
+bool have_same_classes(const Source& first, const Source& second) {
+  const auto labels_of = [](const Source& source) {
+    std::map<std::string_view, std::int32_t> labels;
+    for (const SourceSplit& split : source.splits) {
+      for (std::size_t i = 0; i < split.origins.size(); ++i)
+        labels[split.origins[i]] = split.columns.at("label")[i];
+    }
+    return labels;
+  };
+  const auto theirs = labels_of(second);
+  std::map<std::int32_t, std::int32_t> forth;
+  std::map<std::int32_t, std::int32_t> back;
+  for (const auto& [image, label] : labels_of(first)) {
+    const auto other = theirs.find(image);
+    if (other == theirs.end()) continue;
+    if (forth.emplace(label, other->second).first->second != other->second ||
+        back.emplace(other->second, label).first->second != label) {
+      return false;
+    }
+  }
+  return true;
+}
+
 std::string describe_reading(const Source& source) {
   std::vector<std::string> sizes;
   sizes.reserve(source.splits.size());
@@ -147,8 +173,13 @@ std::string describe_reading(const Source& source) {
 std::string hint_on_no_dataset(Source& source) {
   for (const std::string_view form : {kUnknownLabels, kUnknownList}) {
     if (files_of(source, form).empty()) continue;
-    return fmt::format("{} may hold labels, but is in no form that Lockstep reads. ",
-                       files_of(source, form).front());
+    const std::string& file = files_of(source, form).front();
+    return fmt::format(
+        "{} may hold labels, but {}. ", file,
+        has_bare_coordinates(head_and_tail(source.root / file), file)
+            ? "its x and y could be a box's corner or its centre. If they are the top left corner, "
+              "rename them to xmin and ymin"
+            : "is in no form that Lockstep reads");
   }
   Tree& tree = tree_of(source);
   const std::vector<std::string>& children = tree.listing("").folders;
@@ -190,8 +221,7 @@ class Chooser {
     if (readings.empty()) return folders;
     if (folders && agree(*folders, readings)) return folders;
     const bool labels_agree = readings.size() == 1 || agree(readings.front(), readings);
-    // Label files say more than folders do, if they explain most of the images.
-    if (labels_agree && (!folders || explains_most(readings.front())))
+    if (labels_agree && (!folders || says_more(readings.front(), *folders)))
       return std::move(readings.front());
     if (folders) readings.push_back(*folders);
     refuse(readings);
@@ -243,7 +273,12 @@ class Chooser {
     return true;
   }
 
-  bool explains_most(Source& source) const {
+  /// Label files do if they explain most of the images, unless they only may hold classes.
+  bool says_more(Source& source, const Source& folders) const {
+    if (source.format == "classes" && source.survey->has_guessed_classes &&
+        !have_same_classes(source, folders)) {
+      return false;
+    }
     return !account_for_files(source, other_forms_).are_most_images;
   }
 

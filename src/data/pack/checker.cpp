@@ -1,6 +1,7 @@
 #include "data/pack/checker.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <future>
@@ -46,6 +47,18 @@ bool drawn_at_another_size(const Annotation& stated, const io::Image& image) {
   return scaled && !stated.objects.empty() && !fits_only(is, was);
 }
 
+/// `image` has the top 8 of 16 bits.
+int bulk_sample_of(const io::Image& image) {
+  constexpr Index kHotOneIn = 50;
+  std::array<Index, 256> counts{};
+  for (const std::uint8_t sample : image.pixels) ++counts[sample];
+  int level = 255;
+  for (Index hot = counts[level]; level > 0 && hot * kHotOneIn <= std::ssize(image.pixels);) {
+    hot += counts[--level];
+  }
+  return std::min(image.largest_wide_sample, level * 256 + 255);
+}
+
 }  // namespace
 
 std::vector<Checked> Checker::check_some(Range samples, int threads) const {
@@ -88,6 +101,7 @@ Checked Checker::check(Index sample, std::shared_ptr<const io::InputFile>& archi
     const std::string origin = source_->root / split_->origins[sample];
     const io::Image image = io::decode_image(checked.image, origin);
     checked.largest_wide_sample = image.largest_wide_sample;
+    if (image.largest_wide_sample > 0) checked.bulk_wide_sample = bulk_sample_of(image);
     if (split_->annotations.empty()) return checked;
     const Annotation& stated = split_->annotations[sample];
     checked.annotation =

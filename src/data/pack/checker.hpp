@@ -19,6 +19,8 @@ struct Checked {
   std::string fault;
   /// As in io::Image.
   int largest_wide_sample = 0;
+  /// The same without the brightest fiftieth of its samples, rounded up.
+  int bulk_wide_sample = 0;
 };
 
 /// Reads and decodes the images of a split.

@@ -4,7 +4,6 @@
 #include "data/pack/packer.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <set>
 #include <utility>
@@ -12,11 +11,11 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 #include "lockstep/data/shards/folders.hpp"
-#include "lockstep/io/image.hpp"
 
 #include "data/pack/account.hpp"
 #include "data/pack/box_survey.hpp"
 #include "data/pack/checker.hpp"
+#include "data/pack/depth_survey.hpp"
 #include "data/pack/hold_out.hpp"
 #include "data/pack/shard_plan.hpp"
 #include "data/shards/shard.hpp"
@@ -52,13 +51,6 @@ void note_copies(std::map<std::string, std::vector<std::uint64_t>>& images,
     if (copies == 0) continue;
     notes.push_back(fmt::format("Images of {} that are in {} too: {}.", split, other, copies));
   }
-}
-
-/// The fewest bits of the usual sensors that hold this sample.
-Index bits_for(Index largest) {
-  return largest == 0
-             ? 0
-             : std::max<Index>(8, round_up(std::bit_width(static_cast<std::uint64_t>(largest)), 2));
 }
 
 class Packer {
@@ -215,22 +207,31 @@ class Packer {
     for (const std::string& name : source_->class_names) hasher.add(name);
     for (const std::string& id : source_->class_ids) hasher.add(id);
     std::map<std::string, std::vector<std::uint64_t>> images;
+    DepthSurvey depths(source_->kind != "reid");
     for (const SourceSplit& split : source_->splits) {
-      images[split.name] = gather_split(split, pack, hasher);
+      images[split.name] = gather_split(split, pack, hasher, depths);
     }
     note_copies(images, pack.report.notes);
     pack.manifest.hash = pack.report.hash = hasher.hex();
     pack.report.account = account_of(*source_, pack.manifest);
     if (source_->kind == "detect") survey_boxes(pack);
-    if (const Index bits = pack.manifest.image_bits; bits > 0 && bits < io::kWideBits) {
-      pack.report.notes.push_back(
-          fmt::format("The 16-bit images use only {} bits, so {} is taken as white.", bits,
-                      (std::uint64_t{1} << static_cast<unsigned>(bits)) - 1));
-    }
+    settle_depth(depths.choose(), pack);
     pack.manifest.account = pack.report.account;
     pack.manifest.skipped = pack.report.skipped;
     pack.manifest.notes = pack.report.notes;
     return pack;
+  }
+
+  void settle_depth(const Depth& depth, WrittenPack& pack) const {
+    if (!depth.doubt.empty() && !options_->skip_bad) {
+      throw BadInput(
+          "{}: {}. Bring the images to one depth; or pack them as they are with --skip-bad, and "
+          "choose the depth with image.bits",
+          source_->root.string(), depth.doubt);
+    }
+    pack.manifest.image_bits = depth.bits;
+    if (depth.bits > 0) pack.report.notes.push_back(depth.note);
+    if (!depth.doubt.empty()) pack.report.notes.push_back(depth.doubt + ". See image.bits.");
   }
 
   /// From the shards, since only they know the images' sizes.
@@ -250,7 +251,7 @@ class Packer {
 
   /// Returns the checksums of its images, sorted.
   std::vector<std::uint64_t> gather_split(const SourceSplit& split, WrittenPack& pack,
-                                          Hasher& hasher) const {
+                                          Hasher& hasher, DepthSurvey& depths) const {
     SplitRecord record{split.name};
     std::vector<std::uint64_t> checksums;
     Index samples = 0;
@@ -265,8 +266,7 @@ class Packer {
       }
       checksums.insert(checksums.end(), index.checksums.begin(), index.checksums.end());
       samples += index.samples;
-      pack.manifest.image_bits =
-          std::max(pack.manifest.image_bits, bits_for(index.largest_wide_sample));
+      depths.add(index);
       ++pack.report.shards;
       pack.report.bytes += index.file_bytes;
       pack_ranks_->advance();

@@ -1,5 +1,6 @@
 #include "data/shards/shard.hpp"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -39,7 +40,8 @@ void ShardWriter::add_piece(std::span<const std::byte> piece) {
 
 void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& checked) {
   add_piece(checked.image);
-  largest_wide_sample_ = std::max<Index>(largest_wide_sample_, checked.largest_wide_sample);
+  largest_wide_.push_back(checked.largest_wide_sample);
+  bulk_wide_.push_back(checked.bulk_wide_sample);
   if (const std::optional<Annotation>& annotation = checked.annotation) {
     add_piece(encode_annotation(*annotation));
     columns_["height"].push_back(static_cast<std::int32_t>(annotation->height));
@@ -53,8 +55,10 @@ void ShardWriter::add(const SourceSplit& split, Index sample, const Checked& che
 void ShardWriter::save(const fs::path& path) {
   io::Hdf5Writer index;
   index.set_attribute("/", "format_version", kFormatVersion);
-  if (largest_wide_sample_ > 0)
-    index.set_attribute("/", "largest_wide_sample", largest_wide_sample_);
+  if (std::ranges::any_of(largest_wide_, [](std::int32_t sample) { return sample > 0; })) {
+    index.write("wide/largest", largest_wide_);
+    index.write("wide/bulk", bulk_wide_);
+  }
   index.write("offsets", offsets_);
   index.write("checksums", checksums_);
   index.write("origins", origins_);
@@ -68,11 +72,13 @@ ShardRecord ShardIndex::record(const std::string& file) const {
 
 ShardIndex read_shard_index(const fs::path& path) {
   const io::Hdf5Reader file(path);
-  ShardIndex index{.samples = std::ssize(file.read_strings("origins")),
-                   .checksums = file.read_array<std::uint64_t>("checksums"),
-                   .file_bytes = static_cast<Index>(file.file()->size())};
-  if (file.has_attribute("/", "largest_wide_sample")) {
-    index.largest_wide_sample = file.attribute<Index>("/", "largest_wide_sample");
+  ShardIndex index{.checksums = file.read_array<std::uint64_t>("checksums"),
+                   .file_bytes = static_cast<Index>(file.file()->size()),
+                   .origins = file.read_strings("origins")};
+  index.samples = std::ssize(index.origins);
+  if (!file.datasets("wide").empty()) {
+    index.largest_wide = file.read_array<std::int32_t>("wide/largest");
+    index.bulk_wide = file.read_array<std::int32_t>("wide/bulk");
   }
   for (const std::string& name : file.datasets("columns")) {
     index.columns[name] = file.read_array<std::int32_t>("columns/" + name);

@@ -49,7 +49,8 @@ class ShardWriter {
   std::vector<Index> offsets_{0};
   std::vector<std::uint64_t> checksums_;
   std::vector<std::string> origins_;
-  Index largest_wide_sample_ = 0;
+  std::vector<std::int32_t> largest_wide_;
+  std::vector<std::int32_t> bulk_wide_;
   Columns columns_;
 };
 
@@ -60,8 +61,10 @@ struct ShardIndex {
   std::vector<std::uint64_t> checksums;
   Columns columns;
   Index file_bytes = 0;
-  /// As in io::Image, over all images.
-  Index largest_wide_sample = 0;
+  std::vector<std::string> origins;
+  /// As in Checked, for each image; or empty, if none has 16 bits.
+  std::vector<std::int32_t> largest_wide;
+  std::vector<std::int32_t> bulk_wide;
 
   ShardRecord record(const std::string& file) const;
 };

@@ -12,8 +12,9 @@ void report_pack(const data::PackReport& report, Log& log) {
     log.info("Kept {} of an earlier attempt.", counted(report.resumed_shards, "shard"));
   std::string splits;
   for (const auto& [name, samples] : report.splits) splits += fmt::format(", {} {}", name, samples);
-  log.info("Packed the {} layout: {} classes{}; {:.1f} MiB in {}.", report.format, report.classes,
-           splits, mebibytes(report.bytes), counted(report.shards, "shard"));
+  log.info("Packed the {} layout: {}{}; {:.1f} MiB in {}.", report.format,
+           counted(report.classes, "class"), splits, mebibytes(report.bytes),
+           counted(report.shards, "shard"));
 }
 
 }  // namespace

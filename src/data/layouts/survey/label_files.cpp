@@ -7,6 +7,7 @@
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/syntax/lines.hpp"
+#include "data/layouts/syntax/table.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -23,6 +24,11 @@ bool is_split_list(const Glance& file) {
     return extension_of(line.text) == ".xml" || has_image_named(*file.source, line.text) ||
            io::has_image_extension(line.text);
   });
+}
+
+bool is_split_table(const Glance& file) {
+  const std::optional<Header> header = find_header(file.text, file.path);
+  return header && header->kind == TableKind::splits;
 }
 
 bool names_images(const Glance& file) {
@@ -92,7 +98,8 @@ void look_above_for_images(Source& source) {
 
 bool is_class_list_name(std::string_view name) {
   const std::string lower = lower_case(std::string(name));
-  for (const char* usual : {"classes.txt", "labels.txt", "label_list.txt", "class_names.txt"}) {
+  for (const char* usual :
+       {"classes.txt", "labels.txt", "label.txt", "label_list.txt", "class_names.txt"}) {
     if (lower == usual) return true;
   }
   return lower.ends_with(".names") || lower.ends_with(".labels");
@@ -130,14 +137,16 @@ std::string form_of(Source& source, const std::string& file, bool is_namesake) {
   for (const Reader& reader : readers()) {
     if (reader.claims != nullptr && reader.claims(glance)) return std::string(reader.format);
   }
-  if (is_class_list_name(name_of(file))) {
+  if (!is_namesake && is_split_table(glance)) return std::string(kSplitTable);
+  if (is_class_list_name(name_of(file)) && !names_images(glance)) {
     return std::string(is_a_models_class_list(tree_of(source), file) ? "" : kClassList);
   }
   if (is_namesake) {
     return std::string(trimmed(glance.text, "\n").empty() ? kBlankLabels : kUnknownLabels);
   }
   if (is_split_list(glance)) return std::string(kSplitList);
-  return std::string(names_images(glance) ? kUnknownList : "");
+  return std::string(names_images(glance) || has_bare_coordinates(glance.text, file) ? kUnknownList
+                                                                                     : "");
 }
 
 const std::vector<std::string>& files_of(Source& source, std::string_view form) {

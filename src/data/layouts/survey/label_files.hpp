@@ -16,6 +16,8 @@ namespace lockstep::data {
 
 /// Images, or their names, one a line, in a file that is named after a split.
 inline constexpr std::string_view kSplitList = "split list";
+/// A table that gives each image a split, and nothing else.
+inline constexpr std::string_view kSplitTable = "split table";
 inline constexpr std::string_view kClassList = "class list";
 /// An empty file that is named after an image.
 inline constexpr std::string_view kBlankLabels = "blank";
@@ -49,6 +51,8 @@ struct Survey {
   /// The files of each form, in the tree's order; see `files_of`.
   std::map<std::string, std::vector<std::string>, std::less<>> forms;
   bool has_forms = false;
+  /// Whether a table was read whose column of classes no heading names.
+  bool has_guessed_classes = false;
 };
 
 inline Tree& tree_of(const Source& source) {

@@ -4,10 +4,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/base/format.hpp"
 
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/survey/label_files.hpp"
+#include "data/layouts/survey/lists.hpp"
+#include "data/layouts/survey/splits.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -44,6 +47,7 @@ class Accountant {
 
   Leftovers run() {
     for (const std::string& folder : tree_->folders_under("")) account_for(folder);
+    for (const std::string& file : passed_over_) account_for_passed_over(file);
     // So many are rather a sign that their labels were not found; but COCO files often choose a
     // few.
     if (const auto some = explained_.find(kUnlabelled);
@@ -83,7 +87,11 @@ class Accountant {
       std::string file = joined(folder, names[i]);
       if (used_.contains(file)) continue;
       if (const auto known = source_->unused.find(file); known != source_->unused.end()) {
-        explained_[known->second].add(file);
+        if (known->second == kLessPlainList || known->second == kOtherCocoList) {
+          passed_over_.push_back(std::move(file));
+        } else {
+          explained_[known->second].add(file);
+        }
       } else if (tree_->is_image(folder, i)) {
         images.push_back(std::move(file));
       } else if (const std::string fault = account_for_text(file); !fault.empty()) {
@@ -94,6 +102,7 @@ class Accountant {
     if (images.empty()) return;
     if (const char* reason = reason_for(folder, images)) {
       for (const std::string& image : images) explained_[reason].add(image);
+      leaves_out_images_ = true;
     } else {
       lost_images_ += std::ssize(images);
       refuse(folder, {std::ssize(images), images.front()}, "image",
@@ -125,14 +134,76 @@ class Accountant {
          (form == kUnknownLabels ? !has_labels(file) : is_a_lost_split(file)))) {
       return "in no form that Lockstep reads, which may hold labels";
     }
+    if ((form == kSplitTable || (form == kSplitList && !source_->is_declared)) &&
+        holds_out_training_images(file, form == kSplitTable)) {
+      return "of splits that this layout cannot follow, holding out images that would be trained "
+             "on";
+    }
     if (is_read) {
       explained_[fmt::format("Label files in the format {}", form)].add(file);
-    } else if (form == kSplitList) {
+    } else if (form == kSplitList || form == kSplitTable) {
       explained_["Lists of images"].add(file);
     } else {
       ++result_.stray_files;
     }
     return {};
+  }
+
+  /// A list is often left from before the images were sorted, so it counts only for a split that
+  /// the reading lacks.
+  bool holds_out_training_images(const std::string& file, bool is_table) const {
+    const auto has_split = [&](const std::string& name) {
+      return std::ranges::count(source_->splits, name, &SourceSplit::name) > 0;
+    };
+    const std::string own = split_named(stem_of(file)).split;
+    // Many sets call their one held-out part by both names.
+    if (!is_table && (own == "train" || has_split("val") || has_split("test"))) return false;
+    std::unordered_set<std::string> held_out;
+    for (const auto& [split, lines] : read_split_file(*source_, file)) {
+      if (split == "train") continue;
+      for (const Line& line : lines) held_out.insert(image_key(tidy_path(line.text)));
+    }
+    for (const SourceSplit& split : source_->splits) {
+      if (split.name == "train") continue;
+      for (const std::string& origin : split.origins) held_out.erase(image_key(origin));
+    }
+    return has_split("train") &&
+           std::ranges::any_of(source_->splits.front().origins, [&](const std::string& origin) {
+             return held_out.contains(image_key(origin));
+           });
+  }
+
+  void account_for_passed_over(const std::string& file) {
+    const std::string& reason = source_->unused.at(file);
+    // COCO's keypoints are slow to read, and its test images have no labels anywhere.
+    const bool is_list = reason == kLessPlainList;
+    if ((is_list ? leaves_out_images_ : explained_.contains(kUnlabelled)) &&
+        labels_other_images(file).value_or(is_list)) {
+      refuse(folder_of(file), {1, file}, "file", "of labels for images that are in no split");
+    } else {
+      explained_[reason].add(file);
+    }
+  }
+
+  /// Nothing if the file cannot be read.
+  std::optional<bool> labels_other_images(const std::string& file) const {
+    Source alone{.format = source_->format,
+                 .root = source_->root,
+                 .pack_ranks = source_->pack_ranks,
+                 .survey = source_->survey};
+    alone.named.splits["val"].annotations = file;
+    try {
+      find_reader(alone.format)->read(alone);
+    } catch (const BadInput&) {
+      return std::nullopt;
+    }
+    for (const SourceSplit& split : alone.splits) {
+      for (std::size_t i = 0; i < split.origins.size(); ++i) {
+        const bool is_labelled = split.annotations.empty() || !split.annotations[i].objects.empty();
+        if (is_labelled && !used_.contains(split.origins[i])) return true;
+      }
+    }
+    return false;
   }
 
   /// As a damaged val.csv beside the train.csv that was read.
@@ -186,6 +257,9 @@ class Accountant {
   std::set<std::string> used_folders_;
   Index samples_ = 0;
   Index lost_images_ = 0;
+  bool leaves_out_images_ = false;
+  /// Files of the source's own format that label many images, and were not read.
+  std::vector<std::string> passed_over_;
   std::unordered_map<std::string_view, std::string_view> forms_;
   /// By `image_key`, whether a sample of that name has labels. Made on first use.
   std::unordered_map<std::string, bool> labelled_;

@@ -39,7 +39,7 @@ void prefer_instances(Source& source, std::vector<std::string>& files) {
     return !lower_case(name_of(file)).starts_with("instances");
   };
   if (source.format != "coco" || std::ranges::all_of(files, is_other)) return;
-  for (const std::string& file : files) source.unused[file] = "COCO files besides instances*";
+  for (const std::string& file : files) source.unused[file] = kOtherCocoList;
   std::erase_if(files, is_other);
 }
 
@@ -61,9 +61,8 @@ std::vector<LabelList> choose_lists(Source& source) {
   for (const std::string& file : files) places.push_back(split_of_list(tree, file));
   const std::vector<std::string> splits = settle_splits(source, places);
   for (std::size_t i = 0; i < files.size(); ++i) {
-    // Such as all.json beside train.json. Images that only it labels are then left over.
-    source.unused[files[i]] =
-        "Label files that are named after no split, or less plainly than another";
+    // Such as all.json beside train.json.
+    source.unused[files[i]] = kLessPlainList;
     if (!splits[i].empty()) lists.push_back({files[i], splits[i], places[i].split});
   }
   return lists;
@@ -95,6 +94,8 @@ class Gatherer {
 
   AnnotatedSplits finish() {
     if (!has_names_) deal_by_folders();
+    const bool is_named = !source_->named.splits.empty() || !source_->description.empty();
+    if (!is_named && splits_.size() == 1 && splits_.contains("train")) deal_by_lists();
     return std::move(splits_);
   }
 
@@ -161,6 +162,19 @@ class Gatherer {
     for (AnnotatedImage& image : std::exchange(splits_["train"], {})) {
       const std::string& split = names[parts.at(folder_of(image.origin))];
       if (!split.empty()) splits_[split].push_back(std::move(image));
+    }
+  }
+
+  /// As train.txt and test.txt beside the one file of labels.
+  void deal_by_lists() {
+    const std::optional<ListedSplits> listed = read_listed_splits(*source_);
+    if (!listed) return;
+    const auto is_train = [](const auto& entry) { return entry.second == "train"; };
+    if (has_names_ && std::ranges::all_of(listed->by_image, is_train)) return;
+    AnnotatedSplits all = std::exchange(splits_, {});
+    for (const AnnotatedImage& image : all["train"]) {
+      for (const std::string& split : listed->splits_of(*source_, image.origin))
+        splits_[split].push_back(image);
     }
   }
 

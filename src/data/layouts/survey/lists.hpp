@@ -11,6 +11,11 @@
 
 namespace lockstep::data {
 
+// Why a file is not read. Images that only it labels are then left over.
+inline constexpr const char* kLessPlainList =
+    "Label files that are named after no split, or less plainly than another";
+inline constexpr const char* kOtherCocoList = "COCO files besides instances*";
+
 struct AnnotatedImage {
   std::string origin;
   Annotation annotation;

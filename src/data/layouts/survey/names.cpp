@@ -28,7 +28,7 @@ struct SplitWord {
 };
 
 /// In order of preference.
-constexpr std::array<SplitWord, 11> kSplitWords{{{"train", "train"},
+constexpr std::array<SplitWord, 14> kSplitWords{{{"train", "train"},
                                                  {"training", "train"},
                                                  {"val", "val"},
                                                  {"valid", "val"},
@@ -36,8 +36,11 @@ constexpr std::array<SplitWord, 11> kSplitWords{{{"train", "train"},
                                                  {"validate", "val"},
                                                  {"eval", "val"},
                                                  {"evaluation", "val"},
+                                                 {"minival", "val"},
                                                  {"test", "test"},
                                                  {"testing", "test"},
+                                                 {"holdout", "test"},
+                                                 {"heldout", "test"},
                                                  {"trainval", "train"}}};
 
 /// The index in kSplitWords, or -1. Some words are often joined on without a gap.
@@ -210,7 +213,13 @@ SplitName split_named(std::string_view name) {
   std::set<std::string_view> splits;
   int rank = 0;
   int base = 0;
-  for (const std::string& word : words_in(name)) {
+  std::vector<std::string> words = words_in(name);
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    if (words[i] != "out" || split_word_in(words[i - 1] + words[i]) < 0) continue;
+    words[i - 1] += words[i];
+    words.erase(words.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+  for (const std::string& word : words) {
     const int found = split_word_in(word);
     if (found >= 0) {
       splits.insert(kSplitWords[found].split);

@@ -30,6 +30,22 @@ Index nearness(const std::string& first, const std::string& second) {
   return std::ssize(parts_of(common_folder(folder_of(first), folder_of(second))));
 }
 
+bool lies_below_any(std::string folder, const std::set<std::string>& folders) {
+  while (!folder.empty() && folder != "/") {
+    folder = folder_of(folder);
+    if (folders.contains(folder)) return true;
+  }
+  return false;
+}
+
+std::string place_of(const LabelPair& pair) {
+  const auto shown = [](const std::string& file) {
+    return folder_of(file).empty() ? "./" : folder_of(file) + '/';
+  };
+  const std::string images = shown(pair.image);
+  return images == shown(pair.label) ? images : images + " with " + shown(pair.label);
+}
+
 class Pairer {
  public:
   Pairer(Source& source, const Pairing& how)
@@ -200,10 +216,16 @@ class Pairer {
     const auto folders = [](const LabelPair& pair) {
       return std::pair(folder_of(pair.label), folder_of(pair.image));
     };
+    std::set<std::string> image_folders;
+    for (const LabelPair& pair : pairs) image_folders.insert(folder_of(pair.image));
     for (const LabelPair& pair : pairs) {
       if (!parts.emplace(folders(pair), places.size()).second) continue;
       const SplitPlace of_label = tree_->split_of(folder_of(pair.label));
-      places.push_back(of_label.split.empty() ? tree_->split_of(folder_of(pair.image)) : of_label);
+      SplitPlace& part = places.emplace_back(
+          of_label.split.empty() ? tree_->split_of(folder_of(pair.image)) : of_label);
+      // A folder among labelled images belongs to them, and is no place of its own.
+      if (part.split.empty() && !lies_below_any(folder_of(pair.image), image_folders))
+        part.place = place_of(pair);
     }
     const std::vector<std::string> names = settle_splits(*source_, places);
     PairsBySplit splits;

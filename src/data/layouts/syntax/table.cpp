@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 #include <span>
+#include <utility>
 
 #include <fmt/ranges.h>
 
@@ -21,7 +24,7 @@ namespace {
 /// The names of each column, the most telling first. Only letters and digits count.
 constexpr std::array<std::string_view, static_cast<std::size_t>(Column::count)> kColumnNames{
     " path imagepath imgpath filepath filepaths file filename imagename image img imageid ",
-    " split subset set ",
+    " split subset set isvalid isval isvalidation istest istrain istraining ",
     " identity pid personid vehicleid person vehicle label id ",
     " camera cameraid camid cam ",
     " classname labelname categoryname class label labels category classid categoryid target "
@@ -88,6 +91,38 @@ CsvRow without_empty_end(CsvRow row) {
   return row;
 }
 
+/// Whether its cells all name splits, or most do and name several.
+bool column_names_splits(std::span<const CsvRow> rows, std::size_t column) {
+  constexpr std::size_t kMostValues = 16;
+  std::map<std::string_view, Index> values;
+  for (const CsvRow& row : rows) {
+    if (column < row.cells.size() && !row.cells[column].empty()) ++values[row.cells[column]];
+    if (values.size() > kMostValues) return false;
+  }
+  std::set<std::string> splits;
+  Index named = 0;
+  Index others = 0;
+  for (const auto& [value, count] : values) {
+    const bool is_path = value.find_first_of("./\\") != std::string_view::npos;
+    const std::string split =
+        has_word(value, {"query", "gallery"}) ? "test" : split_named(value).split;
+    (is_path || split.empty() ? others : named) += count;
+    if (!is_path && !split.empty()) splits.insert(split);
+  }
+  return named > others && (others == 0 || splits.size() > 1);
+}
+
+/// By all `rows`, since a table is often sorted by split or by class.
+void guess_split_column(Header& header, std::span<const CsvRow> rows) {
+  while (!rows.empty() && rows.front().line <= header.row.line) rows = rows.subspan(1);
+  for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
+    if (std::ranges::count(header.places, std::optional(i)) == 0 && column_names_splits(rows, i)) {
+      header.guessed_splits.push_back(i);
+      place_in(header, Column::split) = i;
+    }
+  }
+}
+
 /// Whether there are columns for a box. Beside one corner alone, `width` is the box's.
 bool settle_box_columns(Header& header) {
   const auto has = [&](Column column) { return header.place(column).has_value(); };
@@ -114,7 +149,9 @@ std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> row
   }
   if (!has(Column::path)) place_in(header, Column::path) = find_column(header.row, " id ");
   if (!has(Column::path) || find_column(header.row, kPlaceNames)) return std::nullopt;
+  if (columns == 1 && has(Column::split)) return TableKind::splits;
   if (columns > 2 && !has(Column::label) && is_one_hot(header, rows)) return TableKind::one_hot;
+  header.is_class_guessed = !has(Column::label);
   for (std::size_t i = 0; columns == 2 && i < header.row.cells.size(); ++i) {
     if (i != header.place(Column::path) && i != header.place(Column::split)) {
       place_in(header, Column::label) = i;
@@ -152,25 +189,37 @@ std::optional<Header> header_for_bare(const CsvRow& row, char separator, bool is
   return with_columns(separator, {0, {"path", "class"}});
 }
 
-}  // namespace
-
-std::optional<Header> find_header(std::string_view text, const std::string& file) {
-  const bool is_spreadsheet = extension_of(file) == ".csv" || extension_of(file) == ".tsv";
-  const bool is_list = extension_of(file) == ".txt" &&
-                       (!split_named(stem_of(file)).split.empty() ||
-                        has_word(stem_of(file), {"label", "labels", "list", "annotations"}));
-  if (!is_spreadsheet && !is_list) return std::nullopt;
-  text = text.substr(0, kHeadBytes);
+std::optional<Header> written_header(std::string_view whole) {
+  const std::string_view text = whole.substr(0, kHeadBytes);
   for (const char separator : {',', ';', '\t', '|'}) {
     const std::vector<CsvRow> rows = parse_csv(text, separator);
+    std::vector<CsvRow> all_rows;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       Header header = with_columns(separator, without_empty_end(rows[i]));
+      if (!header.place(Column::split) &&
+          (header.place(Column::path) || find_column(header.row, " id "))) {
+        if (all_rows.empty()) all_rows = parse_csv(whole, separator);
+        guess_split_column(header, all_rows);
+      }
       const std::optional<TableKind> kind = settle_kind(header, std::span(rows).subspan(i + 1));
       if (!kind) continue;
       header.kind = *kind;
       return header;
     }
   }
+  return std::nullopt;
+}
+
+/// Without a heading, it is one of splits if it names them, and else one of classes.
+void guess_second_column(Header& header, std::string_view whole) {
+  header.is_class_guessed = true;
+  if (!column_names_splits(rows_of(whole, header.separator), 1)) return;
+  header.kind = TableKind::splits;
+  std::swap(place_in(header, Column::split), place_in(header, Column::label));
+}
+
+std::optional<Header> made_up_header(std::string_view whole, bool is_spreadsheet) {
+  const std::string_view text = whole.substr(0, kHeadBytes);
   for (const char separator : {',', ';', '\t', ' '}) {
     const std::vector<CsvRow> rows = rows_of(text, separator);
     const auto first = std::ranges::find_if(
@@ -185,10 +234,36 @@ std::optional<Header> find_header(std::string_view text, const std::string& file
         break;
       header->row.line = first->line - 1;
       header->is_written = false;
+      if (header->kind == TableKind::classes) guess_second_column(*header, whole);
       return header;
     }
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Header> find_header(std::string_view text, const std::string& file) {
+  const bool is_spreadsheet = extension_of(file) == ".csv" || extension_of(file) == ".tsv";
+  const bool is_list = extension_of(file) == ".txt" &&
+                       (!split_named(stem_of(file)).split.empty() ||
+                        has_word(stem_of(file), {"label", "labels", "list", "annotations"}));
+  if (!is_spreadsheet && !is_list) return std::nullopt;
+  const std::optional<Header> written = written_header(text);
+  return written ? written : made_up_header(text, is_spreadsheet);
+}
+
+bool has_bare_coordinates(std::string_view text, const std::string& file) {
+  if (extension_of(file) != ".csv" && extension_of(file) != ".tsv") return false;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    for (const CsvRow& row : parse_csv(text.substr(0, kHeadBytes), separator)) {
+      if (find_column(row, kColumnNames.front()) && find_column(row, " x ") &&
+          find_column(row, " y ")) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 Table::Table(std::filesystem::path file, std::initializer_list<TableKind> kinds)
@@ -209,9 +284,39 @@ Table::Table(std::filesystem::path file, std::initializer_list<TableKind> kinds)
   });
   if (rows_.empty()) throw BadInput("{} lists no image under its header", file_.string());
   for (const CsvRow& row : rows_) check_row(row);
+  if (has(Column::split)) spell_out_flags();
+}
+
+/// As under fastai's `is_valid`.
+void Table::spell_out_flags() {
+  const std::size_t place = *header_.place(Column::split);
+  const std::string& heading = header_.row.cells[place];
+  if (!header_.guessed_splits.empty() || !letters_of(heading).starts_with("is")) return;
+  const std::string flagged = split_named(letters_of(heading).substr(2)).split;
+  std::size_t held_out = 0;
+  for (CsvRow& row : rows_) {
+    const std::string flag = lower_case(cell(row, Column::split));
+    const bool is_set = flag == "true" || flag == "yes" || parse_number(flag) == 1;
+    if (!is_set && flag != "false" && flag != "no" && parse_number(flag) != 0) {
+      throw BadInput("{}: '{:.40}' is under {}, where True or False belongs", where(row), flag,
+                     heading);
+    }
+    const char* const other = flagged == "train" ? "test" : "train";
+    row.cells[place] = is_set ? flagged : other;
+    if (row.cells[place] == "val") ++held_out;
+  }
+  if (2 * held_out <= rows_.size()) return;
+  throw BadInput(
+      "{}: most rows are marked {}, which may mean sound ones or those for validation. Rename the "
+      "column, or write train and val under the heading split",
+      where(header_.row), heading);
 }
 
 void Table::check_header() const {
+  if (const std::vector<std::size_t>& splits = header_.guessed_splits; splits.size() > 1) {
+    throw BadInput("{}: the columns {:.40} and {:.40} both name splits. Call the one to use split",
+                   where(header_.row), header_.row.cells[splits[0]], header_.row.cells[splits[1]]);
+  }
   for (const std::optional<std::size_t>& place : header_.places) {
     const std::string name = place ? letters_of(header_.row.cells[*place]) : "";
     if (name.empty() || std::ranges::count(header_.row.cells, name, letters_of) == 1) continue;
@@ -253,6 +358,11 @@ const std::string& Table::name(const CsvRow& row, Column column) const {
                                                   "?",   "na",  "infinity", "none"};
   const std::string& text = cell(row, column);
   const std::string lower = lower_case(text);
+  if (column == Column::label && std::ranges::any_of(text, [](unsigned char letter) {
+        return letter < ' ' && letter != '\t';
+      })) {
+    throw BadInput("{}: this class's name has control characters; remove them", where(row));
+  }
   const bool error = text.starts_with('#') && text.find_first_of("!?/") != std::string::npos;
   // Images may well be of the class "none".
   if (error ||
@@ -278,9 +388,18 @@ double Table::coordinate(const CsvRow& row, Column column) const {
 std::string Table::split(const CsvRow& row) const {
   if (!has(Column::split)) return {};
   std::string named = split_named(cell(row, Column::split)).split;
+  const SplitName own = split_named(stem_of(file_.native()));
+  // In val.csv, such a column may say where the images once were.
+  if (!header_.guessed_splits.empty() && !own.split.empty() && own.split != "train" &&
+      named == "train") {
+    throw BadInput(
+        "{}: the file's name says {}, and its column {:.40} says train. Call the column split, or "
+        "remove it",
+        where(row), own.split, header_.row.cells[header_.guessed_splits.front()]);
+  }
   if (!named.empty()) return named;
   throw BadInput(
-      "{}: the split '{:.40}' is none of train, val and test. Mend it, or rename the column",
+      "{}: the split '{:.40}' is none of train, val and test. Mend it, or remove the column",
       where(row), cell(row, Column::split));
 }
 

@@ -29,7 +29,7 @@ enum class Column {
   count
 };
 
-enum class TableKind { identities, boxes, classes, one_hot };
+enum class TableKind { identities, boxes, classes, one_hot, splits };
 
 struct Header {
   TableKind kind = TableKind::classes;
@@ -37,6 +37,10 @@ struct Header {
   CsvRow row;
   /// If not, `row` is made up, and has the line before the first image's.
   bool is_written = true;
+  /// Whether no heading says that the column of classes is one.
+  bool is_class_guessed = false;
+  /// The columns whose cells name splits, if no heading says which is meant.
+  std::vector<std::size_t> guessed_splits;
   std::array<std::optional<std::size_t>, static_cast<std::size_t>(Column::count)> places;
 
   const std::optional<std::size_t>& place(Column column) const {
@@ -46,6 +50,9 @@ struct Header {
 
 /// `text` is the start of the table in `file`.
 std::optional<Header> find_header(std::string_view text, const std::string& file);
+
+/// Whether the table places things by columns `x` and `y`, which may be a corner or a centre.
+bool has_bare_coordinates(std::string_view text, const std::string& file);
 
 /// Whatever is amiss throws BadInput, with its line.
 class Table {
@@ -71,6 +78,7 @@ class Table {
  private:
   void check_header() const;
   void check_row(const CsvRow& row) const;
+  void spell_out_flags();
 
   std::filesystem::path file_;
   Header header_;

@@ -50,12 +50,14 @@ Row parse_row(std::string_view line) {
   const Index others = std::ranges::count(line, ';') + std::ranges::count(line, '\t');
   const bool by_commas = others + 1 < Index{kQuadNumbers};
   const std::string_view separators = by_commas ? ",;\t \"" : ";\t \"";
+  // After bare numbers, a quote opens the text. A spreadsheet may quote every cell.
+  const std::size_t quote = line.starts_with('"') ? std::string_view::npos : line.find('"');
   Row row;
   for (std::size_t at = line.find_first_not_of(separators); at != std::string_view::npos;) {
     const std::size_t end = line.find_first_of(separators, at);
     const std::string_view field = line.substr(at, end - at);
     const std::optional<double> number = parse_number(field);
-    row.has_words = row.has_words || !number;
+    row.has_words = row.has_words || !number || at > quote;
     if (!row.has_words) row.numbers.push_back(*number);
     // Some sets name the script before the text, and CTW1500 puts #### before it.
     row.dont_care = field == "###" || field == "#######";
