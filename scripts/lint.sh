@@ -55,6 +55,13 @@ compiled_in() {
     done
 }
 
+# For the kernels that have no form in plain C++.
+tidy_as_cuda() {
+  "$clang_tidy" --quiet "$1" -- -x cuda --cuda-host-only -nocudalib -Wno-unknown-cuda-version \
+    --cuda-path="$(dirname "$(realpath "$(command -v nvcc)")")/.." -std=c++20 -fopenmp \
+    -idirafter "$trees/include" -Iinclude -Isrc/include -Isrc
+}
+
 # clang-tidy cannot read nvcc's commands, so it gets trees of its own, which are configured and never
 # built: one without CUDA, and one for the sources that only a build with CUDA has. Most of its time
 # goes to headers, so it takes the sources in their groups.
@@ -80,7 +87,13 @@ tidy() {
     printf '%s\0' "${!units[@]}" | xargs -0 -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" \
       "$clang_tidy" -p "$tree" --quiet --extra-arg="-idirafter$PWD/$trees/include" || status=1
   done
-  for source in "${!left[@]}"; do echo "$source is not built on this host, so it is left out."; done
+  for source in "${!left[@]}"; do
+    if [[ $source == */cuda/kernels/* ]] && hash nvcc 2>/dev/null; then
+      tidy_as_cuda "$source" || status=1
+    else
+      echo "$source is not built on this host, so it is left out."
+    fi
+  done
   return "$status"
 }
 

@@ -42,7 +42,7 @@ class CachedTraining : public Workspace, public ::testing::WithParamInterface<Tr
           "\t[{\"transcription\": \"a\", \"points\": [[20, 20], [90, 20], [90, 60], [20, 60]]}]\n";
     }
     if (name != "text") return;
-    std::filesystem::remove_all(root / "annotations");
+    for (const char* unused : {"annotations", "val"}) std::filesystem::remove_all(root / unused);
     for (const char* file : {"train.txt", "val.txt"}) write_bytes(root / file, list);
   }
 

@@ -77,7 +77,7 @@ using Fragment = Array<std::uint32_t, 4>;
 template <bool Transposed>
 __device__ __forceinline__ Fragment load_matrices(SharedAddress row) {
   Fragment f;
-  if constexpr (Transposed) {
+  if constexpr (Transposed) {  // NOLINT(bugprone-branch-clone): it does not read the assembly.
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
                  : "r"(row)
@@ -97,6 +97,7 @@ __device__ __forceinline__ void multiply_add(Array<float, 4>& sums, const Fragme
                                              std::uint32_t near, std::uint32_t far) {
 #define LOCKSTEP_SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
 #define LOCKSTEP_FACTORS "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(near), "r"(far)
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the assembly.
   if constexpr (std::is_same_v<T, BFloat16>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

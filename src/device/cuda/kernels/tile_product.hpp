@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "device/cuda/kernels/instructions.hpp"
 
 /// One block's tile of a matrix product on tensor cores. A loader says where the operands come
@@ -147,7 +149,7 @@ class TileProduct {
 
  private:
   /// The four warps' parts are as square as they can be, which spares shared memory's bandwidth.
-  static constexpr int kWarpsDown = Width == 32 ? 4 : (Height == 32 ? 1 : 2);
+  static constexpr int kWarpsDown = Width == 32 ? 4 : std::min(Height / 32, 2);
   static constexpr int kBlocksDown = Height / kWarpsDown / 16;
   static constexpr int kBlocksAcross = Width * kWarpsDown / 4 / 16;
 
