@@ -85,10 +85,9 @@ struct TileChoice {
   int channels = 0;
 
   static TileChoice asked() {
-    const char* setting = std::getenv("LOCKSTEP_TILES");
+    const std::string_view word = setting_of("LOCKSTEP_TILES");
     // The simulated GPU's times mean nothing.
-    if (setting == nullptr) return {.timed = !simulated()};
-    const std::string_view word = setting;
+    if (word.empty()) return {.timed = !simulated()};
     if (word == "timed" || word == "first") return {.timed = word == "timed"};
     for (const int channels : kTileChannels) {
       if (word == std::to_string(channels)) return {false, channels};

@@ -1,5 +1,6 @@
 #include "lockstep/device/kernels/launch.hpp"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -12,8 +13,15 @@ namespace lockstep::device {
 namespace {
 
 constexpr int kFirstWithEarlyLaunch = 90;
-/// Before CUDA 12.3, a graph cannot hold such a launch.
-constexpr bool kGraphsLaunchEarly = CUDART_VERSION >= 12030;
+
+/// Before CUDA 12.3, in the runtime or the driver, a graph cannot hold an early launch.
+bool launches_early() {
+  constexpr int kFirstVersion = 12030;
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  return !cuda::turned_off("LOCKSTEP_EARLY_LAUNCH") &&
+         std::min(driver, CUDART_VERSION) >= kFirstVersion;
+}
 
 void require_started(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -59,8 +67,7 @@ void launch_kernel(const Queue& queue, const void* function, const KernelGrid& g
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   // Code for an older GPU does not wait, even on a newer one.
-  const bool waits = kGraphsLaunchEarly && kernel.architecture >= kFirstWithEarlyLaunch &&
-                     !cuda::turned_off("LOCKSTEP_EARLY_LAUNCH");
+  const bool waits = launches_early() && kernel.architecture >= kFirstWithEarlyLaunch;
   const auto [x, y, z] = grid.blocks;
   const cudaLaunchConfig_t config{.gridDim = dim3(x, y, z),
                                   .blockDim = dim3(grid.threads),

@@ -126,7 +126,8 @@ void Streams::finish_replays() {
 
 bool Streams::settled() noexcept {
   try {
-    // All three, since a Program that threw has not joined them.
+    // Each, since a Program or an upload that threw has not joined them.
+    wait_until([&] { return cudaStreamQuery(uploads_.get()); });
     for (const Handle& stream : streams_) wait_until([&] { return cudaStreamQuery(stream.get()); });
     return true;
   } catch (...) {

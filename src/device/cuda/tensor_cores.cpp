@@ -31,14 +31,17 @@ bool too_wide(int channels, int needed) {
   return channels > kTileChannels.back() && channels >= 2 * needed;
 }
 
-/// The kernels count pixels and weights in 31 bits, and put groups and phases in a grid's small
-/// axes.
-bool within_limits(const ConvProblem& problem) {
-  constexpr Index kMost = std::numeric_limits<int>::max() / 2;
+/// The kernels count pixels and weights in 31 bits.
+constexpr Index kMostCounted = std::numeric_limits<int>::max() / 2;
+
+/// They also put groups and phases in a grid's short axes.
+bool suits_tensor_cores(const ConvShape& shape) {
   constexpr Index kMostAcrossGrid = 65535;
-  const ConvShape& shape = problem.shape;
-  return problem.lanes * std::max(shape.input_pixels(), shape.output_pixels()) < kMost &&
-         shape.weight_size() < kMost / 8 &&
+  const Index padded_weights = shape.groups * round_up(shape.out_channels / shape.groups, kWide) *
+                               round_up(shape.in_channels / shape.groups, kWide) *
+                               shape.kernel_height * shape.kernel_width;
+  return std::max(shape.kernel_height, shape.kernel_width) <= kMostTaps &&
+         padded_weights < kMostCounted &&
          std::max(shape.groups, shape.stride * shape.stride) <= kMostAcrossGrid;
 }
 
@@ -87,10 +90,10 @@ void add_weight_products(const ConvProblem& problem, int channels, std::vector<R
 }  // namespace
 
 std::vector<SharedKernel> tensor_core_kernels(const ConvProblem& problem, int channels) {
-  const Index taps = std::max(problem.shape.kernel_height, problem.shape.kernel_width);
-  if (taps > kMostTaps || !has_tensor_core_code(problem.dtype)) return {};
+  const ConvShape& shape = problem.shape;
+  if (!suits_tensor_cores(shape) || !has_tensor_core_code(problem.dtype)) return {};
   // Leaving these to a library would let the number of lanes on a rank change the bits.
-  if (!within_limits(problem)) {
+  if (problem.lanes * std::max(shape.input_pixels(), shape.output_pixels()) >= kMostCounted) {
     throw Failure("the {} is too large for one kernel; use a smaller batch or more ranks",
                   to_string(problem));
   }

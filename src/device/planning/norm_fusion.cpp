@@ -122,7 +122,7 @@ void NormProbe::add_to(ConvOperands& operands, const std::vector<std::byte*>& ou
   const bool forward = problem_.pass == ConvPass::forward;
   NormOperands& before = operands.before;
   before = {.channels = Side::of(problem_, true).channels,
-            .rectifies = forward,
+            .rectifies = true,
             .x = tensor(0),
             .statistics = floats(0),
             .shift = floats(1),

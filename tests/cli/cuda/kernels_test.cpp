@@ -93,8 +93,13 @@ TEST_F(SimulatedKernels, ChoosingByTimeChangesNoBit) {
   ASSERT_THAT(timed, succeeds());
   EXPECT_GT(counted(timed, "graph launches"), 100);
   EXPECT_TRUE(identical("first", "timed"));
-  EXPECT_THAT(simulate(tiny_training("run"), 0, {"LOCKSTEP_TILES=48"}),
-              fails_with(2, {"LOCKSTEP_TILES", "128, 64 or 32"}));
+}
+
+TEST_F(SimulatedKernels, ASwitchWithAnUnknownValueIsRefused) {
+  for (const std::string name : {"TILES", "FUSION", "EARLY_LAUNCH", "OWN_CONVOLUTIONS"}) {
+    EXPECT_THAT(simulate(tiny_training("run"), 0, {"LOCKSTEP_" + name + "=off"}),
+                fails_with(2, {"LOCKSTEP_" + name + " is 'off', and must be"}));
+  }
 }
 
 TEST_F(SimulatedKernels, ThePlansBytesAreThoseThatTheKernelsMove) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "lockstep/base/format.hpp"
 #include "lockstep/device/kernels/map.hpp"
 
 #include "device/cuda/kernels/divisor.hpp"
@@ -245,8 +246,9 @@ class WeightProduct final : public ConvKernel {
     return runs_ == results_ ? 0 : runs_ * shape_.weight_size() * sizeof(float);
   }
   std::string describe() const override {
-    return fmt::format("Lockstep's tiles of {} x {}, {} slices a lane, {} a block", kTileLength,
-                       split_.channels, slices_of_lane(shape_), split_.slices_walked);
+    return fmt::format("Lockstep's tiles of {} x {}, {} a lane, {} a block", kTileLength,
+                       split_.channels, counted(slices_of_lane(shape_), "slice"),
+                       split_.slices_walked);
   }
 
   void run(const Queue& queue, const ConvOperands& operands) const override {
