@@ -261,7 +261,7 @@ class WeightProduct final : public ConvKernel {
                   &arguments);
     if (runs_ == results_) return;
     const Index size = shape_.weight_size();
-    detail::map_packs<4>(queue, results_, size,
+    detail::map_packs<2>(queue, results_, size,
                          AddTotals{totals, static_cast<int>(runs_ / results_), size,
                                    static_cast<float*>(operands.result)});
   }
