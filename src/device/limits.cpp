@@ -29,15 +29,12 @@ double arithmetic_speed(Device& device, DType dtype) {
                             .dtype = dtype,
                             .lanes = gpu ? 8 : 2 * device.queue().threads};
   const auto kernel = device.convolution(problem);
-  const LaneBytes bytes = LaneBytes::of(problem);
-  const Memory input = device.allocate(problem.lanes * bytes.first);
-  const Memory weight = device.allocate(bytes.second);
-  const Memory output = device.allocate(problem.lanes * bytes.result);
-  const Memory workspace = device.allocate(kernel->workspace_bytes());
+  // Zeros would be quicker than real data: the CPU skips them, and a GPU draws less power.
+  Equivalence probe(device, problem);
+  probe.make_inputs(Probe::random);
+  const ConvOperands operands = probe.operands_for(*kernel);
   const auto flops = static_cast<double>(2 * problem.lanes * problem.shape.input_size() * width);
-  return flops / time_in_program(device, [&](const Queue& queue) {
-           kernel->run(queue, {input.get(), weight.get(), output.get(), workspace.get()});
-         });
+  return flops / time_in_program(device, [&](const Queue& queue) { kernel->run(queue, operands); });
 }
 
 }  // namespace

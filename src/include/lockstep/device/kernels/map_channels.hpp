@@ -17,6 +17,7 @@ struct ChannelMap {
   template <int W>
   LOCKSTEP_HD void at(Index row, Index column) const {
     const auto constants = functor.template constants<W>(column);
+#ifdef __CUDA_ARCH__
     const auto element = [&](int turn) { return (row + Index{step} * turn) * columns + column; };
     const auto operands = [&](int turn) {
       Array<Fetched<typename Functor::Element, W>, 2> both{
@@ -27,11 +28,13 @@ struct ChannelMap {
     const auto finish = [&](int turn, const auto& both) {
       functor.keep(element(turn), functor.value(constants, both[0].unpack(), both[1].unpack()));
     };
-#ifdef __CUDA_ARCH__
     const auto turns = static_cast<unsigned>(rows - 1 - row) / step + 1;
     in_flight<Functor::kInFlight>(static_cast<int>(turns), operands, finish);
 #else
-    finish(0, operands(0));
+    // Kept in an array, the packs would be copied in halves, and loading them whole stalls.
+    const Index i = row * columns + column;
+    const Pack<W> second = functor.second() == nullptr ? Pack<W>{} : load<W>(functor.second() + i);
+    functor.keep(i, functor.value(constants, load<W>(functor.first() + i), second));
 #endif
   }
 };
