@@ -125,12 +125,13 @@ Weights read_source(const std::string& source, Log& log) {
   store::Checkpoint checkpoint = read_model_file(path, log);
   const config::Recipe recipe =
       parse_recipe(checkpoint.history.recipe, "the recipe in " + path.string());
-  return {.file = model_file(path),
-          .tensors = store::model_of(std::exchange(checkpoint.state, {})),
-          .classes = {checkpoint.environment.class_names, checkpoint.environment.class_ids},
-          .structure = structure_of(recipe),
-          .run = std::move(checkpoint),
-          .image_bits = recipe.has(kImageBitsKey) ? image_bits_of(recipe) : 0};
+  Weights weights{.file = model_file(path),
+                  .tensors = store::model_of(std::exchange(checkpoint.state, {})),
+                  .classes = {checkpoint.environment.class_names, checkpoint.environment.class_ids},
+                  .structure = structure_of(recipe),
+                  .image_bits = recipe.has(kImageBitsKey) ? image_bits_of(recipe) : 0};
+  weights.run = std::move(checkpoint);
+  return weights;
 }
 
 }  // namespace
