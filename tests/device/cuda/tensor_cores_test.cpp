@@ -103,7 +103,10 @@ TEST_F(TensorCoresOnCuda, NoTileOrNumberOfLanesChangesABit) {
                                      {conv_shape(2, 20, 12, 3, 16, 7, 2), 1},
                                      {conv_shape(2, 33, 17, 8, 8), 8}}) {
     for (const ConvPass pass : kPasses) {
-      expect_one_result({pass, shape, narrow_type(turn++), lanes}, Probe::cancelling);
+      const ConvProblem problem{pass, shape, narrow_type(turn++), lanes};
+      expect_one_result(problem, Probe::cancelling);
+      // Lanes that cancel leave so few bits that they add up alike in any order.
+      if (pass == ConvPass::weight_gradient) expect_one_result(problem, Probe::random);
     }
   }
   using ::testing::Contains;
