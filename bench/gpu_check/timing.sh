@@ -28,8 +28,11 @@ stage_switches() {
     check "$name: a step with $switch" time_with "$file" "$switch"
     [[ -s $file ]] || continue
     table+=$(printf '\n| %s | %.2f |' "$switch" "$(figure ms_per_step "$file")")
-    : "${loss:=$(figure loss "$file")}"
-    [[ $switch == *OWN* ]] || check "$name: same loss with $switch" test "$(figure loss "$file")" = "$loss"
+    if [[ -z $loss ]]; then
+      loss=$(figure loss "$file")
+    elif [[ $switch != *OWN* ]]; then
+      check "$name: same loss with $switch" test "$(figure loss "$file")" = "$loss"
+    fi
   done
   printf '\n%s\n\n' "$table" | tell
 }

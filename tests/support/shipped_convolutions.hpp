@@ -19,8 +19,9 @@ namespace lockstep::testing {
 /// evaluation, and of training at the largest size.
 inline std::map<device::ConvProblem, std::string> shipped_convolutions(DType precision) {
   std::map<device::ConvProblem, std::string> found;
-  for (const auto& entry :
-       std::filesystem::recursive_directory_iterator(LOCKSTEP_SOURCE_DIR "/inputs")) {
+  // On a GPU host, the program may have been built in another checkout.
+  const char* inputs = std::filesystem::exists("inputs") ? "inputs" : LOCKSTEP_SOURCE_DIR "/inputs";
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(inputs)) {
     const std::filesystem::path& file = entry.path();
     if (file.extension() != ".yaml") continue;
     const config::Recipe recipe = run::parse_recipe(io::read_text(file, 1U << 20U), file.string());
