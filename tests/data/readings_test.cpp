@@ -366,6 +366,7 @@ TEST_F(Readings, OneTablesSplitsMayBeInAnyColumnOrInLists) {
   put("train.txt", "1.jpg\n2.jpg\n");
   put("test.txt", "3.jpg\n");
   EXPECT_THAT(samples(), dealt);
+  EXPECT_THAT(testing::samples_of(testing::listed_source(dir_ / "set/all.csv")), dealt);
 }
 
 TEST_F(Readings, SplitsThatCannotBeFollowedAreRefused) {

@@ -94,7 +94,9 @@ class Gatherer {
 
   AnnotatedSplits finish() {
     if (!has_names_) deal_by_folders();
-    const bool is_named = !source_->named.splits.empty() || !source_->description.empty();
+    // A file that the user names says which labels to read, and only perhaps which split they are.
+    const bool is_named =
+        !source_->named.splits.empty() || (has_names_ && !source_->description.empty());
     if (!is_named && splits_.size() == 1 && splits_.contains("train")) deal_by_lists();
     return std::move(splits_);
   }
