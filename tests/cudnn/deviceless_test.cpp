@@ -88,7 +88,7 @@ TEST_P(RealCudnn, HasAnEngineForEveryConvolutionOfEveryShippedRecipe) {
     if (!needs_cudnn(lane) || !asked.insert(lane).second) continue;
     EXPECT_TRUE(has_plan(lane, target)) << recipe << ": " << to_string(lane);
   }
-  EXPECT_GT(asked.size(), 300);
+  EXPECT_GT(asked.size(), 500);
   std::printf("%zu convolutions\n", asked.size());
 }
 

@@ -16,7 +16,7 @@
 namespace lockstep::testing {
 
 /// Each one-lane convolution of the shipped recipes, with a recipe that has it: those of
-/// evaluation, and of training at the largest size.
+/// evaluation, and of training at every size.
 inline std::map<device::ConvProblem, std::string> shipped_convolutions(DType precision) {
   std::map<device::ConvProblem, std::string> found;
   // On a GPU host, the program may have been built in another checkout.
@@ -29,10 +29,12 @@ inline std::map<device::ConvProblem, std::string> shipped_convolutions(DType pre
     PaperGpu gpu;
     graph::Variables variables(precision);
     measure(tasks::prediction_graph(*task, variables), gpu);
-    measure(tasks::training_graph(*task, variables, run::lanes_for(recipe, 1, 0),
-                                  nn::optimizer_options(recipe), {task->sizes() - 1})
-                .graph,
-            gpu);
+    for (Index size = 0; size < task->sizes(); ++size) {
+      measure(tasks::training_graph(*task, variables, run::lanes_for(recipe, 1, 0),
+                                    nn::optimizer_options(recipe), {size})
+                  .graph,
+              gpu);
+    }
     for (const device::ConvProblem& problem : gpu.problems())
       found.emplace(with_lanes(problem, 1), file.filename());
   }
