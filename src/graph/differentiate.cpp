@@ -86,7 +86,10 @@ class Differentiator {
     for (const Value input : node.inputs) backward.wanted.push_back(wants(input));
     backward.of_input.resize(node.inputs.size());
     const std::size_t values_before = graph_.value_count();
+    Tally* first = wants(node.inputs[0]) ? &tallies_[node.inputs[0].id] : nullptr;
+    if (first != nullptr) backward.received = first->whole;
     node.op->derive(backward);
+    if (first != nullptr) first->whole = backward.received;
 
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (!backward.wanted[i]) continue;

@@ -10,7 +10,8 @@ namespace lockstep::graph {
 
 std::string to_string(const Type& type) {
   static constexpr std::array kPlacements{"per sample", "per lane", "per subtree", "replicated"};
-  return fmt::format("{}{} {}", lockstep::to_string(type.dtype), lockstep::to_string(type.shape),
+  return fmt::format("{}{}{} {}", type.layout == Layout::plain ? "plain " : "",
+                     lockstep::to_string(type.dtype), lockstep::to_string(type.shape),
                      kPlacements.at(static_cast<std::size_t>(type.placement)));
 }
 
@@ -36,7 +37,8 @@ Graph::Graph(Variables& variables, const comm::Lanes& lanes, Phase phase)
     : variables_(&variables), lanes_(lanes), phase_(phase) {}
 
 Value Graph::make(ValueInfo info) {
-  const Type& type = info.type;
+  Type& type = info.type;
+  if (type.shape.size() != 4) type.layout = Layout::channels_last;
   if (type.placement == Placement::sample && (type.shape.empty() || type.shape[0] != batch())) {
     throw Failure("{} does not start with the batch, {}", to_string(type), batch());
   }
@@ -61,7 +63,7 @@ Value Graph::variable(Variable variable) {
   Value& value = by_variable_[index];
   if (!value) {
     const Variable& declared = variables_->all()[index];
-    value = make({.type = {DType::f32, declared.shape, Placement::replicated},
+    value = make({.type = {DType::f32, declared.shape, Placement::replicated, declared.layout},
                   .variable = index,
                   .home = Home{Variables::bank_of(declared), declared.offset},
                   .frozen = frozen_ && frozen_(declared.name)});

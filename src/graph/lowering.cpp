@@ -102,6 +102,18 @@ Operand Lowering::operator[](Value value) {
   return operand;
 }
 
+bool Lowering::view(Value value, const Operand& operand) {
+  const ValueInfo& info = graph_->info(value);
+  const auto is_value = [&](const auto& output) { return output.second == value; };
+  // A variable may change during a run, and an input before the host has read the outputs.
+  if (info.home || buffers_[operand.buffer].bank ||
+      std::ranges::any_of(graph_->outputs(), is_value)) {
+    return false;
+  }
+  operands_[value.id] = {operand.buffer, operand.offset, operand.dtype, local_shape(info.type)};
+  return true;
+}
+
 std::vector<std::pair<Range, Operand>> Lowering::parts(Value value) {
   const ValueInfo& info = graph_->info(value);
   std::vector<std::pair<Range, Operand>> parts;

@@ -9,15 +9,17 @@
 namespace lockstep::graph {
 namespace {
 
-Shape host_shape(const Shape& shape) {
-  return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
+Shape host_shape(const Variable& variable) {
+  const Shape& shape = variable.shape;
+  return variable.is_filter() ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
 }
 
 enum class Order { oihw, ohwi };
 
-/// `values` in `wanted` order, from the other. `shape` is the variable's.
-std::vector<float> reorder(std::vector<float> values, const Shape& shape, Order wanted) {
-  if (shape.size() != 4) return values;
+/// `values` in `wanted` order, from the other.
+std::vector<float> reorder(std::vector<float> values, const Variable& variable, Order wanted) {
+  if (!variable.is_filter()) return values;
+  const Shape& shape = variable.shape;
   const Index taps = shape[1] * shape[2];
   const Index rows = wanted == Order::oihw ? taps : shape[3];
   const Index columns = taps * shape[3] / rows;
@@ -71,7 +73,7 @@ State::State(device::Device& device, const Variables& variables, std::uint64_t s
 
 std::map<std::string, Shape> State::shapes() const {
   std::map<std::string, Shape> shapes;
-  for (const auto& [path, entry] : entries_) shapes[path] = host_shape(entry.variable->shape);
+  for (const auto& [path, entry] : entries_) shapes[path] = host_shape(*entry.variable);
   return shapes;
 }
 
@@ -79,8 +81,8 @@ Tensor State::read(int bank, const Variable& variable) const {
   std::vector<float> values(element_count(variable.shape));
   device_->download(std::as_writable_bytes(std::span(values)),
                     address(bank) + variable.offset * sizeof(float));
-  return Tensor::from_floats(host_shape(variable.shape),
-                             reorder(std::move(values), variable.shape, Order::oihw));
+  return Tensor::from_floats(host_shape(variable),
+                             reorder(std::move(values), variable, Order::oihw));
 }
 
 NamedTensors State::read() const {
@@ -94,12 +96,11 @@ void State::write(const NamedTensors& tensors) {
     const auto found = entries_.find(path);
     if (found == entries_.end()) throw BadInput("this model has no tensor {}", path);
     const Variable& variable = *found->second.variable;
-    if (tensor.shape != host_shape(variable.shape)) {
+    if (tensor.shape != host_shape(variable)) {
       throw BadInput("{} has shape {}, and this model needs {}", path,
-                     lockstep::to_string(tensor.shape),
-                     lockstep::to_string(host_shape(variable.shape)));
+                     lockstep::to_string(tensor.shape), lockstep::to_string(host_shape(variable)));
     }
-    upload(found->second.bank, variable, reorder(tensor.to_floats(), variable.shape, Order::ohwi));
+    upload(found->second.bank, variable, reorder(tensor.to_floats(), variable, Order::ohwi));
   }
   round_parameters();
 }

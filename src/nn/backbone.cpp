@@ -13,13 +13,15 @@ namespace lockstep::nn {
 BackboneKind resnet_kind();
 BackboneKind resnet_vd_kind();
 BackboneKind mobilenet_v3_kind();
+BackboneKind vit_kind();
+BackboneKind convnext_kind();
 
 namespace {
 
 constexpr const char* kBackboneKey = "model.backbone";
 
 std::vector<BackboneKind> built_in_backbones() {
-  return {resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind()};
+  return {resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind(), vit_kind(), convnext_kind()};
 }
 
 std::vector<BackboneKind>& registered_backbones() {
@@ -28,6 +30,10 @@ std::vector<BackboneKind>& registered_backbones() {
 }
 
 }  // namespace
+
+Value Backbone::embed(const Scope& scope, Value images) const {
+  return global_average_pool(scope.graph(), feature_maps(*this, scope, images).back().value);
+}
 
 BackboneWeights Backbone::map_weights(NamedTensors weights) const {
   return {
@@ -75,6 +81,7 @@ std::unique_ptr<Backbone> make_backbone(const config::Recipe& recipe,
   if (kind == nullptr) throw BadInput("there is no backbone named {}", name);
   std::vector<config::Key> keys = kind->keys;
   keys.push_back(backbone_key(name));
+  keys.push_back(recipe.key("seed"));
 
   config::Settings settings;
   for (const config::Key& key : keys) {
@@ -109,7 +116,7 @@ std::vector<FeatureMap> feature_maps(const Backbone& backbone, const Scope& scop
     const auto fits = [side, stride = stride](Index cells) {
       return 5 * (cells + 1) * stride >= 3 * side && 3 * (cells - 2) * stride <= 5 * side;
     };
-    if (type.shape.size() == 4 && fits(type.shape[1])) continue;
+    if (type.is_image() && fits(type.shape[1])) continue;
     throw Failure("the backbone gives the stride {} to a {}, which it made of images {} high",
                   stride, to_string(type), side);
   }

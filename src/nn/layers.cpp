@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "lockstep/graph/token_ops.hpp"
+
 namespace lockstep::nn {
 namespace {
 
@@ -23,6 +25,8 @@ Init weight_init(ConvInit init, const Shape& shape) {
       return Init::uniform(std::sqrt(1 / fan_in));
     case ConvInit::darknet:
       return Init::uniform(std::sqrt(2 / fan_in));
+    case ConvInit::timm:
+      return Init::normal(0.02);
     case ConvInit::zero:
       break;
   }
@@ -60,7 +64,11 @@ Value convolve(const Scope& scope, const Scope& parent, Value x, const Conv& lay
 }  // namespace
 
 Value Scope::variable(const std::string& name, Shape shape, Role role, Init init) const {
-  return graph_->variable({prefix_ + name, std::move(shape), role, std::move(init)});
+  return graph_->variable({.name = prefix_ + name,
+                           .shape = std::move(shape),
+                           .role = role,
+                           .init = std::move(init),
+                           .depth = depth_});
 }
 
 Value conv(const Scope& scope, Value x, const Conv& layer) {
@@ -82,6 +90,14 @@ Value batch_norm(const Scope& scope, Value x, Shift shift, const graph::BatchNor
                             scope.variable("running_mean", shape, Role::buffer, Init::constant(0)),
                             scope.variable("running_var", shape, Role::buffer, Init::constant(1))},
                            options);
+}
+
+Value layer_norm(const Scope& scope, Value x, float epsilon, std::optional<DType> dtype) {
+  const Shape shape{scope.channels(x)};
+  const Value scale = scope.variable("weight", shape, Role::norm_scale, Init::constant(1));
+  const Value shift = scope.variable("bias", shape, Role::norm_shift, Init::constant(0));
+  return graph::layer_norm(scope.graph(), x, scale, shift, epsilon,
+                           dtype.value_or(scope.graph().variables().activation_dtype()));
 }
 
 Value conv_norm(const Scope& scope, Value x, const Conv& layer, Activation activation,

@@ -88,9 +88,7 @@ graph::Value LabelledImages::images(graph::Graph& graph) const {
 }
 
 graph::Value LabelledImages::pooled_features(const nn::Scope& backbone) const {
-  graph::Graph& graph = backbone.graph();
-  return global_average_pool(graph,
-                             nn::feature_maps(*backbone_, backbone, images(graph)).back().value);
+  return backbone_->embed(backbone, images(backbone.graph()));
 }
 
 graph::Value LabelledImages::labels(graph::Graph& graph) {

@@ -45,6 +45,16 @@ std::string with_pytorch_leaf(const std::string& name) {
   return name.ends_with("._variance") ? module + "running_var" : name;
 }
 
+/// `name`, with the backbone's published classifier as "fc".
+std::string with_plain_classifier(const std::string& name, const nn::Backbone& backbone) {
+  for (const std::string& module : backbone.classifier_names()) {
+    if (name == module + ".weight" || name == module + ".bias") {
+      return "fc" + name.substr(module.size());
+    }
+  }
+  return name;
+}
+
 /// Within the backbone. Empty for an ImageNet classifier's.
 std::string backbone_part(const std::string& name, const std::string& prefix) {
   if (name.starts_with("fc.")) return "";
@@ -68,7 +78,10 @@ Pretrained map_model_weights(NamedTensors weights, const nn::Backbone& backbone,
   Pretrained result;
   NamedTensors below;
   bool only_classifier = true;
-  for (auto& [name, tensor] : renamed(std::move(weights), with_pytorch_leaf)) {
+  const auto usual_name = [&](const std::string& name) {
+    return with_plain_classifier(with_pytorch_leaf(name), backbone);
+  };
+  for (auto& [name, tensor] : renamed(std::move(weights), usual_name)) {
     if (in_heads(name) && !in_classifier(name)) only_classifier = false;
     (in_heads(name) ? result.tensors : below).emplace(name, std::move(tensor));
   }

@@ -12,7 +12,7 @@ namespace lockstep::testing {
 inline constexpr std::array kActivations{
     graph::Activation::relu,       graph::Activation::leaky,        graph::Activation::mish,
     graph::Activation::hard_swish, graph::Activation::hard_sigmoid, graph::Activation::sigmoid,
-    graph::Activation::swish};
+    graph::Activation::swish,      graph::Activation::gelu};
 
 inline graph::Value norm(graph::Graph& graph, const std::string& name, graph::Value x,
                          const graph::BatchNormOptions& options = {}) {

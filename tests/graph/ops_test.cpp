@@ -1,3 +1,5 @@
+#include "lockstep/graph/token_ops.hpp"
+
 #include "graph/models.hpp"
 #include "support/op_suite.hpp"
 
@@ -188,6 +190,66 @@ std::vector<NamedModel> image_models() {
   };
 }
 
+/// `x` is also the shortcut, so the norm's gradient has another to add.
+Value normalised_branch(Graph& g, Value x) {
+  const Shape channels{g.type(x).shape.back()};
+  const Value sum = cast(g, x, DType::f32);
+  const Value normalised = layer_norm(g, sum, parameter(g, "scale", channels),
+                                      parameter(g, "shift", channels), 1e-5F, g.type(x).dtype);
+  return add_branch(g, sum,
+                    {normalised,
+                     parameter(g, "bias", channels),
+                     channels[0] == 5 ? Value{} : parameter(g, "gamma", channels),
+                     {0.3F, 1, "branch"}});
+}
+
+NamedModel attended(const std::string& name, const Shape& qkv, Index heads) {
+  return unary(name, qkv, [=](Graph& g, Value x) {
+    return attention(g, reshape(g, x, g.type(x).shape, graph::Layout::plain), heads);
+  });
+}
+
+/// Going back, these take the other two forms.
+Value two_products(Graph& g, Value x) {
+  const Value first = matmul(g, x, trainable_samples(g, "y", {5, 4}));
+  return matmul(g, first, trainable_samples(g, "z", {2, 3}), {.left = true, .right = true});
+}
+
+Value tokens_with_positions(Graph& g, Value x) {
+  const graph::RowMix mix{{{}, {{0, 0.5F}, {2, -1}}, {{2, 2}}, {{1, 1}}}};
+  const Value first = broadcast(g, parameter(g, "token", {1, 1, 8}));
+  return add(g, concatenate(g, {first, cast(g, x, DType::f32)}, 1),
+             broadcast(g, mix_rows(g, parameter(g, "positions", {1, 3, 8}), mix)));
+}
+
+std::vector<NamedModel> token_models() {
+  return {
+      unary("NormalisedBranch", {3, 48}, normalised_branch),
+      unary("NormalisedBranchOfOddWidth", {2, 3, 5}, normalised_branch),
+      unary("Perceptron", {3, 8},
+            [](Graph& g, Value x) {
+              const Value wide = linear(g, x, parameter(g, "w", {16, 8}, 0.5));
+              return activate(g, add_bias(g, wide, parameter(g, "b", {16})),
+                              graph::Activation::gelu);
+            }),
+      unary("Softmax", {3, 7}, graph::softmax),
+      attended("Attention", {5, 96}, 1),
+      attended("AttentionInWindowsWithSmallHeads", {2, 3, 48}, 2),
+      unary("Matmul", {3, 5}, two_products),
+      unary("Transpose", {2, 3, 4}, [](Graph& g, Value x) { return transpose(g, x, 3, 1); }),
+      unary("TokensWithPositions", {3, 8}, tokens_with_positions),
+      // The indices are 0, 1 and 2, and the last names no token.
+      unary("GatherTokens", {2, 8},
+            [](Graph& g, Value x) {
+              return gather_tokens(g, x, g.input("picks", {DType::i32, {g.batch(), 4}}));
+            }),
+  };
+}
+
+INSTANTIATE_TEST_SUITE_P(Token, Op, ::testing::ValuesIn(token_models()),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Token, OpOnCuda, ::testing::ValuesIn(token_models()),
+                         ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Image, Op, ::testing::ValuesIn(image_models()),
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Image, OpOnCuda, ::testing::ValuesIn(image_models()),

@@ -32,6 +32,14 @@ struct Type {
   DType dtype = DType::f32;
   Shape shape;
   Placement placement = Placement::sample;
+  Layout layout = Layout::channels_last;
+
+  bool is_image() const { return shape.size() == 4 && layout == Layout::channels_last; }
+  /// Whether every rank has all of this dimension.
+  bool is_whole_along(std::size_t axis) const {
+    return axis < shape.size() &&
+           (placement == Placement::replicated || (placement == Placement::sample && axis > 0));
+  }
 
   friend bool operator==(const Type&, const Type&) = default;
 };

@@ -142,6 +142,8 @@ class Lowering {
 
   /// None for a value that is none.
   Operand operator[](Value value);
+  /// Makes `value` another name for the bytes of `operand`, if nothing can tell that from a copy.
+  bool view(Value value, const Operand& operand);
   /// The parts of a lane or subtree value, each with the run of this rank's lanes that it sums.
   std::vector<std::pair<Range, Operand>> parts(Value value);
   /// `value` itself, or a parameter's copy in the activation type.

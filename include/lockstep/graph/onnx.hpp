@@ -9,8 +9,8 @@
 
 namespace lockstep::graph {
 
-/// The version of ONNX's operators that ops state themselves in; the first with GridSample.
-inline constexpr Index kOnnxOpset = 16;
+/// The version of ONNX's operators that ops state themselves in; the first with LayerNormalization.
+inline constexpr Index kOnnxOpset = 17;
 
 using OnnxAttribute = std::variant<Index, float, std::string, std::vector<Index>>;
 using OnnxAttributes = std::map<std::string, OnnxAttribute>;
@@ -28,8 +28,8 @@ struct OnnxProgram {
   NamedTensors constants;
 };
 
-/// Translates an fp32 graph of evaluation that has not been fused. Tensors go by name. One of four
-/// dimensions is NCHW or OIHW, as in a checkpoint, where the graph's is NHWC or OHWI.
+/// Translates an fp32 graph of evaluation that has not been fused. Tensors go by name. An image or
+/// a filter is NCHW or OIHW, as in a checkpoint, where the graph's is NHWC or OHWI.
 class OnnxGraph {
  public:
   /// `weights` are the variables as a checkpoint holds them. `graph` must outlive this.
@@ -56,6 +56,9 @@ class OnnxGraph {
   void same_as(const Node& node, const std::string& op, OnnxAttributes attributes = {});
 
   std::string constant(Tensor tensor);
+  const Tensor& tensor(const std::string& constant) const {
+    return program_.constants.at(constant);
+  }
   std::string scalar(float value);
   /// A vector of int64.
   std::string integers(const std::vector<Index>& values);

@@ -24,6 +24,9 @@ struct Backward {
   std::vector<bool> wanted;
   /// For the op to fill. A replicated input's gradient may be replicated or have a part per lane.
   std::vector<Value> of_input;
+  /// What later users have given to the first input so far, if anything. An op that adds this to
+  /// that input's gradient on its way sets it to none.
+  Value received;
 };
 
 /// An operation with its settings. Its file holds its shapes, kernels and derivative together.

@@ -27,7 +27,7 @@ struct ConvOptions {
 
 /// `weight` is [out, height, width, in / groups].
 Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& options = {});
-/// `x` is [N, in] and `weight` is [out, in].
+/// `x` is [N, ..., in] and `weight` is [out, in].
 Value linear(Graph& graph, Value x, Value weight);
 
 struct BatchNormVariables {
@@ -94,6 +94,8 @@ enum class Activation {
   sigmoid,
   /// x sigmoid(x).
   swish,
+  /// x times the standard normal distribution function of x.
+  gelu,
 };
 
 /// The enumerator's name.
@@ -112,11 +114,14 @@ Value stop_gradient(Graph& graph, Value x);
 /// Joins `parts` along the last dimension. Like the slices and `reshape`, it takes sample or
 /// replicated values of any element type.
 Value concatenate(Graph& graph, const std::vector<Value>& parts);
+Value concatenate(Graph& graph, const std::vector<Value>& parts, std::size_t axis);
+Value slice(Graph& graph, Value x, std::size_t axis, Range range);
 Value slice_channels(Graph& graph, Value x, Range channels);
 /// A slice of the second dimension, which is an image's height.
 Value slice_rows(Graph& graph, Value x, Range rows);
-/// The same elements in the same order. A sample value's `shape` starts with the batch.
-Value reshape(Graph& graph, Value x, Shape shape);
+/// The same elements in the same order, without a copy. A sample value's `shape` starts with the
+/// batch.
+Value reshape(Graph& graph, Value x, Shape shape, Layout layout = Layout::channels_last);
 
 /// Repeats each pixel `factor` times in both directions.
 Value upsample(Graph& graph, Value x, Index factor);

@@ -11,11 +11,21 @@ namespace lockstep::graph {
 /// Variables start at multiples of this many elements, so no block is shared by two of them.
 inline constexpr Index kVariableBlock = 128;
 
+/// What four dimensions mean. With any other number of them, it makes no difference.
+enum class Layout {
+  /// An NHWC image or an OHWI filter, which checkpoints and ONNX hold with its channels second.
+  channels_last,
+  /// Dimensions that keep their order everywhere, such as [N, heads, T, C].
+  plain,
+};
+
 enum class Role {
   weight,
   bias,
   norm_scale,
   norm_shift,
+  /// A learned token or position, which does not decay.
+  token,
   /// Part of the model but not trained, such as a running mean.
   buffer,
   /// The optimiser's own state, such as the loss scale.
@@ -35,7 +45,7 @@ struct Init {
   static Init uniform(double bound) { return {Kind::uniform, bound}; }
 };
 
-/// A named fp32 tensor that lasts from step to step. Four dimensions mean OHWI.
+/// A named fp32 tensor that lasts from step to step.
 struct Variable {
   std::string name;
   Shape shape;
@@ -43,7 +53,11 @@ struct Variable {
   Init init;
   /// In its bank, in elements. Set by Variables::declare.
   Index offset = 0;
+  /// The layers of a backbone from this variable's up to the heads, for layer-wise rates.
+  Index depth = 0;
+  Layout layout = Layout::channels_last;
 
+  bool is_filter() const { return shape.size() == 4 && layout == Layout::channels_last; }
   bool is_parameter() const { return role != Role::buffer && role != Role::optimizer; }
   Range span() const { return {offset, offset + element_count(shape)}; }
 };

@@ -36,7 +36,12 @@ class Backbone {
 
   /// At least one map, the finest first. `images` is normalised, [N, height, width, 3].
   virtual std::vector<FeatureMap> build(const Scope& scope, Value images) const = 0;
+  /// What the backbone's published classifier takes, as fp32 [N, C], with the variables of `build`.
+  /// Unless this is overridden, that is the mean of the last map.
+  virtual Value embed(const Scope& scope, Value images) const;
 
+  /// The names of that classifier's module in published files. The first is timm's.
+  virtual std::vector<std::string> classifier_names() const { return {"fc"}; }
   /// The variable for a published file's tensor, both named from the backbone's own scope. Empty
   /// for a tensor that is to be left out. A variable's name must give itself.
   virtual std::string variable_name(const std::string& given) const { return given; }
@@ -51,7 +56,7 @@ struct BackboneKind {
   /// A recipe has these keys only if it names this kind, so two kinds may use one name. A task may
   /// give a shipped backbone's key another default, as `text` does for `model.width`.
   std::vector<config::Key> keys;
-  /// `recipe` has `model.backbone` and `keys`, and lasts only for the call.
+  /// `recipe` has `model.backbone`, `seed` and `keys`, and lasts only for the call.
   std::function<std::unique_ptr<Backbone>(const config::Recipe& recipe)> make;
   /// Says which keys have no effect in a recipe. May be null.
   config::Dependences dependences = nullptr;

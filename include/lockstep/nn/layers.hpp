@@ -15,12 +15,18 @@ using graph::Value;
 /// its variables.
 class Scope {
  public:
-  explicit Scope(graph::Graph& graph, std::string prefix = "")
-      : graph_(&graph), prefix_(std::move(prefix)) {}
+  explicit Scope(graph::Graph& graph, std::string prefix = "", Index depth = 0)
+      : graph_(&graph), prefix_(std::move(prefix)), depth_(depth) {}
 
   graph::Graph& graph() const { return *graph_; }
-  Scope operator/(const std::string& child) const { return Scope(*graph_, prefix_ + child + "."); }
+  const std::string& prefix() const { return prefix_; }
+  Scope operator/(const std::string& child) const {
+    return Scope(*graph_, prefix_ + child + ".", depth_);
+  }
   Scope operator/(Index child) const { return *this / std::to_string(child); }
+  /// The same module, whose variables lie that many more layers below the heads. Layer-wise decay
+  /// slows them for each.
+  Scope below(Index layers) const { return Scope(*graph_, prefix_, depth_ + layers); }
 
   Value variable(const std::string& name, Shape shape, graph::Role role, graph::Init init) const;
   /// The last dimension of `x`.
@@ -29,6 +35,7 @@ class Scope {
  private:
   graph::Graph* graph_;
   std::string prefix_;
+  Index depth_;
 };
 
 /// How a convolution's weight starts. Its bias starts at 0, except under `pytorch`.
@@ -42,6 +49,8 @@ enum class ConvInit {
   pytorch,
   /// Uniform within sqrt(2 / fan-in).
   darknet,
+  /// Normal, with a deviation of 0.02.
+  timm,
   zero,
 };
 
@@ -70,6 +79,10 @@ enum class Shift { trained, zero };
 /// Its variables are "weight", "bias", "running_mean" and "running_var".
 Value batch_norm(const Scope& scope, Value x, Shift shift = Shift::trained,
                  const graph::BatchNormOptions& options = {});
+
+/// Over the last dimension, with the variables "weight" and "bias". The result is in the activation
+/// type, unless `dtype` is given.
+Value layer_norm(const Scope& scope, Value x, float epsilon, std::optional<DType> dtype = {});
 
 struct Norm {
   /// The name of the norm's module.

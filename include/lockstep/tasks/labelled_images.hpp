@@ -39,7 +39,7 @@ class LabelledImages {
   /// Declares the image inputs, and gives the augmented and normalised images.
   graph::Value images(graph::Graph& graph) const;
   const nn::Backbone& backbone() const { return *backbone_; }
-  /// The backbone's last map of `images()`, averaged: fp32 [N, C].
+  /// The backbone's `embed` of `images()`: fp32 [N, C].
   graph::Value pooled_features(const nn::Scope& backbone) const;
   static graph::Value labels(graph::Graph& graph);
   /// The mean over the global batch.

@@ -122,7 +122,7 @@ bool suits_depthwise_kernel(const ConvProblem& problem) {
   return shape.groups > 1 && shape.groups == shape.in_channels &&
          shape.groups == shape.out_channels &&
          (problem.pass != ConvPass::weight_gradient || shape.kernel_width == 3 ||
-          shape.kernel_width == 5);
+          shape.kernel_width == 5 || shape.kernel_width == 7);
 }
 
 std::unique_ptr<ConvKernel> depthwise_convolution(const ConvProblem& problem) {

@@ -9,7 +9,7 @@
 
 namespace lockstep::device {
 
-/// Whether we have a depthwise kernel for `problem`: a weight gradient must be 3 or 5 wide.
+/// Whether we have a depthwise kernel for `problem`: a weight gradient must be 3, 5 or 7 wide.
 bool suits_depthwise_kernel(const ConvProblem& problem);
 
 /// Any pass, for a GPU. In bf16, cuDNN 9.19 has only its last-resort engine for these.

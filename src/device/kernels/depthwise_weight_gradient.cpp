@@ -111,8 +111,10 @@ class DepthwiseWeightGradient final : public ConvKernel {
       const Index rows = extent_.groups * extent_.rows * shape.kernel_height;
       if (shape.kernel_width == 3) {
         map(queue, rows, shape.groups, BandSums<T, 3>{shape, bands_, input, gradient, partials});
-      } else {
+      } else if (shape.kernel_width == 5) {
         map(queue, rows, shape.groups, BandSums<T, 5>{shape, bands_, input, gradient, partials});
+      } else {
+        map(queue, rows, shape.groups, BandSums<T, 7>{shape, bands_, input, gradient, partials});
       }
     });
     sum_columns(queue, extent_,

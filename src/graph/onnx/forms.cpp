@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
 #include <utility>
 
 #include "lockstep/device/convolution.hpp"
@@ -15,7 +16,7 @@ namespace {
 using Integers = std::vector<Index>;
 
 bool is_image(const OnnxGraph& onnx, Value value) {
-  return onnx.graph().type(value).shape.size() == 4;
+  return onnx.graph().type(value).is_image();
 }
 
 std::string activated(OnnxGraph& onnx, const std::string& x, Activation activation) {
@@ -34,6 +35,12 @@ std::string activated(OnnxGraph& onnx, const std::string& x, Activation activati
       return onnx.add("Sigmoid", {x});
     case Activation::swish:
       return onnx.add("Mul", {x, onnx.add("Sigmoid", {x})});
+    case Activation::gelu: {
+      const std::string erf =
+          onnx.add("Erf", {onnx.add("Div", {x, onnx.scalar(std::numbers::sqrt2_v<float>)})});
+      const std::string twice = onnx.add("Mul", {x, onnx.add("Add", {erf, onnx.scalar(1)})});
+      return onnx.add("Mul", {twice, onnx.scalar(0.5F)});
+    }
     case Activation::linear:
       break;
   }
@@ -80,15 +87,21 @@ void activation_to_onnx(OnnxGraph& onnx, const Node& node, Activation activation
 }
 
 void bias_to_onnx(OnnxGraph& onnx, const Node& node) {
-  Shape shape = onnx.graph().type(node.inputs[1]).shape;
-  if (is_image(onnx, node.inputs[0])) shape.resize(3, 1);
-  onnx.define(node.outputs[0],
-              onnx.add("Add", {onnx[node.inputs[0]], onnx.reshaped(onnx[node.inputs[1]], shape)}));
+  const Value x = node.inputs[0];
+  onnx.define(node.outputs[0], onnx.add("Add", {onnx[x], by_channel(onnx, x, node.inputs[1])}));
 }
 
 void convolution_to_onnx(OnnxGraph& onnx, const Node& node, const device::ConvShape& shape,
                          bool transposed) {
-  if (!is_image(onnx, node.inputs[0])) return onnx.same_as(node, "Gemm", {{"transB", Index{1}}});
+  const Value x = node.inputs[0];
+  if (onnx.graph().type(x).shape.size() == 2) {
+    return onnx.same_as(node, "Gemm", {{"transB", Index{1}}});
+  }
+  if (!is_image(onnx, x)) {
+    const std::string turned =
+        onnx.add("Transpose", {onnx[node.inputs[1]]}, {{"perm", Integers{1, 0}}});
+    return onnx.define(node.outputs[0], onnx.add("MatMul", {onnx[x], turned}));
+  }
   const std::string weight =
       onnx.reshaped(onnx[node.inputs[1]], {shape.out_channels, shape.in_channels / shape.groups,
                                            shape.kernel_height, shape.kernel_width});
@@ -130,16 +143,22 @@ void gate_to_onnx(OnnxGraph& onnx, const Node& node) {
 }
 
 void reshape_to_onnx(OnnxGraph& onnx, const Node& node) {
-  const Shape from = onnx.graph().type(node.inputs[0]).shape;
-  const Shape to = onnx.graph().type(node.outputs[0]).shape;
+  const Type from = onnx.graph().type(node.inputs[0]);
+  const Type to = onnx.graph().type(node.outputs[0]);
+  const auto is_pixel_of = [](const Type& image, const Type& vectors) {
+    return image.is_image() && vectors.shape.size() == 2 &&
+           image.shape == Shape{vectors.shape[0], 1, 1, vectors.shape[1]};
+  };
   const std::string x = onnx[node.inputs[0]];
   if (from == to) return onnx.define(node.outputs[0], x);
-  const Shape vectors{from.front(), from.back()};
-  const Shape pixels{from.front(), 1, 1, from.back()};
-  require((from == vectors && to == pixels) || (from == pixels && to == vectors), onnx.graph(),
-          "reshape in ONNX", "vectors and images of one pixel", {node.inputs[0], node.outputs[0]});
-  onnx.define(node.outputs[0], to == vectors ? onnx.add("Flatten", {x})
-                                             : onnx.add("Unsqueeze", {x, onnx.integers({2, 3})}));
+  if (is_pixel_of(from, to)) return onnx.define(node.outputs[0], onnx.add("Flatten", {x}));
+  if (is_pixel_of(to, from)) {
+    return onnx.define(node.outputs[0], onnx.add("Unsqueeze", {x, onnx.integers({2, 3})}));
+  }
+  Shape shape = to.shape;
+  if (to.placement == Placement::sample) shape[0] = 0;
+  define_in_graph_order(onnx, node.outputs[0],
+                        onnx.reshape(in_graph_order(onnx, node.inputs[0]), shape));
 }
 
 void repeated_to_onnx(OnnxGraph& onnx, const Node& node, Tensor image) {
@@ -164,6 +183,23 @@ void deformable_columns_to_onnx(OnnxGraph& onnx, const Node& node, const Pooling
       "Concat", {onnx.integers({0, windows.channels * taps}), onnx.dimensions(offsets, {2, 4})},
       {{"axis", Index{0}}});
   onnx.define(node.outputs[0], onnx.add("Reshape", {weighed, shape}));
+}
+
+std::string in_graph_order(OnnxGraph& onnx, Value value) {
+  if (!is_image(onnx, value)) return onnx[value];
+  return onnx.add("Transpose", {onnx[value]}, {{"perm", Integers{0, 2, 3, 1}}});
+}
+
+void define_in_graph_order(OnnxGraph& onnx, Value value, const std::string& name) {
+  onnx.define(value, is_image(onnx, value)
+                         ? onnx.add("Transpose", {name}, {{"perm", Integers{0, 3, 1, 2}}})
+                         : name);
+}
+
+std::string by_channel(OnnxGraph& onnx, Value x, Value vector) {
+  Shape shape = onnx.graph().type(vector).shape;
+  if (is_image(onnx, x)) shape.resize(3, 1);
+  return onnx.reshaped(onnx[vector], shape);
 }
 
 Index onnx_axis(const OnnxGraph& onnx, Value value, std::size_t axis) {

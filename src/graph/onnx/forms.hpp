@@ -28,6 +28,11 @@ void repeated_to_onnx(OnnxGraph& onnx, const Node& node, Tensor image);
 /// The columns go by channel and then by tap, as the elements of an OIHW weight do.
 void deformable_columns_to_onnx(OnnxGraph& onnx, const Node& node, const Pooling& windows);
 
+/// `value` with its dimensions in the graph's order, and the way back.
+std::string in_graph_order(OnnxGraph& onnx, Value value);
+void define_in_graph_order(OnnxGraph& onnx, Value value, const std::string& name);
+/// The constant `vector`, shaped to meet the channels of `x`.
+std::string by_channel(OnnxGraph& onnx, Value x, Value vector);
 /// Where ONNX has a dimension of the graph's `value`.
 Index onnx_axis(const OnnxGraph& onnx, Value value, std::size_t axis);
 

@@ -94,8 +94,8 @@ class Activate final : public Op {
 }  // namespace
 
 std::string_view to_string(Activation activation) {
-  static constexpr std::array kNames{"linear",     "relu",         "leaky",   "mish",
-                                     "hard_swish", "hard_sigmoid", "sigmoid", "swish"};
+  static constexpr std::array kNames{"linear",       "relu",    "leaky", "mish", "hard_swish",
+                                     "hard_sigmoid", "sigmoid", "swish", "gelu"};
   return kNames.at(static_cast<std::size_t>(activation));
 }
 

@@ -74,6 +74,35 @@ struct Swish {
   }
 };
 
+/// The normal distribution's tail is its density times a polynomial in 1 / (1 + |x| / 4), fitted to
+/// within 3e-8.
+struct Gelu {
+  struct Normal {
+    float distribution;
+    float density;
+  };
+
+  LOCKSTEP_HD static Normal normal_at(float x) {
+    // Beyond this the tail is below 1e-22, and what follows from it would be subnormal.
+    const float distance = device::clamp(fabsf(x), 0, 10);
+    const float t = 1 / fmaf(distance, 0.25F, 1);
+    float series = fmaf(t, -0.0935800523F, 0.350386173F);
+    series = fmaf(t, series, -0.282832712F);
+    series = fmaf(t, series, 0.295969516F);
+    series = fmaf(t, series, 0.017308984F);
+    series = fmaf(t, series, 0.114120908F);
+    series = fmaf(t, series, 0.0986271948F);
+    const float bell = distance < 10 ? device::exp(-0.5F * distance * distance) : 0.0F;
+    const float tail = bell * t * series;
+    return {x < 0 ? tail : 1 - tail, 0.398942280F * bell};
+  }
+  LOCKSTEP_HD static float value(float x) { return x * normal_at(x).distribution; }
+  LOCKSTEP_HD static float gradient(float dy, float x) {
+    const Normal normal = normal_at(x);
+    return dy * fmaf(x, normal.density, normal.distribution);
+  }
+};
+
 }  // namespace formula
 
 /// Any activation, chosen when the kernel runs, with the interface of device::Rectifier.
@@ -103,6 +132,7 @@ struct Activator {
     if (kind == Activation::hard_sigmoid) return each<formula::HardSigmoid, Backward>(first, x);
     if (kind == Activation::sigmoid) return each<formula::Sigmoid, Backward>(first, x);
     if (kind == Activation::swish) return each<formula::Swish, Backward>(first, x);
+    if (kind == Activation::gelu) return each<formula::Gelu, Backward>(first, x);
     return first;
   }
 

@@ -115,8 +115,7 @@ class Resample final : public Op {
 
 Type require_images(const Graph& graph, std::string_view op, Value x) {
   Type type = graph.type(x);
-  require(type.placement == Placement::sample && type.shape.size() == 4, graph, op, "NHWC samples",
-          {x});
+  require(type.placement == Placement::sample && type.is_image(), graph, op, "NHWC samples", {x});
   return type;
 }
 

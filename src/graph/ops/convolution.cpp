@@ -138,9 +138,9 @@ std::string layer_of(const Graph& graph, Value weight) {
   return variable ? "layer " + graph.variables().all()[*variable].name : "a product";
 }
 
-bool are_samples_and_weight(const Type& x, const Type& weight, std::size_t dimensions) {
+bool are_images_and_filter(const Type& x, const Type& weight) {
   return x.placement == Placement::sample && weight.placement == Placement::replicated &&
-         x.shape.size() == dimensions && weight.shape.size() == dimensions;
+         x.is_image() && weight.is_image();
 }
 
 }  // namespace
@@ -165,8 +165,7 @@ Node with_norms(const Node& convolution, const NormsBeside& norms) {
 Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& options) {
   const Type in = graph.type(x);
   const Type filter = graph.type(weight);
-  require(are_samples_and_weight(in, filter, 4) &&
-              in.shape[3] == filter.shape[3] * options.groups &&
+  require(are_images_and_filter(in, filter) && in.shape[3] == filter.shape[3] * options.groups &&
               filter.shape[0] % options.groups == 0 &&
               in.shape[1] + 2 * options.padding >= filter.shape[1] &&
               in.shape[2] + 2 * options.padding >= filter.shape[2],
@@ -200,7 +199,7 @@ Value convolve_columns(Graph& graph, Value columns, Value weight) {
 Value transposed_convolution(Graph& graph, Value x, Value weight) {
   const Type in = graph.type(x);
   const Type filter = graph.type(weight);
-  require(are_samples_and_weight(in, filter, 4) && in.shape[3] == filter.shape[0] &&
+  require(are_images_and_filter(in, filter) && in.shape[3] == filter.shape[0] &&
               filter.shape[1] == filter.shape[2],
           graph, "transposed_convolution", "NHWC samples and a weight [in, k, k, out]",
           {x, weight});
@@ -219,15 +218,20 @@ Value transposed_convolution(Graph& graph, Value x, Value weight) {
 }
 
 Value linear(Graph& graph, Value x, Value weight) {
-  const Type in = graph.type(x);
+  Type type = graph.type(x);
   const Type matrix = graph.type(weight);
-  require(are_samples_and_weight(in, matrix, 2) && in.shape[1] == matrix.shape[1], graph, "linear",
-          "samples [N, in] and a weight [out, in]", {x, weight});
-  const device::ConvShape shape{.samples = graph.lanes().samples_per_lane(),
-                                .in_channels = in.shape[1],
-                                .out_channels = matrix.shape[0]};
+  require(type.placement == Placement::sample && type.shape.size() > 1 &&
+              matrix.placement == Placement::replicated && matrix.shape.size() == 2 &&
+              type.shape.back() == matrix.shape[1],
+          graph, "linear", "samples [N, ..., in] and a weight [out, in]", {x, weight});
+  const device::ConvShape shape{
+      .samples = graph.lanes().samples_per_lane(),
+      .width = element_count(type.shape) / graph.batch() / matrix.shape[1],
+      .in_channels = matrix.shape[1],
+      .out_channels = matrix.shape[0]};
+  type.shape.back() = shape.out_channels;
   return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)), {x, weight},
-              {in.dtype, {in.shape[0], shape.out_channels}});
+              type);
 }
 
 }  // namespace lockstep::graph

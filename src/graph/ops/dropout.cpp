@@ -1,3 +1,5 @@
+#include "graph/ops/dropout.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -220,11 +222,13 @@ struct ApplyMask final : Op {
   }
 };
 
-Value random_mask(Graph& graph, const Shape& shape, const Chance& chance) {
-  return emit(graph, RandomMask(chance), {graph.step()}, {DType::u8, shape});
-}
-
 }  // namespace
+
+Value random_mask(Graph& graph, const Shape& shape, double probability, std::uint64_t seed,
+                  std::string_view purpose) {
+  return emit(graph, RandomMask(Chance::of(probability, seed, purpose)), {graph.step()},
+              {DType::u8, shape});
+}
 
 Value dropout(Graph& graph, Value x, float probability, std::uint64_t seed,
               std::string_view purpose) {
@@ -232,7 +236,7 @@ Value dropout(Graph& graph, Value x, float probability, std::uint64_t seed,
   require(type.placement == Placement::sample && probability >= 0 && probability < 1, graph,
           "dropout", "samples and a probability from 0 to below 1", {x});
   if (!graph.training() || probability == 0) return x;
-  const Value mask = random_mask(graph, type.shape, Chance::of(probability, seed, purpose));
+  const Value mask = random_mask(graph, type.shape, probability, seed, purpose);
   const float factor = 1 / (1 - probability);
   return emit(graph, ApplyMask{}, {x, mask, graph.constant(Tensor::from_floats({}, {&factor, 1}))},
               type);
@@ -254,7 +258,7 @@ Value drop_block(Graph& graph, Value x, const DropBlockOptions& options, std::ui
   const PoolWindow window{.size = options.size, .stride = 1, .padding = options.size / 2};
   const Pooling squares(Sweep::of(shape[1], window), Sweep::of(shape[2], window), shape[3]);
   const auto blocks = graph.add(std::make_shared<BlockMask>(squares),
-                                {random_mask(graph, shape, Chance::of(probability, seed, purpose))},
+                                {random_mask(graph, shape, probability, seed, purpose)},
                                 {{DType::u8, shape}, {DType::i64, {graph.batch()}}});
   const Value factor = emit(graph, BlockFactor(element_count(shape)), {gather(graph, blocks[1])},
                             {DType::f32, {}, Placement::replicated});

@@ -8,6 +8,7 @@
 #include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
+#include "graph/onnx/token_forms.hpp"
 
 // Ops that only move elements.
 namespace lockstep::graph {
@@ -133,7 +134,10 @@ class Slice final : public Op {
   Cut cut_;
 };
 
-struct Concatenate final : Op {
+class Concatenate final : public Op {
+ public:
+  explicit Concatenate(std::size_t axis) : axis_(axis) {}
+
   std::string_view name() const override { return "concatenate"; }
 
   void lower(Lowering& lower, const Node& node) const override {
@@ -141,28 +145,86 @@ struct Concatenate final : Op {
     parts.reserve(node.inputs.size());
     for (const Value input : node.inputs) parts.push_back(lower[input]);
     const Operand whole = lower[node.outputs[0]];
-    lower.launch("concatenate", [=](Binder& on) {
-      Cut cut{whole.shape.size() - 1, {}};
+    lower.launch("concatenate", [=, axis = axis_](Binder& on) {
+      Cut cut{axis, {}};
       for (const Operand& part : parts) {
-        cut.range = {cut.range.end, cut.range.end + part.columns()};
+        cut.range = {cut.range.end, cut.range.end + part.shape[axis]};
         copy_cut(on, whole, cut, part, Direction::into_whole);
       }
     });
   }
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
-    const std::size_t last = onnx.graph().type(node.outputs[0]).shape.size() - 1;
-    onnx.same_as(node, "Concat", {{"axis", onnx_axis(onnx, node.outputs[0], last)}});
+    onnx.same_as(node, "Concat", {{"axis", onnx_axis(onnx, node.outputs[0], axis_)}});
   }
 
   void derive(Backward& backward) const override {
-    Range channels;
+    Range run;
     for (std::size_t i = 0; i < backward.of_input.size(); ++i) {
-      const Index width = backward.graph.type(backward.node.inputs[i]).shape.back();
-      channels = {channels.end, channels.end + width};
-      backward.of_input[i] = slice_channels(backward.graph, backward.gradient, channels);
+      run = {run.end, run.end + backward.graph.type(backward.node.inputs[i]).shape[axis_]};
+      backward.of_input[i] = slice(backward.graph, backward.gradient, axis_, run);
     }
   }
+
+ private:
+  std::size_t axis_;
+};
+
+/// From [outer, first, between, second, run] to [outer, second, between, first, run].
+template <class Element>
+struct ExchangedAxes {
+  const Element* from;
+  unsigned first;
+  unsigned between;
+  unsigned second;
+  unsigned run;
+  Element* to;
+
+  LOCKSTEP_HD void operator()(Index i) const {
+    unsigned rest = static_cast<unsigned>(i) / run;
+    const Index along_first = rest % first;
+    rest /= first;
+    const Index middle = rest % between;
+    rest /= between;
+    const Index line = (Index{rest / second} * first + along_first) * between + middle;
+    to[i] = from[(line * second + rest % second) * run + static_cast<unsigned>(i) % run];
+  }
+};
+
+class Transpose final : public Op {
+ public:
+  /// `first` is the lower.
+  Transpose(std::size_t first, std::size_t second) : first_(first), second_(second) {}
+
+  std::string_view name() const override { return "transpose"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand x = lower[node.inputs[0]];
+    const Operand y = lower[node.outputs[0]];
+    const auto count = [&](std::size_t begin, std::size_t end) {
+      return static_cast<unsigned>(element_count({x.shape.data() + begin, x.shape.data() + end}));
+    };
+    const std::array sides{count(first_, first_ + 1), count(first_ + 1, second_),
+                           count(second_, second_ + 1), count(second_ + 1, x.shape.size())};
+    lower.launch("transpose", x.dtype, [=]<class T>(T, Binder& on) {
+      device::for_each(
+          on.queue(), x.size(),
+          ExchangedAxes<T>{on.read<T>(x), sides[0], sides[1], sides[2], sides[3], on.write<T>(y)});
+    });
+  }
+
+  void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    transpose_to_onnx(onnx, node, first_, second_);
+  }
+
+  void derive(Backward& backward) const override {
+    backward.of_input[0] = emit(backward.graph, *this, {backward.gradient},
+                                backward.graph.type(backward.node.inputs[0]));
+  }
+
+ private:
+  std::size_t first_;
+  std::size_t second_;
 };
 
 class Copy final : public Op {
@@ -174,6 +236,7 @@ class Copy final : public Op {
 
   void lower(Lowering& lower, const Node& node) const override {
     const Operand x = lower[node.inputs[0]];
+    if (lower.view(node.outputs[0], x)) return;
     const Operand y = lower[node.outputs[0]];
     lower.launch(std::string(name()), [=](Binder& on) {
       device::copy_bytes(on.queue(), on.read(x), on.write(y), y.bytes());
@@ -183,65 +246,72 @@ class Copy final : public Op {
   void to_onnx(OnnxGraph& onnx, const Node& node) const override { reshape_to_onnx(onnx, node); }
 
   void derive(Backward& backward) const override {
-    backward.of_input[0] = reshape(backward.graph, backward.gradient,
-                                   backward.graph.type(backward.node.inputs[0]).shape);
+    const Type original = backward.graph.type(backward.node.inputs[0]);
+    backward.of_input[0] =
+        reshape(backward.graph, backward.gradient, original.shape, original.layout);
   }
 
  private:
   bool stops_;
 };
 
-/// Whether every rank has all of this dimension.
-bool is_whole_along(const Type& type, std::size_t axis) {
-  return axis < type.shape.size() && (type.placement == Placement::replicated ||
-                                      (type.placement == Placement::sample && axis > 0));
-}
-
-Value slice(Graph& graph, Value x, const Cut& cut) {
-  Type type = graph.type(x);
-  require(is_whole_along(type, cut.axis) && cut.range.begin >= 0 && cut.range.size() > 0 &&
-              cut.range.end <= type.shape[cut.axis],
-          graph, "slice", fmt::format("a value that has {} to {}", cut.range.begin, cut.range.end),
-          {x});
-  if (cut.range.size() == type.shape[cut.axis]) return x;
-  type.shape[cut.axis] = cut.range.size();
-  return emit(graph, Slice(cut), {x}, type);
-}
-
 }  // namespace
 
-Value concatenate(Graph& graph, const std::vector<Value>& parts) {
-  require(!parts.empty(), graph, "concatenate", "a part", parts);
-  Type whole = graph.type(parts[0]);
-  require(is_whole_along(whole, whole.shape.size() - 1), graph, "concatenate",
-          "sample or replicated values with channels", parts);
+Value concatenate(Graph& graph, const std::vector<Value>& parts, std::size_t axis) {
+  require(!parts.empty() && graph.type(parts[0]).is_whole_along(axis), graph, "concatenate",
+          "sample or replicated values that each rank has whole along that dimension", parts);
   if (parts.size() == 1) return parts[0];
-  Index channels = 0;
+  Type whole = graph.type(parts[0]);
+  Index length = 0;
   for (const Value part : parts) {
     const Type type = graph.type(part);
-    whole.shape.back() = type.shape.empty() ? 0 : type.shape.back();
-    require(type == whole, graph, "concatenate", "types that differ in channels alone", parts);
-    channels += whole.shape.back();
+    whole.shape[axis] = axis < type.shape.size() ? type.shape[axis] : 0;
+    require(type == whole, graph, "concatenate", "types that differ in that dimension alone",
+            parts);
+    length += whole.shape[axis];
   }
-  whole.shape.back() = channels;
-  return emit(graph, Concatenate{}, parts, whole);
+  whole.shape[axis] = length;
+  return emit(graph, Concatenate(axis), parts, whole);
+}
+
+Value concatenate(Graph& graph, const std::vector<Value>& parts) {
+  return concatenate(graph, parts, parts.empty() ? 0 : graph.type(parts[0]).shape.size() - 1);
+}
+
+Value slice(Graph& graph, Value x, std::size_t axis, Range range) {
+  Type type = graph.type(x);
+  require(type.is_whole_along(axis) && range.begin >= 0 && range.size() > 0 &&
+              range.end <= type.shape[axis],
+          graph, "slice", fmt::format("a value that has {} to {}", range.begin, range.end), {x});
+  if (range.size() == type.shape[axis]) return x;
+  type.shape[axis] = range.size();
+  return emit(graph, Slice({axis, range}), {x}, type);
 }
 
 Value slice_channels(Graph& graph, Value x, Range channels) {
-  return slice(graph, x, {graph.type(x).shape.size() - 1, channels});
+  return slice(graph, x, graph.type(x).shape.size() - 1, channels);
 }
 
 Value slice_rows(Graph& graph, Value x, Range rows) {
-  return slice(graph, x, {1, rows});
+  return slice(graph, x, 1, rows);
 }
 
-Value reshape(Graph& graph, Value x, Shape shape) {
+Value transpose(Graph& graph, Value x, std::size_t first, std::size_t second) {
+  Type type = graph.type(x);
+  require(first != second && type.is_whole_along(first) && type.is_whole_along(second), graph,
+          "transpose", "two dimensions that each rank has whole", {x});
+  std::swap(type.shape[first], type.shape[second]);
+  type.layout = Layout::plain;
+  return emit(graph, Transpose(std::min(first, second), std::max(first, second)), {x}, type);
+}
+
+Value reshape(Graph& graph, Value x, Shape shape, Layout layout) {
   const Type type = graph.type(x);
-  if (shape == type.shape) return x;
+  if (shape == type.shape && (layout == type.layout || shape.size() != 4)) return x;
   require(type.placement != Placement::lane && element_count(shape) == element_count(type.shape),
           graph, "reshape", "a finished value with the elements of " + lockstep::to_string(shape),
           {x});
-  return emit(graph, Copy(false), {x}, {type.dtype, std::move(shape), type.placement});
+  return emit(graph, Copy(false), {x}, {type.dtype, std::move(shape), type.placement, layout});
 }
 
 Value stop_gradient(Graph& graph, Value x) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "lockstep/config/key.hpp"
+#include "lockstep/config/recipe.hpp"
 
 /// Keys that several backbones have, with one meaning.
 namespace lockstep::nn {
@@ -10,5 +10,9 @@ namespace lockstep::nn {
 config::Key last_stride_key();
 /// `model.width`, `model.last_stride`, `model.deformable` and `model.identity_start`.
 std::vector<config::Key> residual_keys();
+
+inline Index integer_or(const config::Recipe& recipe, const std::string& key, Index published) {
+  return recipe.has(key) ? recipe.integer(key) : published;
+}
 
 }  // namespace lockstep::nn

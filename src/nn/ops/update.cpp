@@ -205,6 +205,7 @@ ParameterOptions options_of(const graph::Variable& variable, bool reached,
   const bool bias = variable.role == Role::bias || variable.role == Role::norm_shift;
   double decay = bias ? options.bias_decay : options.weight_decay;
   if (variable.role == Role::norm_scale) decay = options.norm_decay;
+  if (variable.role == Role::token) decay = 0;
   const double lr_factor =
       (bias ? options.bias_lr_factor : 1) * options.lr_factors.of(variable.name).value_or(1);
   const bool sparse = std::ranges::count(options.sparse_scales, variable.name) > 0;

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "lockstep/base/half.hpp"
+#include "lockstep/device/kernels/pack.hpp"
 
 /// Transcendental functions for kernels, within a few units in the last place. They use only
 /// correctly rounded arithmetic and no branches, so they vectorise, and give the same bits in a
@@ -55,6 +56,19 @@ LOCKSTEP_HD float exp(float x) {
   const std::int32_t half = parts.exponent >> 1;
   return (1 + parts.fraction) * detail::power_of_two(half) *
          detail::power_of_two(parts.exponent - half);
+}
+
+/// e^(x - top) for a softmax, where x is at most `top`. It stops at e^-60, which no sum with 1 can
+/// notice, since products of smaller numbers soon turn subnormal, and those are slow on a CPU.
+template <int W>
+LOCKSTEP_HD Pack<W> exp_below(const Pack<W>& x, float top) {
+  Pack<W> result;
+  LOCKSTEP_SIMD
+  for (int k = 0; k < W; ++k) {
+    const auto parts = detail::split_exponential(clamp(x[k] - top, -60, 60));
+    result[k] = (1 + parts.fraction) * detail::power_of_two(parts.exponent);
+  }
+  return result;
 }
 
 LOCKSTEP_HD float log(float x) {

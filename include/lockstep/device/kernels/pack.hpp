@@ -66,6 +66,16 @@ LOCKSTEP_HD Pack<W> operator+(const Pack<W>& a, const Pack<W>& b) {
   return generate<W>([&](int i) { return a[i] + b[i]; });
 }
 
+template <int W>
+LOCKSTEP_HD Pack<W> operator*(const Pack<W>& a, const Pack<W>& b) {
+  return generate<W>([&](int i) { return a[i] * b[i]; });
+}
+
+template <int W>
+LOCKSTEP_HD Pack<W> operator*(const Pack<W>& a, float factor) {
+  return generate<W>([&](int i) { return a[i] * factor; });
+}
+
 namespace detail {
 
 template <class T, int W>
