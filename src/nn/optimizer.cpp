@@ -25,8 +25,9 @@ std::vector<config::Key> optimizer_keys() {
   using config::kOptional;
   using config::number;
   std::vector<config::Key> keys{
-      config::text("optimizer.kind", "sgd", "SGD or Adam as in PyTorch, or LARS as in MLPerf.")
-          .one_of({"sgd", "adam", "lars"}),
+      config::text("optimizer.kind", "sgd",
+                   "SGD, Adam or AdamW as in PyTorch, or LARS as in MLPerf.")
+          .one_of({"sgd", "adam", "adamw", "lars"}),
       number("optimizer.momentum", "0.9", "The momentum of SGD and LARS.").at_least(0).below(1),
       config::flag("optimizer.nesterov", "false", "Whether the momentum is Nesterov's."),
       config::numbers("optimizer.betas", "[0.9, 0.999]", "Adam's two decay rates.")
@@ -37,16 +38,23 @@ std::vector<config::Key> optimizer_keys() {
       number("optimizer.trust", "0.001",
              "For `lars`: a weight's step at a rate of 1, as a share of its norm.")
           .above(0),
-      number("optimizer.weight_decay", "0", "L2 decay, added to the gradient.").at_least(0),
+      number("optimizer.weight_decay", "0",
+             "L2 decay, added to the gradient. `adamw` takes it from the weights instead.")
+          .at_least(0),
       number("optimizer.norm_decay", kOptional,
-             "The decay of norms' scales, if it differs. `lars` has none unless this is set.")
+             "The decay of norms' scales, if it differs. `adamw` and `lars` have none unless this "
+             "is set.")
           .at_least(0),
       number("optimizer.bias_decay", kOptional,
-             "The decay of biases and of norms' shifts, if it differs. `lars` has none unless this "
-             "is set.")
+             "The decay of biases and of norms' shifts, if it differs. `adamw` and `lars` have "
+             "none unless this is set.")
           .at_least(0),
       number("optimizer.bias_lr_factor", "1", "Multiplies the rate of biases and of norms' shifts.")
           .at_least(0),
+      number("optimizer.layer_decay", "1",
+             "Each layer of the backbone has this share of the rate of the layer above it.")
+          .above(0)
+          .at_most(1),
       config::texts(
           "optimizer.lr_factors", "[]",
           "PREFIX=FACTOR multiplies the rate of tensors whose names start so. The longest "
@@ -73,10 +81,11 @@ OptimizerOptions optimizer_options(const config::Recipe& recipe) {
   using Kind = OptimizerOptions::Kind;
   Kind kind = Kind::sgd;
   if (recipe.text("optimizer.kind") == "adam") kind = Kind::adam;
+  if (recipe.text("optimizer.kind") == "adamw") kind = Kind::adamw;
   if (recipe.text("optimizer.kind") == "lars") kind = Kind::lars;
   const auto decay = [&](std::string_view key) {
     if (recipe.has(key)) return recipe.number(key);
-    return kind == Kind::lars ? 0 : recipe.number("optimizer.weight_decay");
+    return kind == Kind::adamw || kind == Kind::lars ? 0 : recipe.number("optimizer.weight_decay");
   };
   const std::vector<double> betas = recipe.numbers("optimizer.betas");
   return {.kind = kind,
@@ -90,6 +99,7 @@ OptimizerOptions optimizer_options(const config::Recipe& recipe) {
           .norm_decay = decay("optimizer.norm_decay"),
           .bias_decay = decay("optimizer.bias_decay"),
           .bias_lr_factor = recipe.number("optimizer.bias_lr_factor"),
+          .layer_decay = recipe.number("optimizer.layer_decay"),
           .lr_factors = {recipe, "optimizer.lr_factors"},
           .decays = {recipe, "optimizer.decays"},
           .freezing = Freezing(recipe),
@@ -104,6 +114,13 @@ Minimization minimize(graph::Graph& graph, graph::Value loss, graph::Value learn
                       const OptimizerOptions& options) {
   options.lr_factors.check(graph.variables());
   options.decays.check(graph.variables());
+  if (options.layer_decay != 1 &&
+      std::ranges::none_of(graph.variables().all(),
+                           [](const graph::Variable& variable) { return variable.depth > 0; })) {
+    throw BadInput(
+        "optimizer.layer_decay needs a backbone with numbered layers, and this model has none. Set "
+        "it to 1, and give parts their rates with optimizer.lr_factors.");
+  }
   const bool scaled = graph.variables().activation_dtype() == DType::f16;
   const graph::Value one = graph.constant(Tensor::from_floats({}, std::array{1.0F}));
   const graph::Value scale = scaled ? loss_scale(graph) : one;

@@ -88,7 +88,7 @@ TEST(LossScale, DoublesAfterACleanRunAndIsTakenOutOfTheUpdate) {
 class OptimizerOnCuda : public CudaTest {};
 
 TEST_F(OptimizerOnCuda, AgreesWithTheCpu) {
-  for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam}) {
+  for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam, Optimizer::adamw}) {
     Conditions conditions = optimized_by(kind, DType::f32, 4);
     const NamedTensors expected = run_model(residual_network(8), conditions);
     conditions.executor = Executor::cuda;

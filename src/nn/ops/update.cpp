@@ -25,7 +25,10 @@ using graph::Role;
 /// What the recipe says of one parameter.
 struct ParameterOptions {
   float lr_factor;
+  /// Added to the gradient.
   float decay;
+  /// AdamW's, which shrinks the parameter itself.
+  float decoupled_decay;
   float sparsity;
   /// LARS's coefficient, or 0 for a ratio of 1.
   float trust;
@@ -52,6 +55,8 @@ struct StepScalars {
   /// The largest magnitude of a gradient's element, after `gradient_factor`.
   float most_value;
   std::int32_t moves;
+  /// The share of the parameter that decoupled decay leaves.
+  float kept = 1;
 };
 
 struct Sgd {
@@ -124,6 +129,7 @@ struct SetStepScalars {
                      clip / *loss_scale,
                      clipping.most_value,
                      moves ? 1 : 0};
+    step.kept = fmaf(-step.rate, own.decoupled_decay, 1.0F);
     if (moves) rule.correct(step, updates[parameter] += 1);
     if (clipping.lars) {
       // LARS is SGD with the rate applied before the momentum.
@@ -188,7 +194,7 @@ struct Move {
     });
     const auto direction = rule.direction(g, step, i, first_state, second_state);
     const auto after =
-        generate<W>([&](int k) { return fmaf(-step.rate, direction[k], before[k]); });
+        generate<W>([&](int k) { return fmaf(-step.rate, direction[k], step.kept * before[k]); });
     store(parameters + i, after);
     if (rounded != nullptr) store(rounded + i, after);
   }
@@ -206,13 +212,18 @@ ParameterOptions options_of(const graph::Variable& variable, bool reached,
   double decay = bias ? options.bias_decay : options.weight_decay;
   if (variable.role == Role::norm_scale) decay = options.norm_decay;
   if (variable.role == Role::token) decay = 0;
-  const double lr_factor =
-      (bias ? options.bias_lr_factor : 1) * options.lr_factors.of(variable.name).value_or(1);
+  decay = options.decays.of(variable.name).value_or(decay);
+  const bool decoupled = options.kind == OptimizerOptions::Kind::adamw;
+  const double lr_factor = (bias ? options.bias_lr_factor : 1) *
+                           options.lr_factors.of(variable.name).value_or(1) *
+                           std::pow(options.layer_decay, static_cast<double>(variable.depth));
   const bool sparse = std::ranges::count(options.sparse_scales, variable.name) > 0;
   return {static_cast<float>(lr_factor),
-          static_cast<float>(options.decays.of(variable.name).value_or(decay)),
+          static_cast<float>(decoupled ? 0 : decay),
+          static_cast<float>(decoupled ? decay : 0),
           static_cast<float>(sparse ? options.sparsity : 0),
-          static_cast<float>(variable.role == Role::weight ? options.trust : 0), reached ? 1 : 0};
+          static_cast<float>(variable.role == Role::weight ? options.trust : 0),
+          reached ? 1 : 0};
 }
 
 ParameterTables tables_for(const graph::Variables& variables, const std::vector<bool>& reached,
@@ -303,7 +314,7 @@ void update_parameters(graph::Graph& graph, const Minimization& step, graph::Val
     }
     graph.add(std::make_shared<Update<Rule>>(rule, tables), inputs, {});
   };
-  if (options.kind != OptimizerOptions::Kind::adam) {
+  if (lars || options.kind == OptimizerOptions::Kind::sgd) {
     add_update(Sgd{static_cast<float>(options.momentum), options.nesterov},
                {lars ? "velocity" : "momentum"});
   } else {

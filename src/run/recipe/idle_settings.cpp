@@ -31,7 +31,7 @@ std::vector<Dependence> common_dependences(const Conditions& when) {
       {{"swa."}, when.given({"swa.start"})},
       {{"swa.final_lr"}, when.given({"swa.lr_factor"})},
       {{"optimizer.momentum", "optimizer.nesterov"}, when.is("optimizer.kind", {"sgd", "lars"})},
-      {{"optimizer.betas", "optimizer.epsilon"}, when.is("optimizer.kind", {"adam"})},
+      {{"optimizer.betas", "optimizer.epsilon"}, when.is("optimizer.kind", {"adam", "adamw"})},
       {{"optimizer.trust"}, when.is("optimizer.kind", {"lars"})},
       {{"optimizer.clip_each"}, when.positive({"optimizer.clip_norm"})},
       {{"freeze.steps"}, when.given({"freeze.layers", "freeze.except"})},

@@ -120,7 +120,7 @@ Doubt unmatched_rate(const config::Recipe& recipe, double batch_ratio) {
   if (!recipe.has("tuned_for.lr")) return {};
   const double rate = recipe.number("optimizer.lr");
   if (rate != recipe.number("tuned_for.lr")) return {};
-  const bool adam = recipe.text("optimizer.kind") == "adam";
+  const bool adam = recipe.text("optimizer.kind").starts_with("adam");
   return fmt::format(
       "The rate {} was chosen for a batch of {}, and the batch is {}. Scaled {}: "
       "--set optimizer.lr={:.3g}",

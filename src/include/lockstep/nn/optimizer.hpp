@@ -9,9 +9,10 @@
 
 namespace lockstep::nn {
 
-/// PyTorch's SGD and Adam, and MLPerf's LARS. In all, decay is added to the gradient.
+/// PyTorch's SGD, Adam and AdamW, and MLPerf's LARS. AdamW's decay shrinks the weights themselves,
+/// and the others' is added to the gradient.
 struct OptimizerOptions {
-  enum class Kind { sgd, adam, lars };
+  enum class Kind { sgd, adam, adamw, lars };
 
   Kind kind = Kind::sgd;
   double momentum = 0.9;
@@ -28,6 +29,8 @@ struct OptimizerOptions {
   /// For biases, a norm's shift among them.
   double bias_decay = 0;
   double bias_lr_factor = 1;
+  /// A variable's rate is multiplied by this to the power of its depth.
+  double layer_decay = 1;
   ByPrefix lr_factors;
   ByPrefix decays;
   Freezing freezing;
