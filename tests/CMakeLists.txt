@@ -80,7 +80,8 @@ endforeach()
 if(LOCKSTEP_WITH_CUDA)
   foreach(model A100 T4)
     foreach(part device run)
-      add_test(NAME sim.${part}.TensorCoresOn${model} COMMAND ${part}_test-sim --gtest_filter=TensorCoresOnCuda.*)
+      add_test(NAME sim.${part}.TensorCoresOn${model} COMMAND ${part}_test-sim
+               --gtest_filter=TensorCoresOnCuda.*:Products.*Cuda)
       set_tests_properties(sim.${part}.TensorCoresOn${model} PROPERTIES TIMEOUT 600
                            ENVIRONMENT SIMGPU_MODEL=${model})
     endforeach()

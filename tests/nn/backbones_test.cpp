@@ -70,6 +70,27 @@ TEST(Backbones, ResNetsHaveThePublishedParameterCounts) {
   EXPECT_EQ(BuiltBackbone("resnet101").parameters(), 42'500'160);
 }
 
+// timm's counts without a classifier.
+TEST(Backbones, VitsAndConvNextsHaveThePublishedParameterCounts) {
+  for (const auto& [name, count] : std::map<std::string, Index>{{"vit_tiny", 5'524'416},
+                                                                {"vit_small", 21'665'664},
+                                                                {"vit_base", 85'798'656},
+                                                                {"vit_large", 303'301'632},
+                                                                {"dinov2_small", 22'056'192},
+                                                                {"dinov2_base", 86'579'712},
+                                                                {"dinov2_large", 304'367'616},
+                                                                {"convnext_atto", 3'374'520},
+                                                                {"convnext_femto", 4'832'784},
+                                                                {"convnext_pico", 8'532'672},
+                                                                {"convnext_nano", 14'952'560},
+                                                                {"convnext_tiny", 27'820'128},
+                                                                {"convnext_small", 49'454'688},
+                                                                {"convnext_base", 87'566'464},
+                                                                {"convnext_large", 196'230'336}}) {
+    EXPECT_EQ(BuiltBackbone(name).parameters(), count) << name;
+  }
+}
+
 TEST(Backbones, ResNetVdHasPpYolosParameters) {
   const BuiltBackbone deep("resnet50_vd", {"model.deformable=[5]"});
   EXPECT_EQ(deep.parameters(), 23'900'593);
@@ -91,13 +112,18 @@ TEST(Backbones, EachGivesTrueStridesAndKnowsItsOwnNames) {
     for (const std::string& name : kind.names) {
       SCOPED_TRACE(name);
       const BuiltBackbone usual(name);
+      for (const std::string& own : usual.names()) EXPECT_EQ(usual->variable_name(own), own);
+      if (std::ranges::count(kind.keys, "model.last_stride", &config::Key::name) == 0) {
+        // These cut the image into whole patches.
+        for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], 70 / map[0]);
+        continue;
+      }
       const BuiltBackbone finer(name, {"model.last_stride=1"});
       for (const BuiltBackbone* built : {&usual, &finer}) {
         for (const Shape& map : built->sizes()) EXPECT_EQ(map[1], ceil_div(70, map[0]));
       }
       EXPECT_EQ(2 * finer.sizes().back()[0], usual.sizes().back()[0]);
       EXPECT_EQ(finer.names(), usual.names());
-      for (const std::string& own : usual.names()) EXPECT_EQ(usual->variable_name(own), own);
     }
   }
 }

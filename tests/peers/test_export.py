@@ -36,9 +36,19 @@ DEFORMED = PPYOLO | {"model.backbone": "resnet50_vd", "model.deformable": [4, 5]
 TEXT = {"task": "text", "image.size": [64, 64], "model.width": 4, "model.fpn_channels": 16}
 TEXT |= {"eval.short_side": 96, "eval.max_pixels": 20_000, "output.threshold": 0.5}
 TEXT |= {"output.min_score": 0.3}
+VIT = {"model.width": 32, "model.depth": 2, "model.heads": 2, "model.patch": 8}
+CONVNEXT = {"model.width": 4, "model.blocks": [1, 1, 2, 1], "model.drop_path": 0.1}
 MODELS = {
     "classify": CLASSIFY | {"image.crop_fraction": 0.875, "ema.decay": 0.5},
     "classify-mobilenet": CLASSIFY | {"model.backbone": "mobilenet_v3_small", "model.scale": 0.35},
+    "classify-vit": CLASSIFY | VIT | {"model.backbone": "vit_tiny", "model.drop_path": 0.1},
+    "classify-convnext": CLASSIFY
+    | CONVNEXT
+    | {"model.backbone": "convnext_tiny", "image.size": [64, 40]},
+    "reid-dinov2": REID
+    | VIT
+    | {"model.backbone": "dinov2_small", "model.blocks": None, "model.registers": 4},
+    "dbnet-convnext": TEXT | CONVNEXT | {"model.backbone": "convnext_atto"},
     "reid-vd": REID | {"model.backbone": "resnet18_vd", "model.blocks": None},
     "ppyolo-ibn": PPYOLO | {"model.backbone": "resnet18", "model.ibn": True},
     "dbnet-ibn": TEXT | {"model.ibn": True, "model.squeeze_excite": True},
@@ -168,7 +178,9 @@ def test_onnx_runtime_gives_what_predict_gives(work, tmp_path, name):
     makers = {node.output[0]: node.op_type for node in nodes}
     unfolded = {makers[node.input[0]] for node in nodes if node.op_type == "BatchNormalization"}
     assert not unfolded & {"Conv", "ConvTranspose", "Gemm", "Add"}
-    # Only a detector's heads are transposed, to be decoded.
+    if any(node.op_type == "LayerNormalization" for node in nodes):
+        return
+    # Without layer norms, only a detector's heads are transposed, to be decoded.
     transposed = Counter(makers[node.input[0]] for node in nodes if node.op_type == "Transpose")
     assert transposed.total() <= (6 if MODELS[name]["task"] == "detect" else 0)
 

@@ -70,6 +70,7 @@ UNARY = {
     "activate 5": lambda x: (0.2 * x + 0.5).clamp(0, 1),
     "activate 6": torch.sigmoid,
     "activate 7": F.silu,
+    "activate 8": F.gelu,
     "stop_gradient": lambda x: x * x.detach(),
     "slice_channels 1 4": lambda x: x[:, 1:4],
     "slice_rows 2 7": lambda x: x[:, :, 2:7],
@@ -125,7 +126,7 @@ def test_transposed_convolution(compare, outputs):
 
 @pytest.mark.parametrize(
     ("channels", "kernel", "stride", "padding"),
-    [(16, 3, 1, 1), (8, 5, 2, 2), (5, 3, 2, 1), (24, 5, 1, 0), (12, 4, 3, 3)],
+    [(16, 3, 1, 1), (8, 5, 2, 2), (5, 3, 2, 1), (24, 5, 1, 0), (12, 4, 3, 3), (8, 7, 1, 3)],
 )
 def test_depthwise_convolution(compare, channels, kernel, stride, padding):
     def reference(x, w):

@@ -48,6 +48,10 @@ class AnyBackbone : public ::testing::Test {
   }
 };
 
+bool has_one_stride(const std::string& backbone) {
+  return backbone.starts_with("vit") || backbone.starts_with("dinov2");
+}
+
 config::Recipe thin_pair(const std::string& task, const std::string& backbone,
                          Assignments more = {}) {
   more.insert(more.begin(), {"task=" + task, "model.backbone=" + backbone});
@@ -55,7 +59,11 @@ config::Recipe thin_pair(const std::string& task, const std::string& backbone,
   if (detects) more.insert(more.end(), {"model.neck.width=0.03", "augment.sizes=[64]"});
   if (task == "text") more.emplace_back("model.fpn_channels=8");
   if (backbone.starts_with("mobilenet")) more.emplace_back("model.scale=0.1");
-  if (backbone.starts_with("resnet"))
+  if (has_one_stride(backbone)) {
+    more.insert(more.end(), {detects ? "model.width=0.125" : "model.width=8", "model.depth=1"});
+  }
+  if (backbone.starts_with("convnext")) more.emplace_back("model.blocks=[1, 1, 1, 1]");
+  if (backbone.starts_with("resnet") || backbone.starts_with("convnext"))
     more.emplace_back(detects ? "model.width=0.06" : "model.width=4");
   return task_recipe("{batch: 8, image.size: [64, 64]}", more);
 }
@@ -77,8 +85,13 @@ void make_plans(const config::Recipe& recipe) {
 
 TEST_F(AnyBackbone, BuildsAPlanUnderEveryTaskOrIsRefusedByName) {
   std::set<std::string> refused;
+  std::set<std::string> lacking_strides;
   for (const std::string& task : task_names()) {
     for (const std::string& backbone : nn::backbone_key("").choices) {
+      if ((task == "detect" || task == "text") &&
+          (backbone == "patches" || backbone == "resnet8" || has_one_stride(backbone))) {
+        lacking_strides.insert(fmt::format("{} {}", task, backbone));
+      }
       try {
         make_plans(
             thin_pair(task, backbone, Assignments(task == "text" ? 1 : 0, "eval.size=[64, 64]")));
@@ -88,13 +101,13 @@ TEST_F(AnyBackbone, BuildsAPlanUnderEveryTaskOrIsRefusedByName) {
       }
     }
   }
-  EXPECT_THAT(refused,
-              ElementsAre("detect patches", "detect resnet8", "text patches", "text resnet8"));
+  EXPECT_EQ(refused, lacking_strides);
 }
 
 TEST_F(AnyBackbone, ServesADetectorThatNeedsOnlyItsStrides) {
   make_plans(thin_pair("detect", "patches",
                        {"model.patch=8", "model.strides=[8]", "model.anchors=[9, 9]"}));
+  make_plans(thin_pair("detect", "vit_tiny", {"model.strides=[16]", "model.anchors=[9, 9]"}));
   make_plans(thin_pair("detect", "resnet18", {"model.last_stride=1", "model.strides=[16, 8, 4]"}));
 }
 
@@ -109,7 +122,7 @@ TEST_F(AnyBackbone, AKeyThatItLacksIsRefused) {
   EXPECT_THAT(building("reid", "resnet18_vd", "model.squeeze_excite=true"),
               throws_with<BadInput>("resnet18_vd has no model.squeeze_excite"));
   EXPECT_THAT(building("classify", "resnet18", "model.patch=16"),
-              throws_with<BadInput>("resnet18 has no model.patch", "key of patches"));
+              throws_with<BadInput>("resnet18 has no model.patch", ", patches."));
   EXPECT_THAT(building("text", "mobilenet_v3_small", "model.deformable=true"),
               throws_with<BadInput>("--set: ", "mobilenet_v3_small has no model.deformable"));
   EXPECT_THAT(building("detect", "patches", "model.width=0.5"),

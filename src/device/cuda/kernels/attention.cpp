@@ -79,7 +79,7 @@ class OwnedToken {
     return in_.start(head_, parts) + (Index{token} * parts + part) * in_.channels + channel_;
   }
   LOCKSTEP_HD Channels read(const void* tensor, int parts, int part, int token) const {
-    if (!active_) return {};
+    if (!active_) return Channels{};
     return load<kWide>(static_cast<const T*>(tensor) + place(parts, part, token));
   }
   LOCKSTEP_HD void write(void* tensor, int parts, int part, const Channels& values) const {
