@@ -162,6 +162,21 @@ TEST_F(Hub, FillsTheStandardCacheAndThenNeedsNoNetwork) {
   EXPECT_EQ(fetch(unreachable_, ("org/net.v1@"s + kCommit).c_str()), weights);
 }
 
+TEST_F(Hub, AConfigIsOfTheCachedCommitAndItsAbsenceIsRemembered) {
+  const fs::path weights = fetch(hub_);
+  const MockServer server([&](const std::string& request) {
+    return request.find("/config.json ") != std::string::npos
+               ? redirect_to(store_.url(), "e2")
+               : response(404, fmt::format("X-Repo-Commit: {}\r\n", kCommit));
+  });
+  for (const MockServer* asked : {&server, &std::as_const(unreachable_)}) {
+    EXPECT_EQ(find_beside_weights("org/net.v1", "config.json", options(*asked)),
+              weights.parent_path() / "config.json");
+    EXPECT_EQ(find_beside_weights("org/net.v1", "other.json", options(*asked)), std::nullopt);
+  }
+  EXPECT_THAT(server.requests(), Each(HasSubstr("/resolve/"s + kCommit)));
+}
+
 TEST_F(Hub, RevisionsShareABlob) {
   fetch(hub_, "org/net.v1@refs/pr/1");
   EXPECT_THAT(hub_.requests().at(0), HasSubstr("/resolve/refs%2Fpr%2F1/"));

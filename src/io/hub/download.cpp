@@ -117,14 +117,18 @@ std::vector<std::string> listed_weights(const Model& model, const HubOptions& op
   return names;
 }
 
+http::Response ask_about(const Model& model, const HubOptions& options) {
+  for (Retries retries(options);;) {
+    http::Response response = follow({.url = model.url(options)}, options);
+    if (!retries.wait_after(response)) return response;
+  }
+}
+
 // Sets the model's file to the one that the repository has, and asks about it.
 http::Response find_file(Model& model, const HubOptions& options) {
   const auto ask_for = [&](std::string_view file) {
     model.file = file;
-    for (Retries retries(options);;) {
-      http::Response response = follow({.url = model.url(options)}, options);
-      if (!retries.wait_after(response)) return response;
-    }
+    return ask_about(model, options);
   };
   http::Response response = ask_for(kWeightsFile);
   if (response.status == 404) response = ask_for(kPickledFile);
@@ -138,8 +142,7 @@ http::Response find_file(Model& model, const HubOptions& options) {
   return names.empty() ? response : ask_for(names.front());
 }
 
-Listing ask(Model& model, const HubOptions& options) {
-  const http::Response response = find_file(model, options);
+Listing listing_in(const http::Response& response, const Model& model, const HubOptions& options) {
   const bool large = describes_large_file(response);
   if (!large && (response.status != 200 || !response.problem.empty())) {
     throw_refusal(response, model, options);
@@ -260,6 +263,25 @@ void link(const fs::path& blob, const fs::path& name) {
   if (error) throw Failure("cannot write {}: {}", name.string(), error.message());
 }
 
+fs::path bring(const Model& model, const Listing& listing, const HubOptions& options) {
+  const fs::path blob = model.folder(options) / "blobs" / listing.etag;
+  fs::path file = model.snapshot(options, listing.commit);
+  std::error_code absent;
+  if (fs::file_size(file, absent) != listing.size) {
+    // By commit, in case the branch has moved since it was listed.
+    const Source source{
+        Model{model.repository, listing.commit, model.file}.url(options), listing.size,
+        Digest::of_etag(listing.etag),
+        [&](const http::Response& response) { throw_refusal(response, model, options); }};
+    if (fs::file_size(blob, absent) != listing.size) Download(source, blob, options).run();
+    link(blob, file);
+  }
+  if (model.revision != listing.commit) {
+    write_file(model.folder(options) / "refs" / model.revision, listing.commit);
+  }
+  return file;
+}
+
 }  // namespace
 
 void download(const std::string& url, const Digest& digest, const fs::path& file,
@@ -275,23 +297,17 @@ void download(const std::string& url, const Digest& digest, const fs::path& file
 }
 
 fs::path download(Model model, const HubOptions& options) {
-  const Listing listing = ask(model, options);
-  const fs::path blob = model.folder(options) / "blobs" / listing.etag;
-  fs::path weights = model.weights(options, listing.commit);
-  std::error_code absent;
-  if (fs::file_size(weights, absent) != listing.size) {
-    // By commit, in case the branch has moved since it was listed.
-    const Source source{
-        Model{model.repository, listing.commit, model.file}.url(options), listing.size,
-        Digest::of_etag(listing.etag),
-        [&](const http::Response& response) { throw_refusal(response, model, options); }};
-    if (fs::file_size(blob, absent) != listing.size) Download(source, blob, options).run();
-    link(blob, weights);
+  const http::Response response = find_file(model, options);
+  return bring(model, listing_in(response, model, options), options);
+}
+
+std::optional<fs::path> download_if_any(const Model& model, const HubOptions& options) {
+  const http::Response response = ask_about(model, options);
+  if (response.status != 404) return bring(model, listing_in(response, model, options), options);
+  if (const std::string commit = response.header("x-repo-commit"); is_plain_name(commit)) {
+    write_file(model.absence(options, commit), "");
   }
-  if (model.revision != listing.commit) {
-    write_file(model.folder(options) / "refs" / model.revision, listing.commit);
-  }
-  return weights;
+  return std::nullopt;
 }
 
 }  // namespace lockstep::io::hub

@@ -52,11 +52,14 @@ std::optional<fs::path> weights_in(const fs::path& folder) {
   return files.size() == 1 ? std::optional(files.front()) : std::nullopt;
 }
 
-std::optional<fs::path> cached(const hub::Model& model, const HubOptions& options) {
+// The revision itself if the cache knows no commit for it.
+std::string cached_commit(const hub::Model& model, const HubOptions& options) {
   const std::string ref = contents_if_any(model.folder(options) / "refs" / model.revision);
-  const std::string& commit = ref.empty() ? model.revision : ref;
-  if (!hub::is_plain_name(commit)) return std::nullopt;
-  return weights_in(model.weights(options, commit).parent_path());
+  return hub::is_plain_name(ref) ? ref : model.revision;
+}
+
+std::optional<fs::path> cached(const hub::Model& model, const HubOptions& options) {
+  return weights_in(model.snapshot(options, cached_commit(model, options)).parent_path());
 }
 
 // A password gives access to a file and does not choose it, and the cache's names are no secret.
@@ -154,6 +157,36 @@ fs::path find_weights(const std::string& file_or_name, const HubOptions& options
       "there is no weights file {}. Give a file, an address, a Hugging Face name such as "
       "timm/resnet50.a1_in1k, or none",
       path.string());
+}
+
+bool has_cached_weights(std::string_view name, const HubOptions& options) {
+  const auto model = hub::Model::parse(name);
+  return model && cached(*model, options);
+}
+
+std::optional<fs::path> find_beside_weights(const std::string& file_or_name,
+                                            const std::string& name, const HubOptions& options) {
+  std::error_code absent;
+  if (const fs::path path = file_or_name; fs::exists(path, absent)) {
+    const fs::path file = (fs::is_directory(path, absent) ? path : path.parent_path()) / name;
+    return fs::is_regular_file(file, absent) ? std::optional(file) : std::nullopt;
+  }
+  auto model = hub::Model::parse(file_or_name);
+  if (!model || !is_hub_name(file_or_name)) return std::nullopt;
+  model->file = name;
+  const std::string commit = cached_commit(*model, options);
+  if (fs::exists(model->snapshot(options, commit), absent)) return model->snapshot(options, commit);
+  if (fs::exists(model->absence(options, commit), absent)) return std::nullopt;
+  if (options.offline) {
+    throw BadInput(
+        "the {} of {} is not in the cache, and HF_HUB_OFFLINE forbids downloading it. On a host "
+        "with internet, such as a login node, run `lockstep download RECIPE`. This host looks in "
+        "{}",
+        name, file_or_name, options.cache.string());
+  }
+  // The branch may have moved since its weights were cached.
+  if (cached(*model, options)) model->revision = commit;
+  return hub::download_if_any(*model, options);
 }
 
 }  // namespace lockstep::io

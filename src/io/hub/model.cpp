@@ -43,8 +43,12 @@ std::filesystem::path Model::folder(const HubOptions& options) const {
   return options.cache / ("models--" + with_slashes_as(repository, "--"));
 }
 
-std::filesystem::path Model::weights(const HubOptions& options, const std::string& commit) const {
+std::filesystem::path Model::snapshot(const HubOptions& options, const std::string& commit) const {
   return folder(options) / "snapshots" / commit / file;
+}
+
+std::filesystem::path Model::absence(const HubOptions& options, const std::string& commit) const {
+  return folder(options) / ".no_exist" / commit / file;
 }
 
 std::string Model::url(const HubOptions& options) const {

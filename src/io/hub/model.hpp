@@ -28,7 +28,9 @@ struct Model {
 
   /// Holds blobs/<etag>, snapshots/<commit>/<file> linked to them, and refs/<revision>.
   std::filesystem::path folder(const HubOptions& options) const;
-  std::filesystem::path weights(const HubOptions& options, const std::string& commit) const;
+  std::filesystem::path snapshot(const HubOptions& options, const std::string& commit) const;
+  /// An empty file, by which the cache remembers that the commit lacks `file`.
+  std::filesystem::path absence(const HubOptions& options, const std::string& commit) const;
   std::string url(const HubOptions& options) const;
   /// The address of the model's description in JSON, which names its files.
   std::string listing_url(const HubOptions& options) const;
@@ -36,6 +38,9 @@ struct Model {
 
 /// Puts the model's weights into the cache, and returns their path there.
 std::filesystem::path download(Model model, const HubOptions& options);
+
+/// The same for the model's `file`, if the repository has it.
+std::optional<std::filesystem::path> download_if_any(const Model& model, const HubOptions& options);
 
 /// Puts what is at `url` into `file`, completely or not at all.
 void download(const std::string& url, const Digest& digest, const std::filesystem::path& file,

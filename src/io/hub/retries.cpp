@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kMostRetries = 5;
 /// A server that asks for more than this has refused.
 constexpr std::chrono::seconds kLongestPause = 10min;
 
@@ -40,13 +39,13 @@ std::string cause(const http::Response& response) {
 
 bool Retries::wait_after(const http::Response& response) {
   const std::chrono::seconds asked = pause_asked_for(response);
-  if (!may_pass(response) || made_ == kMostRetries || asked > kLongestPause) return false;
+  if (!may_pass(response) || made_ == options_->retries || asked > kLongestPause) return false;
   // What the server names may have been rounded down.
   const auto pause =
       asked > 0s ? asked + options_->first_pause : options_->first_pause * std::min(1 << made_, 8);
   std::string sentence = fmt::format(
       "The download failed ({}). Trying again in {} s: retry {} of {}.", cause(response),
-      std::chrono::ceil<std::chrono::seconds>(pause).count(), ++made_, kMostRetries);
+      std::chrono::ceil<std::chrono::seconds>(pause).count(), ++made_, options_->retries);
   for (auto left = pause; left > 0ms; left -= 100ms) {
     if (options_->pausing) options_->pausing(std::exchange(sentence, {}));
     std::this_thread::sleep_for(std::min(left, 100ms));

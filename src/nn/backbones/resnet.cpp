@@ -127,11 +127,30 @@ void start_afresh(BackboneWeights& weights, const Addition& addition) {
   weights.notes.push_back(fmt::format("The file has no {}, so they start afresh.", addition.title));
 }
 
+/// Our name for a tensor of transformers' ResNet.
+std::optional<std::string> from_transformers_resnet(NameReader name) {
+  name.take("resnet.");
+  const auto layer = [&](const std::string& convolution, const std::string& norm) {
+    const bool convolves = name.take("convolution.");
+    name.take("normalization.");
+    return fmt::format("{}.{}", convolves ? convolution : norm, name.rest());
+  };
+  if (name.take("embedder.embedder.")) return layer("conv1", "bn1");
+  const auto stage = name.take_numbered("encoder.stages.");
+  const auto index = name.take_numbered("layers.");
+  if (!stage || !index) return std::nullopt;
+  const std::string block = fmt::format("layer{}.{}.", *stage + 1, *index);
+  if (name.take("shortcut.")) return block + layer("downsample.0", "downsample.1");
+  const std::string number = std::to_string(name.take_numbered("layer.").value_or(-1) + 1);
+  return block + layer("conv" + number, "bn" + number);
+}
+
 class ResNet final : public StagedBackbone {
  public:
   explicit ResNet(const config::Recipe& recipe);
 
   std::vector<FeatureMap> build(const Scope& scope, Value images) const override;
+  std::vector<std::string> classifier_names() const override { return {"fc", "classifier.1"}; }
   std::string variable_name(const std::string& given) const override;
   BackboneWeights map_weights(NamedTensors weights) const override;
 
@@ -237,6 +256,7 @@ std::vector<FeatureMap> ResNet::build(const Scope& scope, Value images) const {
 }
 
 std::string ResNet::variable_name(const std::string& given) const {
+  if (const auto name = from_transformers_resnet(NameReader(given))) return *name;
   // Early versions of PyTorch kept statistics for instance norms that never used them.
   return given.starts_with("fc.") || name_holds(given, ".IN.running_") ? "" : given;
 }

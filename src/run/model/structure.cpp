@@ -10,9 +10,7 @@
 #include "lockstep/tasks/task.hpp"
 
 namespace lockstep::run {
-namespace {
 
-/// Peers keep colours as floats from 0 to 255, so numbers agree only nearly.
 bool same_setting(const std::string& key, const std::string& ours, const std::string& theirs) {
   const auto items = [&](const std::string& value) {
     return config::parse_override(key + '=' + value).value.items;
@@ -24,8 +22,6 @@ bool same_setting(const std::string& key, const std::string& ours, const std::st
   };
   return std::ranges::equal(items(ours), items(theirs), same);
 }
-
-}  // namespace
 
 store::Facts structure_of(const config::Recipe& recipe) {
   store::Facts structure = tasks::make_task(recipe, {1})->implied_structure();

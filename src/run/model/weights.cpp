@@ -19,6 +19,7 @@
 #include "lockstep/run/recipe/recipe.hpp"
 
 #include "run/model/run_model.hpp"
+#include "run/recipe/published_config.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -228,6 +229,12 @@ void cache_weights(const config::Recipe& recipe, Log& log) {
     const Weights weights = read_weights(recipe, key, log);
     log.info("{} {}: {} in {}", key, recipe.text(key),
              counted(std::ssize(weights.tensors), "tensor"), weights.file.string());
+  }
+  // Reading the recipe may have gone on without the config.
+  const io::HubOptions hub = io::HubOptions::from_environment();
+  const std::string& source = recipe.text(kWeightsKey);
+  if (!hub.offline && io::has_cached_weights(source, hub) && read_published_config(source, hub)) {
+    log.info("The config of {} is cached too.", source);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/importers/importer.hpp"
 #include "lockstep/run/model/weights.hpp"
+#include "lockstep/run/recipe/description.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/run/recipe/shipped_recipes.hpp"
 #include "lockstep/tasks/model_keys.hpp"
@@ -131,7 +132,8 @@ void replace_dataset(Reading& reading, const config::Recipe& recipe, const Job& 
   reading.notes.push_back(describe_other_data(overrides));
 }
 
-Reading read_files(const Job& job, const fs::path& name, Use use) {
+Reading read_files(const Job& job, const fs::path& name, Use use,
+                   const std::optional<fs::path>& run) {
   const fs::path path = find_recipe(name);
   importers::ConfigFile file{.path = path};
   const importers::Importer* importer = importers::identify(file);
@@ -143,9 +145,13 @@ Reading read_files(const Job& job, const fs::path& name, Use use) {
   for (const importers::Inclusion& inclusion : importers::inclusions()) {
     if (inclusion.task == text_of(reading, "task")) include(reading, inclusion, folder);
   }
-  const config::Recipe recipe = resolve_recipe(reading.settings, reading.overrides);
   const std::string key = "model.weights";
-  const std::string weights = locate_weights(recipe.text(key), base_of(reading, key, folder));
+  const std::string weights = locate_weights(text_of(reading, key), base_of(reading, key, folder));
+  DescriptionRequest request{.weights = weights, .trial = use == Use::trial};
+  if (run) request.run = run->empty() ? fs::path(reading.out) : *run;
+  std::ranges::move(add_description(request, reading.settings, reading.overrides),
+                    std::back_inserter(reading.notes));
+  const config::Recipe recipe = resolve_recipe(reading.settings, reading.overrides);
   reading.overrides.push_back({key, {.items = {weights}}, recipe.origin(key)});
   if (importer != nullptr) replace_dataset(reading, recipe, job);
   choose_data(reading, job, use);
@@ -208,11 +214,12 @@ class Wire {
 
 }  // namespace
 
-RecipeFile read_recipe(const Job& job, const fs::path& file, Use use) {
+RecipeFile read_recipe(const Job& job, const fs::path& file, Use use,
+                       const std::optional<fs::path>& run) {
   const ActivityScope activity("reading the recipe");
   Reading reading;
   Wire(job.world->on_root([&] {
-    Reading found = read_files(job, file, use);
+    Reading found = read_files(job, file, use, run);
     Wire wire;
     wire.pass(found);
     return wire.bytes();
@@ -225,8 +232,9 @@ RecipeFile read_recipe(const Job& job, const fs::path& file, Use use) {
   return result;
 }
 
-RecipeFile open_recipe(const Job& job, const fs::path& file, Use use) {
-  RecipeFile result = read_recipe(job, file, use);
+RecipeFile open_recipe(const Job& job, const fs::path& file, Use use,
+                       const std::optional<fs::path>& run) {
+  RecipeFile result = read_recipe(job, file, use, run);
   for (const std::string& note : result.notes) job.log->info("{}", note);
   return result;
 }

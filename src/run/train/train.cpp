@@ -357,7 +357,8 @@ class Training {
 ExitCode train(const Job& job, const TrainOptions& options) {
   job.log->record(job.command_line);
   set_time_limit(job, options.time_limit);
-  const RecipeFile file = open_recipe(job, options.recipe, Use::training);
+  const RecipeFile file = open_recipe(job, options.recipe, Use::training,
+                                      options.restart ? std::nullopt : std::optional(options.out));
   TrainOptions completed = options;
   if (completed.out.empty()) completed.out = file.out;
   if (completed.out.empty()) throw BadInput("--out RUN is missing.");

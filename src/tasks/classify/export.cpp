@@ -26,9 +26,17 @@ Exporter::Settings preprocessing(const LabelledImages& images) {
 }
 
 std::shared_ptr<const Exporter> classify::exporter(const LabelledImages& images) {
+  const std::string head = images.backbone().classifier_names().front();
+  const auto for_peer = [head](NamedTensors tensors) {
+    return nn::renamed(std::move(tensors), [&](const std::string& name) {
+      return name.starts_with("fc.") ? head + name.substr(2) : name;
+    });
+  };
+  const bool timm = head == "head" || head == "head.fc";
   return std::make_shared<Exporter>(Exporter{.preprocess = preprocessing(images),
                                              .postprocess = {{"softmax", true}},
-                                             .peer = "torchvision"});
+                                             .peer = timm ? "timm" : "torchvision",
+                                             .for_peer = for_peer});
 }
 
 }  // namespace lockstep::tasks

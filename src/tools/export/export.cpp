@@ -14,6 +14,7 @@
 #include "lockstep/run/model/exported_images.hpp"
 #include "lockstep/run/model/model.hpp"
 #include "lockstep/run/model/structure.hpp"
+#include "lockstep/run/recipe/description.hpp"
 #include "lockstep/tasks/darknet.hpp"
 
 #include "tools/export/formats.hpp"
@@ -84,8 +85,19 @@ Files onnx_files(const exporting::Network& network, const Metadata& metadata,
 
 /// Unlike the network in ONNX, the peer's does not normalise its input.
 Files safetensors_files(Model model, const store::TrainingImages& images,
-                        const tasks::Exporter& exporter, const fs::path& out) {
+                        const tasks::Exporter& exporter, const fs::path& out, run::Log& log) {
+  Files files;
+  std::optional<config::Recipe> fitted;
+  if (exporter.peer == "timm") {
+    fitted = fit_positions_to_timm(model, log);
+    if (fitted) model.recipe = &*fitted;
+    // Under this name, the file and its config make a folder that timm can open.
+    if (out.filename() == "model.safetensors") {
+      files[out.parent_path() / "config.json"] = timm_config(model);
+    }
+  }
   Metadata metadata = describe(model, exporter);
+  metadata[run::kDescriptionKey] = run::description_of(*model.recipe);
   metadata.merge(run::metadata_for(images));
   metadata["peer"] = exporter.peer;
   metadata["channels"] = exporter.blue_first ? "bgr" : "rgb";
@@ -96,7 +108,8 @@ Files safetensors_files(Model model, const store::TrainingImages& images,
     metadata[std::string(run::kStructurePrefix) + key] = value;
   }
   if (exporter.for_peer) model.tensors = exporter.for_peer(std::move(model.tensors));
-  return {{out, io::safetensors_bytes(model.tensors, metadata)}};
+  files[out] = io::safetensors_bytes(model.tensors, metadata);
+  return files;
 }
 
 Files files_for(Model model, const store::TrainingImages& images, const ExportOptions& options,
@@ -126,7 +139,7 @@ Files files_for(Model model, const store::TrainingImages& images, const ExportOp
     throw BadInput("A {} model cannot be exported: its task has no `exporter`.",
                    model.recipe->text("task"));
   if (options.out.extension() == ".safetensors") {
-    return safetensors_files(std::move(model), images, *exporter, options.out);
+    return safetensors_files(std::move(model), images, *exporter, options.out, log);
   }
   const Metadata metadata = describe(model, *exporter);
   log.info("The input is RGB bytes, which the graph normalises. Resize images so: {}",

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,12 @@ Network translate(const graph::Graph& graph, const tasks::Exporter& exporter, Na
 Metadata describe(const Model& model, const tasks::Exporter& exporter);
 /// The class names, one on each line.
 std::string class_list(const run::Classes& classes);
+
+/// Where timm would resize a ViT's positions in another way, resizes them to the input of
+/// evaluation, and returns the recipe that the tensors then have. Warns of other differences.
+std::optional<config::Recipe> fit_positions_to_timm(Model& model, run::Log& log);
+/// The config.json of a classifier on a ViT or a ConvNeXt.
+std::string timm_config(const Model& model);
 
 std::string onnx_bytes(const Network& network, const Metadata& metadata);
 Files darknet_files(const Model& model, const std::filesystem::path& out, run::Log& log);

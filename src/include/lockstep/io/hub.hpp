@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,7 +23,8 @@ struct HubOptions {
   bool offline = false;
   /// How long a connection may stay silent.
   std::chrono::seconds stall_limit{30};
-  /// The pause before the first of five retries. It doubles, up to 8 times this.
+  int retries = 5;
+  /// The pause before the first retry. It doubles, up to 8 times this.
   std::chrono::milliseconds first_pause{1000};
   /// Called as a download starts and proceeds; `total` is 0 if unknown. It may throw to end it.
   std::function<void(std::uint64_t done, std::uint64_t total)> progress;
@@ -52,5 +54,14 @@ std::filesystem::path hub_weights(std::string_view name,
 /// address, which is downloaded once, or else a model on the hub.
 std::filesystem::path find_weights(const std::string& file_or_name,
                                    const HubOptions& options = HubOptions::from_environment());
+
+/// Whether `name` is a model on the hub whose weights are in the cache.
+bool has_cached_weights(std::string_view name, const HubOptions& options);
+
+/// The file called `name` that lies with those weights, downloaded if need be, but without them.
+/// None if there is no such file, as for any address.
+std::optional<std::filesystem::path> find_beside_weights(const std::string& file_or_name,
+                                                         const std::string& name,
+                                                         const HubOptions& options);
 
 }  // namespace lockstep::io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,14 +22,17 @@ struct RecipeFile {
   Job job;
   /// The config's folder for output; empty if it names none.
   std::filesystem::path out;
-  /// What was made of a peer's keys.
+  /// What was made of a peer's keys, and taken from the weights' config.
   std::vector<std::string> notes;
 };
 
 /// `file` may name a recipe that comes with the program, such as `reid/small`.
 /// Collective; only rank 0 reads files. Throws BadInput if the command needs data and has none.
-RecipeFile read_recipe(const Job& job, const std::filesystem::path& file, Use use);
+/// A job that resumes what it finds names its `run`, which is empty for the config's own folder.
+RecipeFile read_recipe(const Job& job, const std::filesystem::path& file, Use use,
+                       const std::optional<std::filesystem::path>& run = {});
 /// As `read_recipe`, and logs the notes.
-RecipeFile open_recipe(const Job& job, const std::filesystem::path& file, Use use);
+RecipeFile open_recipe(const Job& job, const std::filesystem::path& file, Use use,
+                       const std::optional<std::filesystem::path>& run = {});
 
 }  // namespace lockstep::run
