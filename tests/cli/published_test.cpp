@@ -16,9 +16,9 @@ constexpr const char* kThinVitConfig = R"({"architecture": "vit_tiny_patch16_224
 constexpr const char* kResNetConfig = R"({"architecture": "resnet18", "pretrained_cfg":
   {"input_size": [3, 12, 12], "interpolation": "bicubic", "crop_pct": 0.75}})";
 
-class Published : public Workspace {
+class NameAlone : public Workspace {
  protected:
-  Published() : Workspace("classify") { write_recipe(""); }
+  NameAlone() : Workspace("classify") { write_recipe(""); }
 
   void write_recipe(const std::string& more) const {
     dir_.write("recipe.yaml", "task: classify\nbatch: 8\nsteps: 2\n" + more);
@@ -50,7 +50,7 @@ class Published : public Workspace {
   const Words by_name_ = set({"model.weights=org/net"});
 };
 
-TEST_F(Published, ANameIsEnoughAndAResumeNeedsNoHub) {
+TEST_F(NameAlone, ANameIsEnoughAndAResumeNeedsNoHub) {
   publish_vit();
   ASSERT_THAT(train("whole", by_name_, 2),
               succeeds({"From the config of org/net: model.backbone vit_tiny", "model.heads 2",
@@ -67,7 +67,7 @@ TEST_F(Published, ANameIsEnoughAndAResumeNeedsNoHub) {
   }
 }
 
-TEST_F(Published, WhatIsStatedWinsUnlessItWasForOtherWeights) {
+TEST_F(NameAlone, WhatIsStatedWinsUnlessItWasForOtherWeights) {
   publish_vit();
   const std::string halves = "image.std=[0.5,0.5,0.5]";
   ASSERT_THAT(
@@ -88,7 +88,7 @@ TEST_F(Published, WhatIsStatedWinsUnlessItWasForOtherWeights) {
   EXPECT_THAT(train("other", by_name_), fails_with(2, {"config.json", "lockstep download"}));
 }
 
-TEST_F(Published, AResNetRecipeTrainsAlikeWithAndWithoutTheConfig) {
+TEST_F(NameAlone, AResNetRecipeTrainsAlikeWithAndWithoutTheConfig) {
   write_recipe("model: {backbone: resnet18, width: 2}\nimage.size: [16, 16]");
   publish({});
   ASSERT_THAT(train("without", by_name_), succeeds({"out of reach"}));
@@ -97,7 +97,7 @@ TEST_F(Published, AResNetRecipeTrainsAlikeWithAndWithoutTheConfig) {
   EXPECT_EQ(contents_of(dir_ / "with/recipe.yaml"), contents_of(dir_ / "without/recipe.yaml"));
 }
 
-TEST_F(Published, WhatCannotBeBuiltIsRefusedByName) {
+TEST_F(NameAlone, WhatCannotBeBuiltIsRefusedByName) {
   const auto of_timm = [](const std::string& name, const std::string& more = "") {
     return fmt::format(R"({{"architecture": "{}", "pretrained_cfg": {{}}{}}})", name, more);
   };
@@ -120,7 +120,7 @@ TEST_F(Published, WhatCannotBeBuiltIsRefusedByName) {
   }
 }
 
-TEST_F(Published, TimmsDinov2StartsAt224Pixels) {
+TEST_F(NameAlone, TimmsDinov2StartsAt224Pixels) {
   dir_.write("model/config.json", R"({"architecture": "vit_small_patch14_reg4_dinov2",
     "model_args": {"depth": 1}, "pretrained_cfg": {"input_size": [3, 518, 518], "crop_pct": 1}})");
   EXPECT_THAT(plan({"model.weights=model"}),
