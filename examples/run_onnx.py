@@ -227,6 +227,10 @@ class Model:
             return {"found": find_text(output[0], size, self.after)}
         if self.task == "detect":
             found = find_boxes(output, place, size, self.after)
+        elif self.after.get("sigmoid"):
+            order = np.argsort(-output, kind="stable").tolist()
+            chosen = [label for label in order if output[label] >= 0]
+            found = [{"label": k, "score": float(1 / (1 + np.exp(-output[k])))} for k in chosen]
         else:
             odds = np.exp(output - output.max())
             best = np.argsort(-odds, kind="stable")[:5].tolist()

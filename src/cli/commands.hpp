@@ -26,6 +26,7 @@ Command shield_command();
 
 /// For the commands that read a raw dataset without a recipe.
 Option format_option();
+Option multi_label_option();
 
 /// What `shield` does: replaces this process by the command `words`, with SIGTERM blocked.
 [[noreturn]] void become_shielded(std::vector<std::string> words);

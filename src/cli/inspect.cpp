@@ -10,7 +10,7 @@ ExitCode inspect(comm::World& world, const Arguments& arguments) {
   const CommandJob command(world, arguments);
   run::do_on_root(world, [&] {
     tools::inspect_dataset(command.job(), arguments.operands[0], arguments.text("format"),
-                           arguments.text("out"));
+                           arguments.has("multi-label"), arguments.text("out"));
   });
   return ExitCode::done;
 }
@@ -24,6 +24,7 @@ Command inspect_command() {
       .operands = {"DATA"},
       .options = {{"out", "FILE.html", "The page.", Occurs::once},
                   format_option(),
+                  multi_label_option(),
                   {"cache-dir", "DIR",
                    "Where raw datasets are packed. Default: ~/.cache/lockstep/datasets."},
                   threads_option()},

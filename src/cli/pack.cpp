@@ -14,6 +14,7 @@ ExitCode pack(comm::World& world, const Arguments& arguments) {
   const ActivityScope activity("packing");
   data::PackOptions options = run::pack_options(job);
   options.format = arguments.text("format");
+  options.multi_label = arguments.has("multi-label");
   options.val_labels = arguments.text("val-labels");
   options.datasets = {arguments.texts("train"), arguments.texts("test"),
                       arguments.has("combine-all")};
@@ -45,6 +46,11 @@ Option format_option() {
   return {"format", "NAME", "The layout, if it is not to be detected: " + formats + "."};
 }
 
+Option multi_label_option() {
+  return {"multi-label", "",
+          "Let a table give an image any number of classes, as model.multi_label."};
+}
+
 Command pack_command() {
   return {
       .name = "pack",
@@ -53,6 +59,7 @@ Command pack_command() {
       .options = with_cluster_options(
           {{"out", "DIR", "The folder for the shards.", Occurs::once},
            format_option(),
+           multi_label_option(),
            {"val-labels", "FILE", "The classes of a flat val folder or tar file, as ImageNet's."},
            {"train", "NAME", "A dataset in SOURCE to train on, as the recipe's data.train.",
             Occurs::repeatedly},

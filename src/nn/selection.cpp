@@ -87,9 +87,16 @@ std::vector<config::Key> Freezing::keys() {
 
 Freezing::Freezing(const config::Recipe& recipe) : inverted_(recipe.has("freeze.except")) {
   const std::string key = inverted_ ? "freeze.except" : "freeze.layers";
-  if (!recipe.has(key)) return;
-  where_ = place_of(recipe, key);
-  prefixes_ = recipe.texts(key);
+  if (recipe.has("freeze.backbone") && recipe.flag("freeze.backbone")) {
+    where_ = place_of(recipe, "freeze.backbone");
+    if (recipe.has(key)) throw BadInput("{} and {} exclude each other. Keep one.", where_, key);
+    // Only `classify` has the key, and this is its head.
+    prefixes_ = {"fc."};
+    inverted_ = true;
+  } else if (recipe.has(key)) {
+    where_ = place_of(recipe, key);
+    prefixes_ = recipe.texts(key);
+  }
   if (recipe.has("freeze.steps")) steps_ = recipe.integer("freeze.steps");
 }
 

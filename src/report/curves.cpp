@@ -66,7 +66,7 @@ std::vector<std::string> headline_metrics(Runs runs) {
   for (const ReportedRun& run : runs) {
     const auto& per_class = run.history.per_class;
     std::set<std::string> own = columns_of({&run, 1}, &store::History::eval);
-    if (!per_class.empty()) {
+    if (!per_class.empty() && own.size() > kMostHeadlines) {
       std::erase_if(own, [&](const std::string& name) { return !per_class.contains(name); });
     }
     std::copy_n(own.begin(), std::min(own.size(), kMostHeadlines),

@@ -108,7 +108,9 @@ class DatasetPage {
       const Sample sample{parts_.size() - 1, i};
       copies_[checksums[i]].push_back(sample);
       std::set<std::int32_t> labels;
-      if (dataset_->labels() == data::Labels::classes) labels.insert(split.column("label")[i]);
+      if (dataset_->labels() == data::Labels::classes) {
+        std::ranges::copy(split.classes_of(i), std::inserter(labels, labels.end()));
+      }
       const data::Annotation image = has_boxes() ? split.annotation(i) : data::Annotation();
       for (const data::Object& object : image.objects) {
         labels.insert(object.label);
@@ -196,8 +198,7 @@ class DatasetPage {
       drawn = with_boxes(scene, items, dataset_->class_names());
     if (dataset_->labels() == data::Labels::polygons) drawn = with_polygons(scene, items);
     if (dataset_->labels() == data::Labels::classes) {
-      caption = fmt::format("{}: {}", dataset_->class_names()[split.column("label")[sample.index]],
-                            caption);
+      caption = fmt::format("{}: {}", dataset_->names_of(split.classes_of(sample.index)), caption);
     }
     return {io::encode_jpeg(drawn, kQuality), caption};
   }
@@ -249,8 +250,7 @@ class DatasetPage {
       // Training identities have a numbering of their own.
       const bool comparable =
           dataset_->kind() != "reid" || (ours.name() == "train") == (theirs.name() == "train");
-      return !comparable ||
-             ours.column("label")[first.index] == theirs.column("label")[second.index];
+      return !comparable || ours.classes_of(first.index) == theirs.classes_of(second.index);
     }
     const auto gist = [](const data::Object& object) {
       return std::pair(object.label, object.box);

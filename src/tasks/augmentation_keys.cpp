@@ -80,6 +80,15 @@ std::vector<config::Key> augmentation_keys() {
            "What fills the padding, as in torchvision; constant is black.")
           .one_of(pad_modes()),
       probability("augment.flip", "a horizontal flip"),
+      probability("augment.vertical_flip", "a vertical flip"),
+      number("augment.rand_magnitude", config::kOptional,
+             "Apply RandAugment in timm's increasing form, at this magnitude.")
+          .between(0, 10),
+      number("augment.rand_deviation", "0.5", "The standard deviation of RandAugment's magnitude.")
+          .between(0, 10),
+      config::integer("augment.rand_operations", "2",
+                      "The operations that RandAugment draws. Each is applied half of the time.")
+          .between(1, 16),
       probability("augment.jitter", "colour jitter"),
       number("augment.brightness", "0.15", "Jitter changes brightness by up to this share.")
           .between(0, 10),
@@ -109,6 +118,22 @@ std::vector<config::Key> augmentation_keys() {
       probability("augment.patch", "pasting a patch of another training image")};
 }
 
+std::vector<config::Key> mixing_keys() {
+  using config::number;
+  return {
+      number("augment.mixup", "0",
+             "Blend pairs of images and their labels, by a share from Beta(α, α) with this α; 0 "
+             "for no mixup.")
+          .between(0, 100),
+      number("augment.cutmix", "0", "The α of CutMix, which swaps a rectangle instead; 0 for none.")
+          .between(0, 100),
+      number("augment.mixup_probability", "1", "The probability that a batch gets mixup or CutMix.")
+          .between(0, 1),
+      number("augment.cutmix_share", "0.5",
+             "With both, the share of those batches that get CutMix.")
+          .between(0, 1)};
+}
+
 std::optional<data::ImageSize> image_size(const config::Recipe& recipe, std::string_view key) {
   if (!recipe.has(key)) return std::nullopt;
   const std::vector<Index> size = recipe.integers(key);
@@ -130,6 +155,7 @@ data::TrainingOptions training_options(const config::Recipe& recipe) {
       .pad = recipe.integer("augment.pad"),
       .pad_mode = pad_mode(recipe),
       .flip_probability = recipe.number("augment.flip"),
+      .vertical_flip_probability = recipe.number("augment.vertical_flip"),
       .jitter_probability = recipe.number("augment.jitter"),
       .jitter = {recipe.number("augment.brightness"), recipe.number("augment.contrast"),
                  recipe.number("augment.saturation"), recipe.number("augment.hue")},
@@ -143,6 +169,16 @@ data::TrainingOptions training_options(const config::Recipe& recipe) {
       .patch_probability = recipe.number("augment.patch")};
   if (recipe.has("augment.auto_decay_steps")) {
     options.auto_decay_steps = recipe.number("augment.auto_decay_steps");
+  }
+  if (recipe.has("augment.rand_magnitude")) {
+    options.rand = {recipe.integer("augment.rand_operations"),
+                    recipe.number("augment.rand_magnitude"),
+                    recipe.number("augment.rand_deviation"), colour(recipe, "image.mean")};
+  }
+  if (recipe.has("augment.mixup")) {
+    options.mixing = {recipe.number("augment.mixup"), recipe.number("augment.cutmix"),
+                      recipe.number("augment.mixup_probability"),
+                      recipe.number("augment.cutmix_share"), recipe.integer("batch")};
   }
   if (options.erase_form == data::Form::of_2020) options.erase_aspect = {0.3, 1 / 0.3};
   data::check(options);

@@ -13,6 +13,8 @@ inline constexpr double kLargestSide = 8192;
 
 /// The `augment` keys of tasks with one label an image.
 std::vector<config::Key> augmentation_keys();
+/// Those of mixup and CutMix, for a task whose loss mixes the labels too.
+std::vector<config::Key> mixing_keys();
 
 /// The value of a key that holds a height and a width.
 std::optional<data::ImageSize> image_size(const config::Recipe& recipe, std::string_view key);

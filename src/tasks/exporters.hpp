@@ -17,7 +17,7 @@ class LabelledImages;
 Exporter::Settings preprocessing(const LabelledImages& images);
 
 namespace classify {
-std::shared_ptr<const Exporter> exporter(const LabelledImages& images);
+std::shared_ptr<const Exporter> exporter(const LabelledImages& images, bool multi_label);
 }  // namespace classify
 
 namespace reid {

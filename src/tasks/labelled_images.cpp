@@ -57,6 +57,8 @@ std::vector<config::Dependence> LabelledImages::dependences(const config::Condit
       {{"augment.auto_form", "augment.auto_decay_steps"}, when.positive({"augment.auto"})},
       {{"augment.crop_from", "augment.crop_area", "augment.crop_ratio"},
        when.is("augment.resized_crop", {"true"})},
+      {{"augment.rand_deviation", "augment.rand_operations"},
+       when.given({"augment.rand_magnitude"})},
       {{"augment.pad_mode"}, when.positive({"augment.pad"})},
       {{"augment.brightness", "augment.contrast", "augment.saturation", "augment.hue"},
        when.positive({"augment.jitter"})},

@@ -70,6 +70,12 @@ std::unique_ptr<Task> make_task(const config::Recipe& recipe, const Problem& pro
     throw BadInput("the recipe's task is {}, but the dataset is laid out for {}", kind.name,
                    problem.dataset->kind());
   }
+  if (problem.dataset != nullptr && problem.dataset->is_multi_label() &&
+      !(recipe.has("model.multi_label") && recipe.flag("model.multi_label"))) {
+    throw BadInput(
+        "the dataset gives an image any number of classes, and the model only one. Train a "
+        "classifier with --set model.multi_label=true");
+  }
   return kind.make(recipe, problem);
 }
 

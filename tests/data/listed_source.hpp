@@ -28,8 +28,9 @@ inline std::vector<std::string> samples_of(const data::Source& source) {
   for (const data::SourceSplit& split : source.splits) {
     for (std::size_t i = 0; i < split.origins.size(); ++i) {
       std::string& text = samples.emplace_back(split.name + ' ' + split.origins[i]);
-      if (source.kind == "classify")
-        text += ' ' + source.class_names.at(split.columns.at("label")[i]);
+      for (const std::int32_t label : data::classes_of(split.columns, static_cast<Index>(i))) {
+        if (source.kind == "classify") text += ' ' + source.class_names.at(label);
+      }
       if (split.annotations.empty()) continue;
       for (const data::Object& object :
            data::fit_to_image(split.annotations[i], split.units, 100, 100, 1).objects) {

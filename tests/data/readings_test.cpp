@@ -328,6 +328,59 @@ TEST_F(Readings, TablesGiveClasses) {
   EXPECT_THAT(source().class_names, ElementsAre("rose", "iris"));
 }
 
+TEST_F(Readings, TablesGiveSeveralClassesOnRequest) {
+  touch({"a.jpg", "b.jpg", "c.jpg"});
+  put("labels.txt", "cat\ndog\n");
+  for (const char* table :
+       {"file,cat,dog\na.jpg,1,1\nb.jpg,0,1\nc.jpg,0,0\n",
+        "file,cat,dog\na.jpg,1,1\nb.jpg,-1,1\nc.jpg,-1,-1\n",
+        "file,cat,dog\na.jpg,True,True\nb.jpg,False,True\nc.jpg,False,False\n",
+        "image_name,tags\na,dog cat\nb,dog\nc,\n", "id,target\na,1 0\nb,1\nc,\n",
+        "fname,labels\na.jpg,cat | dog\nb.jpg,dog\nc.jpg,\n",
+        "file,labels\na.jpg,cat;dog;cat\nb.jpg,dog\nc.jpg,\n",
+        "file,labels\na.jpg,\"cat, dog\"\nb.jpg,dog\nc.jpg,\n",
+        "file,labels\na.jpg,\"['cat', 'dog']\"\nb.jpg,['dog']\nc.jpg,[]\n",
+        "file,labels\na.jpg,\"[0, 1]\"\nb.jpg,[1]\nc.jpg,[]\n",
+        "file,label\na.jpg,dog\nb.jpg,dog\na.jpg,cat\nc.jpg,\n"}) {
+    put("my.csv", table);
+    EXPECT_THAT(samples({.multi_label = true}),
+                ElementsAre("train a.jpg cat dog", "train b.jpg dog", "train c.jpg"))
+        << table;
+  }
+}
+
+TEST_F(Readings, NamesWithSpacesAreNotTakenForLists) {
+  touch({"a.jpg", "b.jpg", "c.jpg"});
+  const auto classes = [&] { return source({.multi_label = true}).class_names; };
+  for (const char* table :
+       {"file,label\na.jpg,sea lion\na.jpg,lion\n", "file,label\na.jpg,sea lion|lion\nb.jpg,lion\n",
+        "file,label\na.jpg,sea lion|\nb.jpg,lion\n"}) {
+    put("my.csv", std::string(table) + "b.jpg,lion\nc.jpg,lion\n");
+    EXPECT_THAT(classes(), ElementsAre("lion", "sea lion")) << table;
+  }
+  put("my.csv", "file,label\na.jpg,sea lion\nb.jpg,cat\nc.jpg,cat\n");
+  EXPECT_THAT(classes, throws_with<BadInput>("'sea lion' may be one class or several"));
+  put("my.csv", "file,cat,dog\na.jpg,1,0\nb.jpg,-1,1\nc.jpg,0,1\n");
+  EXPECT_THAT(classes, throws_with<BadInput>("my.csv:3", "'-1' is under cat"));
+}
+
+TEST_F(Readings, ListsAreNotTakenForClasses) {
+  touch({"a.jpg", "b.jpg", "c.jpg"});
+  put("my.csv", "file,label\na.jpg,cat dog\nb.jpg,cat\nc.jpg,dog\n");
+  EXPECT_THAT(reading(), throws_with<BadInput>("'cat dog'", "model.multi_label=true"));
+  EXPECT_THAT(source({.format = "classes"}).class_names, ElementsAre("cat", "cat dog", "dog"));
+  clear();
+  std::string cards = "file,label\n";
+  for (const std::string rank : {"ace", "king", "queen"}) {
+    for (const std::string suit : {"clubs", "hearts", "spades"}) {
+      touch({rank + suit + ".jpg"});
+      cards += fmt::format("{0}{1}.jpg,{0} of {1}\n", rank, suit);
+    }
+  }
+  put("my.csv", cards);
+  EXPECT_EQ(source().class_names.size(), 9);
+}
+
 TEST_F(Readings, AGuessedColumnOfClassesNeverBeatsFolders) {
   touch({"a/1.jpg", "a/2.jpg", "b/3.jpg"});
   const auto dealt = ElementsAre("train a/1.jpg a", "train b/3.jpg b", "val a/2.jpg a");

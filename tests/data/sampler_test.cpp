@@ -160,5 +160,28 @@ TEST(Sampler, ImpossibleBatchesAreExplained) {
   EXPECT_THROW(permutation_sampler(0, 4, 0), BadInput);
 }
 
+TEST(WeightedSampler, GivesEachSampleItsShareOfEachEpoch) {
+  const std::vector<double> weights{1, 1, 1, 1, 1, 1, 3, 11};
+  constexpr Index kEpochs = 500;
+  const auto sampler = weighted_sampler(weights, 8, 3);
+  std::vector<double> means(8);
+  std::vector<double> firsts(8);
+  for (Index epoch = 0; epoch < kEpochs; ++epoch) {
+    std::vector<double> counts(8);
+    for (Index i = 0; i < 8; ++i) ++counts[sampler->sample(epoch, i)];
+    firsts[sampler->sample(epoch, 0)] += 1.0 / kEpochs;
+    for (Index i = 0; i < 8; ++i) {
+      EXPECT_NEAR(counts[i], weights[i] * 8 / 20, 1);
+      means[i] += counts[i] / kEpochs;
+    }
+  }
+  // Four standard errors.
+  for (Index i = 0; i < 8; ++i) {
+    EXPECT_NEAR(means[i], weights[i] * 8 / 20, 0.09);
+    EXPECT_NEAR(firsts[i], weights[i] / 20, 0.09);
+  }
+  EXPECT_EQ(weighted_sampler(weights, 8, 3)->sample(7, 5), sampler->sample(7, 5));
+}
+
 }  // namespace
 }  // namespace lockstep::data

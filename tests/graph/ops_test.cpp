@@ -1,3 +1,4 @@
+#include "lockstep/graph/target_losses.hpp"
 #include "lockstep/graph/token_ops.hpp"
 
 #include "graph/models.hpp"
@@ -32,6 +33,23 @@ NamedModel smoothed(const std::string& name, Index classes, graph::Smoothing smo
             const Value labels = g.input("labels", {DType::i32, {g.batch()}});
             return mean(g, cross_entropy(g, logits, labels, 0.3F, smoothing));
           }};
+}
+
+Value soft_loss(Graph& g) {
+  const Value logits = cast(g, trainable_samples(g, "x", {131}), DType::f32);
+  // A few classes have most of the targets, as with mixed labels.
+  const Value shares = relu(g, g.input("targets", g.type(logits)));
+  const Value squares = multiply(g, shares, shares);
+  return mean(g, soft_cross_entropy(g, logits, scale(g, multiply(g, squares, squares), 0.01F)));
+}
+
+Value binary_loss(Graph& g) {
+  const Value logits = cast(g, trainable_samples(g, "x", {5}), DType::f32);
+  const auto shares = [&](const char* name) {
+    return activate(g, g.input(name, g.type(logits)), graph::Activation::sigmoid);
+  };
+  const Value present = shares("present");
+  return mean(g, binary_cross_entropy(g, logits, present, shares("absent")));
 }
 
 Value whole_batch_loss(Graph& g) {
@@ -97,6 +115,8 @@ std::vector<NamedModel> models() {
       pool("MaxPoolCeil", {6, 4, 3}, {.size = 3, .stride = 2, .ceil = true}),
       pool("MaxPoolOverlapping", {5, 4, 2}, {.size = 5, .stride = 1, .padding = 2}),
       unary("AveragePool", {3, 2, 16}, graph::global_average_pool),
+      {"SoftCrossEntropy", soft_loss},
+      {"BinaryCrossEntropy", binary_loss},
       smoothed("CrossEntropyOverAll", 5, graph::Smoothing::all_classes),
       smoothed("CrossEntropyOverOthers", 131, graph::Smoothing::other_classes),
       {"Gather", whole_batch_loss},

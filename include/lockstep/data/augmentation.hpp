@@ -34,6 +34,31 @@ struct Jitter {
 
 using Colour = std::array<std::uint8_t, io::kChannels>;
 
+/// timm's RandAugment, with the operations that grow stronger with the magnitude.
+struct RandAugment {
+  /// How many are drawn. Each is then applied half of the time.
+  Index operations = 0;
+  /// From 0 to 10.
+  double magnitude = 9;
+  double deviation = 0.5;
+  /// For what a turn, shear or shift uncovers.
+  Colour fill{};
+};
+
+/// timm's mixup and CutMix. A whole batch gets one of them, and one share.
+struct Mixing {
+  /// The parameters of the shares' beta distributions; 0 for none of that kind.
+  double mixup = 0;
+  double cutmix = 0;
+  double probability = 1;
+  /// The probability of CutMix, if there are both.
+  double cutmix_share = 0.5;
+  Index batch = 1;
+
+  bool enabled() const { return mixup > 0 || cutmix > 0; }
+  Index partner(Index position) const { return batch - 1 - position; }
+};
+
 /// How a training image is made, in this order. The ranges and their defaults are torchvision's.
 struct TrainingOptions {
   ImageSize size;
@@ -56,7 +81,9 @@ struct TrainingOptions {
   Index pad = 0;
   PadMode pad_mode = PadMode::constant;
   double flip_probability = 0;
+  double vertical_flip_probability = 0;
 
+  RandAugment rand;
   double jitter_probability = 0;
   Jitter jitter;
   bool affine = false;
@@ -73,6 +100,7 @@ struct TrainingOptions {
   std::optional<Colour> erase_colour;
 
   double patch_probability = 0;
+  Mixing mixing;
 };
 
 /// Throw BadInput for values that make no sense.
@@ -90,5 +118,17 @@ DeviceAugmentation draw_device_augmentation(const TrainingOptions& options, std:
 
 /// The part of an image that a random patch is cut from; none if the image is too small.
 std::optional<Rectangle> draw_patch(ImageSize image, Random& random);
+
+double draw_beta(double alpha, double beta, Random& random);
+
+/// How the images of one step are mixed with their partners.
+struct BatchMix {
+  /// The share of an image that is its own.
+  double own = 1;
+  /// The part that CutMix takes from the partner. Without one, the two are blended.
+  std::optional<Rectangle> box;
+};
+
+BatchMix draw_mix(const TrainingOptions& options, std::uint64_t seed, Index step);
 
 }  // namespace lockstep::data

@@ -37,6 +37,11 @@ class Split {
   /// identities of those two. "camera" is the number in the file's name. Throws BadInput if absent.
   std::span<const std::int32_t> column(std::string_view name) const;
 
+  /// Whether an image has any number of classes. There is then no column "label".
+  bool is_multi_label() const;
+  /// For "classify": an image's classes, in rising order.
+  std::vector<std::int32_t> classes_of(Index index) const;
+
   /// Reads this sample alone. Throws BadInput if its shard is damaged. For `reduction`, see
   /// io::decode_image.
   io::Image image(Index index, Index reduction = 1) const;
@@ -61,7 +66,7 @@ class Split {
 
 /// What a dataset says of each image.
 enum class Labels {
-  /// The image's class, in the column "label".
+  /// The image's class, in the column "label"; but see Split::is_multi_label.
   classes,
   /// Whom the image shows and from which camera, in the columns "label" and "camera".
   identities,
@@ -81,8 +86,12 @@ class Dataset {
   /// "classify", "reid", "detect" or "text".
   const std::string& kind() const;
   Labels labels() const;
+  /// As its splits are.
+  bool is_multi_label() const { return splits_.front().second.is_multi_label(); }
   /// The classes, or the training identities.
   const std::vector<std::string>& class_names() const;
+  /// "cat, dog", or "no class".
+  std::string names_of(std::span<const std::int32_t> classes) const;
   /// The dataset's own id for each class, as JSON text; empty if it has none.
   const std::vector<std::string>& class_ids() const;
   /// A hash of the images, labels and class names, in order: not of paths, dates or the cut into

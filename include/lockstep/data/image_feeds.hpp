@@ -12,8 +12,8 @@
 #include "lockstep/data/sampler.hpp"
 
 // Feeds of one image and one label a sample. Their fields are "pixels" (u8 [height, width, 3]),
-// "labels" (i32 []) and "augmentations" (i32 [8], a DeviceAugmentation). A feed's dataset must
-// outlive it.
+// "labels" (i32 []) and "augmentations" (i32 [8], a DeviceAugmentation). If the dataset gives an
+// image several classes, "labels" is 0. A feed's dataset must outlive it.
 
 namespace lockstep::data {
 

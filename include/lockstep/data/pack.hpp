@@ -72,6 +72,8 @@ struct PackOptions {
   AnnotationFiles annotation_files;
   /// Take class folders as the identities of a dataset for re-identification.
   bool as_identities = false;
+  /// Let a table of classes give an image several, or none.
+  bool multi_label = false;
   /// Leave out unreadable images, and files that the layout does not explain, instead of refusing
   /// the dataset.
   bool skip_bad = false;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "lockstep/base/shape.hpp"
 
@@ -19,6 +20,11 @@ class Sampler {
 
 /// One shuffle of all samples after another; a batch may straddle two.
 std::unique_ptr<Sampler> permutation_sampler(Index samples, Index batch, std::uint64_t seed);
+
+/// Epochs as long as `weights`, which are positive. Each shuffles the samples, and has each as
+/// often as its share of the weights asks, rounded up or down at random.
+std::unique_ptr<Sampler> weighted_sampler(std::vector<double> weights, Index batch,
+                                          std::uint64_t seed);
 
 enum class IdentityOrder {
   /// Each step draws its identities and their images afresh.

@@ -56,6 +56,8 @@ struct Wanted {
 enum class OutputKind {
   /// `values` has each class's logit.
   classes,
+  /// The same for a model that judges each class by itself, so that an image may have any number.
+  tags,
   /// `values` is a feature vector, which Predictor::match compares.
   features,
   /// `items` have a label, a score and a box, best first.
@@ -63,6 +65,10 @@ enum class OutputKind {
   /// `items` have a score and a polygon.
   polygons,
 };
+
+inline bool has_logits(OutputKind kind) {
+  return kind == OutputKind::classes || kind == OutputKind::tags;
+}
 
 /// Runs a task's model on images without labels, with just what its evaluation does before and
 /// after the network.
@@ -85,9 +91,13 @@ class Predictor {
                                                         Index queries, Index most) const;
 };
 
-/// The softmax of `logits`.
-std::vector<float> probabilities(const std::vector<float>& logits);
+/// The softmax of `logits`; for OutputKind::tags, their sigmoids.
+std::vector<float> probabilities(const std::vector<float>& logits,
+                                 OutputKind kind = OutputKind::classes);
+/// The probability from which an image counts as having a tag.
+inline constexpr float kLeastTagScore = 0.5F;
 /// The `most` likeliest classes, with their probabilities as scores. Ties go to the lower class.
-std::vector<PredictedItem> top_classes(const std::vector<float>& logits, Index most);
+std::vector<PredictedItem> top_classes(const std::vector<float>& logits, Index most,
+                                       OutputKind kind = OutputKind::classes);
 
 }  // namespace lockstep::tasks

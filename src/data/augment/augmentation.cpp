@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <random>
 #include <string_view>
 
 #include "lockstep/base/error.hpp"
@@ -77,6 +78,23 @@ Range middle(double length, Index extent) {
   return {(extent - kept) / 2, (extent - kept) / 2 + kept};
 }
 
+/// `ratio` of [0, extent) around a uniform centre, less what then lies outside.
+Range draw_cut(double ratio, Index extent, Random& random) {
+  const auto length = static_cast<Index>(static_cast<double>(extent) * ratio);
+  const Index begin = random.below(extent) - length / 2;
+  return {std::max<Index>(begin, 0), std::min(begin + length, extent)};
+}
+
+/// For the standard library's distributions.
+struct Generator {
+  using result_type = std::uint64_t;  // NOLINT(readability-identifier-naming)
+  Random* random;
+
+  static constexpr result_type min() { return 0; }
+  static constexpr result_type max() { return std::numeric_limits<result_type>::max(); }
+  result_type operator()() const { return random->bits(); }
+};
+
 }  // namespace
 
 void check(ImageSize size) {
@@ -94,6 +112,7 @@ void check(const TrainingOptions& options) {
                    io::kMaxImagePixels);
   }
   check_probability(options.flip_probability, "flipping");
+  check_probability(options.vertical_flip_probability, "flipping vertically");
   check_probability(options.erase_probability, "erasing");
   check_probability(options.auto_probability, "AutoAugment");
   check_probability(options.jitter_probability, "colour jitter");
@@ -140,6 +159,28 @@ DeviceAugmentation draw_device_augmentation(const TrainingOptions& options, std:
 
 std::optional<Rectangle> draw_patch(ImageSize image, Random& random) {
   return draw_upright(image, {0.01, 0.5}, {0.1, 10}, random);
+}
+
+double draw_beta(double alpha, double beta, Random& random) {
+  Generator generator{&random};
+  const double first = std::gamma_distribution<>(alpha)(generator);
+  const double total = first + std::gamma_distribution<>(beta)(generator);
+  return total > 0 ? first / total : 1;
+}
+
+BatchMix draw_mix(const TrainingOptions& options, std::uint64_t seed, Index step) {
+  const Mixing& mixing = options.mixing;
+  Random random(seed, step, 0, "mixup and cutmix");
+  if (!mixing.enabled() || !random.chance(mixing.probability)) return {};
+  const bool cuts = mixing.mixup == 0 || (mixing.cutmix > 0 && random.chance(mixing.cutmix_share));
+  const double alpha = cuts ? mixing.cutmix : mixing.mixup;
+  const double own = draw_beta(alpha, alpha, random);
+  if (!cuts) return {own};
+  const auto [height, width] = options.size;
+  const double ratio = std::sqrt(1 - own);
+  const Rectangle box{draw_cut(ratio, height, random), draw_cut(ratio, width, random)};
+  const Index area = box.rows.size() * box.columns.size();
+  return {1 - static_cast<double>(area) / static_cast<double>(height * width), box};
 }
 
 }  // namespace lockstep::data

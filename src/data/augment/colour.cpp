@@ -106,6 +106,10 @@ void solarize(io::Image& image, double threshold) {
   map_values(image, [=](int level) { return level < threshold ? level : 255 - level; });
 }
 
+void lift_shadows(io::Image& image, int amount) {
+  map_values(image, [=](int level) { return level < kLevels / 2 ? level + amount : level; });
+}
+
 void posterize(io::Image& image, int bits) {
   const auto step = static_cast<int>(std::ldexp(kLevels, -bits));
   map_values(image, [=](int level) { return level - level % step; });

@@ -92,15 +92,16 @@ Affine about_centre(Affine linear, const io::Image& image) {
   return linear;
 }
 
-void transform(io::Image& image, const Affine& map, Filter filter, std::uint8_t fill) {
-  std::vector<std::uint8_t> out(image.pixels.size(), fill);
+void transform(io::Image& image, const Affine& map, Filter filter, Fill fill) {
+  std::vector<std::uint8_t> out(image.pixels.size());
+  for (std::size_t i = 0; i < out.size(); i += kChannels) std::ranges::copy(fill, &out[i]);
   if (filter == Filter::nearest) transform_by_nearest(image, map, out.data());
   if (filter == Filter::bilinear) transform_smoothly<2>(image, map, out.data());
   if (filter == Filter::bicubic) transform_smoothly<4>(image, map, out.data());
   image.pixels = std::move(out);
 }
 
-void rotate(io::Image& image, double degrees, Filter filter, std::uint8_t fill) {
+void rotate(io::Image& image, double degrees, Filter filter, Fill fill) {
   const double angle = (degrees - 360 * std::floor(degrees / 360)) * (std::numbers::pi / 180);
   // Pillow keeps 15 decimals, so that right angles are exact.
   const auto rounded = [](long double value) {

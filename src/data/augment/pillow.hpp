@@ -12,6 +12,8 @@ namespace lockstep::data::pillow {
 void invert(io::Image& image);
 /// Inverts the values from `threshold` up.
 void solarize(io::Image& image, double threshold);
+/// Adds `amount` to the values below 128, as timm's solarize_add.
+void lift_shadows(io::Image& image, int amount);
 /// Keeps the top `bits` of each value.
 void posterize(io::Image& image, int bits);
 void equalize(io::Image& image);
@@ -34,9 +36,11 @@ using Affine = std::array<double, 6>;
 /// `linear`, whose offsets are ignored, moved so that the centre of `image` stays in place.
 Affine about_centre(Affine linear, const io::Image& image);
 
-/// Image.transform. What lies outside the input is the grey `fill`.
-void transform(io::Image& image, const Affine& map, Filter filter, std::uint8_t fill);
+using Fill = std::array<std::uint8_t, io::kChannels>;
+
+/// Image.transform. What lies outside the input is `fill`.
+void transform(io::Image& image, const Affine& map, Filter filter, Fill fill);
 /// Anticlockwise, keeping the size.
-void rotate(io::Image& image, double degrees, Filter filter, std::uint8_t fill);
+void rotate(io::Image& image, double degrees, Filter filter, Fill fill);
 
 }  // namespace lockstep::data::pillow

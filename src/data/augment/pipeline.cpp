@@ -9,6 +9,7 @@
 #include "lockstep/data/loader/sample_store.hpp"
 
 #include "data/augment/policies.hpp"
+#include "data/augment/rand_augment.hpp"
 #include "data/image/resample_part.hpp"
 
 namespace lockstep::data {
@@ -51,6 +52,13 @@ io::Image shifted_and_flipped(const io::Image& image, const DeviceAugmentation& 
   return out;
 }
 
+void flip_vertically(io::Image& image) {
+  for (Index y = 0; y < image.height / 2; ++y) {
+    std::uint8_t* row = pixel_at(image, y, 0);
+    std::swap_ranges(row, row + image.width * kChannels, pixel_at(image, image.height - 1 - y, 0));
+  }
+}
+
 void erase(io::Image& image, const DeviceAugmentation& augmentation, const Colour& colour) {
   const Timed timed("erase");
   for (Index y = augmentation.erase_top; y < augmentation.erase_top + augmentation.erase_height;
@@ -66,7 +74,7 @@ void erase(io::Image& image, const DeviceAugmentation& augmentation, const Colou
 bool must_shift_on_host(const TrainingOptions& options) {
   return options.pad_mode != PadMode::constant || options.jitter_probability > 0 ||
          options.affine || options.mix_probability > 0 || options.erase_colour ||
-         options.patch_probability > 0;
+         options.patch_probability > 0 || options.rand.operations > 0 || options.mixing.enabled();
 }
 
 io::Image resized(const io::ImagePart& image, const Resampling& how) {
@@ -115,12 +123,16 @@ Augmented augment(const Split& split, Index sample, const TrainingOptions& optio
     change(random);
   };
   io::Image image = at_input_size(split.store(), sample, options, seed, step, position);
+  maybe("vertical flip", options.vertical_flip_probability,
+        [&](Random& /*random*/) { flip_vertically(image); });
 
   DeviceAugmentation augmentation = draw_device_augmentation(options, seed, step, position);
   if (!must_shift_on_host(options)) return {std::move(image), augmentation};
   image = shifted_and_flipped(image, augmentation, options.pad_mode);
   augmentation.flip = augmentation.shift_y = augmentation.shift_x = 0;
 
+  maybe("rand augment", options.rand.operations > 0 ? 1 : 0,
+        [&](Random& random) { rand_augment(image, options.rand, options.interpolation, random); });
   maybe("colour jitter", options.jitter_probability,
         [&](Random& random) { jitter_colours(image, options.jitter, random); });
   maybe("affine", options.affine ? 1 : 0, [&](Random& random) { turn_and_scale(image, random); });
@@ -152,6 +164,23 @@ void paste_patch(io::Image& image, const Split& split, const TrainingOptions& op
                   pixel_at(image, top + y, left + x));
     }
   }
+}
+
+void mix_in(io::Image& image, const io::Image& partner, const BatchMix& mix) {
+  const Timed timed("mixup and cutmix");
+  if (mix.box) {
+    const auto [rows, columns] = *mix.box;
+    for (Index y = rows.begin; y < rows.end; ++y) {
+      std::copy_n(pixel_at(partner, y, columns.begin), columns.size() * kChannels,
+                  pixel_at(image, y, columns.begin));
+    }
+    return;
+  }
+  const auto own = static_cast<float>(mix.own);
+  const auto other = static_cast<float>(1 - mix.own);
+  std::ranges::transform(image.pixels, partner.pixels, image.pixels.begin(), [&](float a, float b) {
+    return static_cast<std::uint8_t>(std::nearbyint(a * own + b * other));
+  });
 }
 
 }  // namespace lockstep::data

@@ -14,7 +14,7 @@ struct Augmented {
   DeviceAugmentation augmentation;
 };
 
-/// All that `options` asks for, but the patch.
+/// All that `options` asks for, but the patch and the mixing.
 Augmented augment(const Split& split, Index sample, const TrainingOptions& options,
                   std::uint64_t seed, Index step, Index position);
 
@@ -22,5 +22,8 @@ Augmented augment(const Split& split, Index sample, const TrainingOptions& optio
 /// That is what a large pool of earlier patches would hold.
 void paste_patch(io::Image& image, const Split& split, const TrainingOptions& options,
                  std::uint64_t seed, Index step, Index position);
+
+/// A blend is rounded to 8 bits, as in timm's loader.
+void mix_in(io::Image& image, const io::Image& partner, const BatchMix& mix);
 
 }  // namespace lockstep::data

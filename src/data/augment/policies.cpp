@@ -87,7 +87,7 @@ Strength draw_strength(int level, Form form, Random& random) {
 }
 
 void apply(Operation operation, const Strength& by, io::Image& image) {
-  constexpr std::uint8_t kGrey = 128;
+  constexpr pillow::Fill kGrey{128, 128, 128};
   switch (operation) {
     case autocontrast:
       pillow::autocontrast(image);
@@ -149,11 +149,11 @@ void disturb(io::Image& image, Form form, Random& random) {
     return std::trunc(signed_share * static_cast<double>(extent) / 3);
   };
   const auto move = [&](const pillow::Affine& map) {
-    pillow::transform(image, map, Filter::bilinear, 0);
+    pillow::transform(image, map, Filter::bilinear, {});
   };
   switch (random.below(9) + (form == Form::of_2020 ? 4 : 0)) {
     case 0:
-      pillow::rotate(image, std::trunc(signed_share * 30), Filter::bilinear, 0);
+      pillow::rotate(image, std::trunc(signed_share * 30), Filter::bilinear, {});
       break;
     case 1:
       pillow::solarize(image, 256 - std::trunc(share * 256));
@@ -224,7 +224,7 @@ void turn_and_scale(io::Image& image, Random& random) {
   const double cosine = std::cos(angle) / scale;
   const double sine = std::sin(angle) / scale;
   const pillow::Affine inverse{cosine - sine * slant, sine + cosine * slant, 0, -sine, cosine, 0};
-  pillow::transform(image, pillow::about_centre(inverse, image), Filter::nearest, 0);
+  pillow::transform(image, pillow::about_centre(inverse, image), Filter::nearest, {});
 }
 
 void aug_mix(io::Image& image, Form form, Random& random) {

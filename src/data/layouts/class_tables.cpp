@@ -1,4 +1,4 @@
-// Tables that give each image's class: in one column, or with a column of ones for each class.
+// Tables that give each image's classes: in one column, or with a column of flags for each class.
 
 #include <algorithm>
 
@@ -11,10 +11,26 @@
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/survey/class_lists.hpp"
 #include "data/layouts/syntax/lines.hpp"
+#include "data/layouts/syntax/name_lists.hpp"
 #include "data/layouts/syntax/table.hpp"
 
 namespace lockstep::data {
 namespace {
+
+constexpr const char* kMultiLabelHint =
+    "To give images several classes or none, add --set model.multi_label=true, or --multi-label to "
+    "`pack` or `inspect`";
+constexpr std::size_t kMostClassesOfAnImage = 256;
+
+using Names = std::vector<std::string>;
+
+std::set<std::string> distinct_cells(const Table& table, Column column) {
+  std::set<std::string> cells;
+  for (const CsvRow& row : table.rows()) {
+    if (!table.is_empty(row, column)) cells.insert(table.name(row, column));
+  }
+  return cells;
+}
 
 class ClassTableReader {
  public:
@@ -22,8 +38,14 @@ class ClassTableReader {
 
   void run() {
     const auto read = [&](const std::string& file, const std::string&) { return entries_of(file); };
+    const AnnotatedSplits listed = read_label_lists(*source_, read);
+    source_->wants_multi_label ? add_with_several_classes(listed) : add_with_one_class(listed);
+  }
+
+ private:
+  void add_with_one_class(const AnnotatedSplits& listed) {
     ClassSplits splits;
-    for (const auto& [split, images] : read_label_lists(*source_, read)) {
+    for (const auto& [split, images] : listed) {
       std::map<std::string, std::int32_t> labels;
       for (const auto& [origin, annotation] : images) {
         const std::int32_t label = annotation.objects.front().label;
@@ -31,8 +53,8 @@ class ClassTableReader {
             known != label) {
           throw BadInput(
               "{} has the classes '{:.100}' and '{:.100}', but an image can have only one. Remove "
-              "one of its rows",
-              (source_->root / origin).string(), names_[known], names_[label]);
+              "one of its rows. {}",
+              (source_->root / origin).string(), names_[known], names_[label], kMultiLabelHint);
         }
       }
       for (const auto& [origin, label] : labels) splits[split][names_[label]].push_back({origin});
@@ -40,17 +62,70 @@ class ClassTableReader {
     std::erase_if(splits, [](const auto& split) { return split.second.empty(); });
     if (splits.empty()) return;
     refuse_lookalikes("classes", first_uses_);
-    name_classes(splits);
+    name_classes(listed);
     add_class_splits(*source_, std::move(splits));
   }
 
- private:
+  /// An image has the classes of all its rows.
+  void add_with_several_classes(const AnnotatedSplits& listed) {
+    refuse_lookalikes("classes", first_uses_);
+    name_classes(listed);
+    std::map<std::string_view, std::int32_t> labels;
+    for (const std::string& name : source_->class_names) {
+      labels.emplace(name, static_cast<std::int32_t>(labels.size()));
+    }
+    std::map<std::string, std::map<std::string, std::set<std::int32_t>>> splits;
+    std::size_t most = 1;
+    for (const auto& [split, images] : listed) {
+      for (const auto& [origin, annotation] : images) {
+        std::set<std::int32_t>& own = splits[split][origin];
+        for (const Object& object : annotation.objects) {
+          const auto label = labels.find(names_[object.label]);
+          if (label == labels.end()) {
+            throw BadInput("{}: its class '{}' is not among the {} classes of the training images",
+                           (source_->root / origin).string(), names_[object.label], labels.size());
+          }
+          own.insert(label->second);
+        }
+        most = std::max(most, own.size());
+        if (most <= kMostClassesOfAnImage) continue;
+        throw BadInput("{} has more than {} classes, which is the most for an image",
+                       (source_->root / origin).string(), kMostClassesOfAnImage);
+      }
+    }
+    if (splits.empty()) return;
+    if (labels.empty()) throw BadInput("no image in {} has a class", source_->root.string());
+    source_->kind = "classify";
+    source_->variant = "several classes";
+    source_->val_is_test = !splits.contains("val") && splits.contains("test");
+    if (source_->val_is_test) std::swap(splits["val"], splits["test"]);
+    for (const char* name : kSplits) add_split_of_sets(name, splits[name], most);
+  }
+
+  void add_split_of_sets(const std::string& name,
+                         const std::map<std::string, std::set<std::int32_t>>& images,
+                         std::size_t columns) const {
+    if (images.empty()) return;
+    SourceSplit& split = source_->splits.emplace_back(SourceSplit{name});
+    for (const auto& [origin, own] : images) {
+      source_->files.push_back(origin);
+      split.origins.push_back(origin);
+      auto label = own.begin();
+      for (std::size_t i = 0; i < columns; ++i) {
+        split.columns[class_column(i)].push_back(label == own.end() ? -1 : *label++);
+      }
+    }
+  }
+
   /// Without a training split, the classes are those of the images that are scored.
-  void name_classes(const ClassSplits& splits) const {
+  void name_classes(const AnnotatedSplits& splits) const {
+    const bool has_train = splits.contains("train") && !splits.at("train").empty();
     std::set<std::string> used;
-    for (const auto& [split, classes] : splits) {
-      if (split != "train" && splits.contains("train")) continue;
-      for (const auto& [name, images] : classes) used.insert(name);
+    for (const auto& [split, images] : splits) {
+      if (split != "train" && has_train) continue;
+      for (const AnnotatedImage& image : images) {
+        for (const Object& object : image.annotation.objects) used.insert(names_[object.label]);
+      }
     }
     for (const std::string& name : listed_) {
       if (used.erase(name) > 0) source_->class_names.push_back(name);
@@ -64,34 +139,86 @@ class ClassTableReader {
     const Table table(source_->root / file, {TableKind::classes, TableKind::one_hot});
     const bool is_one_hot = table.header().kind == TableKind::one_hot;
     if (table.header().is_class_guessed) source_->survey->has_guessed_classes = true;
+    const std::set<std::string> cells = distinct_cells(table, Column::label);
+    source_->wants_multi_label ? choose_separator(table, cells) : refuse_lists(file, cells);
     const bool is_numbered =
-        !is_one_hot && std::ranges::all_of(table.rows(), [&](const CsvRow& row) {
-          return whole_number(table.name(row, Column::label)).has_value();
+        !is_one_hot && std::ranges::all_of(cells, [&](const std::string& cell) {
+          return std::ranges::all_of(names_of(cell), [](const std::string& name) {
+            return whole_number(name).has_value();
+          });
         });
     const std::optional<ClassList> list = is_numbered ? numbering_for(file) : std::nullopt;
     std::vector<ListEntry> entries;
     for (const CsvRow& row : table.rows()) {
-      const std::optional<std::string> name =
-          is_one_hot ? flagged_class(table, row) : stated_class(table, row, list);
-      if (!name) continue;
-      const auto [label, is_new] =
-          labels_.try_emplace(*name, static_cast<std::int32_t>(names_.size()));
-      if (is_new) {
-        names_.push_back(*name);
-        first_uses_[*name] = fmt::format("'{:.100}' in {}", *name, table.where(row));
+      const Names names =
+          is_one_hot ? flagged_classes(table, row) : stated_classes(table, row, list);
+      if (names.size() != 1 && !source_->wants_multi_label) {
+        source_->faults.push_back(fmt::format("{}: {:.200} has {} classes, and must have one. {}",
+                                              table.where(row), table.cell(row, Column::path),
+                                              names.size(), kMultiLabelHint));
+        continue;
       }
       ListEntry& entry = entries.emplace_back(ListEntry{table.cell(row, Column::path), row.line});
-      entry.annotation.objects.push_back({.label = label->second});
       entry.split = table.split(row);
+      for (const std::string& name : names) {
+        const auto [label, is_new] =
+            labels_.try_emplace(name, static_cast<std::int32_t>(names_.size()));
+        if (is_new) {
+          names_.push_back(name);
+          first_uses_[name] = fmt::format("'{:.100}' in {}", name, table.where(row));
+        }
+        entry.annotation.objects.push_back({.label = label->second});
+      }
     }
     constexpr std::size_t kFewClasses = 20;
-    if (names_.size() > kFewClasses && !is_numbered && rows_ == 0 &&
+    if (names_.size() > kFewClasses && !is_numbered && !is_one_hot && rows_ == 0 &&
         10 * names_.size() > 9 * entries.size()) {
       throw BadInput("{} gives nearly every image a text of its own, so these are no classes",
                      (source_->root / file).string());
     }
     rows_ += entries.size();
     return entries;
+  }
+
+  /// Lists would otherwise pass for a class each. Names such as "ace of spades" combine too, but
+  /// have one length.
+  void refuse_lists(const std::string& file, const std::set<std::string>& cells) const {
+    const ListSigns signs(cells, list_mark(cells).value_or(' '));
+    if (source_->is_format_named || !signs.combines || (!signs.recurs && signs.lengths < 3)) return;
+    throw BadInput(
+        "{} seems to list several classes in a cell, such as '{:.100}'. {}. If each cell is one "
+        "class, use `lockstep pack --format classes`",
+        (source_->root / file).string(), signs.longest, kMultiLabelHint);
+  }
+
+  /// A space may also be part of a name. What one table shows holds for the later ones.
+  void choose_separator(const Table& table, const std::set<std::string>& cells) {
+    if (separator_.value_or(' ') == ' ' && list_mark(cells)) separator_ = list_mark(cells);
+    if (separator_ || cells.empty()) return;
+    std::map<std::string_view, std::string_view> by_image;
+    for (const CsvRow& row : table.rows()) {
+      if (table.is_empty(row, Column::label)) continue;
+      const std::string& cell = table.cell(row, Column::label);
+      // An image with a row for each class needs no lists.
+      if (by_image.emplace(table.cell(row, Column::path), cell).first->second != cell) {
+        separator_ = '\0';
+        return;
+      }
+    }
+    const ListSigns signs(cells, ' ');
+    if (signs.longest.empty()) return;
+    if (!signs.are_numbers && !signs.combines && !signs.recurs) {
+      throw BadInput(
+          "{}: '{:.100}' may be one class or several. Put | between the classes of a cell, or "
+          "after a cell's only one",
+          table.where(table.header().row), signs.longest);
+    }
+    separator_ = ' ';
+  }
+
+  Names names_of(const std::string& cell) const {
+    return source_->wants_multi_label ? names_in_cell(cell, separator_.value_or('\0'))
+                                      : Names{cell};
   }
 
   /// PaddleClas puts its number before each name.
@@ -108,9 +235,16 @@ class ClassTableReader {
     return list;
   }
 
-  static std::string stated_class(const Table& table, const CsvRow& row,
+  Names stated_classes(const Table& table, const CsvRow& row,
+                       const std::optional<ClassList>& list) const {
+    if (source_->wants_multi_label && table.is_empty(row, Column::label)) return {};
+    Names names = names_of(table.name(row, Column::label));
+    for (std::string& name : names) name = stated_class(table, row, name, list);
+    return names;
+  }
+
+  static std::string stated_class(const Table& table, const CsvRow& row, const std::string& cell,
                                   const std::optional<ClassList>& list) {
-    const std::string& cell = table.name(row, Column::label);
     const std::optional<Index> number = whole_number(cell);
     if (!number && parse_number(cell)) {
       throw BadInput("{}: {:.40} is a measure, and no class", table.where(row), cell);
@@ -121,23 +255,23 @@ class ClassTableReader {
                    *number, list->file, list->names.size() - 1);
   }
 
-  std::optional<std::string> flagged_class(const Table& table, const CsvRow& row) const {
+  /// CelebA has -1 for an absent class. Beside 0, as in CheXpert, it stands for a doubt.
+  Names flagged_classes(const Table& table, const CsvRow& row) {
     const Header& header = table.header();
-    std::vector<std::string> names;
+    Names names;
     for (std::size_t i = 0; i < std::min(row.cells.size(), header.row.cells.size()); ++i) {
       if (i == header.place(Column::path) || i == header.place(Column::split)) continue;
-      if (parse_number(row.cells[i]) == 0) continue;
-      if (parse_number(row.cells[i]) != 1) {
-        throw BadInput("{}: '{:.40}' is under {}, where 0 or 1 belongs", table.where(row),
-                       row.cells[i], header.row.cells[i]);
+      const std::optional<int> flag = parse_flag(row.cells[i]);
+      if (flag == 1) {
+        names.push_back(header.row.cells[i]);
+        continue;
       }
-      names.push_back(header.row.cells[i]);
+      if (!absent_flag_) absent_flag_ = flag;
+      if (flag && flag == absent_flag_) continue;
+      throw BadInput("{}: '{:.40}' is under {}, where {} or 1 belongs", table.where(row),
+                     row.cells[i], header.row.cells[i], absent_flag_.value_or(0));
     }
-    if (names.size() == 1) return names.front();
-    source_->faults.push_back(fmt::format("{}: {:.200} has {} classes, and must have one",
-                                          table.where(row), table.cell(row, Column::path),
-                                          names.size()));
-    return std::nullopt;
+    return names;
   }
 
   Source* source_;
@@ -148,6 +282,9 @@ class ClassTableReader {
   /// The names of the lists that numbers count in, in their order.
   std::vector<std::string> listed_;
   std::size_t rows_ = 0;
+  /// Between the names in a cell, once a table has shown it.
+  std::optional<char> separator_;
+  std::optional<int> absent_flag_;
 };
 
 }  // namespace

@@ -198,6 +198,10 @@ class Chooser {
 
   /// Nothing if no reader finds a dataset.
   std::optional<Source> choose() {
+    // No other reading can give an image several classes.
+    if (blank_.wants_multi_label && format_.empty() && !files_of(blank_, "classes").empty()) {
+      format_ = "classes";
+    }
     std::vector<const Reader*> claimants;
     for (const Reader& reader : kReaders) {
       if (reader.claims == nullptr || files_of(blank_, reader.format).empty()) continue;
@@ -382,7 +386,9 @@ void survey_from(Source& source, const fs::path& root) {
 
 Source list_source(const fs::path& folder, const PackOptions& options,
                    const PackRanks& pack_ranks) {
-  Source blank{.pack_ranks = &pack_ranks, .datasets = options.datasets};
+  Source blank{.pack_ranks = &pack_ranks,
+               .datasets = options.datasets,
+               .wants_multi_label = options.multi_label};
   survey_from(blank, folder);
   if (Source named = blank; read_named_files(named, options.annotation_files)) {
     return finished(std::move(named));

@@ -18,6 +18,11 @@ std::span<std::uint8_t> pixels_of(SampleBytes out) {
   return {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()};
 }
 
+/// Empty if an image may have several.
+std::span<const std::int32_t> single_labels(const Split& split) {
+  return split.is_multi_label() ? std::span<const std::int32_t>() : split.column("label");
+}
+
 void set_label_and_augmentation(SampleBytes out, std::int32_t label,
                                 const DeviceAugmentation& augmentation) {
   std::memcpy(out[1].data(), &label, sizeof(label));
@@ -61,7 +66,7 @@ std::vector<Field> image_fields(ImageSize size) {
 TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,
                            const TrainingOptions& options, std::uint64_t seed)
     : split_(&split),
-      labels_(split.column("label")),
+      labels_(single_labels(split)),
       sampler_(std::move(sampler)),
       options_(options),
       seed_(seed) {
@@ -69,15 +74,25 @@ TrainingFeed::TrainingFeed(const Split& split, std::unique_ptr<Sampler> sampler,
 }
 
 void TrainingFeed::fill(Index step, Index position, SampleBytes out) const {
+  const auto unmixed = [&](Index place) {
+    Augmented made = augment(*split_, sampler_->sample(step, place), options_, seed_, step, place);
+    paste_patch(made.image, *split_, options_, seed_, step, place);
+    return made;
+  };
+  auto [image, augmentation] = unmixed(position);
+  // The partner is made again here, since another rank may hold it.
+  if (const BatchMix mix = draw_mix(options_, seed_, step); mix.own < 1) {
+    mix_in(image, unmixed(options_.mixing.partner(position)).image, mix);
+  }
   const Index sample = sampler_->sample(step, position);
-  auto [image, augmentation] = augment(*split_, sample, options_, seed_, step, position);
-  paste_patch(image, *split_, options_, seed_, step, position);
   std::ranges::copy(image.pixels, pixels_of(out).begin());
-  set_label_and_augmentation(out, labels_[sample], augmentation);
+  set_label_and_augmentation(out, labels_.empty() ? 0 : labels_[sample], augmentation);
 }
 
 void TrainingFeed::read_ahead(Index step, Index position) const {
   split_->read_ahead(sampler_->sample(step, position));
+  if (!options_.mixing.enabled()) return;
+  split_->read_ahead(sampler_->sample(step, options_.mixing.partner(position)));
 }
 
 void check(const EvaluationOptions& options) {
@@ -99,7 +114,7 @@ void draw_for_evaluation(const io::Image& image, const EvaluationOptions& option
 }
 
 EvaluationFeed::EvaluationFeed(const Split& split, Index batch, const EvaluationOptions& options)
-    : split_(&split), labels_(split.column("label")), batch_(batch), options_(options) {
+    : split_(&split), labels_(single_labels(split)), batch_(batch), options_(options) {
   check(options);
 }
 
@@ -114,7 +129,7 @@ void EvaluationFeed::read_ahead(Index step, Index position) const {
 void EvaluationFeed::fill(Index step, Index position, SampleBytes out) const {
   const Index sample = sample_at(step, position);
   draw_for_evaluation(split_->image(sample), options_, pixels_of(out));
-  set_label_and_augmentation(out, labels_[sample],
+  set_label_and_augmentation(out, labels_.empty() ? 0 : labels_[sample],
                              DeviceAugmentation{.flip = options_.mirrored ? 1 : 0});
 }
 

@@ -66,6 +66,34 @@ class PermutationSampler final : public BlockSampler {
   std::uint64_t seed_;
 };
 
+/// Lays the weights end to end, and takes the samples under evenly spaced points.
+class WeightedSampler final : public BlockSampler {
+ public:
+  WeightedSampler(std::vector<double> weights, Index batch, std::uint64_t seed)
+      : BlockSampler(batch, std::ssize(weights)), weights_(std::move(weights)), seed_(seed) {}
+
+ private:
+  Samples draw_block(Index number) const override {
+    Random random(seed_, number, 0, "weighted sampler");
+    const Index length = block_length();
+    const double spacing =
+        std::accumulate(weights_.begin(), weights_.end(), 0.0) / static_cast<double>(length);
+    const Samples order = random.permutation(length);
+    double point = spacing * random.uniform();
+    Index at = 0;
+    Samples block(length);
+    for (const Index place : random.permutation(length)) {
+      while (at < length - 1 && point >= weights_[order[at]]) point -= weights_[order[at++]];
+      block[place] = order[at];
+      point += spacing;
+    }
+    return block;
+  }
+
+  std::vector<double> weights_;
+  std::uint64_t seed_;
+};
+
 /// Moves `count` of `items`, drawn without replacement, to the front.
 void draw_to_front(std::vector<Index>& items, Index count, Random& random) {
   for (Index i = 0; i < count; ++i) {
@@ -236,6 +264,14 @@ std::unique_ptr<Sampler> permutation_sampler(Index samples, Index batch, std::ui
     throw BadInput("cannot draw batches of {} from {} samples", batch, samples);
   }
   return std::make_unique<PermutationSampler>(samples, batch, seed);
+}
+
+std::unique_ptr<Sampler> weighted_sampler(std::vector<double> weights, Index batch,
+                                          std::uint64_t seed) {
+  if (weights.empty() || batch < 1) {
+    throw BadInput("cannot draw batches of {} from {} samples", batch, weights.size());
+  }
+  return std::make_unique<WeightedSampler>(std::move(weights), batch, seed);
 }
 
 std::unique_ptr<Sampler> identity_sampler(std::span<const std::int32_t> labels, Index batch,

@@ -54,8 +54,8 @@ std::vector<std::string> account_of(const Source& source, const Manifest& manife
     Index images = 0;
     for (const ShardRecord& shard : split.shards) images += shard.samples;
     std::set<std::int32_t> identities;
-    if (const auto labels = split.columns.find("label"); labels != split.columns.end()) {
-      for (const std::int32_t label : labels->second) {
+    for (Index sample = 0; sample < images; ++sample) {
+      for (const std::int32_t label : classes_of(split.columns, sample)) {
         source.kind == "reid" ? void(identities.insert(label)) : void(++by_class[label]);
       }
     }

@@ -53,11 +53,11 @@ SourceSplit split_of(const SourceSplit& whole, std::string name, std::vector<Ind
   return part;
 }
 
-/// For an image, its class; in a dataset of boxes or words, the classes of its objects.
+/// For an image, its classes; in a dataset of boxes or words, the classes of its objects.
 std::vector<bool> classes_in(const SourceSplit& split, std::size_t classes) {
   std::vector<bool> present(classes);
-  if (const auto labels = split.columns.find("label"); labels != split.columns.end()) {
-    for (const std::int32_t label : labels->second) present[label] = true;
+  for (Index sample = 0; sample < std::ssize(split.origins); ++sample) {
+    for (const std::int32_t label : classes_of(split.columns, sample)) present[label] = true;
   }
   for (const Annotation& annotation : split.annotations) {
     for (const Object& object : annotation.objects) present[object.label] = true;

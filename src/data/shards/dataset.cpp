@@ -32,6 +32,20 @@ std::vector<const SampleStore*> stores_of(const std::vector<Split>& splits) {
 
 }  // namespace
 
+std::string class_column(std::size_t number) {
+  return fmt::format("class_{}", number);
+}
+
+std::vector<std::int32_t> classes_of(const Columns& columns, Index sample) {
+  std::vector<std::int32_t> classes;
+  for (const auto& [name, values] : columns) {
+    const bool holds_classes = name == "label" || name.starts_with("class_");
+    if (holds_classes && values[sample] >= 0) classes.push_back(values[sample]);
+  }
+  std::ranges::sort(classes);
+  return classes;
+}
+
 Split::Split(const std::filesystem::path& folder, std::shared_ptr<const SplitRecord> record,
              Index kept_open)
     : record_(std::move(record)),
@@ -55,6 +69,14 @@ std::span<const std::int32_t> Split::column(std::string_view name) const {
                    record_->name, store_->shards().front()->path().parent_path().string(), name);
   }
   return found->second;
+}
+
+bool Split::is_multi_label() const {
+  return record_->columns.contains(class_column(0));
+}
+
+std::vector<std::int32_t> Split::classes_of(Index index) const {
+  return data::classes_of(record_->columns, index);
 }
 
 io::Image Split::image(Index index, Index reduction) const {
@@ -104,6 +126,14 @@ const std::string& Dataset::kind() const {
 
 const std::vector<std::string>& Dataset::class_names() const {
   return manifest_->class_names;
+}
+
+std::string Dataset::names_of(std::span<const std::int32_t> classes) const {
+  std::string names;
+  for (const std::int32_t label : classes) {
+    names += (names.empty() ? "" : ", ") + class_names().at(label);
+  }
+  return classes.empty() ? "no class" : names;
 }
 
 const std::vector<std::string>& Dataset::class_ids() const {

@@ -29,6 +29,7 @@ struct Selection : tasks::Wanted {
   Selection(const PredictOptions& options, OutputKind output_kind) {
     if (output_kind == OutputKind::boxes) min_score = pictures::kLeastBoxScore;
     if (output_kind == OutputKind::classes) top = 5;
+    if (output_kind == OutputKind::tags) min_score = tasks::kLeastTagScore;
     if (output_kind == OutputKind::features) top = 10;
     min_score = static_cast<float>(options.min_score.value_or(min_score));
     top = options.top.value_or(top);
@@ -67,6 +68,7 @@ io::Image picture_of(const PredictionJob& subject, Index row,
   const std::vector<std::string>& names = subject.classes.names;
   switch (subject.output_kind) {
     case OutputKind::classes:
+    case OutputKind::tags:
       return with_classes(scene(subject.images, row, kMostClassifiedSide), items, names);
     case OutputKind::boxes:
       return with_boxes(scene(subject.images, row, kMostSide), items, names);
@@ -157,9 +159,9 @@ class Predicting {
   void predict_each(tasks::Evaluator& evaluator) {
     report("predicting", [&](Range part) {
       std::vector<Prediction> predictions = predict(evaluator, subject_->images, part);
-      if (subject_->output_kind != OutputKind::classes) return predictions;
+      if (!has_logits(subject_->output_kind)) return predictions;
       for (auto& [logits, items] : predictions) {
-        items = tasks::top_classes(logits, selection_.top);
+        items = tasks::top_classes(logits, selection_.top, subject_->output_kind);
       }
       return predictions;
     });

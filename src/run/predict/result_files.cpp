@@ -19,7 +19,7 @@ bool has_items(const PredictionJob& subject) {
 }
 
 bool names_classes(const PredictionJob& subject) {
-  return subject.output_kind == OutputKind::classes || subject.output_kind == OutputKind::boxes;
+  return has_logits(subject.output_kind) || subject.output_kind == OutputKind::boxes;
 }
 
 std::string json_text(const std::string& text) {
@@ -119,9 +119,10 @@ void ResultFiles::add_values(std::span<const Prediction> predictions) {
     const Shape row{std::ssize(values)};
     if (subject_->output_kind == OutputKind::features)
       columns_.append<float>("images/features", values, row);
-    if (subject_->output_kind != OutputKind::classes) continue;
+    if (!has_logits(subject_->output_kind)) continue;
     columns_.append<float>("images/logits", values, row);
-    columns_.append<float>("images/probabilities", tasks::probabilities(values), row);
+    columns_.append<float>("images/probabilities",
+                           tasks::probabilities(values, subject_->output_kind), row);
   }
 }
 

@@ -19,6 +19,7 @@ using config::Dependence;
 std::vector<Dependence> common_dependences(const Conditions& when) {
   const Condition falls = when.is("schedule.kind", {"cosine", "polynomial"});
   const Condition waits = when.is("schedule.form", {"fast-reid"});
+  const Condition head_alone = when.is("freeze.backbone", {"true"});
   return {
       {{"schedule.gamma", "schedule.gammas"}, when.is("schedule.kind", {"step"})},
       {{"schedule.final_lr", "schedule.end_step"}, falls},
@@ -34,7 +35,8 @@ std::vector<Dependence> common_dependences(const Conditions& when) {
       {{"optimizer.betas", "optimizer.epsilon"}, when.is("optimizer.kind", {"adam", "adamw"})},
       {{"optimizer.trust"}, when.is("optimizer.kind", {"lars"})},
       {{"optimizer.clip_each"}, when.positive({"optimizer.clip_norm"})},
-      {{"freeze.steps"}, when.given({"freeze.layers", "freeze.except"})},
+      {{"freeze.steps"},
+       head_alone.holds ? head_alone : when.given({"freeze.layers", "freeze.except"})},
       {{"gradients.rank"}, when.is("gradients.compression", {"powersgd"})},
   };
 }

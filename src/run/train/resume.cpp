@@ -30,7 +30,9 @@ bool is_of_the_schedule(const std::string& difference) {
 }
 
 bool is_of_the_scoring(const std::string& difference) {
-  constexpr std::array kKeys = {"eval.", "nms.", "output."};
+  // The last three choose a classifier's metric.
+  constexpr std::array kKeys = {
+      "eval.", "nms.", "output.", "loss.class_weights:", "sampler.balance:", "model.multi_label:"};
   return !difference.starts_with("eval.batch:") &&
          std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
 }
@@ -155,6 +157,8 @@ std::string hash_of_scored(const data::Dataset& dataset) {
     hasher.add(std::as_bytes(std::span(images)));
     if (labels == data::Labels::boxes || labels == data::Labels::polygons) {
       for (Index i = 0; i < split.size(); ++i) add_truths(hasher, split.annotation(i));
+    } else if (split.is_multi_label()) {
+      for (Index i = 0; i < split.size(); ++i) hasher.add(dataset.names_of(split.classes_of(i)));
     } else {
       hasher.add(std::as_bytes(split.column("label")));
     }

@@ -25,7 +25,7 @@ Exporter::Settings preprocessing(const LabelledImages& images) {
   return settings;
 }
 
-std::shared_ptr<const Exporter> classify::exporter(const LabelledImages& images) {
+std::shared_ptr<const Exporter> classify::exporter(const LabelledImages& images, bool multi_label) {
   const std::string head = images.backbone().classifier_names().front();
   const auto for_peer = [head](NamedTensors tensors) {
     return nn::renamed(std::move(tensors), [&](const std::string& name) {
@@ -33,10 +33,11 @@ std::shared_ptr<const Exporter> classify::exporter(const LabelledImages& images)
     });
   };
   const bool timm = head == "head" || head == "head.fc";
-  return std::make_shared<Exporter>(Exporter{.preprocess = preprocessing(images),
-                                             .postprocess = {{"softmax", true}},
-                                             .peer = timm ? "timm" : "torchvision",
-                                             .for_peer = for_peer});
+  return std::make_shared<Exporter>(
+      Exporter{.preprocess = preprocessing(images),
+               .postprocess = {{multi_label ? "sigmoid" : "softmax", true}},
+               .peer = timm ? "timm" : "torchvision",
+               .for_peer = for_peer});
 }
 
 }  // namespace lockstep::tasks

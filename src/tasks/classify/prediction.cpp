@@ -1,18 +1,23 @@
 #include "tasks/classify/prediction.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/pictures/drawings.hpp"
+
+#include "tasks/classify/classes.hpp"
+#include "tasks/classify/objective.hpp"
 
 namespace lockstep::tasks::classify {
 namespace {
 
 class ClassPredictor final : public Predictor {
  public:
-  explicit ClassPredictor(const LabelledImages& input) : input_(&input) {}
+  ClassPredictor(const LabelledImages& input, OutputKind kind) : input_(&input), kind_(kind) {}
 
-  OutputKind output_kind() const override { return OutputKind::classes; }
+  OutputKind output_kind() const override { return kind_; }
   Index chunk() const override { return ChunkShape{}.samples; }
 
   std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
@@ -22,44 +27,68 @@ class ClassPredictor final : public Predictor {
 
  private:
   const LabelledImages* input_;
+  OutputKind kind_;
 };
+
+ClassSet claimed_classes(const std::vector<PredictedItem>& top, OutputKind kind) {
+  if (kind == OutputKind::classes) return {top.front().label};
+  ClassSet claimed;
+  for (const PredictedItem& item : top) {
+    if (item.score >= kLeastTagScore) claimed.push_back(item.label);
+  }
+  std::ranges::sort(claimed);
+  return claimed;
+}
 
 class ClassIllustrator final : public Illustrator {
  public:
-  explicit ClassIllustrator(const LabelledImages& input) : input_(&input) {}
+  ClassIllustrator(const LabelledImages& input, OutputKind kind) : input_(&input), kind_(kind) {}
 
   Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
-    return input_->training_picture(feed, step, position);
+    Picture picture = input_->training_picture(feed, step, position);
+    const std::string targets = describe_targets(feed, step, position);
+    if (!targets.empty()) picture.caption = targets;
+    return picture;
   }
 
   std::vector<Picture> examples(const Details& details) const override {
     constexpr Index kSide = 256;
     const data::Split& split = input_->split("val");
-    const std::vector<std::string>& names = input_->dataset()->class_names();
+    const data::Dataset& dataset = *input_->dataset();
+    const std::vector<ClassSet> truths = class_sets(split, kind_ == OutputKind::tags);
     std::vector<Picture> all;
     for (const auto& [sample, top] : details.examples) {
-      const std::int32_t truth = split.column("label")[sample];
-      all.push_back(
-          {pictures::with_classes(pictures::scene_of(split.image(sample), kSide), top, names),
-           top.front().label == truth ? fmt::format("Right: {}", names.at(truth))
-                                      : fmt::format("Wrong: {}, taken for {}", names.at(truth),
-                                                    names.at(top.front().label))});
+      const ClassSet claimed = claimed_classes(top, kind_);
+      const std::string truth = dataset.names_of(truths[sample]);
+      all.push_back({pictures::with_classes(pictures::scene_of(split.image(sample), kSide), top,
+                                            dataset.class_names()),
+                     claimed == truths[sample] ? fmt::format("Right: {}", truth)
+                                               : fmt::format("Wrong: {}, taken for {}", truth,
+                                                             dataset.names_of(claimed))});
     }
     return all;
   }
 
  private:
   const LabelledImages* input_;
+  OutputKind kind_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Predictor> predictor(const LabelledImages& images) {
-  return std::make_shared<ClassPredictor>(images);
+std::vector<PredictedItem> example_items(std::span<const float> logits, OutputKind kind) {
+  constexpr Index kLeast = 3;
+  const auto is_claimed = [&](float logit) { return kind == OutputKind::tags && logit >= 0; };
+  return top_classes({logits.begin(), logits.end()},
+                     std::max<Index>(kLeast, std::ranges::count_if(logits, is_claimed)), kind);
 }
 
-std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images) {
-  return images.dataset() == nullptr ? nullptr : std::make_shared<ClassIllustrator>(images);
+std::shared_ptr<const Predictor> predictor(const LabelledImages& images, OutputKind kind) {
+  return std::make_shared<ClassPredictor>(images, kind);
+}
+
+std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images, OutputKind kind) {
+  return images.dataset() == nullptr ? nullptr : std::make_shared<ClassIllustrator>(images, kind);
 }
 
 }  // namespace lockstep::tasks::classify

@@ -10,10 +10,11 @@ namespace lockstep::tasks::classify {
 
 /// The output of the prediction graph.
 inline constexpr const char* kLogits = "logits";
-/// How many classes an evaluation keeps of each example.
-inline constexpr Index kExampleClasses = 3;
 
-std::shared_ptr<const Predictor> predictor(const LabelledImages& images);
-std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images);
+/// What an evaluation keeps of an example: the likeliest classes, and any more that it claims.
+std::vector<PredictedItem> example_items(std::span<const float> logits, OutputKind kind);
+
+std::shared_ptr<const Predictor> predictor(const LabelledImages& images, OutputKind kind);
+std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images, OutputKind kind);
 
 }  // namespace lockstep::tasks::classify

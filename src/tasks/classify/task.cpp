@@ -1,50 +1,103 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "lockstep/tasks/evaluator.hpp"
 #include "lockstep/tasks/examples.hpp"
 #include "lockstep/tasks/labelled_images.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
+#include "tasks/augmentation_keys.hpp"
 #include "tasks/built_in.hpp"
+#include "tasks/classify/objective.hpp"
 #include "tasks/classify/prediction.hpp"
+#include "tasks/classify/scores.hpp"
 #include "tasks/exporters.hpp"
 
 namespace lockstep::tasks {
 namespace {
 
-/// NaN for a class without samples.
-std::vector<double> hit_rates(std::span<const float> hits, std::span<const std::int32_t> labels,
-                              Index classes) {
-  std::vector<double> rates(classes);
-  std::vector<double> samples(classes);
-  for (std::size_t i = 0; i < labels.size(); ++i) {
-    rates[labels[i]] += hits[i];
-    ++samples[labels[i]];
+using classify::kBalance;
+using classify::kBalancedAccuracy;
+using classify::kClassWeights;
+using classify::kMultiLabel;
+
+std::vector<config::Key> classify_keys() {
+  using config::kOptional;
+  std::vector<config::Key> keys = LabelledImages::keys({.smoothing_over = "all"});
+  std::ranges::move(mixing_keys(), std::back_inserter(keys));
+  keys.insert(
+      keys.end(),
+      {config::flag(kMultiLabel, "false",
+                    "Judge each class by itself, so that an image may have several or none.")
+           .binds_weights(),
+       config::numbers(kClassWeights, kOptional,
+                       "Each class's weight in the loss. `balanced` derives them from the data.")
+           .between(0, 1e6)
+           .one_of({"balanced"}),
+       config::number(kBalance, "0",
+                      "Draw an image in proportion to its class's size to the minus this. At 1, "
+                      "all classes are drawn equally often.")
+           .between(0, 1),
+       config::text("eval.metric", kOptional,
+                    "The figure that picks best.h5. Unless given, `mAP` with `model.multi_label`, "
+                    "`balanced_accuracy` with class weights or `sampler.balance`, and else `top1`.")
+           .one_of({"top1", kBalancedAccuracy, "mAP", "f1"}),
+       config::flag("freeze.backbone", "false", "Train the classifier alone.")});
+  return keys;
+}
+
+std::vector<config::Dependence> classify_dependences(const config::Conditions& when) {
+  std::vector<config::Dependence> all = LabelledImages::dependences(when);
+  all.insert(all.end(),
+             {{{"augment.mixup_probability"}, when.positive({"augment.mixup", "augment.cutmix"})},
+              {{"augment.cutmix_share"}, when.positive({"augment.mixup"})},
+              {{"augment.cutmix_share"}, when.positive({"augment.cutmix"})}});
+  return all;
+}
+
+std::string chosen_metric(const config::Recipe& recipe) {
+  const bool multi_label = recipe.flag(kMultiLabel);
+  if (!recipe.has("eval.metric")) {
+    if (multi_label) return "mAP";
+    return recipe.has(kClassWeights) || recipe.number(kBalance) > 0 ? kBalancedAccuracy : "top1";
   }
-  for (Index i = 0; i < classes; ++i) rates[i] = samples[i] > 0 ? rates[i] / samples[i] : NAN;
-  return rates;
+  const std::string& metric = recipe.text("eval.metric");
+  if (multi_label == (metric == "mAP" || metric == "f1")) return metric;
+  throw BadInput("{}: eval.metric {} is for models {} {}. Choose {}.", recipe.origin("eval.metric"),
+                 metric, multi_label ? "without" : "with", kMultiLabel,
+                 multi_label ? "mAP or f1" : "top1 or balanced_accuracy");
 }
 
 /// A backbone and a linear classifier "fc", side by side as in torchvision.
 class Classify final : public Task {
  public:
-  Classify(const config::Recipe& recipe, const Problem& problem) : images_(recipe, problem) {}
+  Classify(const config::Recipe& recipe, const Problem& problem)
+      : recipe_(&recipe),
+        images_(recipe, problem),
+        kind_(recipe.flag(kMultiLabel) ? OutputKind::tags : OutputKind::classes),
+        metric_(chosen_metric(recipe)) {}
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
-    const graph::Value scores = logits(graph);
-    return {{"cross_entropy", images_.cross_entropy(graph, scores, LabelledImages::labels(graph))}};
+    return {classify::loss_of(graph, logits(graph), *recipe_, images_)};
   }
 
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
     return {{classify::kLogits, logits(graph)}};
   }
 
-  std::unique_ptr<data::Feed> training_feed() const override { return images_.shuffled_feed(); }
+  std::unique_ptr<data::Feed> training_feed() const override {
+    return classify::feed_of(*recipe_, images_);
+  }
+
+  std::vector<std::string> notes() const override {
+    return classify::notes_on_weights(*recipe_, images_);
+  }
 
   void check_evaluation() const override {
-    const Index classes = std::ranges::max(images_.split("val").column("label")) + 1;
+    Index classes = 0;
+    for (const classify::ClassSet& image : classify::class_sets(images_.split("val"), false)) {
+      if (!image.empty()) classes = std::max<Index>(classes, image.back() + 1);
+    }
+    if (classes == 0) throw BadInput("none of the images to score has a class");
     if (classes > images_.classes()) {
       throw BadInput("the dataset has {} classes, and the model only {}", classes,
                      images_.classes());
@@ -53,39 +106,49 @@ class Classify final : public Task {
 
   Metrics evaluate(Evaluator& evaluator) const override {
     const data::Split& split = images_.split("val");
-    const auto labels = split.column("label");
-    const Tensor hits = evaluator.predict(
-        images_.evaluation_feed(split), split.size(), classify::kLogits, 1,
-        [&](Index sample, std::span<const float> scores, std::span<float> hit) {
-          hit[0] = std::ranges::max_element(scores) - scores.begin() == labels[sample] ? 1 : 0;
+    const bool tags = kind_ == OutputKind::tags;
+    const Tensor kept = evaluator.predict(
+        images_.evaluation_feed(split), split.size(), classify::kLogits, tags ? 0 : 1,
+        [&](Index sample, std::span<const float> scores, std::span<float> row) {
+          if (tags) {
+            std::ranges::copy(scores, row.begin());
+          } else {
+            const Index best = std::ranges::max_element(scores) - scores.begin();
+            row[0] = best == split.column("label")[sample] ? 1 : 0;
+          }
           if (!is_example(sample, split.size())) return;
-          evaluator.details().examples[sample] =
-              top_classes({scores.begin(), scores.end()}, classify::kExampleClasses);
+          evaluator.details().examples[sample] = classify::example_items(scores, kind_);
         });
     share_examples(evaluator);
-    const auto values = hits.as<float>();
-    evaluator.details().per_class["top1"] =
-        hit_rates(values, labels, std::ssize(images_.dataset()->class_names()));
-    return {{"top1", std::accumulate(values.begin(), values.end(), 0.0) /
-                         static_cast<double>(split.size())}};
+    if (tags) {
+      return classify::score_tags(kept.as<float>(), classify::class_sets(split, true),
+                                  images_.classes(), evaluator.details());
+    }
+    Metrics metrics =
+        classify::score_classes(kept.as<float>(), split.column("label"),
+                                std::ssize(images_.dataset()->class_names()), evaluator.details());
+    if (metric_ != kBalancedAccuracy) metrics.erase(kBalancedAccuracy);
+    return metrics;
   }
 
-  double score(const Metrics& metrics) const override { return metrics.at("top1"); }
+  double score(const Metrics& metrics) const override { return metrics.at(metric_); }
 
   Pretrained map_weights(NamedTensors weights) const override {
     return map_model_weights(std::move(weights), images_.backbone(), "", {"fc."}, "fc.");
   }
 
-  ClassLayout class_layout() const override { return {.exclusive = true}; }
+  ClassLayout class_layout() const override { return {.exclusive = kind_ == OutputKind::classes}; }
 
   std::shared_ptr<const Predictor> predictor() const override {
-    return classify::predictor(images_);
+    return classify::predictor(images_, kind_);
   }
 
-  std::shared_ptr<const Exporter> exporter() const override { return classify::exporter(images_); }
+  std::shared_ptr<const Exporter> exporter() const override {
+    return classify::exporter(images_, kind_ == OutputKind::tags);
+  }
 
   std::shared_ptr<const Illustrator> illustrator() const override {
-    return classify::illustrator(images_);
+    return classify::illustrator(images_, kind_);
   }
 
  private:
@@ -94,18 +157,24 @@ class Classify final : public Task {
     return nn::linear(model / "fc", images_.pooled_features(model), images_.classes());
   }
 
+  const config::Recipe* recipe_;
   LabelledImages images_;
+  OutputKind kind_;
+  std::string metric_;
 };
 
 }  // namespace
 
 TaskKind classify_task() {
-  return {.name = "classify",
-          .labels = data::Labels::classes,
-          .typical_classes = 1000,
-          .keys = [] { return LabelledImages::keys({.smoothing_over = "all"}); },
-          .make = make_as<Classify>,
-          .dependences = LabelledImages::dependences};
+  return {
+      .name = "classify",
+      .labels = data::Labels::classes,
+      .typical_classes = 1000,
+      .keys = classify_keys,
+      .make = make_as<Classify>,
+      .packing = [](const config::Recipe& recipe,
+                    data::PackOptions& options) { options.multi_label = recipe.flag(kMultiLabel); },
+      .dependences = classify_dependences};
 }
 
 }  // namespace lockstep::tasks

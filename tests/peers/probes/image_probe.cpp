@@ -4,6 +4,7 @@
 //   resize   FILE bilinear|bicubic HEIGHT WIDTH TOP BOTTOM LEFT RIGHT
 //   evaluate DATASET CACHE SIZE FRACTION     the training split's images, one below the other
 //   draws    HEIGHT WIDTH COUNT              lines of crop and erased top, left, height and width
+//   mixes    HEIGHT WIDTH COUNT MIXUP CUTMIX PROBABILITY SHARE    lines of own share and box
 
 #include <cstdio>
 #include <string>
@@ -45,6 +46,15 @@ void run(const Arguments& args) {
         {{number(3), number(3)}, Interpolation::bilinear, std::stod(args.at(4))});
     Loader loader(feed, {0, count}, {0, 1}, 1);
     print_image({count * number(3), number(3)}, loader.next().at("pixels").as<std::uint8_t>());
+  } else if (args[0] == "mixes") {
+    const auto real = [&](std::size_t i) { return std::stod(args.at(i)); };
+    const TrainingOptions options{.size = {number(1), number(2)},
+                                  .mixing = {real(4), real(5), real(6), real(7)}};
+    for (Index step = 0; step < number(3); ++step) {
+      const BatchMix mix = draw_mix(options, 0, step);
+      const auto [rows, columns] = mix.box.value_or(Rectangle{});
+      fmt::print("{} {} {} {} {}\n", mix.own, rows.begin, rows.end, columns.begin, columns.end);
+    }
   } else {
     const TrainingOptions options{.size = {number(1), number(2)}, .erase_probability = 1};
     for (Index step = 0; step < number(3); ++step) {

@@ -16,7 +16,7 @@
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 
-#include "data/augment/pillow.hpp"
+#include "data/augment/rand_augment.hpp"
 #include "tasks/reid/evaluation.hpp"
 #include "tasks/reid/input.hpp"
 
@@ -39,6 +39,7 @@ config::Recipe recipe_of(const Arguments& args) {
 
 void operate(const Arguments& args) {
   namespace pillow = data::pillow;
+  constexpr pillow::Fill kGrey{128, 128, 128};
   io::Image image = io::decode_image(io::read_image_bytes(args.at(1)), args.at(1));
   const auto number = [&](std::size_t i) { return std::stod(args.at(3 + i)); };
   const auto filter = [&] { return static_cast<pillow::Filter>(std::stoi(args.at(3))); };
@@ -53,10 +54,15 @@ void operate(const Arguments& args) {
       {"saturation", [&] { pillow::scale_saturation(image, number(0)); }},
       {"sharpness", [&] { pillow::scale_sharpness(image, number(0)); }},
       {"hue", [&] { pillow::turn_hue(image, number(0)); }},
-      {"rotate", [&] { pillow::rotate(image, number(1), filter(), 128); }},
+      {"rotate", [&] { pillow::rotate(image, number(1), filter(), kGrey); }},
+      {"rand",
+       [&] {
+         const auto operation = static_cast<data::RandOperation>(std::stoi(args.at(4)));
+         apply_operation(image, operation, number(2), filter(), {124, 116, 104});
+       }},
       {"transform", [&] {
          const pillow::Affine map{number(1), number(2), number(3), number(4), number(5), number(6)};
-         pillow::transform(image, map, filter(), 128);
+         pillow::transform(image, map, filter(), kGrey);
        }}};
   operations.at(args.at(2))();
   print(std::as_bytes(std::span(image.pixels)));

@@ -23,7 +23,7 @@ namespace {
 
 /// The names of each column, the most telling first. Only letters and digits count.
 constexpr std::array<std::string_view, static_cast<std::size_t>(Column::count)> kColumnNames{
-    " path imagepath imgpath filepath filepaths file filename imagename image img imageid ",
+    " path imagepath imgpath filepath filepaths file filename fname imagename image img imageid ",
     " split subset set isvalid isval isvalidation istest istrain istraining ",
     " identity pid personid vehicleid person vehicle label id ",
     " camera cameraid camid cam ",
@@ -71,14 +71,12 @@ Header with_columns(char separator, const CsvRow& row) {
   return header;
 }
 
-/// Whether most cells beside the paths and splits are ones and zeros, in each column.
+/// Whether most cells beside the paths and splits are flags, in each column.
 bool is_one_hot(const Header& header, std::span<const CsvRow> rows) {
   for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
     if (i == header.place(Column::path) || i == header.place(Column::split)) continue;
     const Index flags = std::ranges::count_if(rows, [&](const CsvRow& row) {
-      const std::optional<double> flag =
-          i < row.cells.size() ? parse_number(row.cells[i]) : std::nullopt;
-      return flag == 0 || flag == 1;
+      return i < row.cells.size() && parse_flag(row.cells[i]).has_value();
     });
     if (2 * flags <= std::ssize(rows)) return false;
   }
@@ -242,6 +240,14 @@ std::optional<Header> made_up_header(std::string_view whole, bool is_spreadsheet
 }
 
 }  // namespace
+
+std::optional<int> parse_flag(const std::string& cell) {
+  const std::string word = lower_case(cell);
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  const std::optional<double> number = parse_number(cell);
+  if (!number || (*number != 0 && std::abs(*number) != 1)) return std::nullopt;
+  return static_cast<int>(*number);
+}
 
 std::optional<Header> find_header(std::string_view text, const std::string& file) {
   const bool is_spreadsheet = extension_of(file) == ".csv" || extension_of(file) == ".tsv";

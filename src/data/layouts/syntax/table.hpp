@@ -48,6 +48,9 @@ struct Header {
   }
 };
 
+/// 1, 0 or -1, as a number or as True or False.
+std::optional<int> parse_flag(const std::string& cell);
+
 /// `text` is the start of the table in `file`.
 std::optional<Header> find_header(std::string_view text, const std::string& file);
 

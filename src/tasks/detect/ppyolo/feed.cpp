@@ -1,35 +1,16 @@
 #include "tasks/detect/ppyolo/feed.hpp"
 
 #include <algorithm>
-#include <limits>
-#include <random>
 #include <utility>
 
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/data/augmentation.hpp"
 #include "lockstep/data/image/draw.hpp"
 #include "lockstep/data/loader/costs.hpp"
 #include "lockstep/data/sampler.hpp"
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {
-
-/// For the standard library's distributions.
-struct Generator {
-  using result_type = std::uint64_t;  // NOLINT(readability-identifier-naming)
-
-  Random* random;
-
-  static constexpr result_type min() { return 0; }
-  static constexpr result_type max() { return std::numeric_limits<result_type>::max(); }
-  result_type operator()() const { return random->bits(); }
-};
-
-double draw_beta(double alpha, double beta, Random& random) {
-  Generator generator{&random};
-  const double first = std::gamma_distribution<>(alpha)(generator);
-  const double total = first + std::gamma_distribution<>(beta)(generator);
-  return total > 0 ? first / total : 1;
-}
 
 /// One of the images of a sample. They are laid over each other at their top left corners.
 struct Layer {
@@ -97,7 +78,7 @@ class MixingFeed final : public data::Feed {
     if (!how_.has(Transform::mixup) || ended) return {{first}};
     Random random(how_.seed, step, position, "mixup");
     const Index second = how_.images[random.below(std::ssize(how_.images))];
-    const double share = draw_beta(how_.mixup_alpha, how_.mixup_beta, random);
+    const double share = data::draw_beta(how_.mixup_alpha, how_.mixup_beta, random);
     if (share <= 0 || share >= 1) return {{share >= 1 ? first : second}};
     return {{first, share}, {second, 1 - share}};
   }

@@ -20,6 +20,12 @@ struct Survey;
 /// Labels by name, one value a sample.
 using Columns = std::map<std::string, std::vector<std::int32_t>, std::less<>>;
 
+/// Where an image has any number of classes, its first is in this column for 0, its second in that
+/// for 1, and so on. -1 fills the rest.
+std::string class_column(std::size_t number);
+/// A sample's "label", or its several classes in rising order. Empty if there are no such columns.
+std::vector<std::int32_t> classes_of(const Columns& columns, Index sample);
+
 /// Gives a sample's image file, not decoded. Thread-safe. BadInput condemns that sample alone.
 using SampleReader = std::function<std::vector<std::byte>(Index sample)>;
 
@@ -88,6 +94,8 @@ struct Source {
   bool is_format_named = false;
   /// Whether class folders will be taken as identities.
   bool wants_identities = false;
+  /// As PackOptions::multi_label.
+  bool wants_multi_label = false;
   /// What is known of the files, while they are being listed.
   std::shared_ptr<Survey> survey;
   /// In the root: the file that was named in place of a folder, if one was.
