@@ -30,7 +30,7 @@ std::string plan_as_text(const Share& share) {
                                  "activations",
                                  mebibytes(size.total_bytes()), mebibytes(size.state_bytes),
                                  mebibytes(size.arena_bytes())));
-  if (size.recomputes()) row("recomputed", run::describe_recomputation(size));
+  if (const std::string how = run::describe_fitting(size); !how.empty()) row("to fit", how);
   row("a step", fmt::format("{:.2f} GFLOP and {:.2f} GB of memory traffic in {} launches",
                             size.step.flops / 1e9,
                             static_cast<double>(size.step.device_bytes) / 1e9, size.step.launches));
@@ -84,7 +84,8 @@ std::string plan_as_json(const run::PlanReport& report, std::optional<double> mi
                               {"peak_bytes", size.total_bytes()},
                               {"state_bytes", size.state_bytes},
                               {"activation_bytes", size.arena_bytes()},
-                              {"recomputes", size.recomputes()},
+                              {"turns", size.turns},
+                              {"recomputes", size.recomputes},
                               {"flops", size.step.flops},
                               {"device_bytes", size.step.device_bytes},
                               {"launches", size.step.launches},

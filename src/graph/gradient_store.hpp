@@ -1,10 +1,16 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
+#include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/passes.hpp"
 
 namespace lockstep::graph {
+
+/// Emits `sum += term`, in fp32.
+void add_term(Lowering& lower, std::string name, const Operand& term, const Operand& sum,
+              device::Stream stream);
 
 /// Collects the parameters' gradients in their bank and exchanges them, bucket by bucket. The bank
 /// has a plane for each subtree that this rank holds, and the total ends up in the first.

@@ -83,7 +83,9 @@ Shape Lowering::local_shape(const Type& type) const {
   Shape shape = type.shape;
   if (type.placement == Placement::sample) shape[0] = lanes().local_samples().size();
   if (type.placement == Placement::lane) shape.insert(shape.begin(), local_lanes());
-  if (type.placement == Placement::subtree) throw Failure("a subtree value has only parts");
+  if (type.placement == Placement::subtree) {
+    shape.insert(shape.begin(), std::ssize(lanes().subtrees_of(lanes().rank())));
+  }
   return shape;
 }
 
@@ -93,6 +95,7 @@ Operand Lowering::operator[](Value value) {
   if (operand) return operand;
   const ValueInfo& info = graph_->info(value);
   if (info.home) {
+    if (info.type.placement == Placement::subtree) throw Failure("a gradient has only parts");
     operand = {info.home->bank, info.home->offset, info.type.dtype, local_shape(info.type)};
   } else if (info.constant) {
     operand = constant(*info.constant);
@@ -123,14 +126,17 @@ std::vector<std::pair<Range, Operand>> Lowering::parts(Value value) {
     }
     return parts;
   }
-  if (info.type.placement != Placement::subtree || !info.home) {
+  if (info.type.placement != Placement::subtree) {
     throw Failure("{} has no parts", to_string(info.type));
   }
   const Index first = lanes().local_lanes().begin;
-  const Range span{info.home->offset, info.home->offset + element_count(info.type.shape)};
+  const Index size = element_count(info.type.shape);
   for (const Range& subtree : lanes().subtrees_of(lanes().rank())) {
+    const Index plane = std::ssize(parts);
+    const Index begin = info.home ? info.home->offset : plane * size;
+    const Operand all = info.home ? bank_plane(info.home->bank, plane) : (*this)[value];
     parts.emplace_back(Range{subtree.begin - first, subtree.end - first},
-                       bank_plane(info.home->bank, std::ssize(parts)).elements(span));
+                       all.elements({begin, begin + size}));
   }
   return parts;
 }

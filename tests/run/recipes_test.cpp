@@ -6,6 +6,7 @@
 #include "lockstep/data/loader/loader.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/passes.hpp"
+#include "lockstep/graph/turns.hpp"
 #include "lockstep/io/text.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/evaluator.hpp"
@@ -107,7 +108,8 @@ std::string collectives_of(graph::Graph graph, device::Device& device) {
 }
 
 /// Ranks arrange their collectives without a word to each other, though they hold other lanes and
-/// each recomputes what its own memory demands. One that came to another order would hang the job.
+/// each takes turns and recomputes as its memory demands. One that came to another order would hang
+/// the job.
 void expect_one_order_of_collectives(const config::Recipe& recipe, DType precision, bool frozen) {
   testing::PaperGpu gpu;
   const auto task = tasks::make_task(recipe, {.classes = 3});
@@ -119,6 +121,7 @@ void expect_one_order_of_collectives(const config::Recipe& recipe, DType precisi
                                               nn::optimizer_options(recipe), {.frozen = frozen})
                             .graph;
     if (rank > 0) recompute(step, step.outputs().at("loss"), {0.5 * rank, 0.25 / rank});
+    if (rank < 2 && can_take_turns(step)) take_turns(step, rank + 1, gpu.info());
     const std::string found = collectives_of(std::move(step), gpu);
     if (rank == 0) expected = found;
     EXPECT_EQ(found, expected) << "on rank " << rank;
@@ -144,6 +147,16 @@ TEST(WholeModelInBuckets, HasItsCollectivesInOneOrderOnEveryRank) {
       SCOPED_TRACE(kind + (frozen ? ", frozen" : ""));
       expect_one_order_of_collectives(recipe, DType::bf16, frozen);
     }
+  }
+}
+
+TEST(WholeModelInTurns, HasItsCollectivesInOneOrderOnEveryRank) {
+  const std::string yaml =
+      "{task: classify, batch: 8, steps: 1, optimizer.lr: 0.1, image.size: [32, 32], "
+      "model: {backbone: vit_small, depth: 5}}";
+  for (const std::string kind : {"none", "bf16", "powersgd"}) {
+    const config::Recipe recipe = parse_recipe(yaml, kind, {"gradients.compression=" + kind});
+    expect_one_order_of_collectives(recipe, DType::f16, false);
   }
 }
 

@@ -74,10 +74,7 @@ struct AsParts final : Op {
       clear(lower, slot);
       if (!whole || lower.lanes().local_lanes().begin + part.first.begin > 0) continue;
       // Added, not copied: -0 then becomes +0 here, as it would among other ranks' zeros.
-      lower.launch("gradient.first_lane", [=](Binder& on) {
-        device::map(on.queue(), 1, slot.size(),
-                    AddTerm{on.read<float>(whole), on.write<float>(slot)});
-      });
+      add_term(lower, "gradient.first_lane", whole, slot, Stream::main);
     }
   }
 };
@@ -108,13 +105,7 @@ void add_planes(Lowering& lower, int bank, Range span) {
   const Operand sum = lower.bank_plane(bank, 0).elements(span);
   for (Index i = 1; i < lower.graph().variables().banks()[bank].planes; ++i) {
     const Operand plane = lower.bank_plane(bank, i).elements(span);
-    lower.launch(
-        "gradient.add_plane",
-        [=](Binder& on) {
-          device::map(on.queue(), 1, sum.size(),
-                      AddTerm{on.read<float>(plane), on.write<float>(sum)});
-        },
-        Stream::exchange);
+    add_term(lower, "gradient.add_plane", plane, sum, Stream::exchange);
   }
 }
 
@@ -171,6 +162,16 @@ class ExchangeBucket final : public Op {
 };
 
 }  // namespace
+
+void add_term(Lowering& lower, std::string name, const Operand& term, const Operand& sum,
+              Stream stream) {
+  lower.launch(
+      std::move(name),
+      [=](Binder& on) {
+        device::map(on.queue(), 1, sum.size(), AddTerm{on.read<float>(term), on.write<float>(sum)});
+      },
+      stream);
+}
 
 GradientStore::GradientStore(Graph& graph, std::vector<bool> reached, Exchange exchange)
     : graph_(&graph), exchange_(exchange) {

@@ -71,7 +71,8 @@ std::unique_ptr<Trainer> make_trainer(const Job& job, const config::Recipe& reci
   const ModelSize& size = trainer->size();
   job.log->info("The model has {:.2f} M parameters and takes {:.0f} MiB on rank 0's device.",
                 static_cast<double>(size.parameters) / 1e6, mebibytes(size.total_bytes()));
-  if (size.recomputes()) job.log->info("To fit, it recomputes: {}.", describe_recomputation(size));
+  if (const std::string how = describe_fitting(size); !how.empty())
+    job.log->info("To fit, {}.", how);
   return trainer;
 }
 

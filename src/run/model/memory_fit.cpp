@@ -4,8 +4,11 @@
 #include <array>
 #include <cmath>
 
+#include <fmt/ranges.h>
+
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/format.hpp"
+#include "lockstep/graph/turns.hpp"
 #include "lockstep/nn/average.hpp"
 
 #include "run/job/spare_memory.hpp"
@@ -36,7 +39,7 @@ std::size_t checkpoint_bytes(const graph::Variables& variables) {
   return bytes;
 }
 
-/// Builds the model without recomputation, as if memory had no limit.
+/// Builds the model without turns or recomputation, as if memory had no limit.
 FittedModel build(const ModelRequest& request) {
   auto variables = std::make_unique<graph::Variables>(request.precision);
   graph::Graph predictions = tasks::prediction_graph(*request.task, *variables);
@@ -70,38 +73,100 @@ FittedModel build(const ModelRequest& request) {
   return model;
 }
 
-graph::Graph recomputed(graph::Graph graph, const graph::Recomputation& how) {
-  recompute(graph, graph.outputs().at("loss"), how);
+graph::Graph with_thrift(graph::Graph graph, const Thrift& how, device::Device& device) {
+  if (how.recomputation) recompute(graph, graph.outputs().at("loss"), *how.recomputation);
+  if (how.lanes_in_turn) take_turns(graph, *how.lanes_in_turn, device.info());
   return graph;
 }
 
-/// Tries more and more recomputation; keeps the first that fits, or else the smallest.
-void shrink_step(FittedModel& model, device::Device& device, std::size_t arena_limit) {
-  if (model.steps.empty() || model.size.step.arena_bytes <= arena_limit) return;
-  graph::Graph& best = model.steps.begin()->second;
-  const graph::Graph plain = best;
-  for (const double share : kShares) {
-    for (const double segments : {48, 32, 24, 16, 12, 8, 4}) {
-      const graph::Recomputation how{share, 1 / segments};
-      graph::Graph graph = recomputed(plain, how);
-      const graph::Footprint footprint = measure(graph, device);
-      if (footprint.arena_bytes >= model.size.step.arena_bytes) continue;
-      best = std::move(graph);
-      model.size.step = footprint;
-      model.recomputation = how;
-      if (footprint.arena_bytes <= arena_limit) return;
+/// Makes the model's step the first that fits, or else the smallest.
+class StepShrinker {
+ public:
+  StepShrinker(FittedModel& model, device::Device& device, std::size_t arena_limit)
+      : model_(&model),
+        plain_(model.steps.begin()->second),
+        device_(&device),
+        limit_(arena_limit) {}
+
+  /// Turns come first, since they cost no arithmetic.
+  void run() {
+    std::vector<std::pair<std::size_t, Index>> by_bytes;
+    Index lanes = can_take_turns(plain_) ? plain_.lanes().local_lanes().size() : 1;
+    while (lanes > 1 && !fits()) {
+      lanes = ceil_div(lanes, 2);
+      by_bytes.emplace_back(attempt({lanes}), lanes);
+    }
+    std::ranges::sort(by_bytes);
+    for (const auto& [bytes, most] : by_bytes) {
+      if (fits()) return;
+      // Many turns are slow to plan, so less recomputation is tried only if the most will do.
+      try_recomputing(most, std::span(kShares).last(1));
+      if (fits()) return try_less_recomputing(most);
+    }
+    // Sums wait between turns, so a model that is mostly weights may be smaller without them.
+    try_recomputing(std::nullopt, kShares);
+  }
+
+ private:
+  bool fits() const { return model_->size.step.arena_bytes <= limit_; }
+
+  void try_recomputing(std::optional<Index> lanes_in_turn, std::span<const double> shares) {
+    for (const double share : shares) {
+      for (const double segments : {48, 32, 24, 16, 12, 8, 4}) {
+        if (fits()) return;
+        attempt({lanes_in_turn, graph::Recomputation{share, 1 / segments}});
+      }
     }
   }
-}
 
-/// `plain`, with as little of the largest step's recomputation as keeps it in that step's memory.
+  void try_less_recomputing(Index lanes_in_turn) {
+    graph::Recomputation how = model_->thrift.recomputation.value_or(graph::Recomputation{});
+    for (const double share : kShares) {
+      how.share = share;
+      if (attempt({lanes_in_turn, how}) <= limit_) return;
+    }
+  }
+
+  /// Keeps the step if it fits or is the smallest so far, and returns its bytes.
+  std::size_t attempt(const Thrift& how) {
+    graph::Graph graph = with_thrift(plain_, how, *device_);
+    const graph::Footprint footprint = measure(graph, *device_);
+    ModelSize& size = model_->size;
+    if (footprint.arena_bytes <= limit_ || footprint.arena_bytes < size.step.arena_bytes) {
+      model_->steps.begin()->second = std::move(graph);
+      model_->thrift = how;
+      size.step = footprint;
+      size.turns = how.lanes_in_turn ? graph::count_turns(plain_.lanes(), *how.lanes_in_turn) : 1;
+      size.recomputes = how.recomputation.has_value();
+    }
+    return footprint.arena_bytes;
+  }
+
+  FittedModel* model_;
+  graph::Graph plain_;
+  device::Device* device_;
+  std::size_t limit_;
+};
+
+/// `plain`, with as little of the largest step's thrift as keeps it in that step's memory.
 graph::Graph within_largest(const graph::Graph& plain, const FittedModel& model,
                             device::Device& device) {
-  if (!model.recomputation) return plain;
-  graph::Graph graph = plain;
+  const auto& [lanes_in_turn, recomputation] = model.thrift;
+  std::vector<Thrift> ways;
+  Thrift way;
+  if (lanes_in_turn && can_take_turns(plain)) {
+    way.lanes_in_turn = lanes_in_turn;
+    ways.push_back(way);
+  }
   for (const double share : kShares) {
+    if (!recomputation) break;
+    way.recomputation = {share, recomputation->segment_share};
+    ways.push_back(way);
+  }
+  graph::Graph graph = plain;
+  for (const Thrift& how : ways) {
     if (measure(graph, device).arena_bytes <= model.size.arena_bytes()) break;
-    graph = recomputed(plain, {share, model.recomputation->segment_share});
+    graph = with_thrift(plain, how, device);
   }
   return graph;
 }
@@ -119,7 +184,9 @@ void shrink_evaluation(FittedModel& model, const ModelRequest& request, std::siz
 
 bool shrink(FittedModel& model, const ModelRequest& request, std::size_t limit) {
   const std::size_t arena_limit = limit - std::min(limit, model.size.state_bytes);
-  shrink_step(model, *request.device, arena_limit);
+  if (!model.steps.empty() && model.size.step.arena_bytes > arena_limit) {
+    StepShrinker(model, *request.device, arena_limit).run();
+  }
   shrink_evaluation(model, request, arena_limit);
   return model.size.total_bytes() <= limit;
 }
@@ -129,7 +196,7 @@ bool would_fit(ModelRequest request, Index batch, int ranks, std::size_t limit) 
   request.lanes = request.lanes.ordered() ? comm::Lanes(batch, request.lanes.count(), ranks)
                                           : comm::Lanes::one_per_rank(batch, ranks, 0);
   FittedModel model = build(request);
-  return shrink(model, request, limit);
+  return model.size.state_bytes < limit && shrink(model, request, limit);
 }
 
 std::optional<int> ranks_that_fit(const ModelRequest& request, std::size_t limit) {
@@ -150,16 +217,47 @@ std::optional<Index> batch_that_fits(const ModelRequest& request, std::size_t li
   return std::nullopt;
 }
 
-std::string remedy(const ModelRequest& request, std::size_t limit) {
+/// More lanes make smaller turns.
+std::optional<Index> lanes_that_fit(ModelRequest request, std::size_t limit) {
+  // Each turn has launches of its own, which take time to plan.
+  constexpr Index kMostOnRank = 32;
+  const comm::Lanes lanes = request.lanes;
+  if (request.purpose != Purpose::training ||
+      !can_take_turns(build(request).steps.begin()->second)) {
+    return std::nullopt;
+  }
+  const Index most = std::min(lanes.batch(), kMostOnRank * lanes.ranks());
+  for (Index count = lanes.count() + 1; count <= most; ++count) {
+    if (lanes.batch() % count != 0) continue;
+    request.lanes = {lanes.batch(), count, lanes.ranks()};
+    if (would_fit(request, lanes.batch(), lanes.ranks(), limit)) return count;
+  }
+  return std::nullopt;
+}
+
+std::string remedy(const ModelRequest& request, const ModelSize& size, std::size_t limit) {
   const bool batched = request.purpose != Purpose::evaluation;
   const auto ranks = batched ? ranks_that_fit(request, limit) : std::nullopt;
   const auto batch = batched ? batch_that_fits(request, limit) : std::nullopt;
-  std::string ways;
-  if (ranks) ways = fmt::format("on {} ranks with as much each, to the same result", *ranks);
-  if (batch) ways += fmt::format("{}with --set batch={}", ranks ? ", or " : "", *batch);
-  if (!ways.empty()) return "It would fit " + ways + ".";
+  std::vector<std::string> ways;
+  if (ranks)
+    ways.push_back(fmt::format("on {} ranks with as much each, to the same result", *ranks));
+  if (const auto lanes = lanes_that_fit(request, limit)) {
+    ways.push_back(fmt::format("with --set lanes={}, which changes only the rounding", *lanes));
+  }
+  if (batch) ways.push_back(fmt::format("with --set batch={}", *batch));
+  if (!ways.empty()) return fmt::format("It would fit {}.", fmt::join(ways, ", or "));
+  if (size.state_bytes >= limit) {
+    return "Every rank holds the weights and their state, so choose a smaller model.backbone.";
+  }
   return "Neither more ranks nor a smaller batch alone would do: use more lanes and ranks, a "
          "smaller image.size or a smaller model.backbone.";
+}
+
+std::string efforts(const ModelSize& size) {
+  const std::string turns = size.turns > 1 ? fmt::format(" in {} turns", size.turns) : "";
+  const std::string all = turns + (size.recomputes ? " with recomputation" : "");
+  return all.empty() ? "" : ", even" + all;
 }
 
 /// The host memory that is left for a rank beside rank 0's checkpoints. Every rank takes itself for
@@ -199,12 +297,16 @@ std::size_t limit_for(const ModelRequest& request, const ModelSize& size) {
 
 }  // namespace
 
-std::string describe_recomputation(const ModelSize& size) {
+std::string describe_fitting(const ModelSize& size) {
+  std::vector<std::string> ways;
+  if (size.turns > 1) ways.push_back(fmt::format("it runs its lanes in {} turns", size.turns));
+  if (size.recomputes) ways.emplace_back("it recomputes");
+  if (ways.empty()) return "";
   return fmt::format(
-      "activations take {:.0f} MiB instead of {:.0f}, for {:.0f}% more arithmetic and the same "
+      "{}: activations take {:.0f} MiB instead of {:.0f}, for {:.0f}% more arithmetic and the same "
       "result",
-      mebibytes(size.step.arena_bytes), mebibytes(size.plain_step.arena_bytes),
-      100 * (size.step.flops / size.plain_step.flops - 1));
+      fmt::join(ways, " and "), mebibytes(size.step.arena_bytes),
+      mebibytes(size.plain_step.arena_bytes), 100 * (size.step.flops / size.plain_step.flops - 1));
 }
 
 FittedModel fit_model(const ModelRequest& request) {
@@ -215,9 +317,8 @@ FittedModel fit_model(const ModelRequest& request) {
   throw ModelTooLarge(
       "The model does not fit in {:.0f} MiB: it needs {:.0f} MiB on a rank{} ({:.0f} for weights "
       "and their state, {:.0f} for activations). {}",
-      mebibytes(limit), std::ceil(mebibytes(size.total_bytes())),
-      size.recomputes() ? ", even with recomputation" : "", mebibytes(size.state_bytes),
-      mebibytes(size.arena_bytes()), remedy(request, limit));
+      mebibytes(limit), std::ceil(mebibytes(size.total_bytes())), efforts(size),
+      mebibytes(size.state_bytes), mebibytes(size.arena_bytes()), remedy(request, size, limit));
 }
 
 void add_other_steps(FittedModel& model, const ModelRequest& request) {

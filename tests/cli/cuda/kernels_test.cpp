@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/cuda/simulated.hpp"
+#include "support/datasets.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -82,6 +83,22 @@ TEST_F(SimulatedKernels, RecomputationChangesNoBit) {
   ASSERT_THAT(simulate(training("tight") + job +
                        Words{"--memory-limit", fmt::format("{}B", peak * 19 / 20)}),
               succeeds({"it recomputes"}));
+  EXPECT_TRUE(identical("roomy", "tight"));
+}
+
+TEST_F(SimulatedKernels, LanesInTurnChangeNoBit) {
+  dir_.write("recipe.yaml",
+             "{task: classify, batch: 16, lanes: 4, steps: 3, eval_every: 0, optimizer.lr: 0.1, "
+             "precision: bf16, image.size: [16, 16], model: {backbone: vit_tiny, width: 16, depth: "
+             "2, heads: 1, patch: 4, position_grid: [3, 3], drop_path: 0.4}}");
+  std::filesystem::remove_all(dir_ / "data");
+  write_class_folders(dir_ / "data");
+  ASSERT_THAT(simulate(training("roomy")), succeeds());
+  const std::size_t peak = planned({"recipe.yaml", "--data", "data"})["peak_bytes"];
+  const std::size_t step = planned({"recipe.yaml", "--data", "data", "--memory-limit",
+                                    fmt::format("{}B", peak - 1)})["peak_bytes"];
+  ASSERT_THAT(simulate(training("tight") + Words{"--memory-limit", fmt::format("{}B", step - 1)}),
+              succeeds({"lanes in"}));
   EXPECT_TRUE(identical("roomy", "tight"));
 }
 

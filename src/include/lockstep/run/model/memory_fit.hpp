@@ -13,6 +13,13 @@
 
 namespace lockstep::run {
 
+/// How a step saves memory. Neither way changes a bit.
+struct Thrift {
+  /// The most lanes in a turn, if the rank takes turns.
+  std::optional<Index> lanes_in_turn;
+  std::optional<graph::Recomputation> recomputation;
+};
+
 /// A task's graphs for one rank.
 struct FittedModel {
   std::unique_ptr<graph::Variables> variables;
@@ -22,7 +29,7 @@ struct FittedModel {
   std::vector<std::string> terms;
   std::optional<graph::Graph> calibration;
   /// What the largest step needed to fit.
-  std::optional<graph::Recomputation> recomputation;
+  Thrift thrift;
   ModelSize size;
 };
 
@@ -54,8 +61,8 @@ class ModelTooLarge : public BadInput {
 };
 
 /// The graphs that fit the limit with the least recomputation; the choice changes no bit. Of the
-/// steps, only the largest is built. If none fits, throws ModelTooLarge with a rank count or batch
-/// that would. Allocates nothing for the model.
+/// steps, only the largest is built. If none fits, throws ModelTooLarge with the ranks, lanes or
+/// batch that would. Allocates nothing for the model.
 FittedModel fit_model(const ModelRequest& request);
 
 /// Adds the steps of the other sizes and of the frozen phase, in the memory of the largest.

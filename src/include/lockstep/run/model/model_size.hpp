@@ -20,12 +20,14 @@ struct ModelSize {
   std::size_t checkpoint_bytes = 0;
   /// A training step at the largest input size, with nothing frozen but what always is.
   graph::Footprint step;
-  /// `step` as it would be without recomputation.
+  /// `step` as it would be without turns and recomputation.
   graph::Footprint plain_step;
+  /// In how many turns `step` runs the rank's lanes.
+  Index turns = 1;
+  bool recomputes = false;
   std::size_t evaluation_bytes = 0;
   std::size_t calibration_bytes = 0;
 
-  bool recomputes() const { return step.launches > plain_step.launches; }
   std::size_t arena_bytes() const {
     return std::max({step.arena_bytes, evaluation_bytes, calibration_bytes});
   }
@@ -35,7 +37,8 @@ struct ModelSize {
   std::size_t saving_bytes() const { return 4 * checkpoint_bytes; }
 };
 
-/// The memory that recomputation saves and the arithmetic that it costs, in words.
-std::string describe_recomputation(const ModelSize& size);
+/// What the step does to fit, with the memory that it saves and the arithmetic that it costs. Empty
+/// if it fits as it is.
+std::string describe_fitting(const ModelSize& size);
 
 }  // namespace lockstep::run
