@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -192,24 +194,24 @@ std::optional<Stages> stages_of(const Graph& graph) {
   };
   Stages stages;
   std::vector<bool> feeds_samples(graph.value_count());
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const bool takes_parts = any_is(node->inputs, false);
-    if (!node->outputs.empty() && !any_is(node->outputs, true) &&
-        (takes_parts || std::ranges::any_of(node->outputs, makes_samples))) {
-      stages.in_turns.push_back(*node);
-    } else if (std::ranges::any_of(node->outputs,
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const bool takes_parts = any_is(node.inputs, false);
+    if (!node.outputs.empty() && !any_is(node.outputs, true) &&
+        (takes_parts || std::ranges::any_of(node.outputs, makes_samples))) {
+      stages.in_turns.push_back(node);
+    } else if (std::ranges::any_of(node.outputs,
                                    [&](Value out) { return feeds_samples[out.id]; })) {
       if (takes_parts) return std::nullopt;
-      stages.before.push_back(*node);
+      stages.before.push_back(node);
     } else {
       // It writes to a variable, which the per-sample work that follows it may read.
-      if (node->outputs.empty() && !node->inputs.empty() && !stages.in_turns.empty()) {
+      if (node.outputs.empty() && !node.inputs.empty() && !stages.in_turns.empty()) {
         return std::nullopt;
       }
-      stages.after.push_back(*node);
+      stages.after.push_back(node);
       continue;
     }
-    for (const Value input : node->inputs) {
+    for (const Value input : node.inputs) {
       if (input) feeds_samples[input.id] = true;
     }
   }
