@@ -10,6 +10,7 @@
 #include "data/layouts/classes.hpp"
 #include "data/layouts/layouts.hpp"
 #include "data/layouts/survey/class_lists.hpp"
+#include "data/layouts/survey/splits.hpp"
 #include "data/layouts/syntax/lines.hpp"
 #include "data/layouts/syntax/name_lists.hpp"
 #include "data/layouts/syntax/table.hpp"
