@@ -1,3 +1,5 @@
+#include "lockstep/data/layouts/reid/identities.hpp"
+
 #include <set>
 
 #include <gmock/gmock.h>
@@ -87,6 +89,60 @@ TEST_F(Identities, BothVersionsOfMsmtAreReadFromTheirLists) {
 
   write("MSMT17_V1/list_query.txt", "\nholiday.jpg 3\n");
   EXPECT_THAT(packing({{"MSMT17"}}), throws_with<BadInput>("list_query.txt:2", "holiday.jpg"));
+}
+
+TEST_F(Identities, VehicleIdHasOneGalleryImageOfEachVehicle) {
+  for (int i = 1; i <= 9; ++i) add_images({fmt::format("VehicleID_V1.0/image/000000{}.jpg", i)});
+  const std::string lists = "VehicleID_V1.0/train_test_split/";
+  write(lists + "train_list.txt", "0000001 2\r\n\r\n0000002.jpg\t10");
+  write(lists + "test_list_800.txt", "0000003 7\n0000004 7\n0000005 7\n");
+  write(lists + "test_list_13164.txt", "0000006 8\n0000007 8\n0000008 9\n0000009 9\n");
+  const DatasetChoice small{{"VehicleID"}, {"SmallVehicleID"}};
+  const Dataset dataset = packed(small);
+  EXPECT_THAT(dataset.class_names(), ElementsAre("10", "2"));
+  EXPECT_THAT(column(dataset, "query"), ElementsAre(0, 0));
+  ASSERT_THAT(column(dataset, "gallery"), ElementsAre(0));
+  EXPECT_THAT(column(dataset, "query", "camera"),
+              ::testing::Not(Contains(column(dataset, "gallery", "camera")[0])));
+  EXPECT_THAT(column(packed({{"VehicleID"}}), "gallery"), ElementsAre(0, 1));
+  EXPECT_THAT(packed({small.train, small.test, true}).class_names(),
+              ElementsAre("10", "2", "test_8", "test_9"));
+
+  // The dataset's own folder serves too, under any name.
+  fs::copy(root / "VehicleID_V1.0", root / "cars", fs::copy_options::recursive);
+  EXPECT_THAT(unused_names(root / "cars", small), ElementsAre());
+  EXPECT_EQ(packed(small, "cars").hash(), dataset.hash());
+
+  EXPECT_THAT(packing({{"LargeVehicleID"}}),
+              throws_with<BadInput>("test_list_2400.txt is missing"));
+  write(lists + "train_list.txt", "0000001 2\n0000002\n");
+  EXPECT_THAT(packing(small), throws_with<BadInput>("train_list.txt:2", "an identity"));
+}
+
+TEST_F(Identities, VeriWildHasItsCamerasInATableOfItsOwn) {
+  std::string info = "id/image;Camera ID;Time;Model;Type;Color\n";
+  for (int i = 1; i <= 6; ++i) {
+    const std::string image = fmt::format("0000{}/00000{}", (i + 1) / 2, i);
+    add_images({fmt::format("VERI-Wild/images/{}.jpg", image)});
+    info += fmt::format("{};{};2018-03-01 07:00:00;Audi;sedan;black\n", image, 10 * i);
+  }
+  const std::string lists = "VERI-Wild/train_test_split/";
+  write(lists + "vehicle_info.txt", info);
+  write(lists + "train_list.txt", "00001/000001\n00001/000002.jpg 0 19\n");
+  write(lists + "test_3000_query.txt", "00002/000003\n");
+  write(lists + "test_3000.txt", "00002\\000004\n");
+  write(lists + "test_10000_query.txt", "00003/000005\n");
+  write(lists + "test_10000.txt", "00002/000004\n00003/000006\n");
+  const Dataset small = packed({{"VeRiWild"}, {"SmallVeRiWild"}});
+  EXPECT_THAT(small.class_names(), ElementsAre("1"));
+  EXPECT_THAT(column(small, "train", "camera"), ElementsAre(10, 20));
+  EXPECT_THAT(column(small, "gallery", "camera"), ElementsAre(40));
+  const Dataset large = packed({{"VeRiWild"}, {"LargeVeRiWild"}});
+  EXPECT_THAT(column(large, "query"), ElementsAre(1));
+  EXPECT_EQ(packed({}, "VERI-Wild").hash(), large.hash());
+
+  write(lists + "train_list.txt", "00001/000009\n");
+  EXPECT_THAT(packing({{"VeRiWild"}}), throws_with<BadInput>("train_list.txt:1", "vehicle_info"));
 }
 
 TEST_F(Identities, NamesChooseAndCombineTheDatasetsOfAFolder) {

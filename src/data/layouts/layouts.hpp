@@ -59,6 +59,8 @@ void read_class_folders(Source& source);
 bool is_market(Tree& tree, const std::string& folder);
 bool is_veri(Tree& tree, const std::string& folder);
 bool is_msmt(Tree& tree, const std::string& folder);
+bool is_vehicleid(Tree& tree, const std::string& folder);
+bool is_veriwild(Tree& tree, const std::string& folder);
 bool has_reid_tables(Tree& tree, const std::string& folder);
 bool has_query_and_gallery(Tree& tree, const std::string& folder);
 void read_identities(Source& source);

@@ -31,6 +31,9 @@ struct ReidSplits {
   bool unsplit = false;
 };
 
+/// Which test set of a dataset that has several.
+enum class TestSize { whole, small, medium, large };
+
 /// Which dataset a layout is to read, and what of it. It may read more.
 struct ReidRequest {
   /// Relative to the source's root.
@@ -39,6 +42,7 @@ struct ReidRequest {
   bool test = true;
   /// `train` is to hold the test images too, under identities that sort as fast-reid's do.
   bool combine_all = false;
+  TestSize size = TestSize::whole;
 };
 
 /// "0002", "2" and "2.0" are one identity.
@@ -78,6 +82,8 @@ void check_tested_identities(Source& source, const std::vector<IdentityUse>& tra
 ReidSplits read_market(Source& source, const ReidRequest& request);
 ReidSplits read_veri(Source& source, const ReidRequest& request);
 ReidSplits read_msmt(Source& source, const ReidRequest& request);
+ReidSplits read_vehicleid(Source& source, const ReidRequest& request);
+ReidSplits read_veriwild(Source& source, const ReidRequest& request);
 ReidSplits read_people(Source& source, const ReidRequest& request);
 /// Takes the splits of a source that was read as class folders.
 ReidSplits people_of_classes(Source& source, const ReidRequest& request);

@@ -26,18 +26,54 @@ struct ReidLayout {
   ReidSplits (*read)(Source&, const ReidRequest&);
 };
 
-constexpr std::array kReidLayouts{
-    ReidLayout{"market", is_market, read_market}, ReidLayout{"veri", is_veri, read_veri},
-    ReidLayout{"msmt", is_msmt, read_msmt}, ReidLayout{"csv", has_reid_tables, read_tables},
-    ReidLayout{"people", has_query_and_gallery, read_people}};
+constexpr std::array kReidLayouts{ReidLayout{"market", is_market, read_market},
+                                  ReidLayout{"veri", is_veri, read_veri},
+                                  ReidLayout{"msmt", is_msmt, read_msmt},
+                                  ReidLayout{"vehicleid", is_vehicleid, read_vehicleid},
+                                  ReidLayout{"veriwild", is_veriwild, read_veriwild},
+                                  ReidLayout{"csv", has_reid_tables, read_tables},
+                                  ReidLayout{"people", has_query_and_gallery, read_people}};
 
 /// Where fast-reid looks for a dataset whose folder is not called as it is. In lower case.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kUsualFolders{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kUsualFolders{
     {{"market1501", "market-1501-v15.09.15"},
      {"market1501", "market-1501"},
      {"dukemtmc", "dukemtmc-reid"},
      {"msmt17", "msmt17_v1"},
-     {"msmt17", "msmt17_v2"}}};
+     {"msmt17", "msmt17_v2"},
+     {"vehicleid", "vehicleid_v1.0"},
+     {"veriwild", "veri-wild"}}};
+
+/// The formats with several test sets, which are called as their datasets are.
+constexpr std::array<std::string_view, 2> kSizedDatasets{"vehicleid", "veriwild"};
+/// What goes before such a name, by TestSize.
+constexpr std::array<std::string_view, 4> kSizeWords{"", "small", "medium", "large"};
+
+struct SizedName {
+  /// In lower case.
+  std::string dataset;
+  TestSize size = TestSize::whole;
+};
+
+SizedName sized_name(const std::string& name) {
+  const std::string lower = lower_case(name);
+  for (const std::string_view dataset : kSizedDatasets) {
+    for (std::size_t i = 0; i < kSizeWords.size(); ++i) {
+      if (lower != fmt::format("{}{}", kSizeWords[i], dataset)) continue;
+      return {std::string(dataset), static_cast<TestSize>(i)};
+    }
+  }
+  return {lower};
+}
+
+/// The size that the tested dataset's name asks for. It is added to the source's variant.
+TestSize choose_test_size(Source& source) {
+  const auto& [train, tests, combine_all] = source.datasets;
+  const std::vector<std::string>& names = tests.empty() ? train : tests;
+  const TestSize size = names.empty() ? TestSize::whole : sized_name(names.front()).size;
+  source.variant += kSizeWords.at(static_cast<std::size_t>(size));
+  return size;
+}
 
 struct Found {
   /// Relative to the folder of datasets.
@@ -56,11 +92,12 @@ const ReidLayout* layout_of(const fs::path& folder) {
 
 /// What the folder of the dataset `name` may be called, in lower case, the likeliest first.
 std::vector<std::string> folder_names(const std::string& name) {
+  const std::string own = sized_name(name).dataset;
   std::vector<std::string> names;
   for (const auto& [dataset, usual] : kUsualFolders) {
-    if (dataset == lower_case(name)) names.emplace_back(usual);
+    if (dataset == own) names.emplace_back(usual);
   }
-  names.push_back(lower_case(name));
+  names.push_back(own);
   return names;
 }
 
@@ -146,21 +183,23 @@ void list_one(Source& source, const ReidLayout& layout, const fs::path& place) {
   const bool combine_all = source.datasets.combine_all;
   source.format = layout.format;
   source.variant = combine_all ? "combine all" : "";
-  add_splits(source,
-             read_reid_images(source, layout, {.folder = place, .combine_all = combine_all}));
+  const ReidRequest request{
+      .folder = place, .combine_all = combine_all, .size = choose_test_size(source)};
+  add_splits(source, read_reid_images(source, layout, request));
 }
 
 void list_several(Source& source, const std::vector<std::string>& names, const Found& test) {
   const bool combine_all = source.datasets.combine_all;
   source.variant =
       fmt::format("{}; {}; {}", fmt::join(names, "/"), test.folder.string(), combine_all);
+  const TestSize size = choose_test_size(source);
   ReidSplits all;
   std::vector<fs::path> folders;
   std::vector<std::string_view> formats;
   const auto read = [&](const Found& found, bool train) {
     const bool tested = found.folder == test.folder;
     ReidSplits splits = read_reid_images(source, *found.layout,
-                                         {found.folder, train, tested, train && combine_all});
+                                         {found.folder, train, tested, train && combine_all, size});
     folders.push_back(found.folder);
     formats.push_back(found.layout->format);
     if (tested) std::tie(all.query, all.gallery) = std::tie(splits.query, splits.gallery);
@@ -200,12 +239,17 @@ std::vector<std::string> unused_names(const fs::path& root, const DatasetChoice&
   }
   std::error_code ignored;
   // In a folder of datasets, a name that is not found is a fault of its own.
-  const bool is_one =
-      fs::is_directory(root, ignored) ? layout_of(root) != nullptr : fs::exists(root, ignored);
+  const bool is_folder = fs::is_directory(root, ignored);
+  const ReidLayout* layout = is_folder ? layout_of(root) : nullptr;
+  const bool is_one = is_folder ? layout != nullptr : fs::exists(root, ignored);
   if (names.empty() || !is_one) return {};
   const std::string own = lower_case(fs::canonical(root, ignored).filename().string());
   std::erase_if(names, [&](const std::string& name) {
-    return std::ranges::count(folder_names(name), own) > 0 || holds_identities(root, name);
+    // No other dataset has either of these layouts, whatever its folder is called.
+    const bool by_layout = layout != nullptr && layout->format == sized_name(name).dataset &&
+                           std::ranges::count(kSizedDatasets, layout->format) > 0;
+    return by_layout || std::ranges::count(folder_names(name), own) > 0 ||
+           holds_identities(root, name);
   });
   return names;
 }
