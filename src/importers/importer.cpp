@@ -32,6 +32,7 @@ const std::vector<Inclusion>& inclusions() {
   static const std::vector<Inclusion> all{
       // One line each.
       darknet::inclusion(),
+      fast_reid::inclusion(),
   };
   return all;
 }

@@ -12,6 +12,8 @@ namespace lockstep::nn {
 // Each is defined by a file in backbones/.
 BackboneKind resnet_kind();
 BackboneKind resnet_vd_kind();
+BackboneKind resnest_kind();
+BackboneKind osnet_kind();
 BackboneKind mobilenet_v3_kind();
 BackboneKind vit_kind();
 BackboneKind convnext_kind();
@@ -21,7 +23,8 @@ namespace {
 constexpr const char* kBackboneKey = "model.backbone";
 
 std::vector<BackboneKind> built_in_backbones() {
-  return {resnet_kind(), resnet_vd_kind(), mobilenet_v3_kind(), vit_kind(), convnext_kind()};
+  return {resnet_kind(),       resnet_vd_kind(), resnest_kind(), osnet_kind(),
+          mobilenet_v3_kind(), vit_kind(),       convnext_kind()};
 }
 
 std::vector<BackboneKind>& registered_backbones() {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lockstep/graph/token_ops.hpp"
+#include "lockstep/nn/teacher.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -66,7 +67,7 @@ Value convolve(const Scope& scope, const Scope& parent, Value x, const Conv& lay
 Value Scope::variable(const std::string& name, Shape shape, Role role, Init init) const {
   return graph_->variable({.name = prefix_ + name,
                            .shape = std::move(shape),
-                           .role = role,
+                           .role = prefix_.starts_with(kTeacherModule) ? Role::optimizer : role,
                            .init = std::move(init),
                            .depth = depth_});
 }

@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
 # Usage: tests/acceptance/fast_reid_configs.sh FAST_REID_CHECKOUT [MARKET_1501]
 # Plans every config in the checkout's configs/, which may be of master or of 94d85fe (June 2020).
-# Those with a ResNet for Market-1501, DukeMTMC, MSMT17 or VeRi must pass; any other must be refused,
-# naming its backbone or dataset. With MARKET_1501, fast-reid also dumps four configs with all its
-# defaults filled in, and each dump must give the same recipe as its config; that needs a $PYTHON
-# with yacs.
+# All must pass, but for 2020's ResNeSt, which is another network and must be refused by name. With
+# MARKET_1501, fast-reid also dumps five configs with all its defaults filled in, and each dump must
+# give the same recipe as its config; that needs a $PYTHON with yacs.
 set -euo pipefail
 checkout=$(realpath "${1:-.}")
 data=$(realpath "${2:-.}")
@@ -18,12 +17,9 @@ trap 'rm -rf "$scratch"' EXIT
 
 # What a refusal must name, going by the config's path; nothing if it must pass.
 unsupported() {
-  case $1 in
-    *_S50.yml) echo build_resnest_backbone ;;
-    *_vit.yml) echo build_vit_backbone ;;
-    VERIWild/*) echo VeRiWild ;;
-    VehicleID/*) echo VehicleID ;;
-  esac
+  if [[ $1 == *_S50.yml ]] && ! grep -q MAX_EPOCH "$checkout/fastreid/config/defaults.py"; then
+    echo build_resnest_backbone
+  fi
 }
 
 planned=0 refused=0 wrong=0
@@ -51,7 +47,9 @@ resolve() {
     --set model.weights=none --set model.width=2 --set 'model.blocks=[1, 1, 2, 1]' >/dev/null
 }
 
-for name in bagtricks_R50 AGW_R50 sbs_R101-ibn mgn_R50-ibn; do
+names=(bagtricks_R50 AGW_R50 sbs_R101-ibn mgn_R50-ibn)
+if ((refused == 0)); then names+=(sbs_S50); fi
+for name in "${names[@]}"; do
   config=$checkout/configs/Market1501/$name.yml
   PYTHONPATH=$checkout${PYTHONPATH:+:$PYTHONPATH} "${PYTHON:-python3}" -B -c '
 import sys

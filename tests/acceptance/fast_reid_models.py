@@ -22,7 +22,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests/peers"), *sys.argv[1:2]]
 
-from reid_models import Network, Objective  # noqa: E402
+from reid_models import Network, Objective, flat  # noqa: E402
 from test_evaluation import ranking_metrics  # noqa: E402
 from test_reid_models import worst_error  # noqa: E402
 from torch_models import DEVIATION, MEAN, normalised, run, write_market  # noqa: E402
@@ -35,12 +35,6 @@ PAIRS = [
 ]
 BLOCKS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 SIZE = (48, 32)
-
-
-def flat(tree, prefix=""):
-    if not isinstance(tree, dict):
-        return {prefix[:-1]: tree}
-    return {k: v for key in tree for k, v in flat(tree[key], f"{prefix}{key}.").items()}
 
 
 def pixels(images):

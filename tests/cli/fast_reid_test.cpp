@@ -131,6 +131,23 @@ TEST_F(FastReid, SwitchesTakeEffect) {
       {{"SOLVER.DELAY_EPOCHS=4"},
        {"schedule.kind=step", "schedule.delay_epochs=4", "schedule.form=fast-reid"}},
       {{"MODEL.LOSSES.NAME=('TripletLoss','FocalLoss')"}, {"loss.focal.weight=0"}},
+      {{"MODEL.BACKBONE.NORM=FrozenBN", "MODEL.HEADS.NORM=GN"},
+       {"model.norm=frozen", "model.neck_norm=group"}},
+      {{"MODEL.BACKBONE.NORM=GhostBN"}, {"model.norm=batch"}},
+      {{"MODEL.BACKBONE.NAME=build_resnest_backbone", "MODEL.BACKBONE.DEPTH=101x",
+        "MODEL.BACKBONE.WITH_NL=True", "MODEL.BACKBONE.PRETRAIN=True"},
+       {"model.backbone=resnest101", "model.weights=timm/resnest101e.in1k"}},
+      {{"MODEL.BACKBONE.NAME=build_osnet_backbone", "MODEL.BACKBONE.DEPTH=x0_5",
+        "MODEL.BACKBONE.WITH_IBN=True"},
+       {"model.backbone=osnet_x0_5", "model.ibn=true"}},
+      {{"MODEL.BACKBONE.NAME=build_vit_backbone", "MODEL.BACKBONE.DEPTH=base",
+        "MODEL.BACKBONE.STRIDE_SIZE=(8, 8)", "MODEL.BACKBONE.PRETRAIN=True",
+        "MODEL.BACKBONE.PRETRAIN_PATH=/absent/jx_vit_base_p16_224-80ecf9dd.pth"},
+       {"model.backbone=vit_base", "model.pool=backbone", "model.position_grid=[3, 1]",
+        "model.drop_path=0.1", "model.weights=google/vit-base-patch16-224",
+        "optimizer.decays=[backbone.cls_token=0.0005, backbone.pos_embed=0.0005]"}},
+      {{"MODEL.META_ARCHITECTURE=Distiller", "KD.EMA.ENABLED=True"},
+       {"distill.weight=1", "distill.momentum=0.999"}},
       {{"MODEL.BACKBONE.PRETRAIN=True", "MODEL.WEIGHTS=/m.pth"}, {"model.weights=/m.pth"}},
   };
   for (const auto& [theirs, ours] : cases) {
@@ -144,9 +161,10 @@ TEST_F(FastReid, SwitchesTakeEffect) {
 
 TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"MODEL.BACKBONE.NAME=build_vit_backbone", "build_vit_backbone is not supported"},
-      {"MODEL.HEADS.NORM=GhostBN", "(MODEL.HEADS.NORM): GhostBN"},
-      {"MODEL.META_ARCHITECTURE=Distiller", "Distiller"},
+      {"MODEL.BACKBONE.NAME=build_regnet_backbone", "build_regnet_backbone is not supported"},
+      {"MODEL.HEADS.NORM=LN", "(MODEL.HEADS.NORM): LN"},
+      {"MODEL.HEADS.POOL_LAYER=Identity", "Identity is not supported"},
+      {"MODEL.META_ARCHITECTURE=DistillerOverhaul", "DistillerOverhaul"},
       {"MODEL.LOSSES.NAME=('CenterLoss',)", "not CenterLoss"},
       {"INPUT.SIZE_TEST=[256]", "[height, width]"},
       {"SOLVER.MAX_ITER=5", "Write SOLVER.MAX_EPOCH instead"},
@@ -158,10 +176,27 @@ TEST_F(FastReid, WhatIsUnsupportedIsNamed) {
   for (const auto& one : cases) {
     EXPECT_THAT([&] { recipe(kCurrent, {one.first}); }, throws_with<BadInput>(one.second));
   }
+  EXPECT_THAT([&] { recipe(kOf2020, {"MODEL.HEADS.NORM=GhostBN", "MODEL.HEADS.NORM_SPLIT=2"}); },
+              throws_with<BadInput>("NORM_SPLIT", "spans the global batch"));
   EXPECT_THAT([&] { recipe(kOf2020, {"SOLVER.WARMUP_ITERS=101"}); },
               throws_with<BadInput>("DELAY_ITERS", "at least WARMUP_ITERS"));
   EXPECT_THAT([&] { recipe("SOLVER:\n  BASE_LR: !!python/object/apply:eval ['1']"); },
               throws_with<BadInput>("c.yml:2", "never executed"));
+}
+
+TEST_F(FastReid, ATeachersConfigIsReadForItsNetwork) {
+  dir_.write("big.yml",
+             "MODEL: {PIXEL_MEAN: [51, 51, 51], BACKBONE: {DEPTH: 101x, PRETRAIN: True}}");
+  const std::string pupil = "MODEL: {META_ARCHITECTURE: Distiller, BACKBONE: {DEPTH: 18x}}\n";
+  const config::Recipe taught =
+      recipe(pupil + "KD: {MODEL_CONFIG: [big.yml], MODEL_WEIGHTS: [b.pth]}");
+  EXPECT_EQ(taught.text("distill.teacher"), "b.pth");
+  const auto& inclusions = importers::inclusions();
+  const auto inclusion = std::ranges::find(inclusions, "reid", &importers::Inclusion::task);
+  EXPECT_THAT(inclusion->read(taught.text(inclusion->key)).settings.at(0).value.items,
+              ::testing::IsSupersetOf({"model.backbone=resnet101", "image.mean=[0.2,0.2,0.2]"}));
+  EXPECT_THAT([&] { recipe(pupil + "KD: {MODEL_CONFIG: [a, b], MODEL_WEIGHTS: [c, d]}"); },
+              throws_with<BadInput>("Name one teacher"));
 }
 
 TEST_F(FastReid, AConfigMayNameAnyFolderOfTheDatasets) {

@@ -90,6 +90,56 @@ TEST_F(ShrunkRecipe, NarrowMapsInHalfPrecisionSplitUnevenly) {
   expect_same_run("1", "3");
 }
 
+class Distillation : public ShrunkRecipe {
+ protected:
+  Outcome train_thin(const std::string& out, const Words& assignments, int ranks = 0,
+                     const Words& more = {}) const {
+    dir_.write("thin.yaml",
+               "{task: reid, batch: 16, steps: 4, image.size: [32, 16], optimizer.lr: 0.01}");
+    Words arguments = training(out);
+    arguments[1] = "thin.yaml";
+    return lockstep(arguments + set(assignments) + more, {.ranks = ranks});
+  }
+
+  const Words resnest_{"model.backbone=resnest26", "model.width=4", "model.blocks=[1, 1, 1, 2]"};
+  const Words taught_{"distill.weight=1", "distill.teacher=big", "distill.recipe=big/recipe.yaml"};
+};
+
+TEST_F(Distillation, WithOtherNormsHasTheSameBitsOnAnyRanksAndAcrossAResume) {
+  ASSERT_THAT(train_thin("big", resnest_ + Words{"image.mean=[0.5, 0.5, 0.5]"}), succeeds());
+  const Words pupil =
+      taught_ + Words{"model.backbone=osnet_x0_25", "model.ibn=true",         "model.norm=group",
+                      "model.norm_groups=4",        "model.neck_norm=frozen", "precision=bf16",
+                      "distill.momentum=0.5"};
+  ASSERT_THAT(train_thin("1", pupil), succeeds({"Distilling from big"}));
+  ASSERT_THAT(train_thin("parts", pupil, 3, {"--stop-after", "2"}), succeeds());
+  ASSERT_THAT(train_thin("parts", pupil, 2), succeeds({"Resuming after step 2"}));
+  expect_same_run("1", "parts");
+  const std::string name = "backbone.layer4.1.conv2.conv.weight";
+  EXPECT_EQ(open("1/checkpoint.h5").read_array<double>("optimizer/teacher." + name),
+            open("big/checkpoint.h5").read_array<double>("model/" + name));
+  std::filesystem::remove_all(dir_ / "big");
+  EXPECT_THAT(lockstep(evaluating("1", "alone.h5")), succeeds({"mAP"}));
+}
+
+TEST_F(Distillation, RefusesATeacherThatIsNotAsDescribed) {
+  ASSERT_THAT(train_thin("big", resnest_), succeeds());
+  const Words pupil = resnest_ + Words{"distill.weight=1", "distill.teacher=big"};
+  EXPECT_THAT(train_thin("a", pupil), fails_with(2, {"distill.recipe=RUN/recipe.yaml"}));
+  const auto described = [&](const std::string& more) {
+    return pupil + Words{"distill.settings=[model.backbone=resnest14, model.width=4" + more + "]"};
+  };
+  EXPECT_THAT(train_thin("b", described("")),
+              fails_with(2, {"no place for its backbone.layer4.1"}));
+  EXPECT_THAT(train_thin("c", described(", model.pool=max")),
+              fails_with(2, {"model.pool=average"}));
+
+  write_market(dir_ / "more", {.classes = 30, .images = 2, .test_images = 1});
+  EXPECT_THAT(lockstep(Words{"train", "thin.yaml", "--data", "more", "--out", "d"} +
+                       set(resnest_ + taught_)),
+              fails_with(2, {"does not know", "of the data's 30 identities"}));
+}
+
 TEST_F(ShrunkRecipe, RefusesSettingsThatCannotTrain) {
   EXPECT_THAT(train("a", set({"loss.memory.weight=1", "loss.memory.size=8"})),
               fails_with(2, {"a memory of 8 features cannot hold a batch of 16"}));

@@ -37,6 +37,12 @@ class BuiltBackbone {
     for (const graph::Variable& variable : variables_.all()) all.push_back(variable.name);
     return all;
   }
+  /// The layers from each variable up to the heads.
+  std::map<std::string, Index> depths() const {
+    std::map<std::string, Index> all;
+    for (const graph::Variable& variable : variables_.all()) all[variable.name] = variable.depth;
+    return all;
+  }
   /// Each map's stride, height and channels.
   std::vector<Shape> sizes() const {
     std::vector<Shape> all;
@@ -91,6 +97,38 @@ TEST(Backbones, VitsAndConvNextsHaveThePublishedParameterCounts) {
   }
 }
 
+// timm's counts and fast-reid's, without a classifier.
+TEST(Backbones, ResNeStsAndOsNetsHaveThePublishedParameterCounts) {
+  for (const auto& [name, count] : std::map<std::string, Index>{{"resnest14", 8'562'688},
+                                                                {"resnest26", 15'020'448},
+                                                                {"resnest50", 25'434'240},
+                                                                {"resnest101", 46'226'016},
+                                                                {"resnest200", 68'152'544},
+                                                                {"resnest269", 108'880'480},
+                                                                {"osnet_x1_0", 1'905'828},
+                                                                {"osnet_x0_75", 1'087'610},
+                                                                {"osnet_x0_5", 497'426},
+                                                                {"osnet_x0_25", 134'792}}) {
+    EXPECT_EQ(BuiltBackbone(name).parameters(), count) << name;
+  }
+}
+
+TEST(Backbones, EachBlockIsALayerAndTheStemIsBelowThem) {
+  const std::map<std::string, std::map<std::string, Index>> cases{
+      {"resnet50",
+       {{"bn1.bias", 17}, {"layer1.0.downsample.1.bias", 16}, {"layer4.2.bn3.bias", 1}}},
+      {"resnet18_vd", {{"conv1.conv1_3.norm.bias", 9}, {"res5.res5b.branch2b.norm.bias", 1}}},
+      {"resnest26", {{"bn1.bias", 9}, {"layer2.0.conv2.fc1.bias", 6}, {"layer4.1.bn3.bias", 1}}},
+      {"mobilenet_v3_small", {{"conv1.bn.bias", 12}, {"conv12.linear_conv.bn.bias", 1}}},
+      {"osnet_x0_25", {{"conv1.bn.bias", 7}, {"conv2.2.0.bn.bias", 5}, {"conv5.bn.bias", 1}}}};
+  for (const auto& [name, some] : cases) {
+    const auto depths = BuiltBackbone(name).depths();
+    EXPECT_THAT(depths, ::testing::IsSupersetOf(some)) << name;
+    EXPECT_THAT(depths, ::testing::Each(::testing::Pair(::testing::_, ::testing::Ge(1)))) << name;
+  }
+  EXPECT_EQ(BuiltBackbone("resnet50", {"model.non_local=true"}).depths().at("NL_3.2.g.bias"), 4);
+}
+
 TEST(Backbones, ResNetVdHasPpYolosParameters) {
   const BuiltBackbone deep("resnet50_vd", {"model.deformable=[5]"});
   EXPECT_EQ(deep.parameters(), 23'900'593);
@@ -113,6 +151,11 @@ TEST(Backbones, EachGivesTrueStridesAndKnowsItsOwnNames) {
       SCOPED_TRACE(name);
       const BuiltBackbone usual(name);
       for (const std::string& own : usual.names()) EXPECT_EQ(usual->variable_name(own), own);
+      if (name.starts_with("osnet")) {
+        // Its stem rounds up, and its pools down.
+        for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], 72 / map[0]);
+        continue;
+      }
       if (std::ranges::count(kind.keys, "model.last_stride", &config::Key::name) == 0) {
         // These cut the image into whole patches.
         for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], 70 / map[0]);

@@ -1,5 +1,7 @@
 """The re-identification networks and losses in PyTorch, from a flat recipe and named tensors."""
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 
@@ -13,6 +15,12 @@ COMPARED = {
 }
 
 
+def flat(tree, prefix=""):
+    if not isinstance(tree, dict):
+        return {prefix[:-1]: tree}
+    return {k: v for key in tree for k, v in flat(tree[key], f"{prefix}{key}.").items()}
+
+
 class Network:
     """Bottleneck networks only. `used` names the tensors that a forward pass has read."""
 
@@ -23,19 +31,28 @@ class Network:
         self.used.add(name)
         return self.tensors[name]
 
-    def conv(self, name, x, stride=1, bias=False):
+    def conv(self, name, x, stride=1, bias=False, dilation=1):
         weight = self[f"{name}.weight"]
         shift = self[f"{name}.bias"] if bias else None
-        return F.conv2d(x, weight, shift, stride, weight.shape[-1] // 2)
+        padding, groups = dilation * (weight.shape[-1] // 2), x.shape[1] // weight.shape[1]
+        return F.conv2d(x, weight, shift, stride, padding, dilation, groups)
+
+    def instance_norm(self, name, x):
+        return F.instance_norm(x, weight=self[f"{name}.weight"], bias=self[f"{name}.bias"])
 
     def norm(self, name, x):
+        key = "model.neck_norm" if "bottleneck" in name else "model.norm"
+        kind = self.get(key, "batch")
+        if kind == "group":
+            groups = self.get(f"{key}_groups", 32)
+            return F.group_norm(x, groups, self[f"{name}.weight"], self[f"{name}.bias"])
+        learns = self.training and kind == "batch"
         fields = ("running_mean", "running_var", "weight", "bias")
-        return F.batch_norm(x, *(self[f"{name}.{field}"] for field in fields), self.training)
+        return F.batch_norm(x, *(self[f"{name}.{field}"] for field in fields), learns)
 
     def ibn(self, name, x):
         half = x.shape[1] // 2
-        affine = {field: self[f"{name}.IN.{field}"] for field in ("weight", "bias")}
-        halves = F.instance_norm(x[:, :half], **affine), self.norm(f"{name}.BN", x[:, half:])
+        halves = self.instance_norm(f"{name}.IN", x[:, :half]), self.norm(f"{name}.BN", x[:, half:])
         return torch.cat(halves, 1)
 
     def stem(self, conv, norm, x):
@@ -85,7 +102,67 @@ class Network:
         pooled = self.pool(f"{name}.pool_layer", x)
         return self.head(name, pooled, bool(self.get("model.embedding")))
 
+    def split_attention(self, name, x, dilation):
+        x = self.norm(f"{name}.bn0", self.conv(f"{name}.conv", x, dilation=dilation)).relu()
+        splits = x.unflatten(1, (2, -1))
+        means = splits.sum(1).mean((2, 3), keepdim=True)
+        hidden = self.norm(f"{name}.bn1", self.conv(f"{name}.fc1", means, bias=True)).relu()
+        shares = self.conv(f"{name}.fc2", hidden, bias=True).unflatten(1, (2, -1)).softmax(1)
+        return (splits * shares).sum(1)
+
+    def resnest(self, x):
+        for conv, norm, stride in ((0, "conv1.1", 2), (3, "conv1.4", 1), (6, "bn1", 1)):
+            x = self.norm(f"backbone.{norm}", self.conv(f"backbone.conv1.{conv}", x, stride)).relu()
+        x = F.max_pool2d(x, 3, 2, 1)
+        for stage, stride in enumerate((1, 2, 2, self.get("model.last_stride", 1))):
+            for i in range(self.get("model.blocks")[stage]):
+                name = f"backbone.layer{stage + 1}.{i}"
+                y = self.norm(f"{name}.bn1", self.conv(f"{name}.conv1", x)).relu()
+                y = self.split_attention(f"{name}.conv2", y, 2 // stride if stage == 3 and i else 1)
+                y = F.avg_pool2d(y, 3, stride, 1) if stage > 0 and i == 0 else y
+                if i == 0:
+                    x = F.avg_pool2d(x, stride, ceil_mode=True, count_include_pad=False)
+                    x = self.norm(f"{name}.downsample.2", self.conv(f"{name}.downsample.1", x))
+                x = (x + self.norm(f"{name}.bn3", self.conv(f"{name}.conv3", y))).relu()
+        return x
+
+    def unit(self, name, x):
+        return self.norm(f"{name}.bn", self.conv(f"{name}.conv", x))
+
+    def omni_scale(self, name, x, widens):
+        def light(y, layer):
+            y = self.conv(f"{name}.{layer}.conv2", self.conv(f"{name}.{layer}.conv1", y))
+            return self.norm(f"{name}.{layer}.bn", y).relu()
+
+        def gated(y):
+            hidden = self.conv(f"{name}.gate.fc1", y.mean((2, 3), keepdim=True), bias=True)
+            # Hidden from OurRectifiers, whose yardstick would be a single sum that may cancel.
+            hidden = hidden.clamp(min=0)
+            return y * self.conv(f"{name}.gate.fc2", hidden, bias=True).sigmoid()
+
+        narrow = self.unit(f"{name}.conv1", x).relu()
+        streams = [[f"conv2{letter}.{i}" for i in range(n)] for n, letter in enumerate("bcd", 2)]
+        y = sum(gated(reduce(light, layers, narrow)) for layers in [["conv2a"], *streams])
+        return self.unit(f"{name}.conv3", y) + (self.unit(f"{name}.downsample", x) if widens else x)
+
+    def osnet(self, x):
+        ibn, x = self.get("model.ibn"), self.conv("backbone.conv1.conv", x, 2)
+        x = (self.instance_norm if ibn else self.norm)("backbone.conv1.bn", x)
+        x = F.max_pool2d(x.relu(), 3, 2, 1)
+        for stage in (2, 3, 4):
+            for i in (0, 1):
+                name = f"backbone.conv{stage}.{i}"
+                x = self.omni_scale(name, x, i == 0)
+                x = (self.instance_norm(f"{name}.IN", x) if ibn and stage == 2 else x).relu()
+            if stage < 4:
+                x = F.avg_pool2d(self.unit(f"backbone.conv{stage}.2.0", x).relu(), 2)
+        return self.unit("backbone.conv5", x).relu()
+
     def baseline(self, x):
+        family = self.get("model.backbone", "resnet50").rstrip("0123456789_x")
+        return {"heads": self.pooling_head("heads", getattr(self, family)(x))}
+
+    def resnet(self, x):
         x = self.stem("backbone.conv1", "backbone.bn1", x)
         counts = (0, 2, 9 if self.get("model.backbone") == "resnet101" else 3, 0)
         for stage, blocks in enumerate(self.get("model.blocks")):
@@ -95,7 +172,7 @@ class Network:
                 x = self.block(name, x, stage, i, self.get("model.last_stride", 1))
                 if self.get("model.non_local") and i in followed:
                     x = self.non_local(f"backbone.NL_{stage + 1}.{followed.index(i)}", x)
-        return {"heads": self.pooling_head("heads", x)}
+        return x
 
     def mgn_head(self, part, x):
         if self.get("model.architecture") == "mgn":
@@ -131,6 +208,17 @@ def circle_scores(cosines, margin):
         (1 + margin - fixed).relu() * (cosines - 1 + margin),
         (fixed + margin).relu() * (cosines - margin),
     )
+
+
+def distillation(pupil, teachers, temperature):
+    """Half the sum of the two divergences, of logits without a margin."""
+
+    def divergence(a, b):
+        logs = (a / temperature).log_softmax(1), (b / temperature).log_softmax(1)
+        return F.kl_div(*logs, reduction="batchmean", log_target=True)
+
+    total = sum(divergence(pupil, other) + divergence(other, pupil) for other in teachers)
+    return temperature**2 * total / 2 / len(teachers)
 
 
 def pair_loss(kind, cosines, positive, negative, margin, gamma):

@@ -49,6 +49,10 @@ MODELS = {
     | VIT
     | {"model.backbone": "dinov2_small", "model.blocks": None, "model.registers": 4},
     "dbnet-convnext": TEXT | CONVNEXT | {"model.backbone": "convnext_atto"},
+    "reid-resnest": REID | {"model.backbone": "resnest26", "model.blocks": [1, 1, 1, 2]},
+    "reid-osnet-groups": REID
+    | {"model.backbone": "osnet_x0_25", "model.width": None, "model.blocks": None}
+    | {"model.ibn": True, "model.norm": "group", "model.norm_groups": 4},
     "reid-vd": REID | {"model.backbone": "resnet18_vd", "model.blocks": None},
     "ppyolo-ibn": PPYOLO | {"model.backbone": "resnet18", "model.ibn": True},
     "dbnet-ibn": TEXT | {"model.ibn": True, "model.squeeze_excite": True},

@@ -5,8 +5,9 @@ import json
 import h5py
 import pytest
 import torch
+import torch.nn.functional as F
 from rectifiers import OurRectifiers
-from reid_models import Network, Objective
+from reid_models import Network, Objective, distillation
 from torch_models import augmented, run, write_market
 
 STEPS = 4
@@ -51,6 +52,12 @@ CASES = {
     | {"model.neck": False, "model.classifier_scale": 2, "model.classifier_std": 0.1}
     | {"loss.focal.weight": 3, "loss.adaptive_smoothing": 0.2, "loss.memory.kind": "circle"}
     | {"loss.triplet.distance": "unit_squared", "loss.triplet.mining": "weighted"},
+    "resnest-dilated": {"model.backbone": "resnest50", "model.blocks": [1, 2, 1, 2]}
+    | {"image.size": [72, 56]},
+    "osnet-ibn": {"model.backbone": "osnet_x0_25", "model.ibn": True}
+    | {"model.width": None, "model.blocks": None},
+    "group-norms": {"model.norm": "group", "model.norm_groups": 2, "model.neck_norm": "group"},
+    "frozen-norms": {"model.norm": "frozen"},
 }
 
 
@@ -106,4 +113,45 @@ def test_losses_gradients_and_statistics(settings, shards, tmp_path):
             print(f"step {step}: loss {loss.item():.6f}, worst gradient {error:.1e} in {name}")
             assert error < 3e-4, (step, name)
             buffers = {name: tensor for name, tensor in state.items() if name not in ours}
-            assert worst_error(tensors_of(trace[f"{step}/state/model"]), buffers)[0] < 1e-4
+            if recipe.get("model.norm") == "group":
+                assert not buffers
+            else:
+                assert worst_error(tensors_of(trace[f"{step}/state/model"]), buffers)[0] < 1e-4
+
+
+def below(tensors, module):
+    return {name[len(module) :]: t for name, t in tensors.items() if name.startswith(module)}
+
+
+def test_distillation_from_another_network_and_from_a_running_mean(shards, tmp_path):
+    torch.set_num_threads(1)
+    other = {"model.width": 4, "model.blocks": [1, 1, 1, 1], "model.ibn": True}
+    other |= {"model.classifier": "cos", "model.classifier_scale": 30}
+    recipe = THIN | {"distill.weight": 2, "distill.momentum": 0.75, "distill.temperature": 3}
+    settings = [f"{key}={json.dumps(value)}" for key, value in other.items()]
+    recipe |= {"distill.teacher": "not read", "distill.settings": settings}
+    run("tests/step_probe", json.dumps(recipe), shards, 0.01, 3, tmp_path / "trace.h5")
+    with h5py.File(tmp_path / "trace.h5") as trace:
+        kept = {k: v for k, v in trace["0/state/optimizer"].items() if k.startswith("teacher.")}
+        fixed, mean = below(tensors_of(kept), "teacher."), None
+        for step in (1, 2, 3):
+            state = tensors_of(trace[f"{step - 1}/state/model"])
+            mean = {k: mean[k].lerp(t, 0.25) if mean else t.clone() for k, t in state.items()}
+            images, labels = batch_of(trace[f"{step}/batch"])
+            features, _, weight = Network(other, fixed)(images)["heads"]
+            teachers = [30 * F.linear(F.normalize(features), F.normalize(weight))]
+            features, _, weight = Network(recipe, mean)(images)["heads"]
+            teachers.append(F.linear(features, weight))
+
+            ours = tensors_of(trace[f"{step}/gradient"])
+            for name in ours:
+                state[name].requires_grad_()
+            with OurRectifiers(trace[str(step)]):
+                heads = Network(recipe, state)(images)
+            features, _, weight = heads["heads"]
+            taught = distillation(F.linear(features, weight), teachers, 3)
+            loss = Objective(recipe)(heads, labels) + 2 * taught
+            loss.backward()
+            assert taught > 0.1
+            assert trace[f"{step}/loss"][()] == pytest.approx(loss.item(), rel=1e-5)
+            assert worst_error(ours, {name: state[name].grad for name in ours})[0] < 3e-4

@@ -62,8 +62,9 @@ config::Recipe thin_pair(const std::string& task, const std::string& backbone,
   if (has_one_stride(backbone)) {
     more.insert(more.end(), {detects ? "model.width=0.125" : "model.width=8", "model.depth=1"});
   }
-  if (backbone.starts_with("convnext")) more.emplace_back("model.blocks=[1, 1, 1, 1]");
-  if (backbone.starts_with("resnet") || backbone.starts_with("convnext"))
+  const bool staged = backbone.starts_with("convnext") || backbone.starts_with("resnest");
+  if (staged) more.emplace_back("model.blocks=[1, 1, 1, 1]");
+  if (backbone.starts_with("resnet") || staged)
     more.emplace_back(detects ? "model.width=0.06" : "model.width=4");
   return task_recipe("{batch: 8, image.size: [64, 64]}", more);
 }
@@ -88,8 +89,11 @@ TEST_F(AnyBackbone, BuildsAPlanUnderEveryTaskOrIsRefusedByName) {
   std::set<std::string> lacking_strides;
   for (const std::string& task : task_names()) {
     for (const std::string& backbone : nn::backbone_key("").choices) {
+      // The wider ones differ in nothing else, and no key makes them thin.
+      const bool osnet = backbone.starts_with("osnet");
+      if (osnet && backbone != "osnet_x0_25") continue;
       if ((task == "detect" || task == "text") &&
-          (backbone == "patches" || backbone == "resnet8" || has_one_stride(backbone))) {
+          (osnet || backbone == "patches" || backbone == "resnet8" || has_one_stride(backbone))) {
         lacking_strides.insert(fmt::format("{} {}", task, backbone));
       }
       try {
@@ -296,6 +300,29 @@ TEST_F(AnyBackbone, LoadsItsPublishedNamesUnderEveryTask) {
       }
     }
   }
+}
+
+TEST_F(AnyBackbone, TakesTheOsNetOfItsAuthorsWithoutTheirClassifier) {
+  const NamedTensors expected = LoadablePair(thin_pair("classify", "osnet_x0_25")).trained();
+  NamedTensors file = expected;
+  file["classifier.weight"] = file.extract("fc.weight").mapped();
+  file["classifier.bias"] = file.extract("fc.bias").mapped();
+  file["fc.0.weight"] = Tensor::zeros(DType::f32, {512, 128});
+  EXPECT_THAT(LoadablePair(thin_pair("classify", "osnet_x0_25")).load(file),
+              HasSubstr("The classifier is reset"));
+  const LoadablePair ibn(thin_pair("reid", "osnet_x0_25", {"model.ibn=true"}));
+  EXPECT_THAT(ibn.load(file), HasSubstr("a plain OSNet's weights"));
+  EXPECT_EQ(ibn.tensors().at("backbone.conv1.bn.weight"), expected.at("conv1.bn.weight"));
+}
+
+TEST_F(AnyBackbone, GivesAGroupNormTheScalesOfABatchNorm) {
+  const Assignments groups{"model.norm=group", "model.norm_groups=2"};
+  const NamedTensors file = LoadablePair(thin_pair("classify", "resnet18")).trained();
+  const LoadablePair model(thin_pair("reid", "resnet18", groups));
+  EXPECT_THAT(model.load(file), HasSubstr("Each group norm starts"));
+  EXPECT_EQ(model.tensors().at("backbone.bn1.bias"), file.at("bn1.bias"));
+  EXPECT_THAT([] { LoadablePair(thin_pair("reid", "resnet18", {"model.norm=group"})); },
+              throws_with<BadInput>("4 channels of backbone.bn1.weight do not make 32 groups"));
 }
 
 TEST_F(AnyBackbone, MayBeRicherThanAFileButNotUnderItsHeads) {

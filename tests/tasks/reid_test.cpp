@@ -4,9 +4,13 @@
 #include <numeric>
 
 #include "lockstep/base/random.hpp"
+#include "lockstep/graph/padded_pool.hpp"
+#include "lockstep/nn/layers.hpp"
 #include "lockstep/nn/prepare_images.hpp"
+#include "lockstep/nn/teacher.hpp"
 
-#include "nn/ops/instance_norm.hpp"
+#include "nn/ops/dilation.hpp"
+#include "nn/ops/group_norm.hpp"
 #include "support/op_suite.hpp"
 #include "support/throws.hpp"
 #include "tasks/reid/ops/heads.hpp"
@@ -76,12 +80,34 @@ Model gem(Index channels, double power = 3) {
   };
 }
 
-Model instance_norm(Index channels) {
+Model group_norm(Index channels, Index groups) {
   return [=](Graph& g) {
     const Value x = trainable_samples(g, "x", {3, 4, channels});
     const Value scales = parameter(g, "scale", {channels});
-    return loss_of(g, nn::instance_norm(g, x, scales, parameter(g, "shift", {channels})));
+    return loss_of(g, nn::group_norm(g, x, scales, parameter(g, "shift", {channels}), groups));
   };
+}
+
+Model dilated(Index channels) {
+  return [=](Graph& g) {
+    const Value apart = nn::separate_parities(g, trainable_samples(g, "x", {5, 4, channels}));
+    const Value y =
+        convolution(g, apart, parameter(g, "w", {channels, 3, 3, channels / 2}), {1, 1, 2});
+    return loss_of(g, nn::interleave_parities(g, y));
+  };
+}
+
+Value padded_pool(Graph& g) {
+  return loss_of(g, padded_average_pool(g, trainable_samples(g, "x", {5, 4, 8}), {3, 2, 1}));
+}
+
+/// The teacher starts as the model, and is a constant to the backward pass.
+Value mean_teacher(Graph& g) {
+  const Value x = trainable_samples(g, "x", {3, 2, 8});
+  const Value own = nn::conv(nn::Scope(g), x, {8});
+  nn::update_mean_teacher(g, 0.5);
+  const Value taught = nn::conv(nn::Scope(g, std::string(nn::kMeanTeacherModule)), x, {8});
+  return loss_of(g, add(g, own, taught));
 }
 
 Model memory(Index size, Index start = 0) {
@@ -115,8 +141,13 @@ std::vector<NamedModel> models() {
           {"WideFocal", focal(136, 0.5F)},
           {"Gem", gem(3)},
           {"WideGem", gem(8)},
-          {"InstanceNorm", instance_norm(3)},
-          {"WideInstanceNorm", instance_norm(8)},
+          {"InstanceNorm", group_norm(3, 3)},
+          {"WideInstanceNorm", group_norm(8, 8)},
+          {"GroupNorm", group_norm(6, 2)},
+          {"WideGroupNorm", group_norm(16, 4)},
+          {"Dilated", dilated(2)},
+          {"WideDilated", dilated(16)},
+          {"PaddedPool", padded_pool},
           {"Images", prepared_images}};
 }
 
@@ -125,6 +156,7 @@ std::vector<NamedModel> models_with_constants() {
   return {{"CircleClassifier", classifier(reid::Margin::Kind::circle, 5, 3)},
           {"Circle", on_cosines({reid::PairLoss::Kind::circle, 0.25F, 4})},
           {"AdaptiveSmoothing", adaptive_smoothing},
+          {"MeanTeacher", mean_teacher},
           {"Memory", memory(20)}};
 }
 

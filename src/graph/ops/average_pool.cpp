@@ -2,6 +2,7 @@
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
+#include "lockstep/graph/padded_pool.hpp"
 
 #include "graph/onnx/forms.hpp"
 #include "graph/ops/windows.hpp"
@@ -14,14 +15,16 @@ namespace {
 struct Windows {
   Pooling pool;
   bool averaged;
+  bool counts_padding = false;
 
   template <int W>
   LOCKSTEP_HD device::Pack<W> weighed(const device::Pack<W>& value, int y, int x) const {
     if (!averaged) return value;
     const Span rows = pool.down.pixels_of(y);
     const Span columns = pool.across.pixels_of(x);
-    const float share =
-        1 / static_cast<float>((rows.end - rows.begin) * (columns.end - columns.begin));
+    const int pixels = counts_padding ? pool.down.size * pool.across.size
+                                      : (rows.end - rows.begin) * (columns.end - columns.begin);
+    const float share = 1 / static_cast<float>(pixels);
     return device::generate<W>([&](int k) { return value[k] * share; });
   }
 };
@@ -97,6 +100,14 @@ class Resample final : public Op {
   }
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
+    if (windows_.counts_padding) {
+      const Sweep& side = windows_.pool.down;
+      return onnx.same_as(node, "AveragePool",
+                          {{"kernel_shape", std::vector<Index>(2, side.size)},
+                           {"strides", std::vector<Index>(2, side.stride)},
+                           {"pads", std::vector<Index>(4, side.padding)},
+                           {"count_include_pad", Index{1}}});
+    }
     if (windows_.averaged) return pool_to_onnx(onnx, node, "AveragePool", windows_.pool);
     upsample_to_onnx(onnx, node, windows_.pool.down.size);
   }
@@ -111,6 +122,15 @@ class Resample final : public Op {
   bool spreads_;
 };
 
+Value average_windows(Graph& graph, Value x, const PoolWindow& window, bool counts_padding) {
+  const Type in = require_images(graph, "average_pool", x);
+  const Pooling pool(Sweep::of(in.shape[1], window), Sweep::of(in.shape[2], window), in.shape[3]);
+  require(pool.down.fits() && pool.across.fits() && !(counts_padding && window.ceil), graph,
+          "average_pool", "a window that fits", {x});
+  return emit(graph, Resample({pool, true, counts_padding}, false), {x},
+              {in.dtype, pool.output(graph.batch())});
+}
+
 }  // namespace
 
 Type require_images(const Graph& graph, std::string_view op, Value x) {
@@ -120,10 +140,11 @@ Type require_images(const Graph& graph, std::string_view op, Value x) {
 }
 
 Value average_pool(Graph& graph, Value x, const PoolWindow& window) {
-  const Type in = require_images(graph, "average_pool", x);
-  const Pooling pool(Sweep::of(in.shape[1], window), Sweep::of(in.shape[2], window), in.shape[3]);
-  require(pool.down.fits() && pool.across.fits(), graph, "average_pool", "a window that fits", {x});
-  return emit(graph, Resample({pool, true}, false), {x}, {in.dtype, pool.output(graph.batch())});
+  return average_windows(graph, x, window, false);
+}
+
+Value padded_average_pool(Graph& graph, Value x, const PoolWindow& window) {
+  return average_windows(graph, x, window, true);
 }
 
 Value upsample(Graph& graph, Value x, Index factor) {

@@ -132,6 +132,13 @@ class Convolution final : public Op {
   NormsBeside norms_;
 };
 
+/// Only parameters have a copy in the activation type, so a teacher's weight is rounded here.
+Value usable_weight(Graph& graph, Value weight, DType dtype) {
+  const std::optional<int> variable = graph.info(weight).variable;
+  const bool has_no_copy = variable && !graph.variables().all()[*variable].is_parameter();
+  return has_no_copy ? cast(graph, weight, dtype) : weight;
+}
+
 /// For messages.
 std::string layer_of(const Graph& graph, Value weight) {
   const std::optional<int> variable = graph.info(weight).variable;
@@ -180,7 +187,8 @@ Value convolution(Graph& graph, Value x, Value weight, const ConvOptions& option
                                 .stride = options.stride,
                                 .padding = options.padding,
                                 .groups = options.groups};
-  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)), {x, weight},
+  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)),
+              {x, usable_weight(graph, weight, in.dtype)},
               {in.dtype, {in.shape[0], shape.out_height(), shape.out_width(), shape.out_channels}});
 }
 
@@ -193,7 +201,7 @@ Value convolve_columns(Graph& graph, Value columns, Value weight) {
                                 .out_channels = graph.type(weight).shape[0]};
   type.shape[3] = shape.out_channels;
   return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)),
-              {columns, weight}, type);
+              {columns, usable_weight(graph, weight, type.dtype)}, type);
 }
 
 Value transposed_convolution(Graph& graph, Value x, Value weight) {
@@ -230,8 +238,8 @@ Value linear(Graph& graph, Value x, Value weight) {
       .in_channels = matrix.shape[1],
       .out_channels = matrix.shape[0]};
   type.shape.back() = shape.out_channels;
-  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)), {x, weight},
-              type);
+  return emit(graph, Convolution(ConvPass::forward, shape, layer_of(graph, weight)),
+              {x, usable_weight(graph, weight, type.dtype)}, type);
 }
 
 }  // namespace lockstep::graph

@@ -119,6 +119,12 @@ bool PeerConfig::enables(const std::string& section, std::initializer_list<const
   return uses(flag(section + ".ENABLED", false), section, keys);
 }
 
+bool PeerConfig::copy_flag(const std::string& path, const std::string& key) {
+  const bool value = flag(path, false);
+  set(key, value, path);
+  return value;
+}
+
 void PeerConfig::copy_colour(const std::string& path, const std::string& key,
                              std::vector<double> fallback) {
   // So that 123.675 becomes 0.485, and not its neighbour.

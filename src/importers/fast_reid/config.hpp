@@ -2,11 +2,16 @@
 
 #include <initializer_list>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/config/translator.hpp"
+#include "lockstep/importers/importer.hpp"
 
 namespace lockstep::importers::fast_reid {
+
+/// A config's words, each with what it stands for.
+using Meanings = std::vector<std::pair<std::string, std::string>>;
 
 /// A config of fast-reid's, on its way into our keys.
 class PeerConfig : public config::ConfigTranslator {
@@ -27,6 +32,8 @@ class PeerConfig : public config::ConfigTranslator {
   /// As `uses`, with the section's ENABLED for `used`.
   bool enables(const std::string& section, std::initializer_list<const char*> keys);
 
+  /// Reads a flag that is false unless given, and sets `key` to it.
+  bool copy_flag(const std::string& path, const std::string& key);
   /// Reads three values from 0 to 255, and sets `key` to them with white as 1.
   void copy_colour(const std::string& path, const std::string& key, std::vector<double> fallback);
 
@@ -36,13 +43,24 @@ class PeerConfig : public config::ConfigTranslator {
 
 struct Architecture {
   bool mgn = false;
-  Index depth = 0;
-  bool ibn = false;
-  bool squeeze_excite = false;
+  bool distils = false;
+  bool vit = false;
+  /// The backbone's last channels.
+  Index width = 0;
+  /// The backbone's ImageNet weights, as `model.weights` takes them. Empty if none are published.
+  std::string weights;
+  /// The name under which configs seek those on their authors' disks, if they do.
+  std::string weights_file;
 };
 
 /// MODEL, but for weights and freezing.
 Architecture import_model(PeerConfig& peer);
+/// MODEL.BACKBONE, but for weights.
+Architecture import_backbone(PeerConfig& peer);
+/// Sets `key` from the section's NORM.
+void import_norm(PeerConfig& peer, const std::string& section, const std::string& key);
+/// KD.
+void import_teachers(PeerConfig& peer, const ConfigFile& file);
 /// INPUT, DATALOADER, and the pixels' mean and deviation.
 void import_input(PeerConfig& peer);
 /// SOLVER, and what is frozen.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include <fmt/core.h>
 
@@ -75,22 +74,30 @@ fs::path import_datasets(PeerConfig& peer, const ConfigFile& file, const ImportR
   return root;
 }
 
-/// The address from which fast-reid takes the backbone's ImageNet weights.
-std::string published_weights(const Architecture& model) {
-  constexpr std::string_view kTorchvision = "https://download.pytorch.org/models";
-  constexpr std::string_view kIbnNet =
-      "https://github.com/XingangPan/IBN-Net/releases/download/v1.0";
-  const std::map<Index, std::pair<std::string_view, std::string_view>> hashes{
-      {18, {"5c106cde", "2f571257"}},
-      {34, {"333f7ec4", "94bc1577"}},
-      {50, {"19c8e357", "d9d0bb7b"}},
-      {101, {"5d3b4d8f", "59ea0ac6"}}};
-  const auto& [plain, ibn] = hashes.at(model.depth);
-  if (!model.ibn) return fmt::format("{}/resnet{}-{}.pth", kTorchvision, model.depth, plain);
-  if (model.squeeze_excite && model.depth == 101) {
-    return fmt::format("{}/se_resnet101_ibn_a-fabed4e2.pth", kIbnNet);
+/// Where the backbone starts when PRETRAIN is on.
+void import_pretraining(PeerConfig& peer, const ConfigFile& file, const Architecture& model) {
+  const std::string pretrain = "MODEL.BACKBONE.PRETRAIN";
+  const std::string path = "MODEL.BACKBONE.PRETRAIN_PATH";
+  const fs::path given = file.locate(peer.text(path, ""));
+  std::error_code ignored;
+  const bool absent = !given.empty() && !fs::exists(given, ignored);
+  if (absent && given.filename() == model.weights_file) {
+    peer.note(fmt::format("{} names no file of this host, but those weights are {}.", path,
+                          model.weights));
+  } else if (!given.empty()) {
+    peer.set("model.weights", given.string(), path);
+    if (absent && !model.weights.empty()) {
+      peer.note(fmt::format(
+          "{0} names no file of this host. For the published ImageNet weights, add {0} ''.", path));
+    }
+    return;
   }
-  return fmt::format("{}/resnet{}_ibn_a-{}.pth", kIbnNet, model.depth, ibn);
+  if (model.weights.empty()) {
+    peer.refuse(pretrain,
+                "This backbone has no published weights: name a file in PRETRAIN_PATH, or turn "
+                "PRETRAIN off.");
+  }
+  peer.set("model.weights", model.weights, pretrain);
 }
 
 void import_weights(PeerConfig& peer, const ConfigFile& file, const ImportRequest& request,
@@ -98,25 +105,14 @@ void import_weights(PeerConfig& peer, const ConfigFile& file, const ImportReques
   const std::string whole = "MODEL.WEIGHTS";
   const std::string pretrain = "MODEL.BACKBONE.PRETRAIN";
   const std::string backbone = "MODEL.BACKBONE.PRETRAIN_PATH";
-  const auto take = [&](const std::string& path) {
-    fs::path weights = file.locate(peer.text(path, ""));
-    peer.set("model.weights", weights.string(), path);
-    return weights;
-  };
   const bool has_whole = !peer.text(whole, "").empty();
-  if (has_whole) take(whole);
+  if (has_whole) peer.set("model.weights", file.locate(peer.text(whole, "")).string(), whole);
   if (has_whole || request.evaluating || request.sets("model.weights")) {
     for (const std::string& path : {pretrain, backbone}) {
       peer.no_effect(path, "other weights are loaded");
     }
   } else if (peer.uses(peer.flag(pretrain, peer.old()), "MODEL.BACKBONE", {"PRETRAIN_PATH"})) {
-    if (peer.text(backbone, "").empty()) {
-      peer.set("model.weights", published_weights(architecture), pretrain);
-    } else if (std::error_code ignored; !fs::exists(take(backbone), ignored)) {
-      peer.note(fmt::format(
-          "{0} names no file of this host. For the published ImageNet weights, add {0} ''.",
-          backbone));
-    }
+    import_pretraining(peer, file, architecture);
   }
 }
 
@@ -134,6 +130,10 @@ Imported translate(const ConfigFile& file, const ImportRequest& request) {
                         peer.by_schema("that of 2020", "the current one")));
   const Architecture architecture = import_model(peer);
   import_weights(peer, file, request, architecture);
+  if (!peer.old() && peer.uses(architecture.distils && !request.evaluating, "KD",
+                               {"MODEL_CONFIG", "MODEL_WEIGHTS", "EMA.ENABLED", "EMA.MOMENTUM"})) {
+    import_teachers(peer, file);
+  }
   import_input(peer);
   import_solver(peer, architecture);
   import_evaluation(peer);

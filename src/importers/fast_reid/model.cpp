@@ -8,42 +8,15 @@
 namespace lockstep::importers::fast_reid {
 namespace {
 
-using Meanings = std::vector<std::pair<std::string, std::string>>;
-
-void import_norm(PeerConfig& peer, const std::string& section) {
-  peer.require(section + ".NORM", {"BN", "syncBN"},
-               "Every batch norm spans the global batch, so Lockstep takes only BN and syncBN.");
-  if (peer.old()) peer.uses(false, section, {"NORM_SPLIT"});
-}
-
-bool copy_flag(PeerConfig& peer, const std::string& path, const std::string& key) {
-  const bool value = peer.flag(path, false);
-  peer.set(key, value, path);
-  return value;
-}
-
-void import_backbone(PeerConfig& peer, Architecture& architecture) {
-  peer.require("MODEL.BACKBONE.NAME", {"build_resnet_backbone"});
-  Meanings depths;
-  for (const std::string depth : {"18", "34", "50", "101"}) {
-    depths.emplace_back(depth + peer.by_schema("", "x"), depth);
+void import_pool(PeerConfig& peer, const Architecture& architecture) {
+  const std::string path = "MODEL.HEADS.POOL_LAYER";
+  if (architecture.vit) {
+    // These leave the class token as it is.
+    peer.require(path,
+                 {"Identity", "Flatten", "GlobalAvgPool", "FastGlobalAvgPool", "GlobalMaxPool"},
+                 "A ViT gives only its class token, so make it Identity.");
+    return peer.set("model.pool", "backbone", path);
   }
-  const std::string depth =
-      peer.choice("MODEL.BACKBONE.DEPTH", peer.by_schema("50", "50x"), depths);
-  architecture.depth = std::stoll(depth);
-  peer.set("model.backbone", "resnet" + depth, "MODEL.BACKBONE.DEPTH");
-  peer.set("model.stem_pool", peer.by_schema("padded", "ceil"));
-  peer.copy("MODEL.BACKBONE.LAST_STRIDE", "model.last_stride", "1");
-  architecture.ibn = copy_flag(peer, "MODEL.BACKBONE.WITH_IBN", "model.ibn");
-  architecture.squeeze_excite = copy_flag(peer, "MODEL.BACKBONE.WITH_SE", "model.squeeze_excite");
-  copy_flag(peer, "MODEL.BACKBONE.WITH_NL", "model.non_local");
-  import_norm(peer, "MODEL.BACKBONE");
-  if (peer.old()) return;
-  peer.uses(false, "MODEL.BACKBONE",
-            {"SIE_COE", "STRIDE_SIZE", "DROP_PATH_RATIO", "DROP_RATIO", "ATT_DROP_RATE"});
-}
-
-void import_pool(PeerConfig& peer) {
   const Meanings in_2020{{"avgpool", "average"},
                          {"maxpool", "max"},
                          {"avgmaxpool", "average_max"},
@@ -52,7 +25,6 @@ void import_pool(PeerConfig& peer) {
       {"GlobalAvgPool", "average"},      {"FastGlobalAvgPool", "average"},
       {"GlobalMaxPool", "max"},          {"AdaptiveAvgMaxPool", "average_max"},
       {"GeneralizedMeanPooling", "gem"}, {"GeneralizedMeanPoolingP", "gem_trained"}};
-  const std::string path = "MODEL.HEADS.POOL_LAYER";
   const Meanings& pools = peer.old() ? in_2020 : today;
   peer.set("model.pool", peer.choice(path, pools.front().first, pools), path);
 }
@@ -72,16 +44,15 @@ Index import_neck(PeerConfig& peer, const Architecture& architecture) {
     if (!architecture.mgn) peer.no_effect(width, kDerived);
   } else {
     peer.require("MODEL.HEADS.NAME", {"EmbeddingHead"});
-    copy_flag(peer, "MODEL.HEADS.WITH_BNNECK", "model.neck");
+    peer.copy_flag("MODEL.HEADS.WITH_BNNECK", "model.neck");
     embedding = peer.integer(width, 0);
     peer.no_effect("MODEL.BACKBONE.FEAT_DIM", kDerived);
   }
   peer.set("model.embedding", embedding, width);
   peer.no_effect("MODEL.HEADS.NUM_CLASSES", kDerived);
   peer.copy("MODEL.HEADS.NECK_FEAT", "model.metric_features", "before");
-  import_norm(peer, "MODEL.HEADS");
-  if (embedding > 0) return embedding;
-  return architecture.depth < 50 ? 512 : 2048;
+  import_norm(peer, "MODEL.HEADS", "model.neck_norm");
+  return embedding > 0 ? embedding : architecture.width;
 }
 
 void import_classifier(PeerConfig& peer, Index width) {
@@ -195,13 +166,13 @@ class Losses {
 Architecture import_model(PeerConfig& peer) {
   const std::string path = "MODEL.META_ARCHITECTURE";
   Meanings kinds{{"Baseline", "baseline"}, {"MGN", peer.by_schema("mgn_2020", "mgn")}};
-  if (!peer.old()) kinds.emplace_back("MoCo", "moco");
+  if (!peer.old()) kinds.insert(kinds.end(), {{"MoCo", "moco"}, {"Distiller", "distiller"}});
   const std::string kind = peer.choice(path, "Baseline", kinds);
-  peer.set("model.architecture", kind == "moco" ? "baseline" : kind, path);
-
-  Architecture architecture{.mgn = kind.starts_with("mgn")};
-  import_backbone(peer, architecture);
-  import_pool(peer);
+  Architecture architecture = import_backbone(peer);
+  architecture.mgn = kind.starts_with("mgn");
+  architecture.distils = kind == "distiller";
+  peer.set("model.architecture", architecture.mgn ? kind : "baseline", path);
+  import_pool(peer, architecture);
   import_classifier(peer, import_neck(peer, architecture));
   Losses(peer, architecture.mgn).translate();
   if (peer.old()) return architecture;
@@ -211,7 +182,6 @@ Architecture import_model(PeerConfig& peer) {
     peer.set("loss.memory.kind", "cosface", path);
     peer.copy("MODEL.QUEUE_SIZE", "loss.memory.size", "8192");
   }
-  peer.uses(false, "KD", {"MODEL_CONFIG", "MODEL_WEIGHTS", "EMA.ENABLED", "EMA.MOMENTUM"});
   return architecture;
 }
 

@@ -16,6 +16,14 @@ void import_optimizer(PeerConfig& peer, const Architecture& architecture) {
     peer.copy("SOLVER.NESTEROV", "optimizer.nesterov");
   }
   peer.copy("SOLVER.WEIGHT_DECAY", "optimizer.weight_decay", "5e-4");
+  if (architecture.vit) {
+    // Our tokens have no decay unless they are named.
+    const double decay = peer.number("SOLVER.WEIGHT_DECAY", 5e-4);
+    peer.set("optimizer.decays",
+             std::vector{fmt::format("backbone.cls_token={}", decay),
+                         fmt::format("backbone.pos_embed={}", decay)},
+             "SOLVER.WEIGHT_DECAY");
+  }
   peer.copy("SOLVER.WEIGHT_DECAY_BIAS", "optimizer.bias_decay", peer.by_schema("0", "5e-4"));
   if (!peer.old()) peer.copy("SOLVER.WEIGHT_DECAY_NORM", "optimizer.norm_decay", "5e-4");
   peer.copy("SOLVER.BIAS_LR_FACTOR", "optimizer.bias_lr_factor", "1");

@@ -21,4 +21,15 @@ std::vector<config::Key> residual_keys() {
   };
 }
 
+config::Key blocks_key() {
+  return config::integers("model.blocks", config::kOptional,
+                          "The blocks in each of four stages, to make the backbone shallow.")
+      .of_length(4)
+      .between(1, 100);
+}
+
+config::Dependence identity_start_dependence(const config::Conditions& when) {
+  return {{"model.identity_start"}, when.is("model.norm", {"batch", "group"})};
+}
+
 }  // namespace lockstep::nn

@@ -127,21 +127,23 @@ class MobileNetV3 final : public Backbone {
   /// large network.
   std::vector<FeatureMap> build(const Scope& scope, Value images) const override {
     constexpr std::size_t kLastStage = 3;
-    Value x = layer(scope / "conv1", images, {scaled(kStemChannels), 3, 2}, kSwish);
+    const Index depth = std::ssize(blocks_);
+    Value x =
+        layer(scope.below(depth + 1) / "conv1", images, {scaled(kStemChannels), 3, 2}, kSwish);
     std::vector<FeatureMap> maps;
     Index total_stride = 2;
     for (Index i = 0; i < std::ssize(blocks_); ++i) {
       const bool opens_stage = blocks_[i].stride == 2;
       const Index stride =
           opens_stage && maps.size() == kLastStage ? last_stride_ : blocks_[i].stride;
-      x = block(scope / mobile_block_name(i), x, blocks_[i], stride);
+      x = block(scope.below(depth - i) / mobile_block_name(i), x, blocks_[i], stride);
       total_stride *= stride;
       if (opens_stage) maps.emplace_back();
       if (!maps.empty()) maps.back() = {x, total_stride};
     }
     if (last_conv_) {
       maps.back().value =
-          layer(scope / last_conv_name(), x, {scaled(blocks_.back().expanded)}, kSwish);
+          layer(scope.below(1) / last_conv_name(), x, {scaled(blocks_.back().expanded)}, kSwish);
     }
     return maps;
   }

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/dependence.hpp"
+#include "lockstep/nn/norm_layer.hpp"
 #include "lockstep/nn/staged_backbone.hpp"
 
 #include "nn/backbones/keys.hpp"
 #include "nn/backbones/tensor_names.hpp"
-#include "nn/ops/instance_norm.hpp"
 
 namespace lockstep::nn {
 namespace {
@@ -41,15 +42,12 @@ const std::vector<Design>& designs() {
   return all;
 }
 
-Value instance_and_batch_norm(const Scope& scope, Value x) {
+Value instance_and_batch_norm(const Scope& scope, Value x, const NormLayer& norm) {
   graph::Graph& graph = scope.graph();
   const Index channels = scope.channels(x);
   const Index half = channels / 2;
-  const Value scale =
-      (scope / "IN").variable("weight", {half}, Role::norm_scale, Init::constant(1));
-  const Value shift = (scope / "IN").variable("bias", {half}, Role::norm_shift, Init::constant(0));
-  const Value first = instance_norm(graph, slice_channels(graph, x, {0, half}), scale, shift);
-  const Value second = batch_norm(scope / "BN", slice_channels(graph, x, {half, channels}));
+  const Value first = instance_norm(scope / "IN", slice_channels(graph, x, {0, half}));
+  const Value second = norm(scope / "BN", slice_channels(graph, x, {half, channels}));
   return concatenate(graph, {first, second});
 }
 
@@ -75,7 +73,7 @@ Value biased_pointwise(const Scope& scope, Value x, Index channels) {
 }
 
 /// fast-reid's inner width is 1, so its attention over all pairs of places is theta mean(phi g).
-Value non_local(const Scope& scope, Value x) {
+Value non_local(const Scope& scope, Value x, const NormLayer& norm) {
   graph::Graph& graph = scope.graph();
   const auto project = [&](const std::string& name) {
     return cast(graph, biased_pointwise(scope / name, x, 1), DType::f32);
@@ -86,9 +84,7 @@ Value non_local(const Scope& scope, Value x) {
   const Value widened = biased_pointwise(
       scope / "W" / 0, cast(graph, response, graph.type(x).dtype), scope.channels(x));
   // With a scale of 0 the block starts as the identity, and leaves pretrained weights undisturbed.
-  const Scope norm = scope / "W" / 1;
-  norm.variable("weight", {scope.channels(x)}, Role::norm_scale, Init::constant(0));
-  return add(graph, batch_norm(norm, widened), x);
+  return add(graph, norm.silent(scope / "W" / 1, widened), x);
 }
 
 Tensor channels_of(const Tensor& vector, Range channels) {
@@ -161,6 +157,8 @@ class ResNet final : public StagedBackbone {
 
  private:
   Index stride_of(Index stage) const;
+  /// The blocks from this one to the last.
+  Index depth_of(Index stage, Index index) const;
   /// How many of the stage's last blocks are followed by a non-local one.
   Index non_local_blocks(Index stage) const;
   /// Gives each half of an IBN layer its channels of a plain ResNet's batch norm.
@@ -173,6 +171,7 @@ class ResNet final : public StagedBackbone {
   bool ibn_;
   bool squeeze_excite_;
   bool ceil_pool_;
+  NormLayer norm_;
   bool identity_start_;
 };
 
@@ -183,7 +182,8 @@ ResNet::ResNet(const config::Recipe& recipe)
       ibn_(recipe.flag("model.ibn")),
       squeeze_excite_(recipe.flag("model.squeeze_excite")),
       ceil_pool_(recipe.text("model.stem_pool") == "ceil"),
-      identity_start_(recipe.flag("model.identity_start")) {
+      norm_(recipe),
+      identity_start_(recipe.flag("model.identity_start") && !norm_.is_frozen()) {
   if (recipe.has("model.width")) design_.width = recipe.integer("model.width");
   if (recipe.has("model.blocks")) design_.stages = recipe.integers("model.blocks");
   if (!recipe.flag("model.non_local")) design_.non_local.clear();
@@ -199,6 +199,10 @@ Index ResNet::stride_of(Index stage) const {
   return stage == stages() - 1 ? last_stride_ : 2;
 }
 
+Index ResNet::depth_of(Index stage, Index index) const {
+  return std::accumulate(design_.stages.begin() + stage, design_.stages.end(), -index);
+}
+
 Index ResNet::non_local_blocks(Index stage) const {
   const std::vector<Index>& counts = design_.non_local;
   return stage < std::ssize(counts) ? std::min(counts[stage], blocks(stage)) : 0;
@@ -206,13 +210,16 @@ Index ResNet::non_local_blocks(Index stage) const {
 
 Value ResNet::stem(const Scope& convolution, const Scope& norm, Value images) const {
   const Conv layer = design_.for_small_images ? Conv{design_.width, 3} : Conv{design_.width, 7, 2};
-  const Value x = relu(norm.graph(), batch_norm(norm, conv(convolution, images, layer)));
+  const Index depth = depth_of(0, 0) + 1;
+  const Value x =
+      relu(norm.graph(), norm_(norm.below(depth), conv(convolution.below(depth), images, layer)));
   if (design_.for_small_images) return x;
   return max_pool(norm.graph(), x,
                   {.size = 3, .stride = 2, .padding = ceil_pool_ ? 0 : 1, .ceil = ceil_pool_});
 }
 
 Value ResNet::block(const Scope& scope, Value x, Index stage, Index index) const {
+  const Scope own = scope.below(depth_of(stage, index));
   const bool last_stage = stage == stages() - 1;
   const Index width = design_.width << stage;
   const Index stride = index == 0 ? stride_of(stage) : 1;
@@ -223,17 +230,18 @@ Value ResNet::block(const Scope& scope, Value x, Index stage, Index index) const
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const std::string number = std::to_string(i + 1);
     if (i > 0) y = relu(scope.graph(), y);
-    y = conv(scope / ("conv" + number), y, layers[i]);
-    const Scope norm = scope / ("bn" + number);
-    if (identity_start_ && i == 2) {
-      norm.variable("weight", {layers[i].channels}, Role::norm_scale, Init::constant(0));
+    y = conv(own / ("conv" + number), y, layers[i]);
+    const Scope norm = own / ("bn" + number);
+    if (i == 0 && ibn_ && !last_stage) {
+      y = instance_and_batch_norm(norm, y, norm_);
+    } else {
+      y = identity_start_ && i == 2 ? norm_.silent(norm, y) : norm_(norm, y);
     }
-    y = i == 0 && ibn_ && !last_stage ? instance_and_batch_norm(norm, y) : batch_norm(norm, y);
   }
-  if (squeeze_excite_) y = excite(scope / "se" / "fc", y);
+  if (squeeze_excite_) y = excite(own / "se" / "fc", y);
   if (stride != 1 || scope.channels(x) != scope.channels(y)) {
-    const Scope shortcut = scope / "downsample";
-    x = batch_norm(shortcut / 1, conv(shortcut / 0, x, {scope.channels(y), 1, stride}));
+    const Scope shortcut = own / "downsample";
+    x = norm_(shortcut / 1, conv(shortcut / 0, x, {scope.channels(y), 1, stride}));
   }
   return relu(scope.graph(), add(scope.graph(), y, x));
 }
@@ -247,7 +255,8 @@ std::vector<FeatureMap> ResNet::build(const Scope& scope, Value images) const {
     const Index plain = blocks(stage) - non_local_blocks(stage);
     for (Index i = 0; i < blocks(stage); ++i) {
       x = block(scope / ("layer" + number) / i, x, stage, i);
-      if (i >= plain) x = non_local(scope / ("NL_" + number) / (i - plain), x);
+      if (i < plain) continue;
+      x = non_local(scope.below(depth_of(stage, i)) / ("NL_" + number) / (i - plain), x, norm_);
     }
     stride *= stride_of(stage);
     maps.push_back({x, stride});
@@ -274,6 +283,7 @@ BackboneWeights ResNet::map_weights(NamedTensors weights) const {
   if (lacks(mapped, kNonLocalBlocks, !design_.non_local.empty())) {
     start_afresh(mapped, kNonLocalBlocks);
   }
+  norm_.fit(mapped);
   return mapped;
 }
 
@@ -300,10 +310,7 @@ std::vector<config::Key> resnet_keys() {
   std::vector<config::Key> keys = residual_keys();
   keys.insert(
       keys.end(),
-      {config::integers("model.blocks", config::kOptional,
-                        "The blocks in each of four stages, to make the backbone shallow.")
-           .of_length(4)
-           .between(1, 100),
+      {blocks_key(),
        flag("model.ibn", "false",
             "IBN-a: instance norm on half the channels, in all stages but the last."),
        flag("model.squeeze_excite", "false", "A squeeze-excite gate in every block."),
@@ -313,6 +320,7 @@ std::vector<config::Key> resnet_keys() {
            "The stem's max pool: padded as in torchvision, or ceil as in current fast-reid.")
            .one_of({"padded", "ceil"})
            .binds_weights(config::Binding::strict)});
+  std::ranges::move(norm_keys(), std::back_inserter(keys));
   return keys;
 }
 
@@ -321,7 +329,9 @@ std::vector<config::Dependence> resnet_dependences(const config::Conditions& whe
   for (const Design& design : designs()) {
     if (design.block == Block::bottleneck) of_bottlenecks.push_back(design.name);
   }
-  return {{{"model.non_local", "model.identity_start"}, when.is("model.backbone", of_bottlenecks)}};
+  return {{{"model.non_local", "model.identity_start"}, when.is("model.backbone", of_bottlenecks)},
+          norm_dependence(when),
+          identity_start_dependence(when)};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -172,11 +173,12 @@ class ResNetVd final : public Backbone {
 
   std::vector<FeatureMap> build(const Scope& scope, Value images) const override {
     std::vector<FeatureMap> maps;
-    Value x = stem(scope, images);
+    Index above = std::accumulate(blocks_of(depth_).begin(), blocks_of(depth_).end(), Index{1});
+    Value x = stem(scope.below(above), images);
     Index stride = 4;
     for (Index stage = 0; stage < kStages; ++stage) {
       for (Index i = 0; i < blocks_of(depth_)[stage]; ++i) {
-        x = block(scope / block_name(depth_, stage, i), x, stage, i == 0);
+        x = block(scope.below(--above) / block_name(depth_, stage, i), x, stage, i == 0);
       }
       stride *= stride_of(stage);
       maps.push_back({x, stride});

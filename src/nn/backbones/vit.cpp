@@ -50,6 +50,10 @@ class VisionTransformer final : public Backbone {
           "model.width or model.heads.",
           width_, heads_);
     }
+    if (recipe.has("model.score_scale")) {
+      const double usual = 1 / std::sqrt(static_cast<double>(width_) / static_cast<double>(heads_));
+      gain_ = static_cast<float>(std::sqrt(recipe.number("model.score_scale") / usual));
+    }
     // The published models were trained on images of this side.
     const Index side = std::max<Index>(1, (design_.is_dinov2() ? 518 : 224) / patch_);
     grid_ = {side, side};
@@ -143,10 +147,9 @@ class VisionTransformer final : public Backbone {
       };
       const Dense qkv{3 * width_};
       const Value normalised = layer_norm(block / "norm1", x, epsilon_);
-      Value mixed = attention(graph,
-                              qkv_bias_ ? qkv(block / "attn" / "qkv", normalised)
-                                        : qkv.product(block / "attn" / "qkv", normalised),
-                              heads_);
+      const Value packed = qkv_bias_ ? qkv(block / "attn" / "qkv", normalised)
+                                     : qkv.product(block / "attn" / "qkv", normalised);
+      Value mixed = scale(graph, attention(graph, scale(graph, packed, gain_), heads_), 1 / gain_);
       if (class_token_only && i == depth_ - 1) {
         mixed = slice_rows(graph, mixed, {0, 1});
         x = slice_rows(graph, x, {0, 1});
@@ -169,6 +172,8 @@ class VisionTransformer final : public Backbone {
   Index registers_;
   bool qkv_bias_;
   float epsilon_;
+  /// Multiplies queries and keys, and so their products by its square.
+  float gain_ = 1;
   StochasticDepth drop_;
   /// That of the stored positions.
   PatchGrid grid_;
@@ -189,6 +194,10 @@ std::vector<config::Key> vit_keys() {
       number("model.mlp_ratio", "4", "How much wider than a token its perceptron is.")
           .between(1, 16),
       config::flag("model.qkv_bias", "true", "Whether queries, keys and values have biases."),
+      number("model.score_scale", kOptional,
+             "Multiplies the scores of attention, if not 1 over the root of a head's channels.")
+          .between(1e-3, 1)
+          .binds_weights(config::Binding::strict),
       integer("model.patch", kOptional, "A patch's side, if not 16, or 14 for DINOv2.")
           .between(1, 64),
       integer("model.patch_stride", kOptional,

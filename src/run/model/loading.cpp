@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "lockstep/nn/teacher.hpp"
 #include "lockstep/run/model/structure.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
+#include "lockstep/tasks/distillation.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -46,12 +48,28 @@ std::string arrange_head(const config::Recipe& recipe, NamedTensors& tensors,
 }
 
 config::Recipe recipe_of_teacher(const config::Recipe& recipe) {
+  if (recipe.has(tasks::kTeacherSettingsKey)) return tasks::listed_teacher(recipe);
   config::Settings changes{
       {"model.layers", {.items = recipe.texts("distill.layers"), .list = true}, "distill.layers"}};
   for (const char* change : {"model.backbone=darknet", "model.anchors=null", "distill.weight=0"}) {
     changes.push_back(config::parse_override(change));
   }
   return resolve_recipe(config::parse_yaml(recipe.yaml(), "the recipe"), changes);
+}
+
+/// The teacher's tensors under our names, with the classes `wanted` in their order.
+NamedTensors tensors_of_teacher(const config::Recipe& recipe, Weights teacher,
+                                const ClassNames& wanted) {
+  const config::Recipe own = recipe_of_teacher(recipe);
+  const bool arranges = teacher.classes.names != wanted && matches_by_name(teacher, wanted);
+  if (recipe.has(tasks::kTeacherSettingsKey)) {
+    tasks::Pretrained mapped =
+        tasks::make_task(own, {std::ssize(wanted)})->map_weights(std::move(teacher.tensors));
+    require_structure(own, teacher.structure.value_or(mapped.structure), false, false);
+    teacher.tensors = std::move(mapped.tensors);
+  }
+  if (arranges) ClassRows(own).arrange(teacher.tensors, teacher.classes.names, wanted);
+  return std::move(teacher.tensors);
 }
 
 }  // namespace
@@ -114,23 +132,40 @@ void load_weights(const config::Recipe& recipe, Weights weights, const ClassName
 
 void load_teacher(const config::Recipe& recipe, Weights teacher, const ClassNames& wanted,
                   Trainer& trainer, Log& log) {
-  constexpr std::string_view kTeacher = "optimizer/teacher.";
   const std::string& source = recipe.text(kTeacherKey);
-  require_classes(recipe, kTeacherKey, teacher, wanted);
-  if (teacher.classes.names != wanted && matches_by_name(teacher, wanted)) {
-    const config::Recipe own = recipe_of_teacher(recipe);
-    ClassRows(own).arrange(teacher.tensors, teacher.classes.names, wanted);
+  // An identity's name may be a person's.
+  if (const std::size_t unknown = new_classes(teacher.classes.names, wanted).size();
+      unknown > 0 && matches_by_name(teacher, wanted) && ClassRows(recipe).layout().identities) {
+    throw BadInput(
+        "distill.teacher {} does not know {} of the data's {} identities. Train the teacher on "
+        "this data first.",
+        source, unknown, wanted.size());
   }
+  require_classes(recipe, kTeacherKey, teacher, wanted);
+  const auto refuse = [&](const std::string& reason) {
+    const bool listed = recipe.has(tasks::kTeacherSettingsKey);
+    throw BadInput("distill.teacher {} is not the network of {}: {}.", source,
+                   listed ? "distill.recipe or distill.settings" : "distill.layers", reason);
+  };
+  NamedTensors tensors;
+  try {
+    tensors = tensors_of_teacher(recipe, std::move(teacher), wanted);
+  } catch (const BadInput& error) {
+    refuse(fmt::format("{} (in the teacher's recipe)", error.what()));
+  }
+  const std::string module = fmt::format("optimizer/{}", nn::kTeacherModule);
+  const std::string mean = fmt::format("optimizer/{}", nn::kMeanTeacherModule);
   NamedTensors state = trainer.state();
   for (auto& [path, tensor] : state) {
-    if (!path.starts_with(kTeacher)) continue;
-    const auto found = teacher.tensors.find(path.substr(kTeacher.size()));
-    if (found == teacher.tensors.end() || found->second.shape != tensor.shape) {
-      throw BadInput("distill.teacher {} is not the network of distill.layers: it has no {} of {}.",
-                     source, path.substr(kTeacher.size()), lockstep::to_string(tensor.shape));
+    if (!path.starts_with(module) || path.starts_with(mean)) continue;
+    const std::string name = path.substr(module.size());
+    const auto found = tensors.extract(name);
+    if (found.empty() || found.mapped().shape != tensor.shape) {
+      refuse(fmt::format("it has no {} of {}", name, lockstep::to_string(tensor.shape)));
     }
-    tensor = std::move(found->second);
+    tensor = std::move(found.mapped());
   }
+  if (!tensors.empty()) refuse("there is no place for its " + tensors.begin()->first);
   trainer.restore(std::move(state));
   log.info("Distilling from {}.", source);
 }

@@ -271,6 +271,11 @@ class ConfigReader {
       set("model.backbone", fmt::format("resnet{}_vd", depth));
       return;
     }
+    for (const int depth : {14, 26, 50, 101, 200, 269}) {
+      if (kind_ != fmt::format("resnest{}{}", depth, depth > 50 ? 'e' : 'd')) continue;
+      set("model.backbone", fmt::format("resnest{}", depth));
+      return;
+    }
     for (const bool bottlenecks : {false, true}) {
       const auto& all = resnet_designs(bottlenecks);
       if (const StagedDesign* design = design_named(all, kind_)) {

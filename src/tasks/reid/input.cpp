@@ -8,10 +8,11 @@ std::vector<config::Key> input_keys() {
   return {
       config::texts("data.train", "[]",
                     "The datasets to train on, together, when --data is a folder of datasets: "
-                    "Market1501, DukeMTMC, MSMT17, VeRi or a folder's name."),
+                    "Market1501, DukeMTMC, MSMT17, VeRi, VehicleID, VeRiWild or a folder's name."),
       config::texts("data.test", "[]",
                     "The datasets to test on. Only the first is evaluated; by default, the first "
-                    "of data.train."),
+                    "of data.train. Small, Medium or Large before VehicleID or VeRiWild chooses "
+                    "its test set."),
       config::flag("data.combine_all", "false", "Train on the queries and galleries too."),
       config::text("sampler.kind", "naive",
                    "naive and balanced are fast-reid's on one GPU; random draws identities afresh; "

@@ -1,5 +1,7 @@
 #include "tasks/reid/keys.hpp"
 
+#include "lockstep/nn/norm_layer.hpp"
+
 namespace lockstep::tasks::reid {
 namespace {
 
@@ -14,12 +16,15 @@ std::vector<Key> head_keys() {
       text("model.architecture", "baseline",
            "One head, or MGN as now or as in 2020; its losses are means over its heads.")
           .one_of({"baseline", "mgn", "mgn_2020"}),
-      text("model.pool", "average", "A head's pooling; GeM's power is 3, or trained from 3.")
-          .one_of({"average", "max", "average_max", "gem", "gem_trained"})
+      text("model.pool", "average",
+           "A head's pooling. GeM's power is 3, or trained from 3. `backbone` is what the "
+           "backbone's published classifier takes, such as a ViT's class token.")
+          .one_of({"average", "max", "average_max", "gem", "gem_trained", "backbone"})
           .binds_weights(),
       integer("model.embedding", "0", "The width that a head reduces to; 0 for no reduction.")
           .between(0, 65536),
       flag("model.neck", "true", "Whether a head ends in a batch norm without a shift."),
+      nn::norm_kind_key("model.neck_norm", "The kind of that norm; `group` has 32 groups."),
       text("model.metric_features", "before",
            "Whether losses on pairs take a head's features before or after its neck.")
           .one_of({"before", "after"}),

@@ -46,14 +46,18 @@ Network::Network(const config::Recipe& recipe, Index classes)
     : recipe_(&recipe),
       classes_(classes),
       architecture_(recipe.text("model.architecture")),
+      neck_(recipe, "model.neck_norm", nn::NormLayer::kUsualGroups),
       backbone_(nn::make_backbone(recipe)) {
   if (architecture_ == "baseline") return;
   if (dynamic_cast<const nn::StagedBackbone*>(backbone_.get()) == nullptr) {
     throw BadInput(
         "{}: {} forks a plain ResNet into branches, and cannot fork the backbone {}. Choose "
-        "another "
-        "model.backbone, or set model.architecture to baseline.",
+        "another model.backbone, or set model.architecture to baseline.",
         recipe.origin("model.architecture"), architecture_, recipe.text("model.backbone"));
+  }
+  if (recipe.text("model.pool") == "backbone") {
+    throw BadInput("{}: MGN pools its own stripes, so model.pool cannot be backbone.",
+                   recipe.origin("model.pool"));
   }
   staged_ = mgn_backbone(recipe, recipe.text("model.last_stride"));
   finer_ = mgn_backbone(recipe, "1");
@@ -64,11 +68,14 @@ Network::Network(const config::Recipe& recipe, Index classes)
   }
 }
 
-Embeddings Network::build(graph::Graph& graph, Value images) const {
-  const nn::Scope model(graph);
+Embeddings Network::build(const nn::Scope& model, Value images) const {
   if (architecture_ != "baseline") return build_mgn(model, images);
-  const Value map = nn::feature_maps(*backbone_, model / "backbone", images).back().value;
-  const Embeddings::Head only = head(model / "heads", pool(model / "heads" / "pool_layer", map));
+  const nn::Scope below = model / "backbone";
+  const Value pooled = recipe_->text("model.pool") == "backbone"
+                           ? backbone_->embed(below, images)
+                           : pool(model / "heads" / "pool_layer",
+                                  nn::feature_maps(*backbone_, below, images).back().value);
+  const Embeddings::Head only = head(model / "heads", pooled);
   return {{only}, {{"heads", only.metric}}};
 }
 
@@ -142,7 +149,7 @@ Embeddings::Head Network::head(const nn::Scope& scope, Value pooled) const {
   const nn::Scope bottleneck = scope / "bottleneck";
   Value x = pooled;
   if (neck_index() > 0) x = reduce(bottleneck / 0, x, recipe_->integer("model.embedding"));
-  if (recipe_->flag("model.neck")) x = batch_norm(bottleneck / neck_index(), x, nn::Shift::zero);
+  if (recipe_->flag("model.neck")) x = neck_(bottleneck / neck_index(), x, nn::Shift::zero);
   return {.features = x,
           .metric = recipe_->text("model.metric_features") == "before" ? pooled : x,
           .classifier = scope.variable("weight", {classes_, scope.channels(x)}, Role::weight,
@@ -157,7 +164,7 @@ Embeddings::Head Network::mgn_head(const nn::Scope& model, const std::string& pa
   const nn::Scope reduction = model / (part + "_pool");
   const Value reduced =
       reduce(reduction / 1, pool(model / "b1_pool" / 0, map), recipe_->integer("model.embedding"));
-  return head(own, relu(model.graph(), batch_norm(reduction / 2, reduced)));
+  return head(own, relu(model.graph(), neck_(reduction / 2, reduced)));
 }
 
 std::vector<std::string> Network::places_of(const std::string& name) const {

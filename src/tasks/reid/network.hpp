@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lockstep/config/recipe.hpp"
+#include "lockstep/nn/norm_layer.hpp"
 #include "lockstep/nn/staged_backbone.hpp"
 
 namespace lockstep::tasks::reid {
@@ -33,7 +34,7 @@ class Network {
   /// Throws BadInput for settings that contradict each other.
   Network(const config::Recipe& recipe, Index classes);
 
-  Embeddings build(graph::Graph& graph, graph::Value images) const;
+  Embeddings build(const nn::Scope& model, graph::Value images) const;
 
   const nn::Backbone& backbone() const { return *backbone_; }
   /// Where the backbone's tensor `name` goes: in MGN, some go to all three branches.
@@ -54,6 +55,7 @@ class Network {
   const config::Recipe* recipe_;
   Index classes_;
   std::string architecture_;
+  nn::NormLayer neck_;
   std::shared_ptr<const nn::Backbone> backbone_;
   /// Only for MGN: the backbone as stages, and its form in the branches that cut stripes.
   std::shared_ptr<const nn::StagedBackbone> staged_;

@@ -137,7 +137,7 @@ class Objective {
 std::vector<graph::Output> loss_terms(graph::Graph& graph, const config::Recipe& recipe,
                                       const LabelledImages& images, const Embeddings& embeddings) {
   std::vector<graph::Output> terms = Objective(graph, recipe, images).terms(embeddings);
-  if (terms.empty()) {
+  if (terms.empty() && recipe.number("distill.weight") == 0) {
     throw BadInput("{}: every loss has a weight of 0; raise one, such as loss.cross_entropy.weight",
                    recipe.origin("loss.cross_entropy.weight"));
   }

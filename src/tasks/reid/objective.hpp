@@ -9,7 +9,8 @@
 namespace lockstep::tasks::reid {
 
 /// The terms of the loss that the recipe gives a weight. Each is a mean over the global batch, and
-/// over MGN's eight heads or five compared features. Throws BadInput if there is none.
+/// over MGN's eight heads or five compared features. Throws BadInput if there is none, and
+/// no teacher either.
 std::vector<graph::Output> loss_terms(graph::Graph& graph, const config::Recipe& recipe,
                                       const LabelledImages& images, const Embeddings& embeddings);
 

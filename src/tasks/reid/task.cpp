@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "lockstep/graph/ops.hpp"
 #include "lockstep/tasks/labelled_images.hpp"
@@ -11,6 +12,7 @@
 #include "tasks/reid/keys.hpp"
 #include "tasks/reid/objective.hpp"
 #include "tasks/reid/prediction.hpp"
+#include "tasks/reid/teachers.hpp"
 #include "tasks/reid/weights.hpp"
 
 namespace lockstep::tasks {
@@ -22,6 +24,7 @@ std::vector<config::Key> reid_keys() {
   std::ranges::move(reid::input_keys(), std::back_inserter(keys));
   std::ranges::move(reid::evaluation_keys(), std::back_inserter(keys));
   std::ranges::move(reid::model_keys(), std::back_inserter(keys));
+  std::ranges::move(reid::Teachers::keys(), std::back_inserter(keys));
   return keys;
 }
 
@@ -38,6 +41,7 @@ std::vector<config::Dependence> reid_dependences(const config::Conditions& when)
       {{"eval.rerank."}, when.is("eval.rerank.enabled", {"true"})},
   };
   std::ranges::move(LabelledImages::dependences(when), std::back_inserter(all));
+  std::ranges::move(reid::Teachers::dependences(when), std::back_inserter(all));
   return all;
 }
 
@@ -45,15 +49,24 @@ std::vector<config::Dependence> reid_dependences(const config::Conditions& when)
 class Reid final : public Task {
  public:
   Reid(const config::Recipe& recipe, const Problem& problem)
-      : recipe_(&recipe), images_(recipe, problem), network_(recipe, problem.classes) {}
+      : recipe_(&recipe), images_(recipe, problem), network_(recipe, problem.classes) {
+    if (recipe.number("distill.weight") > 0) teachers_.emplace(recipe, problem);
+  }
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
-    return reid::loss_terms(graph, *recipe_, images_, build(graph));
+    const graph::Value images = images_.images(graph);
+    const reid::Embeddings embeddings = network_.build(nn::Scope(graph), images);
+    std::vector<graph::Output> terms = reid::loss_terms(graph, *recipe_, images_, embeddings);
+    if (teachers_ && graph.phase() == graph::Phase::training) {
+      terms.push_back({"distill", teachers_->loss(graph, network_, images, embeddings.heads[0])});
+    }
+    return terms;
   }
 
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
     std::vector<graph::Value> parts;
-    for (const reid::Embeddings::Head& head : build(graph).heads) parts.push_back(head.features);
+    const reid::Embeddings embeddings = network_.build(nn::Scope(graph), images_.images(graph));
+    for (const reid::Embeddings::Head& head : embeddings.heads) parts.push_back(head.features);
     return {{reid::kFeatures, parts.size() == 1 ? parts[0] : concatenate(graph, parts)}};
   }
 
@@ -95,13 +108,10 @@ class Reid final : public Task {
   }
 
  private:
-  reid::Embeddings build(graph::Graph& graph) const {
-    return network_.build(graph, images_.images(graph));
-  }
-
   const config::Recipe* recipe_;
   LabelledImages images_;
   reid::Network network_;
+  std::optional<reid::Teachers> teachers_;
 };
 
 }  // namespace

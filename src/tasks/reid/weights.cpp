@@ -104,8 +104,21 @@ class Adoption {
                      part.title, part.without);
     }
     tensors_ = renamed(tensors_, [&](const std::string& name) { return current_name(name); });
+    require_same_positions();
     fit_ranks();
     reset_classifiers();
+  }
+
+  /// A trained ViT's grid need not be square, and its file does not tell its sides.
+  void require_same_positions() const {
+    const std::string name = "backbone.pos_embed";
+    if (!shapes_.contains(name) || !tensors_.contains(name)) return;
+    const Shape& theirs = tensors_.at(name).shape;
+    if (theirs.size() != 3 || theirs[1] == shapes_.at(name)[1]) return;
+    throw BadInput(
+        "the weights do not fit: they have {} positions, and the model has {}. Set "
+        "model.position_grid to the height and width, in patches, that they were trained at",
+        theirs[1], shapes_.at(name)[1]);
   }
 
   /// Empty for a second copy of a tensor.

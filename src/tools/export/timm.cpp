@@ -85,6 +85,9 @@ std::optional<config::Recipe> fit_positions_to_timm(Model& model, run::Log& log)
   if (const double epsilon = recipe.number("model.norm_epsilon"); epsilon != 1e-6) {
     log.warn("timm's layer norms add 1e-6. For equal outputs, set their eps to {}.", epsilon);
   }
+  if (recipe.has("model.score_scale")) {
+    log.warn("timm has no model.score_scale, so it will compute something else.");
+  }
   const Index patch = patch_of(model);
   if (recipe.has("model.patch_stride") && recipe.integer("model.patch_stride") != patch) {
     log.warn("timm's patches do not overlap, so it will compute something else.");

@@ -11,6 +11,7 @@ class StagedBackbone : public Backbone {
   virtual Index stages() const = 0;
   virtual Index blocks(Index stage) const = 0;
 
+  /// Both add their own depth to that of the scopes.
   virtual Value stem(const Scope& convolution, const Scope& norm, Value images) const = 0;
   virtual Value block(const Scope& scope, Value x, Index stage, Index index) const = 0;
 };

@@ -71,10 +71,6 @@ class Builder {
     return x;
   }
 
-  Value variable(const std::string& name, Shape shape, Role role, const Init& init) const {
-    return scope_.variable(name, std::move(shape), options_.fixed ? Role::optimizer : role, init);
-  }
-
   /// Null unless a head reads this layer.
   const Head* head_after(Index index) const {
     const bool read =
@@ -86,13 +82,10 @@ class Builder {
     const Layer& layer = network_->layers[index];
     const Index inputs = scope_.channels(x) / layer.groups;
     const auto fan_in = static_cast<double>(inputs * layer.size * layer.size);
-    Value weight = variable(names_of(index).weight, {layer.filters, layer.size, layer.size, inputs},
-                            Role::weight,
-                            head_after(index) != nullptr ? Init::normal(kHeadDeviation)
-                                                         : Init::uniform(std::sqrt(2 / fan_in)));
-    // Only parameters have a copy in the activation type.
-    const DType dtype = graph_->type(x).dtype;
-    if (options_.fixed && dtype != DType::f32) weight = cast(*graph_, weight, dtype);
+    const Value weight = scope_.variable(
+        names_of(index).weight, {layer.filters, layer.size, layer.size, inputs}, Role::weight,
+        head_after(index) != nullptr ? Init::normal(kHeadDeviation)
+                                     : Init::uniform(std::sqrt(2 / fan_in)));
     return convolution(*graph_, x, weight,
                        {.stride = layer.stride, .padding = layer.padding, .groups = layer.groups});
   }
@@ -103,14 +96,15 @@ class Builder {
     const Head* head = head_after(index);
     const Init shift = head != nullptr ? head_prior(*head) : Init::constant(0);
     if (!network_->layers[index].batch_normalize) {
-      return add_bias(*graph_, x, variable(names.bias, shape, Role::bias, shift));
+      return add_bias(*graph_, x, scope_.variable(names.bias, shape, Role::bias, shift));
     }
-    return graph::batch_norm(*graph_, x,
-                             {variable(names.scale, shape, Role::norm_scale, Init::constant(1)),
-                              variable(names.shift, shape, Role::norm_shift, shift),
-                              variable(names.mean, shape, Role::buffer, Init::constant(0)),
-                              variable(names.variance, shape, Role::buffer, Init::constant(1))},
-                             {.frozen = options_.fixed});
+    return graph::batch_norm(
+        *graph_, x,
+        {scope_.variable(names.scale, shape, Role::norm_scale, Init::constant(1)),
+         scope_.variable(names.shift, shape, Role::norm_shift, shift),
+         scope_.variable(names.mean, shape, Role::buffer, Init::constant(0)),
+         scope_.variable(names.variance, shape, Role::buffer, Init::constant(1))},
+        {.frozen = options_.fixed});
   }
 
   Value activated(Value x, const Layer& layer) const {

@@ -13,8 +13,7 @@ namespace lockstep::tasks::darknet {
 struct BuildOptions {
   /// For dropout.
   std::uint64_t seed = 0;
-  /// Builds the network as in evaluation, from variables of Role::optimizer: a checkpoint keeps
-  /// them, but they are not trained and no part of the model.
+  /// Builds the network as in evaluation, for a teacher.
   bool fixed = false;
 };
 

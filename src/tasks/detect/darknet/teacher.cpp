@@ -1,7 +1,9 @@
 #include "tasks/detect/darknet/teacher.hpp"
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/nn/teacher.hpp"
 #include "lockstep/tasks/detect/darknet/cfg.hpp"
+#include "lockstep/tasks/distillation.hpp"
 
 #include "tasks/detect/darknet/ops/distillation.hpp"
 
@@ -28,15 +30,11 @@ std::vector<std::vector<double>> grids_of(const Network& network) {
 }  // namespace
 
 std::vector<config::Key> Teacher::keys() {
-  return {
-      config::number("distill.weight", "0",
-                     "Multiplies the loss against a teacher's outputs; 0 for no teacher.")
-          .at_least(0),
-      config::text("distill.teacher", config::kOptional,
-                   "The teacher's checkpoint. `prune` names the unpruned model."),
-      config::texts("distill.layers", config::kOptional,
-                    "The teacher's network, as in `model.layers`. `prune` fills it in."),
-  };
+  std::vector<config::Key> keys = distillation_keys();
+  keys.push_back(config::texts(
+      "distill.layers", config::kOptional,
+      "The teacher's network, as in `model.layers`. `prune` fills in this and `distill.teacher`."));
+  return keys;
 }
 
 std::optional<Teacher> Teacher::of(const config::Recipe& recipe, const Network& pupil) {
@@ -58,7 +56,8 @@ std::optional<Teacher> Teacher::of(const config::Recipe& recipe, const Network& 
 
 graph::Value Teacher::loss(graph::Graph& graph, graph::Value images,
                            const std::vector<detect::YoloLevel>& levels) const {
-  const auto taught = build_heads(nn::Scope(graph) / "teacher", images, network_, {.fixed = true});
+  const nn::Scope scope(graph, std::string(nn::kTeacherModule));
+  const auto taught = build_heads(scope, images, network_, {.fixed = true});
   graph::Value sums;
   for (std::size_t i = 0; i < levels.size(); ++i) {
     const graph::Value own =
