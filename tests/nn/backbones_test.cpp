@@ -151,14 +151,10 @@ TEST(Backbones, EachGivesTrueStridesAndKnowsItsOwnNames) {
       SCOPED_TRACE(name);
       const BuiltBackbone usual(name);
       for (const std::string& own : usual.names()) EXPECT_EQ(usual->variable_name(own), own);
-      if (name.starts_with("osnet")) {
-        // Its stem rounds up, and its pools down.
-        for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], 72 / map[0]);
-        continue;
-      }
       if (std::ranges::count(kind.keys, "model.last_stride", &config::Key::name) == 0) {
-        // These cut the image into whole patches.
-        for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], 70 / map[0]);
+        // These round down, OSNet after a stem that rounds up.
+        const Index side = name.starts_with("osnet") ? 72 : 70;
+        for (const Shape& map : usual.sizes()) EXPECT_EQ(map[1], side / map[0]);
         continue;
       }
       const BuiltBackbone finer(name, {"model.last_stride=1"});

@@ -66,6 +66,7 @@ class Reid final : public Task {
   std::vector<graph::Output> build_predictions(graph::Graph& graph) const override {
     std::vector<graph::Value> parts;
     const reid::Embeddings embeddings = network_.build(nn::Scope(graph), images_.images(graph));
+    parts.reserve(embeddings.heads.size());
     for (const reid::Embeddings::Head& head : embeddings.heads) parts.push_back(head.features);
     return {{reid::kFeatures, parts.size() == 1 ? parts[0] : concatenate(graph, parts)}};
   }
