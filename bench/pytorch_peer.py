@@ -100,7 +100,22 @@ class Mgn(nn.Module):  # type: ignore[misc, unused-ignore]
         return torch.stack(identity).mean() + torch.stack(triplets).mean()
 
 
-MODELS: dict[str, Any] = {"bot-r50": BagOfTricks, "mgn-r50": Mgn, "resnet50": Classifier}
+class VitSmall(Classifier):
+    """ViT-S/16, with PyTorch's fused attention."""
+
+    def __init__(self) -> None:
+        nn.Module.__init__(self)
+        self.net = torchvision.models.VisionTransformer(
+            224, 16, num_layers=12, num_heads=6, hidden_dim=384, mlp_dim=1536
+        )
+
+
+MODELS: dict[str, Any] = {
+    "bot-r50": BagOfTricks,
+    "mgn-r50": Mgn,
+    "resnet50": Classifier,
+    "vit-s": VitSmall,
+}
 
 
 def as_graph(step: Step) -> Step:

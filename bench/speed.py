@@ -27,11 +27,13 @@ MODELS = {
         "model.classifier=linear",
     ],
     "resnet50": ["classify/resnet50.yaml"],
+    "vit-s": ["../bench/vit-s.yaml"],
 }
 # By the recipe's folder.
 REHEARSAL = {
     "reid": ["model.backbone=resnet18", "model.width=4", "image.size=[32,32]", "batch=32"],
     "classify": ["model.backbone=resnet8", "image.size=[16,16]", "batch=8"],
+    "bench": ["model.width=32", "model.depth=1", "image.size=[32,32]", "batch=8"],
 }
 
 Figures = dict[str, float]
@@ -114,6 +116,19 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
     mpirun = [*two, "mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", "2"]
     split = bench.step("bot-r50", "--threads=1", launcher=mpirun)
     yield Row("2 ranks of 1 thread, against 1 rank of 2", split, ours, "ms", 1.1)
+    yield vit_row(bench)
+
+
+def vit_row(bench: Bench) -> Row:
+    """On the CPU, with a batch that two cores get through in seconds."""
+    if bench.device == "cuda":
+        ours, theirs = bench.step("vit-s"), bench.peer("vit-s", "compiled")["ms_per_step"]
+        return Row("vit-s, against `compiled`", ours, theirs, "ms", 1 / 1.1)
+    two = on_cores(2)
+    os.environ["OMP_NUM_THREADS"] = "2"
+    ours = bench.step("vit-s", "--threads=2", "--set=batch=32", launcher=two)
+    theirs = bench.peer("vit-s", "compiled", "--batch=32", launcher=two)["ms_per_step"]
+    return Row("vit-s on two cores, against `compiled`", ours, theirs, "ms", 1 / 1.2)
 
 
 def model_rows(bench: Bench, model: str, ours: float) -> Iterator[Row]:
@@ -129,6 +144,7 @@ def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
     """Those of bot-r50 come first, since time on a GPU may run out."""
     step = bench.step("bot-r50")
     yield from model_rows(bench, "bot-r50", step)
+    yield vit_row(bench)
     one_lane = min(bench.step("bot-r50", f"--set=lanes={lanes}") for lanes in ("1", "ranks"))
     yield Row("8 lanes, against 1", step, one_lane, "ms", 1.05)
     share = bench.step("bot-r50", "--ranks=8")
@@ -152,13 +168,15 @@ def main() -> None:
     parser.add_argument(
         "--rehearse", action="store_true", help="small, with no GPU; judges nothing"
     )
+    parser.add_argument("--vit", action="store_true", help="only the row of ViT-S")
     args = parser.parse_args()
     on_cpu = args.rehearse and args.program.name != "lockstep-sim"
     bench = Bench(args.program, "cpu" if on_cpu else args.device, args.rehearse)
 
     print("| Measure | Lockstep | Yardstick | Ratio | At most | |\n|---|---|---|---|---|---|")
     missed = False
-    for row in cpu_rows(bench) if args.device == "cpu" else gpu_rows(bench, args.market):
+    rows = cpu_rows(bench) if args.device == "cpu" else gpu_rows(bench, args.market)
+    for row in [vit_row(bench)] if args.vit else rows:
         print(row.line(judged=not args.rehearse), flush=True)
         missed |= not row.met()
     sys.exit(missed and not args.rehearse)

@@ -5,6 +5,7 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/copy.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/token_ops.hpp"
 
 #include "graph/dependencies.hpp"
 #include "graph/models.hpp"
@@ -42,6 +43,26 @@ bool overlap(Range a, Range b) {
 Range placed(const graph::MemoryPlan& memory, int buffer, Range bytes) {
   const auto offset = static_cast<Index>(memory.offsets[buffer]);
   return {offset + bytes.begin, offset + bytes.end};
+}
+
+TEST(Plan, AttentionsMemoryGrowsWithTheTokensAndNotTheirSquare) {
+  const auto bytes = [](Index tokens) {
+    const Model model = [=](Graph& g) {
+      return mean(g, attention(g, trainable_samples(g, "x", {tokens, 24}), 1));
+    };
+    return static_cast<double>(Bench(model, {}).plan().arena_bytes());
+  };
+  EXPECT_LE(bytes(8192), 4 * bytes(2048));
+}
+
+TEST(Plan, AReshapeCostsNoLaunch) {
+  const auto launches = [](const Shape& shape) {
+    const Model model = [&](Graph& g) {
+      return mean(g, reshape(g, relu(g, trainable_samples(g, "x", {4, 6})), shape));
+    };
+    return Bench(model, {}).launch_names();
+  };
+  EXPECT_EQ(launches({6, 2, 12}), launches({6, 4, 6}));
 }
 
 TEST(MemoryPlan, KeepsLiveBuffersApartAndReusesTheRest) {

@@ -97,13 +97,16 @@ float last_place(DType dtype, float value) {
 
 /// The back ends add in different orders in fp32, which moves a result by a small share of the
 /// tensor's scale. That can tip a 16-bit rounding, but only by one place and only now and then.
-::testing::AssertionResult same_to_rounding(const Tensor& actual, const Tensor& expected) {
+/// With `rounds_terms`, one of them also rounds each term of its sums to the tensor's type.
+::testing::AssertionResult same_to_rounding(const Tensor& actual, const Tensor& expected,
+                                            bool rounds_terms) {
   constexpr float kOrderOfSums = 2e-5F;
   if (actual == expected) return ::testing::AssertionSuccess();
   if (!is_floating(expected.dtype)) return ::testing::AssertionFailure() << "integers differ";
   const std::vector<float> found = actual.to_floats();
   const std::vector<float> wanted = expected.to_floats();
-  const float noise = kOrderOfSums * largest_finite(expected);
+  const float noise = kOrderOfSums * largest_finite(expected) +
+                      (rounds_terms ? last_place(expected.dtype, largest_finite(expected)) : 0);
   std::size_t tipped = 0;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (found[i] == wanted[i] || (std::isnan(found[i]) && std::isnan(wanted[i]))) continue;
@@ -157,7 +160,9 @@ StateChange expect_each_launch_like_the_cpus(graph::Graph graph, const NamedTens
         own_bytes_were_read[on_gpu[k].buffer] = false;
         continue;
       }
-      EXPECT_TRUE(same_to_rounding(actual, expected))
+      // Tensor cores take attention's shares in 16 bits, where the CPU keeps them in fp32.
+      EXPECT_TRUE(
+          same_to_rounding(actual, expected, gpu.launches()[i].name.starts_with("attention")))
           << "operand " << k << " of launch " << i << ", " << gpu.launches()[i].name << ' '
           << gpu.launches()[i].detail << ", in " << to_string(graph.variables().activation_dtype());
     }

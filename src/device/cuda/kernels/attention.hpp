@@ -19,6 +19,7 @@ enum class AttentionPass {
 
 /// What the pass over keys needs to know of a query.
 struct alignas(8) QueryNote {
+  /// In the base of the kernel's exponential.
   float log_sum;
   /// The mean of its shares' gradients.
   float mean;

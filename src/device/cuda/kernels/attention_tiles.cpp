@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "lockstep/device/kernels/launch.hpp"
+#include "lockstep/device/kernels/math.hpp"
 
 #include "device/cuda/kernels/attention.hpp"
 #include "device/cuda/kernels/implicit.hpp"
@@ -97,7 +98,7 @@ class HeadTile {
     for (int half = 0; half < 2; ++half) {
       sums[half] = sum_across_row(sums[half]);
       if (token(half) < in_.tokens && lane_of_warp() % 4 == 0) {
-        log_sum(half) = fmaf(largest[half], exponent_, __log2f(sums[half]));
+        log_sum(half) = fmaf(largest[half], in_.scale, device::log(sums[half]));
       }
     }
     write(in_.result, 1, 0, mixed, {{1 / sums[0], 1 / sums[1]}});
@@ -208,7 +209,8 @@ class HeadTile {
     LOCKSTEP_UNROLL
     for (int half = 0; half < 2; ++half) {
       notes[half].mean = sum_across_row(notes[half].mean);
-      notes[half].log_sum = token(half) < in_.tokens ? log_sum(half) : INFINITY;
+      notes[half].log_sum =
+          token(half) < in_.tokens ? log_sum(half) * std::numbers::log2e_v<float> : INFINITY;
       if (lane_of_warp() % 4 == 0) {
         in_.notes[Index{head_} * in_.padded_tokens + token(half)] = notes[half];
       }

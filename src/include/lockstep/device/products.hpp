@@ -31,8 +31,7 @@ struct AttentionOperands {
   const void* qkv;
   /// [sequence, token, head, channel].
   void* result;
-  /// [sequence, head, token]: the logarithm of each softmax's denominator, in the kernel's own
-  /// base.
+  /// [sequence, head, token]: the logarithm of each softmax's denominator.
   float* log_sums;
   void* scratch;
 };
