@@ -77,10 +77,16 @@ TEST(ExportedWeights, AreTakenBackByEveryBackboneOfEveryTask) {
     for (const std::string& backbone : backbones) {
       // That one has no layers but a recipe's.
       if (backbone == "darknet") continue;
-      // That one has no map at a stride of 32.
-      if (backbone == "resnet8" && (name == "detect" || name == "text")) continue;
+      const bool vit = backbone.starts_with("vit") || backbone.starts_with("dinov2");
+      // Those have no map at a stride of 32.
+      if ((vit || backbone == "resnet8") && (name == "detect" || name == "text")) continue;
+      // Their later blocks have no new names, and would take gigabytes.
+      Words fewer_blocks;
+      if (vit) fewer_blocks = {"model.depth=1"};
+      if (backbone.starts_with("convnext")) fewer_blocks = {"model.blocks=[1, 1, 1, 1]"};
       const config::Recipe recipe = run::parse_recipe(
-          fmt::format("{{task: {}, batch: 8, model.backbone: {}}}", name, backbone), "recipe");
+          fmt::format("{{task: {}, batch: 8, model.backbone: {}}}", name, backbone), "recipe",
+          fewer_blocks);
       const auto task = tasks::make_task(recipe, {3});
       const NamedTensors ours = marked_weights(*task);
       const auto for_peer = task->exporter()->for_peer;
