@@ -8,6 +8,9 @@ models=(
   "sbs-r50     inputs/reid/sbs-r50.yaml       market freeze.steps=3 loss.memory.weight=0.1"
   "mgn-ibn     inputs/reid/mgn-r50-ibn.yaml   market freeze.steps=3"
   "resnet50    inputs/classify/resnet50.yaml  -"
+  "dinov2      inputs/reid/dinov2.yaml        market"
+  "vit-b       inputs/classify/vit.yaml       -      batch=128 lanes=8"
+  "convnext-b  inputs/classify/convnext.yaml  -      batch=128 lanes=8"
   "ppyolo      inputs/detect/ppyolo.yaml      scenes"
   "ppyolo-r18  inputs/detect/ppyolo-r18.yaml  -"
   "ppyolov2    inputs/detect/ppyolov2.yaml    scenes"
@@ -21,6 +24,7 @@ models=(
 small=(model.width=4 "model.blocks=[1,1,2,1]" "image.size=[48,32]" batch=16 sampler.per_identity=2)
 small_detector=(batch=8 "image.size=[64,64]")
 thin_ppyolo=("augment.sizes=[64,96]" model.width=0.0625 model.neck.width=0.0625)
+thin_vit=(model.width=32 model.depth=1 "image.size=[32,32]")
 thin_dbnet=("eval.size=[64,64]" model.width=4 model.fpn_channels=8)
 
 # read_model LINE: sets name, recipe, data and settings from a line of `models`. Detectors
@@ -33,6 +37,9 @@ read_model() {
     false:*/detect/*) words+=(batch=24) ;;
     true:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
     true:*/detect/*) words+=("${small_detector[@]}" model.backbone=yolo-fastest) ;;
+    true:*/dinov2.yaml) words+=("${thin_vit[@]}" batch=16 sampler.per_identity=2) ;;
+    true:*/vit.yaml) words+=("${thin_vit[@]}") ;;
+    true:*/convnext.yaml) words+=(model.width=4 "model.blocks=[1,1,1,1]" "image.size=[32,32]") ;;
     true:*/reid/*) words+=("${small[@]}") ;;
     true:*/text/*) words+=("${small_detector[@]}" "${thin_dbnet[@]}") ;;
     true:*) words+=(batch=8 "image.size=[16,16]" model.backbone=resnet8) ;;

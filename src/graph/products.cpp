@@ -14,15 +14,16 @@ namespace {
 /// Going forward, the input is qkv. Going back, the outputs of that pass and the gradient follow.
 class Attention final : public Op {
  public:
-  Attention(Index heads, bool backward) : heads_(heads), backward_(backward) {}
+  Attention(Index heads, float scale, bool backward)
+      : heads_(heads), scale_(scale), backward_(backward) {}
 
   std::string_view name() const override { return backward_ ? "attention.gradient" : "attention"; }
 
   void lower(Lowering& lower, const Node& node) const override {
     const Operand qkv = lower[node.inputs[0]];
     const Index tokens = qkv.shape.end()[-2];
-    const device::AttentionShape shape{qkv.rows() / tokens, tokens, heads_,
-                                       qkv.columns() / 3 / heads_, qkv.dtype};
+    const device::AttentionShape shape{qkv.rows() / tokens,        tokens,    heads_,
+                                       qkv.columns() / 3 / heads_, qkv.dtype, scale_};
     const std::size_t scratch = device::attention_scratch_bytes(lower.device(), shape, backward_);
     const Operand y = lower[backward_ ? node.inputs[1] : node.outputs[0]];
     const Operand log_sums = lower[backward_ ? node.inputs[2] : node.outputs[1]];
@@ -45,20 +46,21 @@ class Attention final : public Op {
   }
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
-    attention_to_onnx(onnx, node, heads_);
+    attention_to_onnx(onnx, node, heads_, scale_);
   }
 
   void derive(Backward& backward) const override {
     if (backward_) return Op::derive(backward);
     const Node& node = backward.node;
     backward.of_input[0] =
-        emit(backward.graph, Attention(heads_, true),
+        emit(backward.graph, Attention(heads_, scale_, true),
              {node.inputs[0], node.outputs[0], node.outputs[1], backward.gradient},
              backward.graph.type(node.inputs[0]));
   }
 
  private:
   Index heads_;
+  float scale_;
   bool backward_;
 };
 
@@ -115,7 +117,7 @@ bool are_matrices(const Type& type) {
 
 }  // namespace
 
-Value attention(Graph& graph, Value qkv, Index heads) {
+Value attention(Graph& graph, Value qkv, Index heads, std::optional<float> scale) {
   Type type = graph.type(qkv);
   require(are_matrices(type) && heads > 0 && type.shape.back() % (3 * heads) == 0 &&
               device::attends_with_head_size(type.shape.back() / 3 / heads),
@@ -124,7 +126,8 @@ Value attention(Graph& graph, Value qkv, Index heads) {
           {qkv});
   type.shape.back() /= 3;
   const Index queries = element_count(type.shape) / graph.batch() / type.shape.back() * heads;
-  return graph.add(std::make_shared<Attention>(heads, false), {qkv},
+  const device::AttentionShape head{.head_size = type.shape.back() / heads, .score_scale = scale};
+  return graph.add(std::make_shared<Attention>(heads, head.scale(), false), {qkv},
                    {type, {DType::f32, {graph.batch(), queries}}})[0];
 }
 

@@ -131,9 +131,10 @@ class Products : public testing::OnEachDevice {
 constexpr double kAttentionRoundings = 3;
 
 TEST_P(Products, AttentionEqualsItsDefinitionAtEveryEdgeOfATile) {
-  std::vector<AttentionShape> shapes{{2, 1, 2, 32},  {2, 17, 2, 64},  {1, 64, 1, 32},
-                                     {1, 97, 2, 32}, {1, 130, 1, 64}, {3, 9, 2, 24},
-                                     {1, 5, 1, 256}};
+  std::vector<AttentionShape> shapes{
+      {2, 1, 2, 32},  {2, 17, 2, 64},  {1, 64, 1, 32, DType::f32, 0.1F},
+      {1, 97, 2, 32}, {1, 130, 1, 64}, {3, 9, 2, 24},
+      {1, 5, 1, 256}};
   // The CPU's blocks are larger.
   if (GetParam() == testing::Executor::cpu) shapes.push_back({1, 301, 1, 8});
   for (const DType dtype : device_->info().dtypes) {

@@ -160,7 +160,8 @@ def test_the_other_token_ops_agree_with_pytorch_and_onnx_runtime(tmp_path):
     picks = torch.tensor([[8, 0, 8, -3], [9, 4, 11, 2]], dtype=torch.int32)
     heads = x.reshape(2, 5, 3, 8).transpose(1, 2)
     mixed = (heads @ heads.mT).softmax(-1).mT @ heads
-    tokens = F.scaled_dot_product_attention(heads, mixed, heads)[:, :, 1:4].reshape(2, 9, 8)
+    tokens = F.scaled_dot_product_attention(heads, mixed, heads, scale=0.6)
+    tokens = tokens[:, :, 1:4].reshape(2, 9, 8)
     inside = ((picks >= 0) & (picks < 9))[..., None]
     expected = torch.take_along_dim(tokens, picks.clamp(0, 8).long()[..., None], 1) * inside
 

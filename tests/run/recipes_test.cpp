@@ -167,6 +167,16 @@ TEST_P(WholeModelOnCuda, TakesEachLaunchOfAStepAsTheCpuDoes) {
 
 INSTANTIATE_TEST_SUITE_P(, WholeModel, ::testing::ValuesIn(families()));
 INSTANTIATE_TEST_SUITE_P(, WholeModelOnCuda, ::testing::ValuesIn(families()));
+INSTANTIATE_TEST_SUITE_P(
+    Tokens, WholeModelOnCuda,
+    ::testing::Values(
+        Shrunk{"Dinov2",
+               "reid/dinov2",
+               {"model.width=32", "model.depth=2", "model.registers=4",
+                "model.position_grid=[5, 5]", "image.size=[42, 28]", "sampler.per_identity=2"}},
+        Shrunk{"ConvNext",
+               "classify/convnext",
+               {"model.width=4", "model.blocks=[1, 1, 1, 1]", "image.size=[32, 32]", "lanes=2"}}));
 
 }  // namespace
 }  // namespace lockstep::run

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,7 +22,9 @@ Value softmax(Graph& graph, Value x);
 /// Scaled dot-product attention among the T tokens of `qkv`, which is [N, ..., T, 3C]: queries,
 /// keys and values side by side, each cut into `heads` of a multiple of 8 channels, up to 256. The
 /// result is [N, ..., T, C]. The scores are never stored, so memory grows with T.
-Value attention(Graph& graph, Value qkv, Index heads);
+/// `scale`, which must be positive, multiplies them in place of 1 over the root of a head's
+/// channels.
+Value attention(Graph& graph, Value qkv, Index heads, std::optional<float> scale = {});
 
 /// Which factors of a product have their last two dimensions exchanged first.
 struct Transposed {

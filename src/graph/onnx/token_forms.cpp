@@ -1,6 +1,5 @@
 #include "graph/onnx/token_forms.hpp"
 
-#include <cmath>
 #include <numeric>
 
 #include "graph/onnx/forms.hpp"
@@ -29,7 +28,7 @@ void layer_norm_to_onnx(OnnxGraph& onnx, const Node& node, float epsilon) {
                {{"axis", Index{-1}}, {"epsilon", epsilon}}));
 }
 
-void attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads) {
+void attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads, float scale) {
   Shape result = onnx.graph().type(node.outputs[0]).shape;
   const Index tokens = result.end()[-2];
   const Index channels = result.back();
@@ -39,7 +38,6 @@ void attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads) {
         onnx.slice(onnx[node.inputs[0]], -1, {index * channels, (index + 1) * channels});
     return permuted(onnx, onnx.reshape(columns, {-1, tokens, heads, head_size}), std::move(order));
   };
-  const float scale = 1 / std::sqrt(static_cast<float>(head_size));
   const std::string queries = onnx.add("Mul", {part(0, {0, 2, 1, 3}), onnx.scalar(scale)});
   const std::string scores = onnx.add("MatMul", {queries, part(1, {0, 2, 3, 1})});
   const std::string shares = onnx.add("Softmax", {scores}, {{"axis", Index{-1}}});

@@ -7,7 +7,7 @@
 namespace lockstep::graph {
 
 void layer_norm_to_onnx(OnnxGraph& onnx, const Node& node, float epsilon);
-void attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads);
+void attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads, float scale);
 void matmul_to_onnx(OnnxGraph& onnx, const Node& node, Transposed transposed);
 void branch_to_onnx(OnnxGraph& onnx, const Node& node);
 void transpose_to_onnx(OnnxGraph& onnx, const Node& node, std::size_t first, std::size_t second);

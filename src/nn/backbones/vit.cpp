@@ -51,8 +51,7 @@ class VisionTransformer final : public Backbone {
           width_, heads_);
     }
     if (recipe.has("model.score_scale")) {
-      const double usual = 1 / std::sqrt(static_cast<double>(width_) / static_cast<double>(heads_));
-      gain_ = static_cast<float>(std::sqrt(recipe.number("model.score_scale") / usual));
+      score_scale_ = static_cast<float>(recipe.number("model.score_scale"));
     }
     // The published models were trained on images of this side.
     const Index side = std::max<Index>(1, (design_.is_dinov2() ? 518 : 224) / patch_);
@@ -149,7 +148,7 @@ class VisionTransformer final : public Backbone {
       const Value normalised = layer_norm(block / "norm1", x, epsilon_);
       const Value packed = qkv_bias_ ? qkv(block / "attn" / "qkv", normalised)
                                      : qkv.product(block / "attn" / "qkv", normalised);
-      Value mixed = scale(graph, attention(graph, scale(graph, packed, gain_), heads_), 1 / gain_);
+      Value mixed = attention(graph, packed, heads_, score_scale_);
       if (class_token_only && i == depth_ - 1) {
         mixed = slice_rows(graph, mixed, {0, 1});
         x = slice_rows(graph, x, {0, 1});
@@ -172,8 +171,7 @@ class VisionTransformer final : public Backbone {
   Index registers_;
   bool qkv_bias_;
   float epsilon_;
-  /// Multiplies queries and keys, and so their products by its square.
-  float gain_ = 1;
+  std::optional<float> score_scale_;
   StochasticDepth drop_;
   /// That of the stored positions.
   PatchGrid grid_;

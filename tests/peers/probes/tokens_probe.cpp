@@ -24,7 +24,7 @@ Value network(graph::Graph& g, Value x, Value picks) {
   const Value heads = transpose(g, reshape(g, x, {2, 5, 3, 8}), 1, 2);
   const Value shares = softmax(g, matmul(g, heads, heads, {.right = true}));
   const Value mixed = matmul(g, shares, heads, {.left = true});
-  const Value windows = attention(g, concatenate(g, {heads, mixed, heads}), 1);
+  const Value windows = attention(g, concatenate(g, {heads, mixed, heads}), 1, 0.6F);
   return gather_tokens(g, reshape(g, slice(g, windows, 2, {1, 4}), {2, 9, 8}), picks);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <optional>
 
 #include "lockstep/base/shape.hpp"
 #include "lockstep/device/device.hpp"
@@ -17,9 +18,11 @@ struct AttentionShape {
   Index heads = 1;
   Index head_size = 8;
   DType dtype = DType::f32;
+  /// Multiplies the scores, if not 1 over the root of `head_size`.
+  std::optional<float> score_scale;
 
   Index channels() const { return heads * head_size; }
-  float scale() const { return 1 / std::sqrt(static_cast<float>(head_size)); }
+  float scale() const { return score_scale.value_or(1 / std::sqrt(static_cast<float>(head_size))); }
 };
 
 constexpr bool attends_with_head_size(Index size) {
