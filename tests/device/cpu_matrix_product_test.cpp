@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <csignal>
+#include <thread>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -70,6 +73,37 @@ void expect_exact_products(Index rows, Index columns, Index terms, int turns, do
   const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   EXPECT_TRUE(std::ranges::equal(actual.values, expected.values, same))
       << rows << " x " << columns << " x " << terms << " with turns " << turns;
+}
+
+TEST(CpuMatrixProduct, LetsNoSignalsHandlerRunOffTheThreadsStack) {
+  static std::atomic<int> handled;
+  static std::atomic<std::uintptr_t> lowest;
+  static std::atomic<std::uintptr_t> highest;
+  lowest = highest = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const auto before = std::signal(SIGUSR2, [](int /*signal*/) {
+    const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+    lowest = std::min(lowest.load(), frame);
+    highest = std::max(highest.load(), frame);
+    ++handled;
+  });
+  // Few rows and many terms take oneDNN's kernel that works in the heap.
+  constexpr Index kTerms = 1280;
+  const std::vector<float> ones(64 * kTerms, 1);
+  std::vector<float> result(std::size_t{16} * 64);
+  {
+    const std::jthread sender([target = pthread_self()](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        pthread_kill(target, SIGUSR2);
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+      }
+    });
+    while (handled < 200) {
+      multiply({ones.data(), kTerms}, {ones.data(), kTerms, true}, kTerms,
+               {result.data(), 64, 16, 64}, nullptr);
+    }
+  }
+  static_cast<void>(std::signal(SIGUSR2, before));
+  EXPECT_LT(highest - lowest, 1U << 20U);
 }
 
 TEST(CpuMatrixProduct, IsExactOnIntegersAtEveryEdge) {

@@ -49,7 +49,7 @@ void multiply_with_onednn(const Factor& left, const Factor& right, Index terms, 
 void multiply(const Factor& left, const Factor& right, Index terms, const Product& product,
               float* scratch) {
   if (multiply_with_avx2(left, right, terms, product, scratch)) return;
-  const ThreadCount one(1);
+  const AloneInOneDnn alone;
   for (Index i = 0; i < product.count; ++i) {
     Product each = product;
     each.values += i * product.step;

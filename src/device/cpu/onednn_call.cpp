@@ -68,6 +68,17 @@ ThreadCount::~ThreadCount() {
   omp_set_num_threads(previous_);
 }
 
+AloneInOneDnn::AloneInOneDnn() {
+  sigset_t held;
+  sigfillset(&held);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&held, fault);
+  pthread_sigmask(SIG_BLOCK, &held, &previous_);
+}
+
+AloneInOneDnn::~AloneInOneDnn() {
+  pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+}
+
 template <class Primitive>
 void OneDnnCall::adopt(const typename Primitive::primitive_desc& description) {
   const bool gradient = pass_ == ConvPass::weight_gradient;
@@ -130,7 +141,7 @@ void OneDnnCall::run(const float* first, const float* second, float* result, voi
                  {DNNL_ARG_DIFF_WEIGHTS, wrap(packed_, result)}};
   }
   if (scratch_bytes() > 0) arguments.emplace(DNNL_ARG_SCRATCHPAD, wrap(scratch_, scratch));
-  const ThreadCount one(1);
+  const AloneInOneDnn alone;
   dnnl::stream stream(engine());
   convolution_.execute(stream, arguments);
   stream.wait();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstddef>
 #include <string>
 
@@ -50,6 +51,21 @@ class ThreadCount {
 
  private:
   int previous_;
+};
+
+/// For a scope in which oneDNN computes on this thread alone. Its AVX product moves the stack
+/// pointer to the start of a block of the heap, so a signal's handler would overwrite what lies
+/// before that. Signals therefore wait, or go to another thread.
+class AloneInOneDnn {
+ public:
+  AloneInOneDnn();
+  ~AloneInOneDnn();
+  AloneInOneDnn(const AloneInOneDnn&) = delete;
+  AloneInOneDnn& operator=(const AloneInOneDnn&) = delete;
+
+ private:
+  ThreadCount one_{1};
+  sigset_t previous_{};
 };
 
 }  // namespace lockstep::device::cpu
