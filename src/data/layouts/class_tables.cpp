@@ -141,7 +141,11 @@ class ClassTableReader {
     const bool is_one_hot = table.header().kind == TableKind::one_hot;
     if (table.header().is_class_guessed) source_->survey->has_guessed_classes = true;
     const std::set<std::string> cells = distinct_cells(table, Column::label);
-    source_->wants_multi_label ? choose_separator(table, cells) : refuse_lists(file, cells);
+    const char mark = list_mark(cells).value_or(' ');
+    flag_mark_ = ListSigns(cells, mark).are_flags ? std::optional(mark) : std::nullopt;
+    if (!flag_mark_) {
+      source_->wants_multi_label ? choose_separator(table, cells) : refuse_lists(file, cells);
+    }
     const bool is_numbered =
         !is_one_hot && std::ranges::all_of(cells, [&](const std::string& cell) {
           return std::ranges::all_of(names_of(cell), [](const std::string& name) {
@@ -218,6 +222,14 @@ class ClassTableReader {
   }
 
   Names names_of(const std::string& cell) const {
+    if (flag_mark_) {
+      Names numbers;
+      for (std::size_t i = 0; const std::string& flag : names_in_cell(cell, *flag_mark_)) {
+        if (parse_flag(flag) == 1) numbers.push_back(std::to_string(i));
+        ++i;
+      }
+      return numbers;
+    }
     return source_->wants_multi_label ? names_in_cell(cell, separator_.value_or('\0'))
                                       : Names{cell};
   }
@@ -238,8 +250,13 @@ class ClassTableReader {
 
   Names stated_classes(const Table& table, const CsvRow& row,
                        const std::optional<ClassList>& list) const {
-    if (source_->wants_multi_label && table.is_empty(row, Column::label)) return {};
-    Names names = names_of(table.name(row, Column::label));
+    Names names;
+    if (!source_->wants_multi_label || !table.is_empty(row, Column::label)) {
+      names = names_of(table.name(row, Column::label));
+    }
+    for (const std::string& cell : table.further_labels(row, source_->wants_multi_label)) {
+      std::ranges::move(names_of(cell), std::back_inserter(names));
+    }
     for (std::string& name : names) name = stated_class(table, row, name, list);
     return names;
   }
@@ -250,7 +267,7 @@ class ClassTableReader {
     if (!number && parse_number(cell)) {
       throw BadInput("{}: {:.40} is a measure, and no class", table.where(row), cell);
     }
-    if (!list) return number ? std::to_string(*number) : cell;
+    if (!list || !number) return number ? std::to_string(*number) : cell;
     if (*number >= 0 && *number < std::ssize(list->names)) return list->names[*number];
     throw BadInput("{}: the class is {}, but {} numbers them from 0 to {}", table.where(row),
                    *number, list->file, list->names.size() - 1);
@@ -261,7 +278,7 @@ class ClassTableReader {
     const Header& header = table.header();
     Names names;
     for (std::size_t i = 0; i < std::min(row.cells.size(), header.row.cells.size()); ++i) {
-      if (i == header.place(Column::path) || i == header.place(Column::split)) continue;
+      if (!header.may_hold_classes(i)) continue;
       const std::optional<int> flag = parse_flag(row.cells[i]);
       if (flag == 1) {
         names.push_back(header.row.cells[i]);
@@ -285,6 +302,8 @@ class ClassTableReader {
   std::size_t rows_ = 0;
   /// Between the names in a cell, once a table has shown it.
   std::optional<char> separator_;
+  /// Between the flags in a cell, if the present table has vectors of them.
+  std::optional<char> flag_mark_;
   std::optional<int> absent_flag_;
 };
 

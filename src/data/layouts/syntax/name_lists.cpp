@@ -5,17 +5,50 @@
 #include "lockstep/base/strings.hpp"
 #include "lockstep/data/layouts/listing.hpp"
 
+#include "data/layouts/syntax/lines.hpp"
+
 namespace lockstep::data {
 namespace {
 
-bool is_python_list(std::string_view cell) {
-  return cell.starts_with('[') && cell.ends_with(']');
+bool is_quote(char letter) {
+  return letter == '\'' || letter == '"';
+}
+
+/// What a list, a tuple, a set or an array holds, as Python prints it. A name may be in round
+/// brackets too, so those must hold quoted names or numbers.
+std::optional<std::string_view> python_items(std::string_view cell) {
+  if (cell == "set()") return "";
+  if (cell.size() < 2) return std::nullopt;
+  const std::string ends{cell.front(), cell.back()};
+  const std::string_view items = trimmed(cell.substr(1, cell.size() - 2));
+  const bool are_literals =
+      items.find_first_not_of("0123456789., ") == std::string_view::npos || is_quote(items.front());
+  const bool is_python = ends == "[]" || ((ends == "()" || ends == "{}") && are_literals);
+  return is_python ? std::optional(items) : std::nullopt;
+}
+
+/// NumPy puts no commas between its items.
+std::vector<std::string> names_in_python(std::string_view rest) {
+  const bool are_numbers = rest.find_first_not_of("0123456789., ") == std::string_view::npos;
+  std::vector<std::string> names;
+  while (!(rest = trimmed(rest, ", ")).empty()) {
+    const bool is_quoted = is_quote(rest.front());
+    const std::size_t end = std::min(
+        is_quoted ? rest.find(rest.front(), 1) : rest.find_first_of(are_numbers ? ", " : ","),
+        rest.size());
+    const std::string_view name =
+        trimmed(is_quoted ? rest.substr(1, end - 1) : rest.substr(0, end));
+    if (!name.empty()) names.emplace_back(name);
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return names;
 }
 
 }  // namespace
 
 std::optional<char> list_mark(const std::set<std::string>& cells) {
-  if (!cells.empty() && std::ranges::all_of(cells, is_python_list)) return ',';
+  const auto is_python = [](const std::string& cell) { return python_items(cell).has_value(); };
+  if (!cells.empty() && std::ranges::all_of(cells, is_python)) return ',';
   for (const char mark : {'|', ';', ','}) {
     const auto has_mark = [&](const std::string& cell) {
       return cell.find(mark) != std::string::npos;
@@ -26,17 +59,11 @@ std::optional<char> list_mark(const std::set<std::string>& cells) {
 }
 
 std::vector<std::string> names_in_cell(const std::string& cell, char separator) {
-  std::string_view rest = cell;
-  const bool is_python = is_python_list(rest);
-  if (is_python) rest = rest.substr(1, rest.size() - 2);
+  if (const auto items = python_items(cell)) return names_in_python(*items);
   std::vector<std::string> names;
-  while (!rest.empty()) {
-    rest = trimmed(rest);
-    // A quoted name may hold the separator.
-    const bool is_quoted = is_python && (rest.starts_with('\'') || rest.starts_with('"'));
-    const std::size_t end =
-        std::min(rest.find(separator, is_quoted ? rest.find(rest.front(), 1) : 0), rest.size());
-    const std::string_view name = trimmed(rest.substr(0, end), is_quoted ? rest.substr(0, 1) : "");
+  for (std::string_view rest = cell; !rest.empty();) {
+    const std::size_t end = std::min(rest.find(separator), rest.size());
+    const std::string_view name = trimmed(rest.substr(0, end));
     if (!name.empty()) names.emplace_back(name);
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
@@ -61,6 +88,10 @@ ListSigns::ListSigns(const std::set<std::string>& cells, char separator) {
   recurs = listed.size() < sum;
   combines = cells.size() > listed.size();
   lengths = sizes.size();
+  are_flags =
+      lengths == 1 && !longest.empty() && std::ranges::all_of(listed, [](const std::string& name) {
+        return parse_number(name) == 0 || parse_number(name) == 1;
+      });
 }
 
 }  // namespace lockstep::data

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-// Cells that hold several names: `cat|dog`, `cat dog`, or Python's `['cat', 'dog']`.
+// Cells that hold several names: `cat|dog`, `cat dog`, or Python's `['cat', 'dog']`, `('cat',)`
+// and the like.
 
 namespace lockstep::data {
 
@@ -22,6 +23,8 @@ struct ListSigns {
   /// The cell with the most names, if it has several.
   std::string longest;
   bool are_numbers = true;
+  /// Whether each cell is a vector of one length, with a 0 or a 1 for each class.
+  bool are_flags = false;
   /// Whether there are more cells than names.
   bool combines = false;
   /// Whether a name stands both alone and among others.

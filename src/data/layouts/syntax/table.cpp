@@ -23,12 +23,13 @@ namespace {
 
 /// The names of each column, the most telling first. Only letters and digits count.
 constexpr std::array<std::string_view, static_cast<std::size_t>(Column::count)> kColumnNames{
-    " path imagepath imgpath filepath filepaths file filename fname imagename image img imageid ",
+    " path imagepath imgpath filepath filepaths file filename fname imagename image img imageid "
+    "imageindex ",
     " split subset set isvalid isval isvalidation istest istrain istraining ",
     " identity pid personid vehicleid person vehicle label id ",
     " camera cameraid camid cam ",
     " classname labelname categoryname class label labels category classid categoryid target "
-    "species breed diagnosis ",
+    "species breed diagnosis findinglabels ",
     " xmin x1 left xtl bboxx ",
     " ymin y1 top ytl bboxy ",
     " xmax x2 right xbr ",
@@ -74,7 +75,7 @@ Header with_columns(char separator, const CsvRow& row) {
 /// Whether most cells beside the paths and splits are flags, in each column.
 bool is_one_hot(const Header& header, std::span<const CsvRow> rows) {
   for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
-    if (i == header.place(Column::path) || i == header.place(Column::split)) continue;
+    if (!header.may_hold_classes(i)) continue;
     const Index flags = std::ranges::count_if(rows, [&](const CsvRow& row) {
       return i < row.cells.size() && parse_flag(row.cells[i]).has_value();
     });
@@ -136,7 +137,6 @@ bool settle_box_columns(Header& header) {
 /// `rows` follow the header.
 std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> rows) {
   const auto has = [&](Column column) { return header.place(column).has_value(); };
-  const std::size_t columns = header.row.cells.size() - (has(Column::split) ? 1 : 0);
   if (has(Column::path) && has(Column::label) && settle_box_columns(header))
     return TableKind::boxes;
   // A table of path and label alone is one of classes.
@@ -147,14 +147,17 @@ std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> row
   }
   if (!has(Column::path)) place_in(header, Column::path) = find_column(header.row, " id ");
   if (!has(Column::path) || find_column(header.row, kPlaceNames)) return std::nullopt;
-  if (columns == 1 && has(Column::split)) return TableKind::splits;
-  if (columns > 2 && !has(Column::label) && is_one_hot(header, rows)) return TableKind::one_hot;
-  header.is_class_guessed = !has(Column::label);
-  for (std::size_t i = 0; columns == 2 && i < header.row.cells.size(); ++i) {
-    if (i != header.place(Column::path) && i != header.place(Column::split)) {
-      place_in(header, Column::label) = i;
-    }
+  std::vector<std::size_t> others;
+  for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
+    if (header.may_hold_classes(i)) others.push_back(i);
   }
+  if (others.empty() && has(Column::split)) return TableKind::splits;
+  if (others.size() > 1 && !has(Column::label)) {
+    if (is_one_hot(header, rows)) return TableKind::one_hot;
+    place_in(header, Column::label) = find_column(header.row, " label1 class1 tag1 ");
+  }
+  header.is_class_guessed = !has(Column::label);
+  if (others.size() == 1) place_in(header, Column::label) = others[0];
   return has(Column::label) ? std::optional(TableKind::classes) : std::nullopt;
 }
 
@@ -240,6 +243,12 @@ std::optional<Header> made_up_header(std::string_view whole, bool is_spreadsheet
 }
 
 }  // namespace
+
+bool Header::may_hold_classes(std::size_t column) const {
+  const bool numbers_rows =
+      column == 0 && (row.cells[0].empty() || letters_of(row.cells[0]) == "unnamed0");
+  return !numbers_rows && column != place(Column::path) && column != place(Column::split);
+}
 
 std::optional<int> parse_flag(const std::string& cell) {
   const std::string word = lower_case(cell);
@@ -360,9 +369,29 @@ const std::string& Table::cell(const CsvRow& row, Column column) const {
 }
 
 const std::string& Table::name(const CsvRow& row, Column column) const {
+  return checked_name(row, cell(row, column), column);
+}
+
+std::vector<std::string> Table::further_labels(const CsvRow& row, bool several) const {
+  const std::vector<std::string>& headings = header_.row.cells;
+  const auto stem = [&](std::size_t i) {
+    const std::string letters = letters_of(headings[i]);
+    return letters.substr(0, letters.find_last_not_of("0123456789") + 1);
+  };
+  const std::size_t first = *header_.place(Column::label);
+  std::vector<std::string> names;
+  if (stem(first).empty() || (!several && stem(first) == letters_of(headings[first]))) return names;
+  for (std::size_t i = 0; i < std::min(row.cells.size(), headings.size()); ++i) {
+    if (i == first || row.cells[i].empty() || stem(i) != stem(first)) continue;
+    names.push_back(checked_name(row, row.cells[i], Column::label));
+  }
+  return names;
+}
+
+const std::string& Table::checked_name(const CsvRow& row, const std::string& text,
+                                       Column column) const {
   constexpr std::array<std::string_view, 9> kGaps{"nan", "n/a", "null",     "-",   "inf",
                                                   "?",   "na",  "infinity", "none"};
-  const std::string& text = cell(row, column);
   const std::string lower = lower_case(text);
   if (column == Column::label && std::ranges::any_of(text, [](unsigned char letter) {
         return letter < ' ' && letter != '\t';

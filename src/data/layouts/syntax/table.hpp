@@ -46,6 +46,8 @@ struct Header {
   const std::optional<std::size_t>& place(Column column) const {
     return places[static_cast<std::size_t>(column)];
   }
+  /// All but the paths, the splits, and the row numbers that pandas writes first.
+  bool may_hold_classes(std::size_t column) const;
 };
 
 /// 1, 0 or -1, as a number or as True or False.
@@ -74,11 +76,15 @@ class Table {
   const std::string& cell(const CsvRow& row, Column column) const;
   /// A cell that names a class, an identity or a camera, and is no spreadsheet's placeholder.
   const std::string& name(const CsvRow& row, Column column) const;
+  /// The names under `label2`, `label3` and so on. Beside a heading without a number, these count
+  /// only if an image may have `several` classes.
+  std::vector<std::string> further_labels(const CsvRow& row, bool several) const;
   double coordinate(const CsvRow& row, Column column) const;
   /// "train", "val" or "test"; empty if the table has no such column.
   std::string split(const CsvRow& row) const;
 
  private:
+  const std::string& checked_name(const CsvRow& row, const std::string& text, Column column) const;
   void check_header() const;
   void check_row(const CsvRow& row) const;
   void spell_out_flags();
