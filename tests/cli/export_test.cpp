@@ -79,11 +79,14 @@ TEST(ExportedWeights, AreTakenBackByEveryBackboneOfEveryTask) {
       if (backbone == "darknet") continue;
       const bool vit = backbone.starts_with("vit") || backbone.starts_with("dinov2");
       // Those have no map at a stride of 32.
-      if ((vit || backbone == "resnet8") && (name == "detect" || name == "text")) continue;
+      if ((vit || backbone.starts_with("osnet") || backbone == "resnet8") &&
+          (name == "detect" || name == "text"))
+        continue;
       // Their later blocks have no new names, and would take gigabytes.
       Words fewer_blocks;
       if (vit) fewer_blocks = {"model.depth=1"};
-      if (backbone.starts_with("convnext")) fewer_blocks = {"model.blocks=[1, 1, 1, 1]"};
+      if (backbone.starts_with("convnext") || backbone.starts_with("resnest"))
+        fewer_blocks = {"model.blocks=[1, 1, 1, 1]"};
       const config::Recipe recipe = run::parse_recipe(
           fmt::format("{{task: {}, batch: 8, model.backbone: {}}}", name, backbone), "recipe",
           fewer_blocks);

@@ -55,6 +55,14 @@ TEST_F(FineTuning, ClassWeightsAreNormalisedOverTheWholeBatch) {
   EXPECT_TRUE(identical("1", "3"));
 }
 
+TEST_F(FineTuning, BalancedWeightsCorrectOnlyWhatTheSamplerLeaves) {
+  std::filesystem::remove(*std::filesystem::directory_iterator(dir_ / "data/train/class00"));
+  const std::string even = "Class weights: class00 1, class01 1,";
+  EXPECT_THAT(train("drawn", {"--stop-after", "0"}), succeeds({even}));
+  const Outcome weighed = train("weighed", set({"sampler.balance=0"}) + Words{"--stop-after", "0"});
+  EXPECT_THAT(weighed, succeeds({"Class weights: class00 1."}));
+}
+
 TEST_F(FineTuning, SeveralClassesAnImageNeedTheirKey) {
   write_tags();
   EXPECT_THAT(train("plain"), fails_with(2, {"tags.csv", "model.multi_label=true"}));

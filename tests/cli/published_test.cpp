@@ -88,6 +88,13 @@ TEST_F(NameAlone, WhatIsStatedWinsUnlessItWasForOtherWeights) {
   EXPECT_THAT(train("other", by_name_), fails_with(2, {"config.json", "lockstep download"}));
 }
 
+TEST_F(NameAlone, AVitWithoutAConfigNeedsItsNormalisation) {
+  dir_.write("bare/weights.pth", "");
+  const Words bare{"model.weights=bare/weights.pth", "model.backbone=vit_tiny", "model.depth=1"};
+  EXPECT_THAT(plan(bare), fails_with(2, {"without a config.json", "image.mean=[0.5,0.5,0.5]"}));
+  EXPECT_THAT(plan(bare + Words{"image.mean=[0.485,0.456,0.406]"}), succeeds());
+}
+
 TEST_F(NameAlone, AResNetRecipeTrainsAlikeWithAndWithoutTheConfig) {
   write_recipe("model: {backbone: resnet18, width: 2}\nimage.size: [16, 16]");
   publish({});
@@ -95,6 +102,24 @@ TEST_F(NameAlone, AResNetRecipeTrainsAlikeWithAndWithoutTheConfig) {
   dir_.write(cached("config.json"), kResNetConfig);
   ASSERT_THAT(train("with", by_name_), succeeds());
   EXPECT_EQ(contents_of(dir_ / "with/recipe.yaml"), contents_of(dir_ / "without/recipe.yaml"));
+}
+
+TEST_F(NameAlone, TheDefaultBackboneTakesItsInputFromTheConfigToo) {
+  const Words thin{"model.width=2", "model.blocks=[1,1,1,1]"};
+  publish(thin + Words{"image.size=[16,16]"});
+  std::string config = kResNetConfig;
+  dir_.write(cached("config.json"), config.replace(config.find("resnet18"), 8, "resnet50"));
+  ASSERT_THAT(train("run", by_name_ + set(thin) + Words{"--stop-after", "1"}),
+              succeeds({"image.crop_fraction 0.75"}));
+  EXPECT_THAT(train("run", by_name_ + set(thin)), succeeds({"Resuming after step 1"}));
+}
+
+TEST_F(NameAlone, AFolderWithAnExportDescribesItselfAndAMisspeltNameIsRefused) {
+  publish({"model.backbone=resnet18", "model.width=2", "image.size=[16,16]"});
+  dir_.write("folder/model.safetensors", contents_of(dir_ / "own.safetensors"));
+  dir_.write("folder/config.json", kThinVitConfig);
+  EXPECT_THAT(plan({"model.weights=folder"}), succeeds({"model.backbone resnet18"}));
+  EXPECT_THAT(plan({"model.weights=convnext_atto"}), fails_with(2, {"timm/resnet50.a1_in1k"}));
 }
 
 TEST_F(NameAlone, WhatCannotBeBuiltIsRefusedByName) {

@@ -25,10 +25,20 @@ using config::Setting;
 using config::Settings;
 
 constexpr const char* kBackbone = "model.backbone";
-constexpr std::array kStructureKeys{
-    kBackbone,         "model.width",         "model.blocks",          "model.depth",
-    "model.heads",     "model.mlp_ratio",     "model.qkv_bias",        "model.patch",
-    "model.registers", "model.position_grid", "model.position_resize", "model.norm_epsilon"};
+constexpr std::array kStructureKeys{kBackbone,
+                                    "model.width",
+                                    "model.blocks",
+                                    "model.depth",
+                                    "model.heads",
+                                    "model.mlp_ratio",
+                                    "model.qkv_bias",
+                                    "model.patch",
+                                    "model.registers",
+                                    "model.position_grid",
+                                    "model.position_resize",
+                                    "model.norm_epsilon",
+                                    "model.patch_stride",
+                                    "model.score_scale"};
 constexpr std::array kStatisticsKeys{"image.mean", "image.std"};
 constexpr std::array kResizingKeys{"image.size", "image.interpolation", "image.crop_fraction",
                                    "image.test_crop_from"};
@@ -66,7 +76,10 @@ std::optional<Settings> own_description(const std::string& weights) {
       return config::parse_yaml(store::Checkpoint::read(model_file(weights)).history.recipe,
                                 weights);
     }
-    auto metadata = io::read_safetensors_metadata(weights);
+    std::error_code absent;
+    auto metadata = io::read_safetensors_metadata(std::filesystem::is_directory(weights, absent)
+                                                      ? io::find_weights(weights).string()
+                                                      : weights);
     if (!metadata.contains("fingerprint") || !metadata.contains("peer")) return std::nullopt;
     return config::parse_yaml(metadata[kDescriptionKey], weights);
   } catch (const BadInput&) {
@@ -144,7 +157,7 @@ class Describer {
         (from_nothing && backbone == backbone_)) {
       return;
     }
-    take(stored, "the run " + request_->run.string(), !stands_alone(backbone));
+    take(stored, "the run " + request_->run.string(), named_.empty() || !stands_alone(backbone));
   }
 
   void take_from_own_weights(const Settings& own) {
@@ -185,11 +198,21 @@ class Describer {
           weights, backbone_));
       return std::nullopt;
     }
-    if (!published && needs_description(backbone_) && stated("image.mean") == nullptr) {
-      notes_.push_back(fmt::format(
-          "{} comes without a config.json, so images get ImageNet's normalisation. Most ViTs other "
-          "than DINOv2 need image.mean and image.std of [0.5, 0.5, 0.5].",
-          weights));
+    std::error_code absent;
+    const bool named_well =
+        io::is_url(weights) || io::is_hub_name(weights) || std::filesystem::exists(weights, absent);
+    // This throws. With nothing to name the backbone, even `plan` would show another model.
+    if (!named_well && named_.empty() && stated(kWeightsKey)->origin.starts_with("--set"))
+      io::find_weights(weights);
+    // DINOv2 and ConvNeXt all have ImageNet's, which is the default.
+    if (!published && named_well && backbone_.starts_with("vit_") &&
+        stated("image.mean") == nullptr) {
+      throw BadInput(
+          "model.weights {} comes without a config.json, and published ViTs differ in their "
+          "normalisation. For Google's and most of timm's, add --set 'image.mean=[0.5,0.5,0.5]' "
+          "--set 'image.std=[0.5,0.5,0.5]'. For DeiT, DINO and MAE, add "
+          "--set 'image.mean=[0.485,0.456,0.406]'.",
+          weights);
     }
     return published;
   }
@@ -215,7 +238,7 @@ class Describer {
       require_backbone(backbone);
     }
     check_statistics(published.settings, !stands_alone(backbone));
-    const bool resizes = !stands_alone(backbone) || (named_.empty() && !published.of_timm);
+    const bool resizes = named_.empty() || !stands_alone(backbone);
     // The other tasks have sizes of their own, which have nothing to do with ImageNet's.
     take(published.settings, "the config of " + request_->weights, task_ == "classify" && resizes);
   }

@@ -141,7 +141,6 @@ class ConfigReader {
   }
 
   void read_timm(const Json& json) {
-    config_.of_timm = true;
     Fields top(json);
     // Early configs have everything at the top.
     Fields input(top.get("pretrained_cfg", json));

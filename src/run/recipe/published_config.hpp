@@ -15,7 +15,6 @@ struct PublishedConfig {
   config::Settings settings;
   /// What the model is or has that Lockstep cannot build, if anything.
   std::string unbuilt;
-  bool of_timm = false;
 };
 
 class DamagedConfig : public BadInput {

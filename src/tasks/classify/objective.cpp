@@ -32,6 +32,21 @@ std::vector<ClassSet> training_sets(const config::Recipe& recipe, const Labelled
   return class_sets(images.split("train"), recipe.flag(kMultiLabel));
 }
 
+/// An image is drawn for its rarest class. Those without any count as one more class.
+std::vector<double> image_weights(const std::vector<ClassSet>& train, Index classes,
+                                  double balance) {
+  const std::vector<double> sizes = class_sizes(train, classes);
+  const double without = real(std::ranges::count(train, ClassSet()));
+  std::vector<double> weights;
+  weights.reserve(train.size());
+  for (const ClassSet& image : train) {
+    double rarest = image.empty() ? without : INFINITY;
+    for (const std::int32_t label : image) rarest = std::min(rarest, sizes[label]);
+    weights.push_back(std::pow(rarest, -balance));
+  }
+  return weights;
+}
+
 /// `balanced` is scikit-learn's, or for several classes an image the `pos_weight` that PyTorch's
 /// manual suggests. A class that no image has, or that all have, keeps a weight of 1.
 std::vector<double> class_weights(const config::Recipe& recipe, const std::vector<ClassSet>& train,
@@ -49,27 +64,18 @@ std::vector<double> class_weights(const config::Recipe& recipe, const std::vecto
     throw BadInput("{}: {} are all 0, so nothing would be learnt.", recipe.origin(kClassWeights),
                    kClassWeights);
   }
-  const std::vector<double> sizes = class_sizes(train, classes);
-  const double all = real(std::ssize(train));
+  // As the sampler draws them, so that rarity is not corrected twice.
+  std::vector<double> sizes(classes);
+  double all = 0;
+  for (std::size_t i = 0;
+       const double draws : image_weights(train, classes, recipe.number(kBalance))) {
+    for (const std::int32_t label : train[i++]) sizes[label] += draws;
+    all += draws;
+  }
   const double used = real(classes - std::ranges::count(sizes, 0.0));
   for (Index i = 0; i < classes; ++i) {
     if (sizes[i] == 0 || sizes[i] == all) continue;
     weights[i] = (recipe.flag(kMultiLabel) ? all - sizes[i] : all / used) / sizes[i];
-  }
-  return weights;
-}
-
-/// An image is drawn for its rarest class. Those without any count as one more class.
-std::vector<double> image_weights(const std::vector<ClassSet>& train, Index classes,
-                                  double balance) {
-  const std::vector<double> sizes = class_sizes(train, classes);
-  const double without = real(std::ranges::count(train, ClassSet()));
-  std::vector<double> weights;
-  weights.reserve(train.size());
-  for (const ClassSet& image : train) {
-    double rarest = image.empty() ? without : INFINITY;
-    for (const std::int32_t label : image) rarest = std::min(rarest, sizes[label]);
-    weights.push_back(std::pow(rarest, -balance));
   }
   return weights;
 }

@@ -98,6 +98,10 @@ std::optional<config::Recipe> fit_positions_to_timm(Model& model, run::Log& log)
                                : !is_dinov2(recipe) || recipe.integer("model.registers") > 0;
   const Sides size = evaluated_size(recipe);
   const Sides grid{size[0] / patch, size[1] / patch};
+  if (size != Sides{grid[0] * patch, grid[1] * patch}) {
+    log.warn("timm takes only whole patches. Give it the top left {}x{} pixels of each input.",
+             grid[0] * patch, grid[1] * patch);
+  }
   const Sides stored = stored_grid(model);
   if (antialiased || grid == stored) return std::nullopt;
   if (stored[0] != stored[1] || stored[0] * stored[1] == grid[0] * grid[1]) {
