@@ -15,10 +15,11 @@ using graph::Graph;
 using graph::Value;
 using Optimizer = nn::OptimizerOptions::Kind;
 
-Conditions optimized_by(Optimizer kind, DType dtype, int steps) {
+Conditions optimized_by(Optimizer kind, DType dtype, int steps, double epsilon = 1e-8) {
   return {.dtype = dtype, .steps = steps, .backward = [=](Graph& g, Value loss) {
             const auto step =
-                nn::minimize(g, loss, scalar(g, 0.01F), {.kind = kind, .weight_decay = 0.01});
+                nn::minimize(g, loss, scalar(g, 0.01F),
+                             {.kind = kind, .epsilon = epsilon, .weight_decay = 0.01});
             if (step.skipped) g.output("skipped", step.skipped);
             return step.gradients;
           }};
@@ -89,10 +90,12 @@ class OptimizerOnCuda : public CudaTest {};
 
 TEST_F(OptimizerOnCuda, AgreesWithTheCpu) {
   for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam, Optimizer::adamw}) {
-    Conditions conditions = optimized_by(kind, DType::f32, 4);
+    // The next norm cancels the shift of a channel whose ReLU is always open. At the usual epsilon,
+    // AdamW would take full steps on what rounding leaves of that gradient.
+    Conditions conditions = optimized_by(kind, DType::f32, 4, 1e-4);
     const NamedTensors expected = run_model(residual_network(8), conditions);
     conditions.executor = Executor::cuda;
-    EXPECT_LT(largest_relative_error(run_model(residual_network(8), conditions), expected), 1e-2);
+    EXPECT_LT(largest_relative_error(run_model(residual_network(8), conditions), expected), 3e-4);
   }
 }
 
