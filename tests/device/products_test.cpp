@@ -98,10 +98,8 @@ class Products : public testing::OnEachDevice {
       largest = std::max(largest, std::abs(expected[i++]));
     }
     // Sums in fp32 are allowed 16 of its roundings.
-    return error / largest /
-           (dtype == DType::bf16  ? 0x1p-8
-            : dtype == DType::f16 ? 0x1p-11
-                                  : 0x1p-20);
+    if (dtype == DType::f32) return error / largest / 0x1p-20;
+    return error / largest / (dtype == DType::bf16 ? 0x1p-8 : 0x1p-11);
   }
 
   void expect_attention(const AttentionShape& shape, const Noise& qkv, double roundings) {
@@ -151,7 +149,8 @@ TEST_P(Products, AttentionTakesScoresFarFromZero) {
     for (const double sign : {-1, 1}) {
       // One channel adds 200 to every score, or takes it away. Padding would score 0.
       const auto value = [&](Index i, double normal) {
-        return i % 96 == 0 ? 1024 * sign : i % 96 == 32 ? 1.125 : normal;
+        if (i % 96 == 0) return 1024 * sign;
+        return i % 96 == 32 ? 1.125 : normal;
       };
       // A score of that size is rounded 256 times as coarsely, which only fp32 can notice.
       expect_attention({1, 37, 1, 32, dtype}, noise(Index{37} * 96, dtype, value),

@@ -119,6 +119,7 @@ def with_other_splits(runs, folder):
         if split == "val":  # The final test takes only images that val lacks.
             min((folder / "raw/val").rglob("*.png")).unlink()
         lockstep("pack", folder / "raw", "--out", folder / split, *packing)
+    lockstep("pack", folder / "raw", "--out", folder / "several", "--multi-label", *packing)
     places = ["--data", folder / "val", "--out", folder / "run"]
     places += ["--set", f"model.weights={runs / RUNS['classify']}"]
     lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")

@@ -80,7 +80,7 @@ class Peer:
             }
             for name, p in self.model.named_parameters()
         ]
-        # At the usual 1e-8, a gradient that is only rounding, as a key's bias has, takes full steps.
+        # At the usual 1e-8, a key's bias takes full steps on a gradient that is only rounding.
         self.optimizer = torch.optim.AdamW(groups, eps=1e-5)
 
     def step(self, batch):

@@ -16,11 +16,7 @@ constexpr Index kBlockTokens = 288;
 constexpr Index kKeyMultiple = 16;
 
 /// What both passes know of a head.
-class Head {
- public:
-  std::size_t bytes() const { return space.bytes(); }
-
- protected:
+struct Head {
   Head(const AttentionShape& whole, Index index, void* scratch)
       : shape(whole),
         size(whole.head_size),
@@ -33,6 +29,8 @@ class Head {
         keys(space.matrix(padded, size)),
         values(space.matrix(padded, size)),
         panels(space.floats(kProductScratch)) {}
+
+  std::size_t bytes() const { return space.bytes(); }
 
   /// The head's part of a tensor that has `parts` times the channels.
   template <class T>
@@ -62,7 +60,6 @@ class Head {
   Range query_block(Index i) const { return even_part(shape.tokens, blocks, i); }
   Index longest_block() const { return key_block(0).size(); }
 
-  // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
   AttentionShape shape;
   Index size;
   Index padded;
@@ -75,7 +72,6 @@ class Head {
   ScratchMatrix keys;
   ScratchMatrix values;
   float* panels;
-  // NOLINTEND(misc-non-private-member-variables-in-classes)
 };
 
 class ForwardHead : public Head {

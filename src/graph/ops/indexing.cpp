@@ -79,7 +79,7 @@ struct PickedTokens {
         if (indices[pick] != row - sample * tokens) continue;
         result = result + device::load<W>(from + pick * channels + c);
       }
-    } else if (static_cast<unsigned>(indices[row]) < tokens) {
+    } else if (indices[row] >= 0 && indices[row] < static_cast<int>(tokens)) {
       result = device::load<W>(from + (sample * tokens + indices[row]) * channels + c);
     }
     device::store(to + row * channels + c, result);

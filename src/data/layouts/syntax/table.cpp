@@ -369,7 +369,8 @@ const std::string& Table::cell(const CsvRow& row, Column column) const {
 }
 
 const std::string& Table::name(const CsvRow& row, Column column) const {
-  return checked_name(row, cell(row, column), column);
+  check_name(row, cell(row, column), column);
+  return cell(row, column);
 }
 
 std::vector<std::string> Table::further_labels(const CsvRow& row, bool several) const {
@@ -383,13 +384,13 @@ std::vector<std::string> Table::further_labels(const CsvRow& row, bool several) 
   if (stem(first).empty() || (!several && stem(first) == letters_of(headings[first]))) return names;
   for (std::size_t i = 0; i < std::min(row.cells.size(), headings.size()); ++i) {
     if (i == first || row.cells[i].empty() || stem(i) != stem(first)) continue;
-    names.push_back(checked_name(row, row.cells[i], Column::label));
+    check_name(row, row.cells[i], Column::label);
+    names.push_back(row.cells[i]);
   }
   return names;
 }
 
-const std::string& Table::checked_name(const CsvRow& row, const std::string& text,
-                                       Column column) const {
+void Table::check_name(const CsvRow& row, const std::string& text, Column column) const {
   constexpr std::array<std::string_view, 9> kGaps{"nan", "n/a", "null",     "-",   "inf",
                                                   "?",   "na",  "infinity", "none"};
   const std::string lower = lower_case(text);
@@ -410,7 +411,6 @@ const std::string& Table::checked_name(const CsvRow& row, const std::string& tex
     throw BadInput("{}: '{}' may have been rounded by a spreadsheet; write it in full", where(row),
                    text);
   }
-  return text;
 }
 
 double Table::coordinate(const CsvRow& row, Column column) const {

@@ -84,7 +84,7 @@ class Table {
   std::string split(const CsvRow& row) const;
 
  private:
-  const std::string& checked_name(const CsvRow& row, const std::string& text, Column column) const;
+  void check_name(const CsvRow& row, const std::string& text, Column column) const;
   void check_header() const;
   void check_row(const CsvRow& row) const;
   void spell_out_flags();
