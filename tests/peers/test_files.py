@@ -119,7 +119,11 @@ def with_other_splits(runs, folder):
         if split == "val":  # The final test takes only images that val lacks.
             min((folder / "raw/val").rglob("*.png")).unlink()
         lockstep("pack", folder / "raw", "--out", folder / split, *packing)
-    lockstep("pack", folder / "raw", "--out", folder / "several", "--multi-label", *packing)
+    (folder / "tagged").mkdir()
+    for name in "ab":
+        shutil.copy(min((raw / "val").rglob("*.png")), folder / f"tagged/{name}.png")
+    (folder / "tagged/train.csv").write_text("file,labels\na.png,cat|dog\nb.png,dog\n")
+    lockstep("pack", folder / "tagged", "--out", folder / "several", "--multi-label", *packing)
     places = ["--data", folder / "val", "--out", folder / "run"]
     places += ["--set", f"model.weights={runs / RUNS['classify']}"]
     lockstep("train", runs / "classify/recipe.yaml", *places, "--threads", "1", "--device", "cpu")

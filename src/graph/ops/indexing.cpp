@@ -79,8 +79,8 @@ struct PickedTokens {
         if (indices[pick] != row - sample * tokens) continue;
         result = result + device::load<W>(from + pick * channels + c);
       }
-    } else if (indices[row] >= 0 && indices[row] < static_cast<int>(tokens)) {
-      result = device::load<W>(from + (sample * tokens + indices[row]) * channels + c);
+    } else if (const auto index = static_cast<unsigned>(indices[row]); index < tokens) {
+      result = device::load<W>(from + (sample * tokens + index) * channels + c);
     }
     device::store(to + row * channels + c, result);
   }
