@@ -22,6 +22,8 @@ SIDE, STRIDE = 64, 16
 BIASES = [0.3, -0.2, 0.1, -0.3, -2, 0.5, -3, -3]
 ONE_STEP = "max_batches=1 learning_rate=1 momentum=0 decay=0"
 NEAR, APART = "0 0.45 0.3 0.4 0.25", "0 0.49 0.27 0.04 0.03"
+# Both the slot of NEAR and a neighbour overlap it by more than this.
+SMOOTH = "objectness_smooth=1 ignore_thresh=0.15"
 # Each has the keys of [net], those of [yolo], and a label file.
 TRIALS = [
     *[
@@ -32,6 +34,12 @@ TRIALS = [
     (ONE_STEP, "anchors=20,24 iou_loss=ciou max_delta=0.06", NEAR),
     (ONE_STEP, "anchors=20,24 iou_loss=ciou iou_thresh=0.2 label_smooth_eps=0.2", NEAR),
     (f"{ONE_STEP} label_smooth_eps=0.2", "anchors=20,24 iou_loss=mse", NEAR),
+    *[
+        (ONE_STEP, f"anchors=20,24 new_coords=1 {keys}", NEAR)
+        for keys in ["iou_loss=mse", "iou_loss=ciou max_delta=0.06", f"iou_loss=ciou {SMOOTH}"]
+    ],
+    (ONE_STEP, f"anchors=20,24 iou_loss=ciou {SMOOTH}", NEAR),
+    (ONE_STEP, "anchors=20,24 iou_loss=ciou objectness_smooth=1 ignore_thresh=0.9", NEAR),
     *[
         (f"learning_rate=0.0002 decay=0.01 {keys}", "anchors=20,24 iou_loss=mse", NEAR)
         for keys in [
@@ -53,8 +61,9 @@ def write_inputs(folder: Path, net: str, yolo: str, truth: str) -> np.ndarray:
     (folder / "obj.data").write_text(
         "classes=3\ntrain=train.txt\nvalid=valid.txt\nnames=obj.names\nbackup=.\n"
     )
+    activation = "logistic" if "new_coords=1" in yolo else "linear"
     cfg = f"""[net] batch=2 width={SIDE} height={SIDE} channels=3 flip=0 {net}
-        [convolutional] filters={len(BIASES)} size={STRIDE} stride={STRIDE} activation=linear
+        [convolutional] filters={len(BIASES)} size={STRIDE} stride={STRIDE} activation={activation}
         [yolo] classes=3 num=1 jitter=0 scale_x_y=1.1 iou_normalizer=0.07 {yolo}"""
     (folder / "net.cfg").write_text("\n".join(cfg.split()))
     numbers = np.zeros(len(BIASES) * (1 + 3 * STRIDE**2), np.float32)

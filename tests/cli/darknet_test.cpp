@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include <nlohmann/json.hpp>
 
@@ -102,9 +103,9 @@ TEST_F(Darknet, HasTheSameBitsOnAnyRanksAndAcrossAResume) {
   // So few images have a box that ranks and whole batches go without.
   std::filesystem::remove_all(dir_ / "shapes/labels/train");
   write_bytes(dir_ / "shapes/labels/train/0001.txt", "0 0.5 0.5 0.4 0.4\n2 0.5 0.5 0.3 0.4\n");
-  const Words changes =
-      set({"augment.multiscale_every=2", "augment.largest_steps=[12,14]", "ema.decay=0.9",
-           "eval_every=7", "sparsity.strength=0.01", "sparsity.mode=1"});
+  const Words changes = set({"augment.multiscale_every=2", "augment.largest_steps=[12,14]",
+                             "ema.decay=0.9", "eval_every=7", "sparsity.strength=0.01",
+                             "sparsity.mode=1", "augment.mixup=0.3", "blur=3", "gaussian_noise=8"});
   ASSERT_THAT(train_cfg("one", changes), succeeds({"4 input sizes, from 32x32 to 56x56"}));
   // The objectness of one box alone costs over 1, and an empty batch far less.
   const std::vector<float> losses = column("one", "/train/loss");
@@ -159,9 +160,24 @@ TEST_F(Darknet, AWrittenCfgTrainsAsTheOneThatWasRead) {
   EXPECT_TRUE(identical("first", "second"));
 }
 
+TEST_F(Darknet, ALaterCfgIsWrittenAsItWasRead) {
+  std::string cfg = kCfg;
+  dir_.write("my.cfg", cfg.replace(cfg.find("=linear"), 7, "=logistic") +
+                           "new_coords=1\nobjectness_smooth=1\nscale_x_y=2\n");
+  ASSERT_THAT(train_cfg("first", set({"adam=1", "B1=0.8", "batch=6", "mosaic=0", "mixup=1",
+                                      "blur=5", "gaussian_noise=20", "random=0"})),
+              succeeds());
+  ASSERT_THAT(lockstep({"export", "first", "--out", "out/my.weights"}), succeeds());
+  const std::string written = contents_of(dir_ / "out/my.cfg");
+  EXPECT_THAT(written, ::testing::StartsWith("[net]")) << "it has nothing to leave out";
+  dir_.write("my.cfg", written);
+  ASSERT_THAT(train_cfg("second"), succeeds());
+  EXPECT_TRUE(identical("first", "second"));
+}
+
 TEST_F(Darknet, AWrittenCfgSaysWhatItCouldNotCarry) {
   const Words ours{"augment.flip=0.2",     "ema.decay=0.9",         "freeze.steps=1",
-                   "loss.overlap_gain=50", "optimizer.clip_norm=3", "optimizer.kind=adam",
+                   "loss.overlap_gain=50", "optimizer.clip_norm=3", "optimizer.kind=adamw",
                    "optimizer.lr=0.002",   "schedule.kind=cosine"};
   ASSERT_THAT(train_cfg("run", set(ours + Words{"steps=2", "random=0", "policy=constant",
                                                 "freeze.layers=[module_list.0.]"})),
@@ -182,6 +198,15 @@ TEST_F(Darknet, NetKeysMeanWhatTheyDoInDarknet) {
   EXPECT_THAT(changes({"label_smooth_eps=0.2", "max_chart_loss=2", "cutmix=1", "mixup=1",
                        "mosaic_bound=1", "sgdr_mult=3", "B1=0.8", "track=0", "time_steps=1"}),
               ElementsAre());
+  EXPECT_THAT(changes({"mosaic=0", "mixup=1", "blur=5", "gaussian_noise=200"}),
+              ElementsAre("augment.blur: 0 -> 5", "augment.mixup: 0 -> 0.5",
+                          "augment.mosaic: 0.5 -> 0", "augment.noise: 0 -> 127"));
+  // Darknet's eps is for a sum over the batch, and its Adam decays all tensors.
+  EXPECT_THAT(
+      changes({"adam=1", "B2=0.99", "eps=0.08"}, {"batch=8"}),
+      ElementsAre("optimizer.betas: [0.9, 0.999] -> [0.9, 0.99]",
+                  "optimizer.bias_decay: 0 -> (not set)", "optimizer.epsilon: 1.0e-08 -> 0.01",
+                  "optimizer.kind: sgd -> adam", "optimizer.norm_decay: 0 -> (not set)"));
   EXPECT_THAT(changes({"subdivisions=3"}), ElementsAre("batch: 4 -> 3", "tuned_for.batch: 4 -> 3"));
   EXPECT_THAT(changes({"ema_alpha=0.99"}, {"steps=2000"}), ElementsAre());
   EXPECT_THAT(changes({"ema_alpha=0.99"}, {"steps=6001"}),
@@ -252,6 +277,18 @@ TEST_F(Darknet, AStepIsDarknets) {
       {"anchors=20,24 iou_loss=ciou iou_thresh=0.2 label_smooth_eps=0.2",
        kNear,
        {0.064024, -0.095292, 0.006695, 0.018262, -0.907247, 0.277541, 0.052574, 0.052574}},
+      {"anchors=20,24 new_coords=1 iou_loss=mse",
+       kNear,
+       {0.007091, -0.008071, 0.001350, -0.000563, -0.095255, 0.088723, -0.002142, -0.002142}},
+      {"anchors=20,24 new_coords=1 iou_loss=ciou max_delta=0.06",
+       kNear,
+       {0.014668, -0.014851, 0.004926, 0.014668, -0.095255, 0.088723, -0.002142, -0.002142}},
+      {"anchors=20,24 new_coords=1 iou_loss=ciou objectness_smooth=1 ignore_thresh=0.15",
+       kNear,
+       {0.046727, -0.071223, 0.004926, 0.018447, -0.125729, 0.088723, -0.002142, -0.002142}},
+      {"anchors=20,24 iou_loss=ciou objectness_smooth=1 ignore_thresh=0.9",
+       kNear,
+       {0.192073, -0.285876, 0.020084, 0.054787, -1.907247, 0.377541, -0.047426, -0.047426}},
   };
   const std::vector<float> start{0.3F, -0.2F, 0.1F, -0.3F, -2, 0.5F, -3, -3};
   std::vector<float> numbers(start.size() * (1 + 3 * 16 * 16));
@@ -269,9 +306,9 @@ TEST_F(Darknet, AStepIsDarknets) {
     }
     std::string cfg = fmt::format(
         "[net] batch=2 width=64 height=64 max_batches=1 learning_rate=1 momentum=0 decay=0 flip=0 "
-        "[convolutional] filters=8 size=16 stride=16 activation=linear "
+        "[convolutional] filters=8 size=16 stride=16 activation={} "
         "[yolo] classes=3 num=1 jitter=0 scale_x_y=1.1 iou_normalizer=0.07 {}",
-        yolo);
+        std::strstr(yolo, "new_coords=1") != nullptr ? "logistic" : "linear", yolo);
     std::ranges::replace(cfg, ' ', '\n');
     dir_.write("one.cfg", cfg);
     ASSERT_THAT(lockstep({"train", "one.cfg", "--data", "one", "--out", "run", "--restart",
@@ -313,7 +350,7 @@ TEST_F(Darknet, LearnsToFindShapes) {
 
 TEST_F(Darknet, RefusesWhatItCannotHonour) {
   EXPECT_THAT(train_cfg("run", set({"lerning_rate=1"})), fails_with(2, {"learning_rate?"}));
-  EXPECT_THAT(train_cfg("run", set({"mixup=1", "mosaic=0"})),
+  EXPECT_THAT(train_cfg("run", set({"mixup=5", "mosaic=0"})),
               fails_with(2, {"mixup", "not supported"}));
   EXPECT_THAT(train_cfg("run", set({"net.batch=1"})), fails_with(2, {"--set batch=64"}));
   EXPECT_THAT(train_cfg("run", set({"scales=.1"})), fails_with(2, {"my.cfg:14", "2 steps and 1"}));

@@ -64,6 +64,7 @@ MODELS = {
     "mgn": MGN,
     "mgn-2020": MGN | {"model.architecture": "mgn_2020", "model.pool": "average_max"},
     "darknet": DARKNET | {"image.letterbox": True, "nms.kind": "diou"},
+    "darknet-new-coords": DARKNET | {"model.cfg": "scaled.cfg"},
     "ppyolo": DEFORMED | {"model.neck.coordinates": "paddle", "model.iou_aware": 0.4},
     "ppyolov2": DEFORMED
     | {"model.neck.kind": "pan", "model.neck.activation": "mish", "model.iou_aware": 0.5}
@@ -119,6 +120,8 @@ class Workspace:
         self.root, random = root, np.random.default_rng(0)
         write_datasets(root, random)
         (root / "net.cfg").write_text(cfg_text(network()))
+        scaled = cfg_text(network(new_coords=1)).replace("=linear", "=logistic")
+        (root / "scaled.cfg").write_text(scaled)
         # Two batches of three. For text, the second is over eval.max_pixels.
         sizes = [(83, 121)] * 3 + [(210, 75)] * 3
         self.photos = [save_photo(root / f"photos/{i}.png", s, random) for i, s in enumerate(sizes)]

@@ -1,6 +1,7 @@
 #include "lockstep/tasks/darknet.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "lockstep/base/error.hpp"
@@ -11,6 +12,7 @@
 #include "support/harness.hpp"
 #include "support/throws.hpp"
 #include "tasks/detect/darknet/colour.hpp"
+#include "tasks/detect/darknet/degradation.hpp"
 #include "tasks/detect/darknet/map_weights.hpp"
 #include "tasks/detect/darknet/model.hpp"
 #include "tasks/detect/darknet/ops/loss.hpp"
@@ -180,7 +182,8 @@ TEST(Darknet, RefusesACfgWithTheLineAndTheCause) {
            {"size=3\npad=1", "size=3\npad=0", "my.cfg:26", "joins grids of 6x6 and 8x8"},
            {"mask=0,2", "mask=0,3", "my.cfg:41", "names anchor 3"},
            {"num=3", "num=4", "my.cfg:42", "6 numbers"},
-           {"num=3", "new_coords=1", "my.cfg:44", "new_coords"},
+           {"num=3", "new_coords=1", "my.cfg:40", "activation=logistic"},
+           {"num=3", "truth_thresh=0.9", "my.cfg:44", "only truth_thresh=1"},
            {"num=3", "[maxpool]", "my.cfg:44", "reads the [yolo] layer"},
            {"classes=2", "classes=3", "my.cfg:40", "needs filters=16"}}) {
     EXPECT_THAT([&] { shapes(changed(mistake.from, mistake.to), 16, 16); },
@@ -279,12 +282,61 @@ TEST(DarknetColours, ChangeAsInHsvAndOnlyWithinThePart) {
   EXPECT_THAT(after({.value = 2}), ElementsAre(255, 200, 100, 18, 18, 18, 1, 2, 3));
 }
 
+/// A canvas of 48 x 96 with columns of black and white in turn, whose left half is changed.
+class DarknetDegradation : public ::testing::Test {
+ protected:
+  DarknetDegradation() {
+    for (std::size_t i = 0; i < pixels_.size(); ++i) pixels_[i] = i / 3 % 2 == 0 ? 0 : 200;
+  }
+
+  int at(Index row, Index column) const { return pixels_[3 * (row * 96 + column)]; }
+
+  std::vector<std::uint8_t> pixels_ = std::vector<std::uint8_t>(std::size_t{3} * 48 * 96);
+  data::Canvas canvas_{pixels_, {48, 96}};
+  data::Rectangle left_{{0, 48}, {0, 48}};
+  /// 24 pixels a side, from row and column 12.
+  std::vector<detect::Truth> truths_{{0.125, 0.25, 0.375, 0.75}};
+};
+
+TEST_F(DarknetDegradation, ABlurOfOneSparesTheTruths) {
+  blur(canvas_, left_, 1, truths_);
+  EXPECT_THAT((std::array{at(20, 11), at(20, 12), at(20, 35), at(20, 36), at(11, 12), at(36, 35)}),
+              ElementsAre(100, 0, 200, 100, 100, 100));
+  EXPECT_THAT((std::array{at(20, 47), at(20, 48)}), ElementsAre(100, 0));
+}
+
+TEST_F(DarknetDegradation, AWiderBlurIsHeldToAnEighthOfTheSmallestTruth) {
+  blur(canvas_, left_, 9, {});
+  EXPECT_EQ(at(20, 20), 0);
+  std::ranges::fill(pixels_, 0);
+  pixels_[std::size_t{3} * (20 * 96 + 20)] = 160;
+  blur(canvas_, left_, 9, truths_);
+  // The window of 3 has the weights 1, 2 and 1.
+  EXPECT_THAT((std::array{at(20, 20), at(20, 21), at(21, 21), at(20, 22)}),
+              ElementsAre(40, 20, 10, 0));
+}
+
+TEST_F(DarknetDegradation, NoiseOnlyBrightens) {
+  const std::vector<std::uint8_t> before = pixels_;
+  Random random(0, 0, 0, "noise");
+  add_noise(canvas_, left_, 10, random);
+  std::array<double, 3> sums{};
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    ASSERT_TRUE(i / 3 % 96 < 48 ? pixels_[i] >= before[i] : pixels_[i] == before[i]) << i;
+    sums.at(i % 3) += pixels_[i] - before[i];
+  }
+  // The positive half of a normal distribution has a mean of its deviation over the root of 2 pi.
+  for (const double sum : sums) EXPECT_NEAR(sum / (48 * 48), 3.99, 0.4);
+}
+
 /// Four truths a sample on a grid of 2 by 3, so that some share a slot.
-testing::Model loss_model(const LossOptions& options) {
+testing::Model loss_model(const LossOptions& options, bool new_coords = false) {
   return [=](graph::Graph& graph) {
     const detect::YoloLevel level{testing::trainable_samples(graph, "logits", {2, 3, 16}),
                                   {{0.3F, 0.5F}, {0.6F, 0.4F}},
-                                  1.1F};
+                                  1.1F,
+                                  false,
+                                  new_coords};
     const graph::Value boxes =
         activate(graph, graph.input("boxes", {DType::f32, {graph.batch(), 4, 4}}),
                  graph::Activation::sigmoid);
@@ -300,6 +352,8 @@ testing::Model loss_model(const LossOptions& options) {
 
 constexpr LossOptions kCiou{.box_weight = 3, .share_boxes = true, .smoothing = 0.1F};
 constexpr LossOptions kDarknetStep{.darknet_step = true, .share_boxes = true, .smoothing = 0.1F};
+constexpr LossOptions kOverlapTargets{
+    .darknet_step = true, .ignore_above = 0.2F, .overlap_targets = true};
 
 TEST(YoloLoss, GradientsMatchFiniteDifferences) {
   // CIoU's cannot: its alpha is held constant. tests/peers compares it with torchvision's.
@@ -312,9 +366,17 @@ TEST(YoloLoss, GradientsMatchFiniteDifferences) {
       loss_model({.by_overlap = false, .object_weight = 2, .smoothing = 0.1F}));
 }
 
+TEST(YoloLoss, GradientsWithNewCoordsMatchFiniteDifferences) {
+  for (const bool by_overlap : {false, true}) {
+    testing::expect_gradients_match_finite_differences(loss_model(
+        {.by_overlap = by_overlap, .overlap = detect::OverlapKind::diou, .smoothing = 0.1F}, true));
+  }
+}
+
 TEST(YoloLoss, HasTheSameBitsOnAnyRanksAndThreads) {
   testing::expect_same_bits_on_any_ranks(loss_model(kCiou));
   testing::expect_same_bits_on_any_ranks(loss_model(kDarknetStep));
+  testing::expect_same_bits_on_any_ranks(loss_model(kOverlapTargets, true));
 }
 
 /// Decodes a fixed network's head and an IoU-aware one.
@@ -333,6 +395,7 @@ class YoloOpsOnCuda : public testing::CudaTest {};
 TEST_F(YoloOpsOnCuda, AgreeWithTheCpu) {
   testing::expect_gpu_like_cpu(loss_model(kCiou));
   testing::expect_same_bits_on_any_ranks(loss_model(kCiou), testing::Executor::cuda);
+  testing::expect_gpu_like_cpu(loss_model(kOverlapTargets, true));
   testing::expect_gpu_like_cpu(decoding_model);
 }
 

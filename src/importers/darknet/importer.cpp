@@ -20,7 +20,8 @@ using config::Setting;
 using tasks::darknet::Section;
 
 constexpr double kDefaultMultiscale = 1.4;
-constexpr double kMosaicShare = 0.5;
+/// Of the samples, with `mosaic` or `mixup`.
+constexpr double kMixedShare = 0.5;
 constexpr double kGreedyBeta = 0.6;
 constexpr Index kBurnInPower = 4;
 constexpr Index kResizeStep = 32;
@@ -104,7 +105,7 @@ void read_input(ConfigTranslator& cfg) {
   cfg.copy("saturation", "augment.saturation");
   cfg.copy("exposure", "augment.exposure");
   cfg.set("augment.flip", cfg.flag("flip", true) ? 0.5 : 0.0, "flip");
-  cfg.set("augment.mosaic", cfg.flag("mosaic", false) ? kMosaicShare : 0.0, "mosaic");
+  cfg.set("augment.mosaic", cfg.flag("mosaic", false) ? kMixedShare : 0.0, "mosaic");
   cfg.copy("jitter", "augment.jitter", "0.2");
   cfg.copy("resize", "augment.zoom");
   cfg.copy("max", "augment.max_boxes");
@@ -113,8 +114,12 @@ void read_input(ConfigTranslator& cfg) {
   if (cfg.flag("mosaic", false) || cfg.flag("cutmix", false)) {
     cfg.no_effect("mixup", "as in Darknet, mosaic and cutmix overrule it");
   } else {
-    cfg.require("mixup", {"0"}, "Remove the line to train without it.");
+    const bool mixes = cfg.choice("mixup", "0", {{"0", "no"}, {"1", "yes"}}) == "yes";
+    cfg.set("augment.mixup", mixes ? kMixedShare : 0.0, "mixup");
   }
+  cfg.copy("blur", "augment.blur");
+  cfg.set("augment.noise", std::min(cfg.integer("gaussian_noise", 0), tasks::darknet::kMostNoise),
+          "gaussian_noise");
 }
 
 /// The keys of [net] that become none of ours.
@@ -131,15 +136,15 @@ void read_others(ConfigTranslator& cfg) {
   no_effect({"max_chart_loss", "show_details"}, "Lockstep has its own log and charts");
   no_effect({"learning_rate_min", "sgdr_cycle", "sgdr_mult", "step", "scale", "gamma"},
             "only other policies use such keys");
-  no_effect({"B1", "B2", "eps", "augment_speed", "seq_scales", "contrastive_jit_flip",
-             "contrastive_color", "attention"},
-            "only adam, track, contrastive and adversarial_lr use such keys");
+  no_effect(
+      {"augment_speed", "seq_scales", "contrastive_jit_flip", "contrastive_color", "attention"},
+      "only track, contrastive and adversarial_lr use such keys");
   no_effect({"inputs"}, "height, width and channels give the input");
   no_effect({"try_fix_nan"}, "a run stops when its loss is no number");
   no_effect({"cls_normalizer"}, "Darknet uses it only with counters_per_class");
-  for (const char* key : {"blur", "gaussian_noise", "track", "contrastive", "adversarial_lr",
-                          "dynamic_minibatch", "weights_reject_freq", "equidistant_point",
-                          "badlabels_rejection_percentage", "num_sigmas_reject_badlabels"}) {
+  for (const char* key :
+       {"track", "contrastive", "adversarial_lr", "dynamic_minibatch", "weights_reject_freq",
+        "equidistant_point", "badlabels_rejection_percentage", "num_sigmas_reject_badlabels"}) {
     cfg.require(key, {"0"}, "Remove the line to train without it.");
   }
   cfg.require("time_steps", {"1"}, "It is for recurrent networks: remove the line.");
@@ -180,7 +185,8 @@ void read_schedule(ConfigTranslator& cfg) {
   cfg.set("schedule.gammas", scales, "scales");
 }
 
-void read_batch(ConfigTranslator& cfg, const ImportRequest& request) {
+/// Gives the batch that the run will have.
+Index read_batch(ConfigTranslator& cfg, const ImportRequest& request) {
   const Index written = cfg.integer("batch", 1);
   const Index parts = cfg.integer("subdivisions", 1);
   const Index batch = parts > 0 && written >= parts ? written / parts * parts : written;
@@ -202,15 +208,28 @@ void read_batch(ConfigTranslator& cfg, const ImportRequest& request) {
         "Darknet refuses it too. To train, add --set batch=64.",
         cfg.origin("batch"));
   }
+  return request.count("batch").value_or(batch);
 }
 
-void read_optimizer(ConfigTranslator& cfg) {
+/// Darknet's Adam decays biases and scales too, and adds `eps` to a sum over the batch, not a mean.
+void read_adam(ConfigTranslator& cfg, Index batch) {
+  cfg.set("optimizer.kind", "adam", "adam");
+  cfg.set("optimizer.betas", std::vector{cfg.number("B1", 0.9), cfg.number("B2", 0.999)},
+          cfg.has("B1") ? "B1" : "B2");
+  const double epsilon = cfg.number("eps", 1e-6) / static_cast<double>(std::max<Index>(batch, 1));
+  // Rounded, so that a written cfg gives the same number again.
+  cfg.set("optimizer.epsilon", fmt::format("{:.9g}", epsilon), "eps");
+  cfg.no_effect("momentum", "adam has B1 in its place");
+}
+
+void read_optimizer(ConfigTranslator& cfg, Index batch) {
   cfg.copy("learning_rate", "optimizer.lr", "0.001");
-  cfg.copy("momentum", "optimizer.momentum", "0.9");
   cfg.copy("decay", "optimizer.weight_decay", "0.0001");
+  if (cfg.flag("adam", false)) return read_adam(cfg, batch);
+  for (const char* key : {"B1", "B2", "eps"}) cfg.no_effect(key, "only adam=1 uses such keys");
+  cfg.copy("momentum", "optimizer.momentum", "0.9");
   cfg.set("optimizer.norm_decay", 0);
   cfg.set("optimizer.bias_decay", 0);
-  cfg.require("adam", {"0"}, "Remove the line, and add --set optimizer.kind=adam.");
 }
 
 /// Darknet averages from the middle of the run, and trains on from the average near its end.
@@ -305,8 +324,7 @@ Imported translate(const ConfigFile& file, const ImportRequest& request) {
   const std::optional<Index> length = length_of(cfg, request);
   read_input(cfg);
   read_sizes(cfg, length);
-  read_batch(cfg, request);
-  read_optimizer(cfg);
+  read_optimizer(cfg, read_batch(cfg, request));
   read_schedule(cfg);
   read_average(cfg, length);
   read_others(cfg);

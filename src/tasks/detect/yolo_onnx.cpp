@@ -18,6 +18,16 @@ Name by_slot(OnnxGraph& onnx, const Name& channels, const YoloGrid& grid, Index 
   return onnx.reshape(by_cell, {0, grid.slots(), each});
 }
 
+/// As YoloGrid::stretch.
+Name stretches(OnnxGraph& onnx, const Name& slots, const YoloGrid& grid) {
+  const Name size = onnx.add(
+      "Clip", {onnx.slice(slots, kNumbers, {2, kObjectness}),
+               onnx.scalar(-YoloGrid::kLargestLogSize), onnx.scalar(YoloGrid::kLargestLogSize)});
+  if (!grid.new_coords) return onnx.add("Exp", {size});
+  const Name root = onnx.add("Mul", {onnx.add("Sigmoid", {size}), onnx.scalar(2)});
+  return onnx.add("Mul", {root, root});
+}
+
 /// Left and top, then right and bottom.
 std::array<Name, 2> corners(OnnxGraph& onnx, const Name& slots, const YoloGrid& grid) {
   const std::array reach{grid.scale_xy / static_cast<float>(grid.columns),
@@ -36,10 +46,7 @@ std::array<Name, 2> corners(OnnxGraph& onnx, const Name& slots, const YoloGrid& 
   const Name share = onnx.add("Sigmoid", {onnx.slice(slots, kNumbers, {0, 2})});
   const Name moved = onnx.add("Mul", {share, onnx.constant(Tensor::from_floats({2}, reach))});
   const Name centre = onnx.add("Add", {moved, table(origins)});
-  const Name size = onnx.add(
-      "Clip", {onnx.slice(slots, kNumbers, {2, kObjectness}),
-               onnx.scalar(-YoloGrid::kLargestLogSize), onnx.scalar(YoloGrid::kLargestLogSize)});
-  const Name half = onnx.add("Mul", {onnx.add("Exp", {size}), table(halves)});
+  const Name half = onnx.add("Mul", {stretches(onnx, slots, grid), table(halves)});
   return {onnx.add("Sub", {centre, half}), onnx.add("Add", {centre, half})};
 }
 

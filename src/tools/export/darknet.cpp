@@ -58,9 +58,9 @@ std::vector<std::string> unsaid(const config::Recipe& recipe, const darknet::Net
       settings.push_back(fmt::format("{}={}", key, recipe.spelling(key)));
     }
   }
-  // Left unset, these follow weight_decay, and in Darknet they are 0.
+  // Left unset, these follow weight_decay, and in Darknet's SGD they are 0.
   for (const char* key : {"optimizer.bias_decay", "optimizer.norm_decay"}) {
-    if (recipe.has(key) || recipe.number("optimizer.weight_decay") == 0) continue;
+    if (recipe.has(key) || !read.has(key) || recipe.number("optimizer.weight_decay") == 0) continue;
     settings.push_back(fmt::format("{}={}", key, recipe.text("optimizer.weight_decay")));
   }
   return settings;

@@ -35,6 +35,8 @@ struct Head {
   double obj_normalizer = 1;
   std::optional<double> max_delta;
   double label_smooth_eps = 0;
+  bool new_coords = false;
+  bool objectness_smooth = false;
 
   Index channels() const { return std::ssize(mask) * (5 + classes); }
   friend bool operator==(const Head&, const Head&) = default;

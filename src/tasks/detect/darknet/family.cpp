@@ -61,6 +61,7 @@ LossOptions loss_options(const Head& head, const config::Recipe& recipe) {
                       .share_boxes = head.iou_thresh < 1,
                       .object_weight = static_cast<float>(head.obj_normalizer),
                       .ignore_above = static_cast<float>(head.ignore_thresh),
+                      .overlap_targets = head.objectness_smooth,
                       .smoothing = static_cast<float>(smoothing_of(head, recipe))};
   if (options.by_overlap) {
     options.overlap = static_cast<detect::OverlapKind>(std::ranges::find(kOverlaps, head.iou_loss) -

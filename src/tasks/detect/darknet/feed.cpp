@@ -1,6 +1,7 @@
 #include "tasks/detect/darknet/feed.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -10,8 +11,10 @@
 #include "lockstep/data/image/draw.hpp"
 #include "lockstep/data/loader/costs.hpp"
 #include "lockstep/data/sampler.hpp"
+#include "lockstep/tasks/detect/darknet/cfg.hpp"
 
 #include "tasks/detect/darknet/colour.hpp"
+#include "tasks/detect/darknet/degradation.hpp"
 
 namespace lockstep::tasks::darknet {
 namespace {
@@ -123,6 +126,9 @@ class AugmentedFeed final : public data::Feed {
         jitter_(setup.recipe->number("augment.jitter")),
         zoom_(setup.recipe->number("augment.zoom")),
         mosaic_(setup.recipe->number("augment.mosaic")),
+        mixup_(setup.recipe->number("augment.mixup")),
+        blur_(setup.recipe->integer("augment.blur")),
+        noise_(setup.recipe->number("augment.noise")),
         letterbox_(setup.recipe->flag("image.letterbox")),
         as_darknet_(setup.recipe->text("augment.form") == "darknet") {}
 
@@ -138,7 +144,15 @@ class AugmentedFeed final : public data::Feed {
     const data::Canvas canvas{detect::pixels_of(out), size_at(step)};
     Random random(seed_, step, position, "darknet augmentation");
     std::vector<Truth> truths;
-    for (const Tile& tile : tiles(step, position)) draw(tile, canvas, random, truths);
+    const Pictures pictures = pictures_of(step, position);
+    for (const Tile& tile : pictures.own) draw(tile, canvas, random, truths);
+    if (!pictures.mixed_in.empty()) {
+      std::vector<std::uint8_t> other(canvas.pixels.size());
+      for (const Tile& tile : pictures.mixed_in) draw(tile, {other, canvas.size}, random, truths);
+      std::ranges::transform(canvas.pixels, other, canvas.pixels.begin(), [](int a, int b) {
+        return static_cast<std::uint8_t>((a + b + 1) / 2);
+      });
+    }
     // If there are too many truths, any may be left out, not always those of the last tile.
     while (std::ssize(truths) > capacity_) {
       truths[random.below(std::ssize(truths))] = truths.back();
@@ -148,7 +162,9 @@ class AugmentedFeed final : public data::Feed {
   }
 
   void read_ahead(Index step, Index position) const override {
-    for (const Tile& tile : tiles(step, position)) split_->read_ahead(tile.sample);
+    const Pictures pictures = pictures_of(step, position);
+    for (const Tile& tile : pictures.own) split_->read_ahead(tile.sample);
+    for (const Tile& tile : pictures.mixed_in) split_->read_ahead(tile.sample);
   }
 
  private:
@@ -157,12 +173,27 @@ class AugmentedFeed final : public data::Feed {
     Rectangle place;
   };
 
+  /// Each fills the input.
+  struct Pictures {
+    std::vector<Tile> own;
+    /// Empty without mixup.
+    std::vector<Tile> mixed_in;
+  };
+
   ImageSize size_at(Index step) const { return scales_.all()[scales_.at(step)]; }
 
-  std::vector<Tile> tiles(Index step, Index position) const {
-    const auto [height, width] = size_at(step);
-    const Index own = sampler_->sample(step, position);
-    Random random(seed_, step, position, "darknet mosaic");
+  Pictures pictures_of(Index step, Index position) const {
+    Random mosaic(seed_, step, position, "darknet mosaic");
+    Pictures pictures{tiles(sampler_->sample(step, position), size_at(step), mosaic)};
+    if (Random mixup(seed_, step, position, "darknet mixup"); mixup.chance(mixup_)) {
+      const Index partner = mixup.below(split_->size());
+      pictures.mixed_in = tiles(partner, size_at(step), mixup);
+    }
+    return pictures;
+  }
+
+  std::vector<Tile> tiles(Index own, ImageSize size, Random& random) const {
+    const auto [height, width] = size;
     if (!random.chance(mosaic_)) return {{own, {{0, height}, {0, width}}}};
     const auto cut = [&](Index side) {
       const Index seam = std::lround(random.uniform(kMosaicMargin, 1 - kMosaicMargin) * real(side));
@@ -228,12 +259,19 @@ class AugmentedFeed final : public data::Feed {
         .target = tile.place,
         .flip = flip,
         .fill = kGrey};
+    const std::size_t earlier = truths.size();
     add_truths(annotation, how, canvas.size, truths);
     const Rectangle covered = data::draw(*split_, tile.sample, whole, how, canvas);
     const data::Timed timed("colours");
     change_colours(canvas, covered,
                    {random.uniform(-colours_.hue, colours_.hue),
                     either_way(random, colours_.saturation), either_way(random, colours_.value)});
+    if (blur_ > 0) {
+      const std::array<Index, 3> sizes{0, 1, blur_};
+      blur(canvas, tile.place, sizes.at(random.below(std::ssize(sizes))),
+           std::span(truths).subspan(earlier));
+    }
+    if (noise_ > 0 && random.chance(0.5)) add_noise(canvas, tile.place, noise_, random);
   }
 
   const data::Split* split_;
@@ -247,6 +285,9 @@ class AugmentedFeed final : public data::Feed {
   double jitter_;
   double zoom_;
   double mosaic_;
+  double mixup_;
+  Index blur_;
+  double noise_;
   bool letterbox_;
   bool as_darknet_;
 };
@@ -271,6 +312,14 @@ std::vector<config::Key> augment_keys() {
           .between(0.1, 10),
       number("augment.mosaic", "0", "The probability that a sample is made of four images.")
           .between(0, 1),
+      number("augment.mixup", "0", "The probability that a sample is the mean of two pictures.")
+          .between(0, 1),
+      config::integer("augment.blur", "0",
+                      "Above 0, a third of the images are blurred outside their boxes, and a third "
+                      "throughout with a window of this size; at 1, also outside their boxes.")
+          .between(0, 1000),
+      number("augment.noise", "0", "The deviation of the noise that brightens half of the images.")
+          .between(0, kMostNoise),
       number("augment.multiscale", "1",
              "The input's size in training varies by up to this factor, either way.")
           .between(1, 2),
@@ -320,7 +369,8 @@ Index Scales::at(Index step) const {
 }
 
 Index truth_capacity(const detect::Setup& setup) {
-  return setup.capacity(setup.recipe->number("augment.mosaic") > 0 ? kMosaicTiles : 1);
+  const Index tiles = setup.recipe->number("augment.mosaic") > 0 ? kMosaicTiles : 1;
+  return setup.capacity(setup.recipe->number("augment.mixup") > 0 ? 2 * tiles : tiles);
 }
 
 std::unique_ptr<data::Feed> augmented_feed(const detect::Setup& setup, const Scales& scales) {

@@ -140,8 +140,8 @@ std::vector<Key> yolo_keys() {
       number("max_delta", kOptional, "").above(0),
       number("label_smooth_eps", "0", "").between(0, 1),
       number("truth_thresh", "1", ""),
-      number("new_coords", "0", ""),
-      number("objectness_smooth", "0", "")};
+      integer("new_coords", "0", "").between(0, 1),
+      integer("objectness_smooth", "0", "").between(0, 1)};
   std::ranges::move(yolo_recipe_keys(), std::back_inserter(keys));
   return keys;
 }
@@ -149,8 +149,6 @@ std::vector<Key> yolo_keys() {
 Head read_head(const Section& section) {
   const config::Recipe values = checked(section, yolo_keys());
   require_default(values, "truth_thresh", 1);
-  require_default(values, "new_coords", 0);
-  require_default(values, "objectness_smooth", 0);
   Head head{.classes = values.integer("classes"),
             .anchors = values.numbers("anchors"),
             .scale_x_y = values.number("scale_x_y"),
@@ -159,7 +157,9 @@ Head read_head(const Section& section) {
             .iou_loss = values.text("iou_loss"),
             .iou_normalizer = values.number("iou_normalizer"),
             .obj_normalizer = values.number("obj_normalizer"),
-            .label_smooth_eps = values.number("label_smooth_eps")};
+            .label_smooth_eps = values.number("label_smooth_eps"),
+            .new_coords = values.integer("new_coords") != 0,
+            .objectness_smooth = values.integer("objectness_smooth") != 0};
   if (values.has("max_delta")) head.max_delta = values.number("max_delta");
   const Index pairs = values.has("num") ? values.integer("num") : std::ssize(head.anchors) / 2;
   if (std::ssize(head.anchors) % 2 != 0 || std::ssize(head.anchors) / 2 != pairs) {
@@ -224,6 +224,8 @@ std::vector<std::string> assignments(const Head& head) {
                                  assign("obj_normalizer", head.obj_normalizer)};
   if (head.max_delta) lines.push_back(assign("max_delta", *head.max_delta));
   if (head.label_smooth_eps > 0) lines.push_back(assign("label_smooth_eps", head.label_smooth_eps));
+  if (head.new_coords) lines.emplace_back("new_coords=1");
+  if (head.objectness_smooth) lines.emplace_back("objectness_smooth=1");
   return lines;
 }
 

@@ -20,6 +20,8 @@ constexpr float kObjectPrior = -6;
 
 /// Starts a head at its anchors, with few objects and every class as likely as another.
 Init head_prior(const Head& head) {
+  // Its squared errors have almost no slope at a small probability, so it starts as in Darknet.
+  if (head.new_coords) return Init::constant(0);
   Init init{.pattern = {0, 0, 0, 0, kObjectPrior}};
   init.pattern.insert(init.pattern.end(), head.classes,
                       -std::log(static_cast<float>(head.classes)));
@@ -44,15 +46,30 @@ class Builder {
     for (Index index = 0; index < network.size(); ++index) outputs_.push_back(build(index));
   }
 
-  Value output(Index layer) const { return layer == kImage ? images_ : outputs_[layer]; }
+  Value logits(Index head) const { return outputs_[head]; }
 
  private:
+  /// Whether the layer's sigmoid is left to a head with `new_coords`, which applies it in fp32.
+  bool keeps_logits(Index index) const {
+    const Head* head = head_after(index);
+    return head != nullptr && head->new_coords;
+  }
+
+  Value output(Index layer) const {
+    if (layer == kImage) return images_;
+    return keeps_logits(layer) ? activated(outputs_[layer], network_->layers[layer])
+                               : outputs_[layer];
+  }
+
   Value build(Index index) const {
     const Layer& layer = network_->layers[index];
+    if (layer.kind == Kind::yolo) return outputs_[index - 1];
     const Value x = output(layer.inputs[0]);
     switch (layer.kind) {
-      case Kind::convolutional:
-        return activated(shifted(convolved(x, index), index), layer);
+      case Kind::convolutional: {
+        const Value y = shifted(convolved(x, index), index);
+        return keeps_logits(index) ? y : activated(y, layer);
+      }
       case Kind::maxpool:
         return darknet_max_pool(*graph_, x, layer.size, layer.stride, layer.padding);
       case Kind::route:
@@ -160,8 +177,10 @@ std::vector<detect::YoloLevel> build_heads(const nn::Scope& scope, Value images,
                      head.mask.size(), detect::kMostLevelAnchors);
     }
     const std::vector<detect::Anchor> all = anchors_of(head, scope.graph(), images);
-    detect::YoloLevel& level = levels.emplace_back(detect::YoloLevel{
-        .logits = built.output(index), .scale_xy = static_cast<float>(head.scale_x_y)});
+    detect::YoloLevel& level =
+        levels.emplace_back(detect::YoloLevel{.logits = built.logits(index),
+                                              .scale_xy = static_cast<float>(head.scale_x_y),
+                                              .new_coords = head.new_coords});
     for (const Index anchor : head.mask) level.anchors.push_back(all[anchor]);
   }
   return levels;

@@ -36,6 +36,12 @@ void check_inputs(const Network& network, Index index) {
       (index == 0 || network.layers[index - 1].kind != Kind::convolutional)) {
     throw BadInput("{} must follow a [convolutional] layer.", where(network, index));
   }
+  if (layer.head.new_coords && network.layers[index - 1].activation != Activation::logistic) {
+    throw BadInput(
+        "{} has new_coords=1, and so takes its input as probabilities. Give the [convolutional] "
+        "layer before it activation=logistic.",
+        where(network, index));
+  }
 }
 
 Index channels_of(const Network& network, Index index, const std::vector<Index>& given) {

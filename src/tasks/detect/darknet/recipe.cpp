@@ -74,6 +74,23 @@ void add_schedule(Lines& lines, const config::Recipe& recipe) {
                              fmt::format("scales={}", fmt::join(scales, ","))});
 }
 
+void add_optimizer(Lines& lines, const config::Recipe& recipe) {
+  const std::string& kind = recipe.text("optimizer.kind");
+  // Another optimiser's rate would mean something else to Darknet's SGD.
+  if (kind != "sgd" && kind != "adam") return;
+  lines.push_back("learning_rate=" + recipe.text("optimizer.lr"));
+  if (kind == "sgd") {
+    lines.push_back("momentum=" + recipe.text("optimizer.momentum"));
+  } else {
+    const std::vector<double> betas = recipe.numbers("optimizer.betas");
+    lines.insert(
+        lines.end(),
+        {"adam=1", fmt::format("B1={}", betas[0]), fmt::format("B2={}", betas[1]),
+         fmt::format("eps={:.12g}", recipe.number("optimizer.epsilon") * recipe.number("batch"))});
+  }
+  lines.push_back("decay=" + recipe.text("optimizer.weight_decay"));
+}
+
 Lines net_lines(const Network& network, const config::Recipe& recipe) {
   const std::vector<Index> size = recipe.integers("image.size");
   Lines lines{"batch=" + recipe.text("batch"),
@@ -87,6 +104,11 @@ Lines net_lines(const Network& network, const config::Recipe& recipe) {
               "exposure=" + recipe.text("augment.exposure"),
               fmt::format("flip={:d}", recipe.number("augment.flip") > 0),
               fmt::format("mosaic={:d}", recipe.number("augment.mosaic") > 0)};
+  if (recipe.number("augment.mixup") > 0) lines.emplace_back("mixup=1");
+  if (recipe.integer("augment.blur") > 0) lines.push_back("blur=" + recipe.text("augment.blur"));
+  if (const double noise = recipe.number("augment.noise"); noise > 0) {
+    lines.push_back(fmt::format("gaussian_noise={:.0f}", noise));
+  }
   if (recipe.number("augment.multiscale") > 1) {
     lines.push_back(fmt::format("resize_step={}", recipe.has("augment.multiscale_unit")
                                                       ? recipe.integer("augment.multiscale_unit")
@@ -95,12 +117,7 @@ Lines net_lines(const Network& network, const config::Recipe& recipe) {
   if (recipe.has("ema.decay") && recipe.has("ema.end") && recipe.has("steps")) {
     lines.push_back("ema_alpha=" + recipe.text("ema.decay"));
   }
-  // Another optimiser's rate would mean something else to Darknet's SGD.
-  if (recipe.text("optimizer.kind") == "sgd") {
-    lines.insert(lines.end(), {"learning_rate=" + recipe.text("optimizer.lr"),
-                               "momentum=" + recipe.text("optimizer.momentum"),
-                               "decay=" + recipe.text("optimizer.weight_decay")});
-  }
+  add_optimizer(lines, recipe);
   add_schedule(lines, recipe);
   return lines;
 }

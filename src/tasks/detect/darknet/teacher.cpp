@@ -14,12 +14,13 @@ Index classes_of(const Network& network) {
   return network.layers[network.heads().front()].head.classes;
 }
 
-/// Each head's stride and anchors.
+/// Each head's stride, way of giving sizes, and anchors.
 std::vector<std::vector<double>> grids_of(const Network& network) {
   std::vector<std::vector<double>> grids;
   for (const Index index : network.heads()) {
     const Head& head = network.layers[index].head;
     std::vector<double>& grid = grids.emplace_back(1, static_cast<double>(strides(network)[index]));
+    grid.push_back(head.new_coords ? 1 : 0);
     for (const Index anchor : head.mask) {
       grid.insert(grid.end(), {head.anchors[2 * anchor], head.anchors[2 * anchor + 1]});
     }
@@ -48,8 +49,9 @@ std::optional<Teacher> Teacher::of(const config::Recipe& recipe, const Network& 
   }
   Network network = with_classes(listed_network(recipe, "distill.layers"), classes_of(pupil));
   if (grids_of(network) != grids_of(pupil)) {
-    throw BadInput("{}: the teacher's heads have other strides or anchors than the model's.",
-                   recipe.origin("distill.layers"));
+    throw BadInput(
+        "{}: the teacher's heads have other strides, anchors or new_coords than the model's.",
+        recipe.origin("distill.layers"));
   }
   return Teacher(std::move(network), static_cast<float>(weight));
 }

@@ -171,7 +171,8 @@ class AssignTruths final : public graph::Op {
 YoloGrid::YoloGrid(const graph::Graph& graph, const YoloLevel& level)
     : anchors(static_cast<int>(level.anchors.size())),
       leading(level.iou_aware ? anchors : 0),
-      scale_xy(level.scale_xy) {
+      scale_xy(level.scale_xy),
+      new_coords(level.new_coords) {
   const graph::Type type = graph.type(level.logits);
   const Shape& shape = type.shape;
   graph::require(type.placement == graph::Placement::sample && shape.size() == 4 && anchors > 0 &&

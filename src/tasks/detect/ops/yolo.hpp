@@ -24,6 +24,8 @@ struct YoloLevel {
   float scale_xy = 1;
   /// Whether the channels start with a predicted IoU for each anchor.
   bool iou_aware = false;
+  /// Scaled-YOLOv4's sizes: the anchor times (2 sigmoid(logit))², and not times e^logit.
+  bool new_coords = false;
 };
 
 struct YoloDecoding {

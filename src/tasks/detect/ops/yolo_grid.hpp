@@ -34,6 +34,7 @@ struct YoloGrid {
   int leading;
   int classes;
   float scale_xy;
+  bool new_coords;
   device::Array<Anchor, kMostLevelAnchors> sizes{};
 
   LOCKSTEP_HD int channels() const { return leading + anchors * (kFirstClass + classes); }
@@ -62,6 +63,17 @@ struct YoloGrid {
     return scale_xy * share * (1 - share);
   }
 
+  /// A size over its anchor's, from its logit, and the derivative of that one's logarithm.
+  LOCKSTEP_HD float stretch(float logit) const {
+    const float bounded = device::clamp(logit, -kLargestLogSize, kLargestLogSize);
+    if (!new_coords) return device::exp(bounded);
+    const float root = 2 * device::sigmoid(bounded);
+    return root * root;
+  }
+  LOCKSTEP_HD float log_stretch_slope(float logit) const {
+    return new_coords ? 2 * device::sigmoid(-logit) : 1.0F;
+  }
+
   /// The first four of a slot's logits.
   template <class T>
   LOCKSTEP_HD static CentredBox box_logits(const T* logits) {
@@ -81,21 +93,18 @@ struct YoloGrid {
   LOCKSTEP_HD CentredBox by_logits(const CentredBox& slope, const CentredBox& logits,
                                    const CentredBox& box) const {
     return {slope.x * offset_slope(logits.x) / static_cast<float>(columns),
-            slope.y * offset_slope(logits.y) / static_cast<float>(rows), slope.width * box.width,
-            slope.height * box.height};
+            slope.y * offset_slope(logits.y) / static_cast<float>(rows),
+            slope.width * box.width * log_stretch_slope(logits.width),
+            slope.height * box.height * log_stretch_slope(logits.height)};
   }
 
-  /// The `offset`s and the size logits that would give `truth`.
+  /// The `offset`s and the logarithms of the `stretch`es that would give `truth`.
   LOCKSTEP_HD CentredBox target(const CentredBox& truth, Slot slot) const {
     const int row = slot.cell / columns;
     return {truth.x * static_cast<float>(columns) - static_cast<float>(slot.cell % columns),
             truth.y * static_cast<float>(rows) - static_cast<float>(row),
             device::log(truth.width / sizes[slot.anchor].width),
             device::log(truth.height / sizes[slot.anchor].height)};
-  }
-
-  LOCKSTEP_HD static float stretch(float logit) {
-    return device::exp(device::clamp(logit, -kLargestLogSize, kLargestLogSize));
   }
 };
 
@@ -116,6 +125,15 @@ struct Truths {
   /// Whether the slot answers for this truth.
   LOCKSTEP_HD bool claims(Index truth, Slot slot) const {
     return assigned[2 * truth] == slot.cell && ((assigned[2 * truth + 1] >> slot.anchor) & 1) != 0;
+  }
+
+  /// The highest IoU of `predicted` with one of the sample's, or 0.
+  LOCKSTEP_HD float best_overlap(Index sample, const CentredBox& predicted) const {
+    float best = 0;
+    for (Index truth = first(sample); has(sample, truth); ++truth) {
+      best = fmaxf(best, iou(predicted, box(truth)));
+    }
+    return best;
   }
 
   /// The ignore mask: whether the IoU of `predicted` with one of the sample's is above `threshold`.

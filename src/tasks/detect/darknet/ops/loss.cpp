@@ -27,13 +27,29 @@ constexpr Index kClassTerm = 2;
 constexpr Index kTerms = 3;
 
 /// What the forward pass finds a slot to be.
-enum class CellRole : std::uint8_t { background, spared, object };
+enum class CellRole : std::uint8_t { background, close, object };
 
 struct BoxLoss {
   float value = 0;
   /// By the four logits.
   CentredBox slope;
 };
+
+LOCKSTEP_HD float sigmoid_slope(float logit) {
+  const float share = device::sigmoid(logit);
+  return share * (1 - share);
+}
+
+/// With `new_coords`, Darknet's steps are for a layer's sigmoids, and go back through them.
+LOCKSTEP_HD CentredBox through_sigmoids(const CentredBox& step, const CentredBox& logits) {
+  return {step.x * sigmoid_slope(logits.x), step.y * sigmoid_slope(logits.y),
+          step.width * sigmoid_slope(logits.width), step.height * sigmoid_slope(logits.height)};
+}
+
+LOCKSTEP_HD CentredBox clipped_to(const CentredBox& step, float bound) {
+  return {device::clamp(step.x, -bound, bound), device::clamp(step.y, -bound, bound),
+          device::clamp(step.width, -bound, bound), device::clamp(step.height, -bound, bound)};
+}
 
 /// The arithmetic of both passes.
 template <class T>
@@ -56,18 +72,45 @@ struct Judge {
     return has_class(sample, slot, label, truths.first(sample + 1)) ? 1 - slack : slack;
   }
 
+  /// The best IoU of the slot's box if that is above `ignore_above` and the slot favours a class,
+  /// or else 0.
+  LOCKSTEP_HD float close_overlap(Index sample, Slot slot) const {
+    const T* own = logits + grid.at(sample, slot);
+    const float best = truths.best_overlap(sample, grid.box(YoloGrid::box_logits(own), slot));
+    if (best <= options.ignore_above) return 0;
+    constexpr float kLogitOfAQuarter = -1.0986123F;
+    for (int label = 0; label < grid.classes; ++label) {
+      if (to_float(own[kFirstClass + label]) > kLogitOfAQuarter) return best;
+    }
+    return 0;
+  }
+
   LOCKSTEP_HD CellRole verdict(Index sample, Slot slot) const {
     for (Index truth = truths.first(sample); truths.has(sample, truth); ++truth) {
       if (truths.claims(truth, slot)) return CellRole::object;
     }
-    const T* own = logits + grid.at(sample, slot);
-    const CentredBox box = grid.box(YoloGrid::box_logits(own), slot);
-    if (!truths.overlap_above(sample, box, options.ignore_above)) return CellRole::background;
-    constexpr float kLogitOfAQuarter = -1.0986123F;
-    for (int label = 0; label < grid.classes; ++label) {
-      if (to_float(own[kFirstClass + label]) > kLogitOfAQuarter) return CellRole::spared;
-    }
-    return CellRole::background;
+    return close_overlap(sample, slot) > 0 ? CellRole::close : CellRole::background;
+  }
+
+  LOCKSTEP_HD bool spares(CellRole role) const {
+    return role == CellRole::close && !options.overlap_targets;
+  }
+
+  /// A constant to the gradient.
+  LOCKSTEP_HD float object_target(Index sample, Slot slot, CellRole role) const {
+    if (role == CellRole::background) return 0;
+    return options.overlap_targets ? close_overlap(sample, slot) : 1.0F;
+  }
+
+  /// The loss of one probability, and its derivative.
+  LOCKSTEP_HD float cost(float logit, float target) const {
+    if (!grid.new_coords) return logit_entropy(logit, target);
+    const float miss = device::sigmoid(logit) - target;
+    return miss * miss / 2;
+  }
+  LOCKSTEP_HD float cost_slope(float logit, float target) const {
+    const float miss = device::sigmoid(logit) - target;
+    return grid.new_coords ? miss * sigmoid_slope(logit) : miss;
   }
 
   /// The loss whose gradient is Darknet's `mse` step: for a centre, that is a cross-entropy.
@@ -83,25 +126,41 @@ struct Judge {
     return {weight * (reach * centres + sizes / 2), weight * miss};
   }
 
-  /// Darknet applies its step to the logits without the factors of sigmoid, grid and anchor.
-  LOCKSTEP_HD CentredBox logit_step(const CentredBox& raw, const CentredBox& box,
-                                    const CentredBox& truth) const {
-    const CentredBox step = box_step(options.overlap, box, truth);
-    return {step.x, step.y, step.width * YoloGrid::stretch(raw.width),
-            step.height * YoloGrid::stretch(raw.height)};
+  /// The same with `new_coords`, where all four are squared errors of sigmoids.
+  LOCKSTEP_HD BoxLoss sigmoid_regression(const CentredBox& raw, const CentredBox& truth,
+                                         Slot slot) const {
+    const CentredBox target = grid.target(truth, slot);
+    const CentredBox miss{grid.offset(raw.x) - target.x, grid.offset(raw.y) - target.y,
+                          device::sigmoid(raw.width) - device::exp(target.width / 2) / 2,
+                          device::sigmoid(raw.height) - device::exp(target.height / 2) / 2};
+    const float centres = miss.x * miss.x + miss.y * miss.y;
+    const float sizes = miss.width * miss.width + miss.height * miss.height;
+    const float weight = options.box_weight * (2 - truth.area());
+    return {weight * (centres / grid.scale_xy + sizes) / 2, weight * through_sigmoids(miss, raw)};
+  }
+
+  /// Darknet applies its step to the head's input without the factors of decoding, but for e^logit.
+  LOCKSTEP_HD CentredBox darknet_slope(const CentredBox& raw, const CentredBox& box,
+                                       const CentredBox& truth) const {
+    CentredBox step = box_step(options.overlap, box, truth);
+    if (!grid.new_coords) {
+      step.width *= grid.stretch(raw.width);
+      step.height *= grid.stretch(raw.height);
+    }
+    const CentredBox slope = clipped_to(-options.box_weight * step, options.box_clip);
+    return grid.new_coords ? through_sigmoids(slope, raw) : slope;
   }
 
   LOCKSTEP_HD BoxLoss misfit(const CentredBox& raw, const CentredBox& truth, Slot slot) const {
+    if (!options.by_overlap) {
+      return grid.new_coords ? sigmoid_regression(raw, truth, slot) : regression(raw, truth, slot);
+    }
     const CentredBox box = grid.box(raw, slot);
     const detect::Overlap fit = overlap(options.overlap, box, truth);
-    const CentredBox slope =
-        -options.box_weight *
-        (options.darknet_step ? logit_step(raw, box, truth) : grid.by_logits(fit.slope, raw, box));
-    const float bound = options.box_clip;
-    return {
-        options.box_weight * (1 - fit.value),
-        {device::clamp(slope.x, -bound, bound), device::clamp(slope.y, -bound, bound),
-         device::clamp(slope.width, -bound, bound), device::clamp(slope.height, -bound, bound)}};
+    const float value = options.box_weight * (1 - fit.value);
+    if (options.darknet_step) return {value, darknet_slope(raw, box, truth)};
+    return {value, clipped_to(-options.box_weight * grid.by_logits(fit.slope, raw, box),
+                              options.box_clip)};
   }
 
   /// Darknet counts a slot's classes as those whose probability is below its target. With
@@ -122,8 +181,7 @@ struct Judge {
     float classes = 0;
     for (Index truth = truths.first(sample); truths.has(sample, truth); ++truth) {
       if (!truths.claims(truth, slot)) continue;
-      const BoxLoss one = options.by_overlap ? misfit(raw, truths.box(truth), slot)
-                                             : regression(raw, truths.box(truth), slot);
+      const BoxLoss one = misfit(raw, truths.box(truth), slot);
       sum = {sum.value + one.value, sum.slope + one.slope};
       if (!has_class(sample, slot, truths.labels[truth], truth)) ++classes;
     }
@@ -136,7 +194,7 @@ struct Judge {
     const T* own = logits + grid.at(sample, slot) + kFirstClass;
     float sum = 0;
     for (int label = 0; label < grid.classes; ++label) {
-      sum += logit_entropy(to_float(own[label]), class_target(sample, slot, label));
+      sum += cost(to_float(own[label]), class_target(sample, slot, label));
     }
     return sum;
   }
@@ -156,11 +214,12 @@ struct SlotLosses {
     const CellRole verdict = judge.verdict(sample, slot);
     const bool object = verdict == CellRole::object;
     const float logit = to_float(judge.logits[judge.grid.at(sample, slot) + kObjectness]);
-    const float weight = verdict == CellRole::spared ? 0.0F : judge.options.object_weight;
+    const float weight = judge.spares(verdict) ? 0.0F : judge.options.object_weight;
     float* own = losses + sample * kTerms * slots + i % slots;
     verdicts[i] = verdict;
     own[kBoxTerm * slots] = object ? judge.box_loss(sample, slot).value : 0.0F;
-    own[kObjectTerm * slots] = weight * logit_entropy(logit, object ? 1.0F : 0.0F);
+    own[kObjectTerm * slots] =
+        weight * judge.cost(logit, judge.object_target(sample, slot, verdict));
     own[kClassTerm * slots] = object ? judge.class_loss(sample, slot) : 0.0F;
   }
 };
@@ -177,10 +236,7 @@ struct LogitGradient {
     const Index number = static_cast<unsigned>(i) / width;
     const auto channel = static_cast<int>(i - number * width);
     const CellRole verdict = verdicts[number];
-    if (verdict == CellRole::spared ||
-        (verdict == CellRole::background && channel != kObjectness)) {
-      return 0;
-    }
+    if (channel == kObjectness ? judge.spares(verdict) : verdict != CellRole::object) return 0;
     const Index sample = number / judge.grid.slots();
     const Slot slot = judge.grid.slot(number % judge.grid.slots());
     const float* dsum = dsums + sample * kTerms;
@@ -189,13 +245,13 @@ struct LogitGradient {
       const device::Array<float, 4> four{{box.x, box.y, box.width, box.height}};
       return dsum[kBoxTerm] * four[channel];
     }
-    const float probability = device::sigmoid(to_float(judge.logits[i]));
+    const float logit = to_float(judge.logits[i]);
     if (channel == kObjectness) {
-      const float target = verdict == CellRole::object ? 1.0F : 0.0F;
-      return dsum[kObjectTerm] * judge.options.object_weight * (probability - target);
+      const float target = judge.object_target(sample, slot, verdict);
+      return dsum[kObjectTerm] * judge.options.object_weight * judge.cost_slope(logit, target);
     }
     return dsum[kClassTerm] *
-           (probability - judge.class_target(sample, slot, channel - kFirstClass));
+           judge.cost_slope(logit, judge.class_target(sample, slot, channel - kFirstClass));
   }
 
   LOCKSTEP_HD void operator()(Index i) const { dlogits[i] = from_float<T>(slope(i)); }

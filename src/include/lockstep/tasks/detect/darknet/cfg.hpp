@@ -31,6 +31,9 @@ std::vector<config::Key> yolo_recipe_keys();
 /// Any layer may have this key, which belongs to the recipe too.
 inline constexpr const char* kStopKey = "stopbackward";
 
+/// Darknet holds `gaussian_noise` to this.
+inline constexpr Index kMostNoise = 127;
+
 /// The network of a whole cfg, which may begin with [net].
 Network network_from(const std::vector<Section>& sections);
 
