@@ -13,7 +13,6 @@ model:
   strides: [32, 16]
   neck: {kind: fpn, pairs: 0}
   drop_block: {keep: 0.9}
-  anchors: [10, 14, 23, 27, 37, 58, 81, 82, 135, 169, 344, 319]
 optimizer:
   kind: sgd
   lr: 0.004

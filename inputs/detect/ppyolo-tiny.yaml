@@ -14,7 +14,6 @@ model:
   weights: https://paddledet.bj.bcebos.com/models/pretrained/MobileNetV3_large_x0_5_pretrained.pdparams
   neck: {kind: tiny, spp: true}
   drop_block: {keep: 0.9}
-  anchors: [10, 15, 24, 36, 72, 42, 35, 87, 102, 96, 60, 170, 220, 125, 128, 222, 264, 266]
   min_confidence: 0.005
 loss:
   ignore_iou: 0.5

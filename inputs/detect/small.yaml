@@ -18,7 +18,6 @@ model:
   weights: timm/resnet18.a1_in1k
   strides: [16, 8]
   neck: {kind: fpn, pairs: 0, width: 0.5}
-  anchors: [12, 12, 22, 22, 40, 40, 60, 90, 90, 60, 150, 150]
   object_prior: 0.02
 freeze:
   except: [backbone.layer3., neck., yolo_head.]

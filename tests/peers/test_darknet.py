@@ -1,6 +1,7 @@
 """Darknet networks against OpenCV's reader, and their loss against PyTorch and torchvision."""
 
 import json
+import re
 import struct
 
 import cv2
@@ -11,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from opencv_darknet import errors_against_opencv
 from PIL import Image
+from sklearn.cluster import KMeans
 from torch_models import run
 from torchvision import ops
 
@@ -342,3 +344,49 @@ def test_boxes_follow_their_pixels(letterbox, shards, tmp_path):
             assert lit[inner].all()
             # What is under a pixel wide has no box.
             assert not cv2.erode((lit & ~outer).astype(np.uint8), np.ones((3, 3))).any()
+
+
+def test_mixup_is_the_mean_of_two_images_with_the_boxes_of_both(shards, tmp_path):
+    def samples(name, mixup):
+        settings = {"augment": {"flip": 0, "mixup": mixup}}
+        with trace(tmp_path / name, shards, network(), 0, 2, settings) as out:
+            batches = [out[f"{step}/batch"] for step in (1, 2)]
+            pixels, boxes = (np.concatenate([b[k] for b in batches]) for k in ["pixels", "boxes"])
+        return [
+            (p.astype(int), b[b[:, 2] > 0].tolist()) for p, b in zip(pixels, boxes, strict=True)
+        ]
+
+    # Two steps show all 12 images.
+    plain = samples("plain.h5", 0)
+    for (own, own_boxes), (mixed, boxes) in zip(plain, samples("mixed.h5", 1), strict=True):
+        (partner,) = (b for other, b in plain if np.abs((own + other) / 2 - mixed).max() <= 0.5)
+        assert boxes == own_boxes + partner
+
+
+def test_anchors_fit_as_well_as_scikit_learns(tmp_path):
+    random = np.random.default_rng(0)
+    sizes = np.exp(random.normal(-2, 0.6, (600, 1)) + random.normal(0, 0.25, (600, 2))).clip(0, 1)
+    for number, own in enumerate(np.split(sizes, 12)):
+        split = "train" if number > 0 else "val"
+        for kind in ["images", "labels"]:
+            (tmp_path / "data" / kind / split).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (80, 50), (number, 0, 0)).save(
+            tmp_path / f"data/images/{split}/{number}.png"
+        )
+        rows = "".join(f"0 0.5 0.5 {width} {height}\n" for width, height in own)
+        (tmp_path / f"data/labels/{split}/{number}.txt").write_text(rows)
+    recipe = {"task": "detect", "batch": 2, "steps": 1, "image.size": [96, 128]}
+    (tmp_path / "r.yaml").write_text(json.dumps(recipe | {"model.backbone": "yolo-fastest"}))
+    options = ["--data", tmp_path / "data", "--cache-dir", tmp_path / "cache", "--threads", 1]
+    run("lockstep", "train", tmp_path / "r.yaml", *options, "--out", tmp_path / "run")
+    stored = re.search(r"anchors: (.*)", (tmp_path / "run/recipe.yaml").read_text())[1]
+    boxes = sizes[50:] * [128, 96]
+    boxes = boxes[boxes.min(1) >= 1]
+
+    def mean_best_iou(anchors):
+        pair = (F.pad(torch.from_numpy(sides), (2, 0)) for sides in (boxes, anchors))
+        return ops.box_iou(*pair).max(1).values.mean().item()
+
+    ours = mean_best_iou(np.reshape(json.loads(stored), (6, 2)))
+    assert f"mean best IoU is {ours:.3f}" in (tmp_path / "run/log.txt").read_text()
+    assert ours > mean_best_iou(KMeans(6, n_init=10, random_state=0).fit(boxes).cluster_centers_)

@@ -4,15 +4,9 @@
 #include <vector>
 
 #include "lockstep/data/annotation.hpp"
+#include "lockstep/data/box_sizes.hpp"
 
 namespace lockstep::data {
-
-/// A width as x, and a height as y.
-using BoxSize = Point;
-
-/// By k-means with 1 - IoU as the distance, from a fixed seed; the smallest first. Fewer than
-/// `count` if there are fewer different sizes.
-std::vector<BoxSize> cluster_sizes(const std::vector<BoxSize>& sizes, Index count);
 
 /// What `pack` tells of a detection dataset's boxes.
 class BoxSurvey {

@@ -7,6 +7,7 @@
 #include "lockstep/run/recipe/recipe.hpp"
 
 #include "run/data/data_keys.hpp"
+#include "run/model/anchors.hpp"
 #include "run/model/run_model.hpp"
 #include "run/recipe/idle_settings.hpp"
 #include "run/recipe/stored_limits.hpp"
@@ -68,6 +69,7 @@ void share(NamedModel& model) {
   } else {
     model.weights = share_weights(job, model.file.recipe, kWeightsKey);
     adopt_image_bits(model.file.recipe, model.weights.image_bits);
+    adopt_anchors(job, model.file.recipe, model.weights);
   }
 }
 

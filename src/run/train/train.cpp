@@ -10,6 +10,7 @@
 #include "lockstep/run/recipe/recipe_file.hpp"
 
 #include "run/data/image_caching.hpp"
+#include "run/model/anchors.hpp"
 #include "run/model/run_model.hpp"
 #include "run/perf/mlperf.hpp"
 #include "run/perf/profiler.hpp"
@@ -124,10 +125,12 @@ class Training {
     if (yaml.empty()) {
       data::Dataset dataset = open_dataset(*job_, recipe_);
       adopt_image_bits(recipe_, dataset.image_bits());
+      choose_anchors(*job_, recipe_, dataset);
       return dataset;
     }
     const config::Recipe stored = parse_recipe(yaml, "the recipe in " + name());
     keep_starting_defaults(recipe_, stored);
+    keep_anchors(recipe_, stored);
     if (stored.has(kImageBitsKey)) adopt_image_bits(recipe_, image_bits_of(stored));
     const std::string hash = world.broadcast(found_ ? found_->environment.dataset_hash : "");
     // Before a new pack can displace them: the run may have moved since it pinned them.

@@ -7,6 +7,7 @@
 
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
+#include "lockstep/tasks/detect/anchors.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "tasks/detect/inputs.hpp"
@@ -78,6 +79,8 @@ struct Family {
   /// Its defaults for the keys of a backbone.
   std::map<std::string, std::string> backbone_defaults;
   std::unique_ptr<Detector> (*make)(const Setup& setup) = nullptr;
+  /// For a recipe without `model.anchors`. Null if the family has no anchors.
+  std::optional<OpenAnchors> (*open_anchors)(const config::Recipe& recipe) = nullptr;
 };
 
 /// A recipe that names neither a family nor a backbone gets the first.

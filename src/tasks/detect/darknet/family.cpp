@@ -28,8 +28,10 @@ std::vector<config::Key> keys() {
                    "A Darknet cfg, whose layers become `model.layers` as the recipe is read."),
       config::texts("model.layers", kOptional,
                     "For the backbone `darknet`: each layer's section name and `key=value` pairs."),
-      config::numbers("model.anchors", kOptional,
-                      "Widths and heights in input pixels, in place of the network's own.")
+      config::numbers(
+          "model.anchors", kOptional,
+          "Widths and heights in input pixels. If not set, they are those of the cfg or "
+          "the weights, or else fitted to the data.")
           .above(0)
           .binds_weights(),
       config::number("loss.overlap_gain", "50",
@@ -72,6 +74,21 @@ LossOptions loss_options(const Head& head, const config::Recipe& recipe) {
     if (head.max_delta) options.box_clip = static_cast<float>(*head.max_delta);
   }
   return options;
+}
+
+std::optional<detect::OpenAnchors> built_in_anchors(const config::Recipe& recipe) {
+  // Listed layers state their anchors, and a pupil must have those of its teacher's layers.
+  if (recipe.text("model.backbone") == kListedBackbone || recipe.number("distill.weight") > 0) {
+    return std::nullopt;
+  }
+  const Network network = network_of(recipe, 1);
+  detect::OpenAnchors open;
+  for (const Index index : network.heads()) {
+    const Head& head = network.layers[index].head;
+    open.published = head.anchors;
+    open.used.insert(head.mask.begin(), head.mask.end());
+  }
+  return open;
 }
 
 class Darknet final : public detect::Detector {
@@ -175,7 +192,8 @@ detect::Family family() {
       .keys = keys(),
       .make = [](const detect::Setup& setup) -> std::unique_ptr<detect::Detector> {
         return std::make_unique<Darknet>(setup);
-      }};
+      },
+      .open_anchors = built_in_anchors};
 }
 
 }  // namespace lockstep::tasks::darknet

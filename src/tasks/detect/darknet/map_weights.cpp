@@ -36,6 +36,7 @@ Pretrained map_weights(const Network& network, NamedTensors weights) {
     throw BadInput("the weights are not a Darknet network's: they have no {}. Check model.weights",
                    names_of(0).weight);
   }
+  pretrained.only_backbone = end < network.heads().front();
   std::set<std::string> fresh;
   const auto start_afresh = [&](Index layer) {
     for (const std::string& name : all_names(layer)) {

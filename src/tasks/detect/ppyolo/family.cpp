@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "lockstep/graph/ops.hpp"
 
@@ -80,6 +80,10 @@ class PpYolo final : public Detector {
     return ppyolo::map_weights(std::move(weights), model_);
   }
 
+  std::map<std::string, std::string> implied_structure() const override {
+    return {{kAnchorsKey, fmt::format("[{}]", fmt::join(anchor_sides(*recipe_), ","))}};
+  }
+
  private:
   float single(const char* key) const { return static_cast<float>(recipe_->number(key)); }
 
@@ -127,7 +131,8 @@ Family family() {
                        {"nms.add_pixel", "true"},
                        {"nms.clip", "true"}},
           .backbone_defaults = {{"model.last_conv", "false"}},
-          .make = make};
+          .make = make,
+          .open_anchors = unset_anchors};
 }
 
 }  // namespace lockstep::tasks::detect::ppyolo

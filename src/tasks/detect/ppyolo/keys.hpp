@@ -12,6 +12,9 @@ namespace lockstep::tasks::detect::ppyolo {
 
 std::vector<config::Key> model_keys();
 Model model_of(const Setup& setup);
+/// `model.anchors`, or else the published ones.
+std::vector<double> anchor_sides(const config::Recipe& recipe);
+std::optional<OpenAnchors> unset_anchors(const config::Recipe& recipe);
 
 std::vector<config::Key> loss_keys();
 LossOptions loss_of(const Setup& setup);

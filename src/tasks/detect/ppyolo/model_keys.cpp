@@ -85,6 +85,18 @@ std::vector<std::vector<Index>> masks_of(const config::Recipe& recipe, Index anc
   return masks;
 }
 
+/// Those of PP-YOLO on ResNet-18, of tiny, or else of the two large models.
+std::vector<double> published_anchors(const config::Recipe& recipe) {
+  const bool usual_masks = recipe.integers("model.masks").empty();
+  if (usual_masks && strides_of(recipe).size() == 2) {
+    return {10, 14, 23, 27, 37, 58, 81, 82, 135, 169, 344, 319};
+  }
+  if (recipe.text("model.neck.kind") == "tiny") {
+    return {10, 15, 24, 36, 72, 42, 35, 87, 102, 96, 60, 170, 220, 125, 128, 222, 264, 266};
+  }
+  return {10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326};
+}
+
 }  // namespace
 
 void expect(bool holds, const config::Recipe& recipe, const std::string& key,
@@ -119,10 +131,9 @@ std::vector<config::Key> model_keys() {
           .binds_weights(config::Binding::strict),
       number("model.drop_block.keep", "1", "The share that DropBlock keeps.").above(0).at_most(1),
       integer("model.drop_block.size", "3", "The side of DropBlock's blocks.").between(1, 15),
-      config::numbers("model.anchors",
-                      "[10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, "
-                      "326]",
-                      "Each anchor's width and height, in pixels of the input.")
+      config::numbers("model.anchors", kOptional,
+                      "Widths and heights in input pixels. If not set, they are those of the "
+                      "weights, or else fitted to the data.")
           .between(0.01, 1e5)
           .binds_weights(),
       integers("model.masks", "[]",
@@ -141,6 +152,19 @@ std::vector<config::Key> model_keys() {
   };
 }
 
+std::vector<double> anchor_sides(const config::Recipe& recipe) {
+  return recipe.has(kAnchorsKey) ? recipe.numbers(kAnchorsKey) : published_anchors(recipe);
+}
+
+std::optional<OpenAnchors> unset_anchors(const config::Recipe& recipe) {
+  OpenAnchors open{published_anchors(recipe)};
+  for (const std::vector<Index>& mask :
+       masks_of(recipe, std::ssize(open.published) / 2, std::ssize(strides_of(recipe)))) {
+    open.used.insert(mask.begin(), mask.end());
+  }
+  return open;
+}
+
 Model model_of(const Setup& setup) {
   const config::Recipe& recipe = *setup.recipe;
   Model model{.recipe = &recipe,
@@ -152,7 +176,7 @@ Model model_of(const Setup& setup) {
               .object_prior = recipe.number("model.object_prior")};
   model.neck = neck_of(recipe, model.strides.size());
   model.neck.seed = setup.seed;
-  const std::vector<double> sides = recipe.numbers("model.anchors");
+  const std::vector<double> sides = anchor_sides(recipe);
   expect(sides.size() % 2 == 0, recipe, "model.anchors", "needs a width and a height for each");
   for (std::size_t i = 0; i < sides.size(); i += 2) {
     model.anchors.push_back({static_cast<float>(sides[i]), static_cast<float>(sides[i + 1])});
