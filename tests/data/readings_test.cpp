@@ -360,6 +360,17 @@ TEST_F(Readings, TablesGiveSeveralClassesOnRequest) {
   }
 }
 
+TEST_F(Readings, AColumnAmongFlagsThatIsNoneIsNamed) {
+  touch({"a.jpg", "b.jpg"});
+  const auto several = [&] { source({.multi_label = true}); };
+  put("my.csv", "file;age;cat;site;dog;split\na.jpg;34;1;x;1;train\nb.jpg;1;0;y;1;val\n");
+  EXPECT_THAT(several, throws_with<BadInput>("my.csv", "has 'age', 'site', with other values"));
+  clear();
+  touch({"x/a.jpg", "y/b.jpg"});
+  put("my.csv", "file,age,cat,dog\nx/a.jpg,34,1,1\ny/b.jpg,52,0,1\n");
+  EXPECT_THAT(several, throws_with<BadInput>("my.csv", "has 'age', with other values"));
+}
+
 TEST_F(Readings, NamesWithSpacesAreNotTakenForLists) {
   touch({"a.jpg", "b.jpg", "c.jpg"});
   const auto classes = [&] { return source({.multi_label = true}).class_names; };

@@ -178,12 +178,14 @@ std::string hint_on_no_dataset(Source& source) {
   for (const std::string_view form : {kUnknownLabels, kUnknownList}) {
     if (files_of(source, form).empty()) continue;
     const std::string& file = files_of(source, form).front();
-    return fmt::format(
-        "{} may hold labels, but {}. ", file,
-        has_bare_coordinates(head_and_tail(source.root / file), file)
+    const std::string text = head_and_tail(source.root / file);
+    const std::string fault =
+        has_bare_coordinates(text, file)
             ? "its x and y could be a box's corner or its centre. If they are the top left corner, "
               "rename them to xmin and ymin"
-            : "is in no form that Lockstep reads");
+            : fault_of_flag_table(text);
+    return fmt::format("{} may hold labels, but {}. ", file,
+                       fault.empty() ? "is in no form that Lockstep reads" : fault);
   }
   Tree& tree = tree_of(source);
   const std::vector<std::string>& children = tree.listing("").folders;

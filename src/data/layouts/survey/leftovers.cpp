@@ -11,6 +11,8 @@
 #include "data/layouts/survey/label_files.hpp"
 #include "data/layouts/survey/lists.hpp"
 #include "data/layouts/survey/splits.hpp"
+#include "data/layouts/syntax/lines.hpp"
+#include "data/layouts/syntax/table.hpp"
 
 namespace lockstep::data {
 namespace {
@@ -132,7 +134,9 @@ class Accountant {
     if (is_unknown && !is_excused &&
         (source_->format == "folders" ||
          (form == kUnknownLabels ? !has_labels(file) : is_a_lost_split(file)))) {
-      return "in no form that Lockstep reads, which may hold labels";
+      const std::string fault = fault_of_flag_table(head_and_tail(source_->root / file));
+      return fault.empty() ? "in no form that Lockstep reads, which may hold labels"
+                           : fmt::format("of labels that cannot be read ({})", fault);
     }
     if ((form == kSplitTable || (form == kSplitList && !source_->is_declared)) &&
         holds_out_training_images(file, form == kSplitTable)) {

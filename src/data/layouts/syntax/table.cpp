@@ -72,17 +72,22 @@ Header with_columns(char separator, const CsvRow& row) {
   return header;
 }
 
-/// Whether most cells beside the paths and splits are flags, in each column.
-bool is_one_hot(const Header& header, std::span<const CsvRow> rows) {
-  for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
-    if (!header.may_hold_classes(i)) continue;
-    const Index flags = std::ranges::count_if(rows, [&](const CsvRow& row) {
-      return i < row.cells.size() && parse_flag(row.cells[i]).has_value();
-    });
-    if (2 * flags <= std::ssize(rows)) return false;
+/// The headings of the columns beside the paths and splits, by whether most of their cells are
+/// flags.
+struct FlagColumns {
+  std::vector<std::string> flags;
+  std::vector<std::string> others;
+
+  FlagColumns(const Header& header, std::span<const CsvRow> rows) {
+    for (std::size_t i = 0; i < header.row.cells.size(); ++i) {
+      if (!header.may_hold_classes(i)) continue;
+      const Index count = std::ranges::count_if(rows, [&](const CsvRow& row) {
+        return i < row.cells.size() && parse_flag(row.cells[i]).has_value();
+      });
+      (2 * count > std::ssize(rows) ? flags : others).push_back(header.row.cells[i]);
+    }
   }
-  return true;
-}
+};
 
 /// Spreadsheets may end each row with a separator.
 CsvRow without_empty_end(CsvRow row) {
@@ -153,7 +158,7 @@ std::optional<TableKind> settle_kind(Header& header, std::span<const CsvRow> row
   }
   if (others.empty() && has(Column::split)) return TableKind::splits;
   if (others.size() > 1 && !has(Column::label)) {
-    if (is_one_hot(header, rows)) return TableKind::one_hot;
+    if (FlagColumns(header, rows).others.empty()) return TableKind::one_hot;
     place_in(header, Column::label) = find_column(header.row, " label1 class1 tag1 ");
   }
   header.is_class_guessed = !has(Column::label);
@@ -279,6 +284,27 @@ bool has_bare_coordinates(std::string_view text, const std::string& file) {
     }
   }
   return false;
+}
+
+std::string fault_of_flag_table(std::string_view text) {
+  for (const char separator : {',', ';', '\t', '|'}) {
+    const std::vector<CsvRow> rows = parse_csv(text.substr(0, kHeadBytes), separator);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      Header header = with_columns(separator, without_empty_end(rows[i]));
+      std::optional<std::size_t>& path = place_in(header, Column::path);
+      if (!path) path = find_column(header.row, " id ");
+      if (!path) continue;
+      if (!header.place(Column::split)) guess_split_column(header, rows);
+      const FlagColumns columns(header, std::span(rows).subspan(i + 1));
+      if (columns.flags.empty() || columns.others.empty()) continue;
+      return fmt::format(
+          "beside its columns of flags it has '{}', with other values than 0 and 1. Each column "
+          "but "
+          "the path and the split must be a class, so remove any other",
+          fmt::join(columns.others, "', '"));
+    }
+  }
+  return {};
 }
 
 Table::Table(std::filesystem::path file, std::initializer_list<TableKind> kinds)

@@ -59,6 +59,10 @@ std::optional<Header> find_header(std::string_view text, const std::string& file
 /// Whether the table places things by columns `x` and `y`, which may be a corner or a centre.
 bool has_bare_coordinates(std::string_view text, const std::string& file);
 
+/// Names the columns that keep a table with columns of flags from being read. Empty for any other
+/// text.
+std::string fault_of_flag_table(std::string_view text);
+
 /// Whatever is amiss throws BadInput, with its line.
 class Table {
  public:
