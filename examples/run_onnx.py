@@ -4,7 +4,8 @@
 Runs a model from `lockstep export` with ONNX Runtime, and prints a line of JSON for each image.
 All that happens before and after the network is read from the file's metadata.
 
-Needs: pip install onnxruntime numpy pillow opencv-python-headless pyclipper
+Needs: pip install onnxruntime numpy pillow opencv-python-headless
+A text detector needs pyclipper too.
 """
 
 import json
@@ -17,7 +18,6 @@ from typing import Any
 import cv2
 import numpy as np
 import onnxruntime
-import pyclipper
 from PIL import Image, ImageOps
 
 Array = Any
@@ -173,6 +173,8 @@ def mean_inside(values: Array, polygon: Array) -> float:
 
 
 def find_text(probability: Array, size: Size, how: Json) -> list[Json]:
+    import pyclipper  # No other task needs it.
+
     text = (probability > how["threshold"]).astype(np.uint8)
     if how["dilate"]:
         text = cv2.dilate(text, np.ones((2, 2), np.uint8))

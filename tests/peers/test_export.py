@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 
+import cv2
 import h5py
 import numpy as np
 import onnx
@@ -54,7 +55,8 @@ MODELS = {
     | {"model.backbone": "osnet_x0_25", "model.width": None, "model.blocks": None}
     | {"model.ibn": True, "model.norm": "group", "model.norm_groups": 4},
     "reid-vd": REID | {"model.backbone": "resnet18_vd", "model.blocks": None},
-    "ppyolo-ibn": PPYOLO | {"model.backbone": "resnet18", "model.ibn": True},
+    "ppyolo-ibn": PPYOLO
+    | {"model.backbone": "resnet18", "model.ibn": True, "model.neck.coordinates": "symmetric"},
     "dbnet-ibn": TEXT | {"model.ibn": True, "model.squeeze_excite": True},
     "bot": REID | {"eval.flip": True, "image.test_crop_from": [101, 55]},
     "agw": REID | {"model.non_local": True, "model.pool": "gem", "model.stem_pool": "ceil"},
@@ -168,6 +170,19 @@ def assert_equal_outputs(model, photos, folder):
         assert error < 2e-3
 
 
+def assert_opencv_agrees(file, photos):
+    exported, network = load(file), cv2.dnn.readNetFromONNX(str(file))
+    prepared = [run_onnx.prepare(run_onnx.read_image(p), exported.before)[0] for p in photos]
+    # OpenCV takes a free batch for 1 where a constant is repeated for each image.
+    repeats = any(node.op_type == "Expand" for node in onnx.load(file).graph.node)
+    for pixels in [np.stack(prepared[:1])] + ([] if repeats else [np.stack(prepared)]):
+        wanted = exported.session.run(None, {"images": pixels})[0]
+        network.setInput(pixels.astype(np.float32))
+        found = network.forward()
+        assert found.shape == wanted.shape
+        assert abs(found - wanted).max() < 1e-3 * abs(wanted).max()
+
+
 def assert_agreement(model, photos, folder):
     for gaps, count in compare(model, photos, folder).values():
         assert len(gaps) >= len(photos)
@@ -182,6 +197,8 @@ def assert_agreement(model, photos, folder):
 def test_onnx_runtime_gives_what_predict_gives(work, tmp_path, name):
     assert_agreement(work.trained(name), work.photos, tmp_path)
     nodes = onnx.load(tmp_path / "model.onnx").graph.node
+    if not any(node.op_type == "GridSample" for node in nodes):
+        assert_opencv_agrees(tmp_path / "model.onnx", work.photos[:3])
     makers = {node.output[0]: node.op_type for node in nodes}
     unfolded = {makers[node.input[0]] for node in nodes if node.op_type == "BatchNormalization"}
     assert not unfolded & {"Conv", "ConvTranspose", "Gemm", "Add"}
@@ -190,6 +207,22 @@ def test_onnx_runtime_gives_what_predict_gives(work, tmp_path, name):
     # Without layer norms, only a detector's heads are transposed, to be decoded.
     transposed = Counter(makers[node.input[0]] for node in nodes if node.op_type == "Transpose")
     assert transposed.total() <= (6 if MODELS[name]["task"] == "detect" else 0)
+
+
+@pytest.mark.parametrize(
+    ("task", "recipe", "more"),
+    [
+        ("classify", "quickstart", []),
+        ("detect", "detect/small", []),
+        ("reid", "reid/small", ["sampler.per_identity=2"]),
+        ("text", "text/dbnet-mobilenet", ["image.size=[64,64]", "eval.short_side=64"]),
+    ],
+)
+def test_opencv_runs_each_tasks_small_recipe(work, tmp_path, task, recipe, more):
+    brief = ["steps=1", "batch=4", "lanes=1", "model.weights=none", *more]
+    run("lockstep", "train", recipe, "--out", tmp_path, *work.data(task), *brief)
+    run("lockstep", "export", tmp_path)
+    assert_opencv_agrees(tmp_path / "model.onnx", work.photos[:2])
 
 
 def test_deep_grey_and_large_images_agree_too(work, tmp_path):

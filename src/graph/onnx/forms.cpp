@@ -47,6 +47,11 @@ std::string activated(OnnxGraph& onnx, const std::string& x, Activation activati
   return x;
 }
 
+/// [N, C] as [N, C, 1, 1]. OpenCV 4's Unsqueeze takes only one axis.
+std::string as_pixels(OnnxGraph& onnx, Value vectors) {
+  return onnx.reshape(onnx[vectors], {0, onnx.graph().type(vectors).shape[1], 1, 1});
+}
+
 /// The padding after the last pixel that gives as many windows: that before the first, if it does.
 Index end_padding(const Sweep& sweep) {
   const Index least = sweep.start(sweep.windows - 1) + sweep.size - sweep.length;
@@ -122,6 +127,16 @@ void pool_to_onnx(OnnxGraph& onnx, const Node& node, const std::string& op, cons
                                   end_padding(pool.across)}}});
 }
 
+void padded_average_to_onnx(OnnxGraph& onnx, const Node& node, const Pooling& pool) {
+  // OpenCV 4 ignores count_include_pad.
+  const Index pad = pool.down.padding;
+  const std::string padded =
+      onnx.add("Pad", {onnx[node.inputs[0]], onnx.integers({0, 0, pad, pad, 0, 0, pad, pad})});
+  onnx.define(node.outputs[0], onnx.add("AveragePool", {padded},
+                                        {{"kernel_shape", Integers(2, pool.down.size)},
+                                         {"strides", Integers(2, pool.down.stride)}}));
+}
+
 void global_pool_to_onnx(OnnxGraph& onnx, const Node& node, const std::string& op) {
   onnx.define(node.outputs[0], onnx.add("Flatten", {onnx.add(op, {onnx[node.inputs[0]]})}));
 }
@@ -137,8 +152,8 @@ void upsample_to_onnx(OnnxGraph& onnx, const Node& node, int factor) {
 }
 
 void gate_to_onnx(OnnxGraph& onnx, const Node& node) {
-  std::string gate = onnx[node.inputs[1]];
-  if (!is_image(onnx, node.inputs[1])) gate = onnx.add("Unsqueeze", {gate, onnx.integers({2, 3})});
+  const std::string gate =
+      is_image(onnx, node.inputs[1]) ? onnx[node.inputs[1]] : as_pixels(onnx, node.inputs[1]);
   onnx.define(node.outputs[0], onnx.add("Mul", {onnx[node.inputs[0]], gate}));
 }
 
@@ -152,9 +167,7 @@ void reshape_to_onnx(OnnxGraph& onnx, const Node& node) {
   const std::string x = onnx[node.inputs[0]];
   if (from == to) return onnx.define(node.outputs[0], x);
   if (is_pixel_of(from, to)) return onnx.define(node.outputs[0], onnx.add("Flatten", {x}));
-  if (is_pixel_of(to, from)) {
-    return onnx.define(node.outputs[0], onnx.add("Unsqueeze", {x, onnx.integers({2, 3})}));
-  }
+  if (is_pixel_of(to, from)) return onnx.define(node.outputs[0], as_pixels(onnx, node.inputs[0]));
   Shape shape = to.shape;
   if (to.placement == Placement::sample) shape[0] = 0;
   define_in_graph_order(onnx, node.outputs[0],

@@ -19,6 +19,8 @@ void bias_to_onnx(OnnxGraph& onnx, const Node& node);
 void convolution_to_onnx(OnnxGraph& onnx, const Node& node, const device::ConvShape& shape,
                          bool transposed);
 void pool_to_onnx(OnnxGraph& onnx, const Node& node, const std::string& op, const Pooling& pool);
+/// An average in which the padding counts as zeros.
+void padded_average_to_onnx(OnnxGraph& onnx, const Node& node, const Pooling& pool);
 void global_pool_to_onnx(OnnxGraph& onnx, const Node& node, const std::string& op);
 void upsample_to_onnx(OnnxGraph& onnx, const Node& node, int factor);
 void gate_to_onnx(OnnxGraph& onnx, const Node& node);

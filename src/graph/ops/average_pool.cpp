@@ -100,14 +100,7 @@ class Resample final : public Op {
   }
 
   void to_onnx(OnnxGraph& onnx, const Node& node) const override {
-    if (windows_.counts_padding) {
-      const Sweep& side = windows_.pool.down;
-      return onnx.same_as(node, "AveragePool",
-                          {{"kernel_shape", std::vector<Index>(2, side.size)},
-                           {"strides", std::vector<Index>(2, side.stride)},
-                           {"pads", std::vector<Index>(4, side.padding)},
-                           {"count_include_pad", Index{1}}});
-    }
+    if (windows_.counts_padding) return padded_average_to_onnx(onnx, node, windows_.pool);
     if (windows_.averaged) return pool_to_onnx(onnx, node, "AveragePool", windows_.pool);
     upsample_to_onnx(onnx, node, windows_.pool.down.size);
   }

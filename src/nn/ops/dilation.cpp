@@ -55,17 +55,13 @@ std::string separated_along(graph::OnnxGraph& onnx, const std::string& x, Index 
   return onnx.add("Concat", {even, onnx.slice(x, axis, {1, kEnd}, 2)}, {{"axis", axis}});
 }
 
-/// The size is taken from the tensor, so that it stays free.
-std::string interleaved_along(graph::OnnxGraph& onnx, const std::string& x, Index axis) {
-  const auto number = [&](Index value) { return onnx.add("Squeeze", {onnx.integers({value})}); };
-  const std::string one = number(1);
-  const std::string two = number(2);
-  const std::string length = onnx.add("Squeeze", {onnx.dimensions(x, {axis, axis + 1})});
-  const std::string places = onnx.add("Range", {number(0), onnx.add("Sub", {length, one}), one});
-  const std::string first_odd = onnx.add("Add", {onnx.add("Div", {length, two}), one});
-  const std::string starts = onnx.add("Mul", {onnx.add("Mod", {places, two}), first_odd});
-  const std::string sources = onnx.add("Add", {starts, onnx.add("Div", {places, two})});
-  return onnx.add("Gather", {x, sources}, {{"axis", axis}});
+std::string interleaved_along(graph::OnnxGraph& onnx, const std::string& x, Index axis,
+                              Index length) {
+  const ParitySide side{static_cast<unsigned>(length), static_cast<unsigned>(length - 1)};
+  std::vector<Index> sources;
+  sources.reserve(side.to);
+  for (unsigned i = 0; i < side.to; ++i) sources.push_back(side.source(i));
+  return onnx.add("Gather", {x, onnx.integers(sources)}, {{"axis", axis}});
 }
 
 /// Each direction is the other's derivative.
@@ -98,8 +94,15 @@ class Parities final : public graph::Op {
   }
 
   void to_onnx(graph::OnnxGraph& onnx, const graph::Node& node) const override {
-    const auto along = separates_ ? separated_along : interleaved_along;
-    onnx.define(node.outputs[0], along(onnx, along(onnx, onnx[node.inputs[0]], 2), 3));
+    const std::string x = onnx[node.inputs[0]];
+    if (separates_) {
+      return onnx.define(node.outputs[0], separated_along(onnx, separated_along(onnx, x, 2), 3));
+    }
+    // OpenCV 4 cannot compute the order from a free size. The reshape refuses any other size.
+    const Shape shape = onnx.graph().type(node.inputs[0]).shape;
+    const std::string fixed = onnx.reshape(x, {0, shape[3], shape[1], shape[2]});
+    onnx.define(node.outputs[0],
+                interleaved_along(onnx, interleaved_along(onnx, fixed, 2, shape[1]), 3, shape[2]));
   }
 
   void derive(graph::Backward& backward) const override {

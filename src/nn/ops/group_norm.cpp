@@ -293,9 +293,10 @@ class GroupNorm final : public graph::Op {
       return onnx.reshaped(onnx[vector], {channels, 1, 1});
     };
     const std::string x = onnx[node.inputs[0]];
-    const std::string rows = onnx.add(
-        "InstanceNormalization", {onnx.reshape(x, {0, groups, -1}), filled(1), filled(0)}, epsilon);
-    const std::string images = onnx.add("Reshape", {rows, onnx.add("Shape", {x})});
+    const std::string rows =
+        onnx.add("InstanceNormalization",
+                 {onnx.reshape(x, {0, groups, -1, 0}), filled(1), filled(0)}, epsilon);
+    const std::string images = onnx.reshape(rows, {0, channels, -1, 0});
     const std::string scaled = onnx.add("Mul", {images, by_channel(node.inputs[1])});
     onnx.define(node.outputs[0], onnx.add("Add", {scaled, by_channel(node.inputs[2])}));
   }
