@@ -5,6 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/unused.hpp"
 
 namespace lockstep::graph {
 
@@ -59,10 +60,13 @@ Value Graph::constant(Tensor tensor) {
 }
 
 Value Graph::variable(Variable variable) {
+  Type type{DType::f32, variable.shape, Placement::replicated, variable.layout};
   const int index = variables_->declare(std::move(variable));
   Value& value = by_variable_[index];
-  if (!value) {
-    const Variable& declared = variables_->all()[index];
+  const Variable& declared = variables_->all()[index];
+  if (!value && is_unused(declared)) {
+    value = make({.type = std::move(type), .variable = index, .frozen = true});
+  } else if (!value) {
     value = make({.type = {DType::f32, declared.shape, Placement::replicated, declared.layout},
                   .variable = index,
                   .home = Home{Variables::bank_of(declared), declared.offset},

@@ -5,6 +5,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
 #include "lockstep/device/kernels/copy.hpp"
+#include "lockstep/graph/unused.hpp"
 
 namespace lockstep::graph {
 namespace {
@@ -59,6 +60,7 @@ State::State(device::Device& device, const Variables& variables, std::uint64_t s
     banks_.push_back(device.allocate(std::max(variables.bytes(i), device::kAlignment)));
   }
   for (const Variable& variable : variables.all()) {
+    if (is_unused(variable)) continue;
     const int home = Variables::bank_of(variable);
     const std::string group = variable.role == Role::optimizer ? "optimizer/" : "model/";
     entries_[group + variable.name] = {home, &variable};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/graph/unused.hpp"
 
 namespace lockstep::graph {
 
@@ -17,7 +18,7 @@ Variables::Variables(DType activation_dtype)
 int Variables::declare(Variable variable) {
   if (const auto found = by_name_.find(variable.name); found != by_name_.end()) {
     const Variable& first = variables_[found->second];
-    if (first.shape != variable.shape || first.role != variable.role) {
+    if (!is_unused(first) && (first.shape != variable.shape || first.role != variable.role)) {
       throw Failure("variable {} is declared as {} and, differently, as {}", variable.name,
                     lockstep::to_string(first.shape), lockstep::to_string(variable.shape));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/safetensors.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
@@ -62,6 +63,7 @@ NamedTensors marked_weights(const tasks::Task& task) {
   tasks::prediction_graph(task, variables);
   NamedTensors weights;
   for (const graph::Variable& variable : variables.all()) {
+    if (is_unused(variable)) continue;
     Tensor tensor = Tensor::zeros(DType::f32, variable.shape);
     tensor.as<float>()[0] = static_cast<float>(weights.size());
     weights[variable.name] = std::move(tensor);

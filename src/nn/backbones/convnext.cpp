@@ -55,7 +55,7 @@ class ConvNext final : public Backbone {
   std::vector<FeatureMap> build(const Scope& scope, Value images) const override {
     graph::Graph& graph = scope.graph();
     std::vector<FeatureMap> maps = stages(scope, images);
-    // The last norm keeps its place in the model, so that published weights load whole.
+    // No map needs the last norm, but published weights have it, so the model must know its name.
     final_norm(scope, maps.back().value);
     for (FeatureMap& map : maps) map.value = cast(graph, map.value, graph.type(images).dtype);
     return maps;
@@ -77,6 +77,8 @@ class ConvNext final : public Backbone {
 
   BackboneWeights map_weights(NamedTensors weights) const override {
     BackboneWeights mapped = Backbone::map_weights(std::move(weights));
+    // A model that reads only the maps has none.
+    mapped.optional = {"head.norm."};
     for (auto& [name, tensor] : mapped.tensors) {
       if (!name_holds(name, ".mlp.") || tensor.shape.size() < 2) continue;
       Shape shape{tensor.shape[0], tensor.shape[1]};

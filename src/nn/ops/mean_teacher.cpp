@@ -1,6 +1,7 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/nn/teacher.hpp"
 
 namespace lockstep::nn {
@@ -56,7 +57,7 @@ void update_mean_teacher(graph::Graph& graph, double momentum) {
   const std::string module(kMeanTeacherModule);
   std::vector inputs{graph.variable({module + "started", {1}, graph::Role::optimizer})};
   for (const graph::Variable& own : std::vector(graph.variables().all())) {
-    if (own.role == graph::Role::optimizer) continue;
+    if (own.role == graph::Role::optimizer || is_unused(own)) continue;
     inputs.push_back(graph.variable(own));
     inputs.push_back(graph.variable({.name = module + own.name,
                                      .shape = own.shape,

@@ -4,6 +4,7 @@
 
 #include "lockstep/base/activity.hpp"
 #include "lockstep/data/loader/loader.hpp"
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
 namespace lockstep::run {
@@ -33,7 +34,7 @@ struct Statistic {
 std::vector<Statistic> running_statistics(const graph::Variables& variables) {
   std::vector<Statistic> statistics;
   for (const graph::Variable& variable : variables.all()) {
-    if (variable.role == graph::Role::buffer &&
+    if (variable.role == graph::Role::buffer && !is_unused(variable) &&
         (variable.name.ends_with("running_mean") || variable.name.ends_with("running_var"))) {
       statistics.push_back({&variable, std::vector<double>(element_count(variable.shape))});
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/nn/teacher.hpp"
 #include "lockstep/run/model/structure.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
@@ -165,6 +166,10 @@ void load_teacher(const config::Recipe& recipe, Weights teacher, const ClassName
     }
     tensor = std::move(found.mapped());
   }
+  const std::set<std::string> unused = unused_names(trainer.variables());
+  std::erase_if(tensors, [&](const auto& entry) {
+    return unused.contains(std::string(nn::kTeacherModule) + entry.first);
+  });
   if (!tensors.empty()) refuse("there is no place for its " + tensors.begin()->first);
   trainer.restore(std::move(state));
   log.info("Distilling from {}.", source);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "lockstep/base/stopwatch.hpp"
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/run/model/memory_fit.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
@@ -33,6 +34,29 @@ FittedModel fit_free_memory(const ModelRequest& request) {
   }
 }
 
+/// Earlier releases saved unused layers, and counted them in the state that goes by position.
+void renumber_optimizer_state(const graph::Variables& variables, NamedTensors& state) {
+  const auto was_trained = [&](const graph::Variable& variable) {
+    return is_unused(variable) &&
+           std::ranges::any_of(
+               std::array{"momentum", "velocity", "exp_avg"}, [&](const char* bank) {
+                 return state.contains(fmt::format("optimizer/{}/{}", bank, variable.name));
+               });
+  };
+  const auto counts = state.find("optimizer/updates");
+  if (counts == state.end() || std::ranges::none_of(variables.all(), was_trained)) return;
+  const std::vector<float> before = counts->second.to_floats();
+  std::vector<float> kept;
+  for (std::size_t place = 0; const graph::Variable& variable : variables.all()) {
+    if (variable.is_parameter() && place < before.size()) kept.push_back(before[place]);
+    if (variable.is_parameter() || was_trained(variable)) ++place;
+  }
+  counts->second = Tensor::from_floats({std::ssize(kept)}, kept);
+  // It can start afresh, as it does when the classes change.
+  std::erase_if(state,
+                [](const auto& entry) { return entry.first.starts_with("optimizer/powersgd/"); });
+}
+
 }  // namespace
 
 struct Trainer::Parts {
@@ -58,6 +82,19 @@ struct Trainer::Parts {
   Index step = 0;
   /// The step whose batch was copied ahead, unless another plan has had the arena since.
   std::optional<Index> preloaded;
+  /// What the weights had of layers that the model leaves out. A model that is only run keeps them,
+  /// and so its fingerprint.
+  NamedTensors idle_weights;
+
+  /// The names of `tensors` are the variables', after `prefix`.
+  void take_unused(NamedTensors& tensors, const std::string& prefix) {
+    for (const std::string& name : unused_names(*variables)) {
+      auto found = tensors.extract(prefix + name);
+      if (found.empty() || options.purpose != Purpose::evaluation) continue;
+      idle_weights["model/" + name] =
+          Tensor::from_floats(found.mapped().shape, found.mapped().to_floats());
+    }
+  }
 
   std::unique_ptr<graph::Plan> plan(graph::Graph graph, comm::Transport* through) {
     return std::make_unique<graph::Plan>(std::move(graph), *state, arena, through);
@@ -232,6 +269,7 @@ std::vector<float> Trainer::values_of(const std::vector<std::string>& names) con
 NamedTensors Trainer::state() {
   NamedTensors state = parts_->state->read();
   if (parts_->average) parts_->average->describe(state);
+  state.insert(parts_->idle_weights.begin(), parts_->idle_weights.end());
   return state;
 }
 
@@ -250,10 +288,12 @@ void Trainer::restore(NamedTensors state) {
       throw BadInput("the checkpoint has no tensor {}, so it is of another model", path);
     }
   }
+  renumber_optimizer_state(*parts.variables, state);
   if (parts.average) parts.average->restore(state);
   if (parts.unsent) parts.unsent->restore(state);
   if (parts.options.purpose == Purpose::training)
     state = AveragedModel::for_training(std::move(state));
+  parts.take_unused(state, "model/");
   std::erase_if(state, [&](const auto& entry) {
     return !entry.first.starts_with("model/") && !shapes.contains(entry.first);
   });
@@ -261,7 +301,12 @@ void Trainer::restore(NamedTensors state) {
 }
 
 std::string Trainer::load_weights(tasks::Pretrained weights, bool whole) {
+  parts_->take_unused(weights.tensors, "");
   return tasks::load_weights(std::move(weights), *parts_->state, whole);
+}
+
+const graph::Variables& Trainer::variables() const {
+  return *parts_->variables;
 }
 
 }  // namespace lockstep::run

@@ -4,6 +4,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/graph/ops.hpp"
+#include "lockstep/nn/used_maps.hpp"
 
 #include "tasks/reid/ops/heads.hpp"
 
@@ -71,10 +72,10 @@ Network::Network(const config::Recipe& recipe, Index classes)
 Embeddings Network::build(const nn::Scope& model, Value images) const {
   if (architecture_ != "baseline") return build_mgn(model, images);
   const nn::Scope below = model / "backbone";
-  const Value pooled = recipe_->text("model.pool") == "backbone"
-                           ? backbone_->embed(below, images)
-                           : pool(model / "heads" / "pool_layer",
-                                  nn::feature_maps(*backbone_, below, images).back().value);
+  const Value pooled =
+      recipe_->text("model.pool") == "backbone"
+          ? backbone_->embed(below, images)
+          : pool(model / "heads" / "pool_layer", nn::last_map(*backbone_, below, images));
   const Embeddings::Head only = head(model / "heads", pooled);
   return {{only}, {{"heads", only.metric}}};
 }

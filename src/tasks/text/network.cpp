@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/nn/used_maps.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 namespace lockstep::tasks::text {
@@ -12,14 +13,14 @@ using nn::Scope;
 
 constexpr nn::ConvInit kInit = nn::ConvInit::he_fan_in;
 
-Value pyramid(const Scope& scope, const std::vector<nn::FeatureMap>& maps,
-              const NetworkOptions& options) {
+/// `maps` have the strides 32, 16, 8 and 4.
+Value pyramid(const Scope& scope, const std::vector<Value>& maps, const NetworkOptions& options) {
   const Index channels = options.fpn_channels;
   graph::Graph& graph = scope.graph();
   std::vector<Value> levels;
   Value coarser;
   for (Index level = 5; level >= 2; --level) {
-    const Value map = nn::map_at_stride(maps, Index{1} << level, *options.recipe);
+    const Value map = maps.at(5 - level);
     Value sum =
         conv(scope / fmt::format("in{}_conv", level), map, {.channels = channels, .init = kInit});
     if (coarser) sum = add(graph, sum, upsample(graph, coarser, 2));
@@ -44,8 +45,8 @@ Value branch(const Scope& scope, Value x) {
 
 Logits dbnet(graph::Graph& graph, Value images, const NetworkOptions& options) {
   const Scope model(graph);
-  const std::vector<nn::FeatureMap> maps =
-      nn::feature_maps(*options.backbone, model / "backbone", images);
+  const std::vector<Value> maps = nn::maps_at_strides(*options.backbone, model / "backbone", images,
+                                                      {32, 16, 8, 4}, *options.recipe);
   const Value fused = pyramid(model / "neck", maps, options);
   const Value probability = branch(model / "head" / "binarize", fused);
   return {probability, branch(model / "head" / "thresh", fused)};

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/graph/passes.hpp"
+#include "lockstep/graph/unused.hpp"
 #include "lockstep/io/files.hpp"
 #include "lockstep/io/outputs.hpp"
 #include "lockstep/io/safetensors.hpp"
@@ -57,7 +58,11 @@ void check_fit(const graph::Variables& variables, const NamedTensors& tensors) {
   std::map<std::string, Index> wanted;
   for (const graph::Variable& variable : variables.all()) {
     if (variable.role == graph::Role::optimizer) continue;
-    wanted[variable.name] = element_count(variable.shape);
+    if (!is_unused(variable)) {
+      wanted[variable.name] = element_count(variable.shape);
+    } else if (const auto idle = tensors.find(variable.name); idle != tensors.end()) {
+      wanted[variable.name] = element_count(idle->second.shape);
+    }
   }
   const auto [ours, theirs] =
       std::ranges::mismatch(wanted, tensors, [](const auto& size, const auto& tensor) {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/nn/used_maps.hpp"
 #include "lockstep/tasks/detect/ppyolo/norm_modules.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/pretrained.hpp"
@@ -76,13 +77,8 @@ std::vector<Anchor> Model::anchors_at(data::ImageSize size) const {
 }
 
 std::vector<YoloLevel> build_levels(graph::Graph& graph, Value images, const Model& model) {
-  const std::vector<nn::FeatureMap> maps =
-      nn::feature_maps(*model.backbone, nn::Scope(graph, kBackbone), images);
-  std::vector<Value> features;
-  features.reserve(model.strides.size());
-  for (const Index stride : model.strides) {
-    features.push_back(nn::map_at_stride(maps, stride, *model.recipe));
-  }
+  const std::vector<Value> features = nn::maps_at_strides(
+      *model.backbone, nn::Scope(graph, kBackbone), images, model.strides, *model.recipe);
   const std::vector<Value> tips = neck(nn::Scope(graph, "neck."), features, model.neck);
 
   const Shape shape = graph.type(images).shape;

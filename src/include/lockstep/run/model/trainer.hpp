@@ -69,6 +69,7 @@ class Trainer {
   ~Trainer();
 
   const ModelSize& size() const;
+  const graph::Variables& variables() const;
   /// What this rank's training steps have exchanged so far.
   comm::ChannelUsage usage() const;
 
