@@ -57,6 +57,36 @@ TEST_F(Export, RefusesWhatItCannotDoAndLosesNoFile) {
   EXPECT_THAT(write("m.onnx", {"--triton", "served"}), succeeds());
 }
 
+TEST_F(Export, WritesNoConfigThatTimmWouldComputeSomethingElseWith) {
+  const Words vit = set(
+      {"steps=1", "model.backbone=vit_tiny", "model.width=8", "model.depth=1", "model.patch=4"});
+  ASSERT_THAT(train("run", vit + set({"model.patch_stride=2"})), succeeds());
+  ASSERT_THAT(write("a/model.safetensors"), succeeds({"No config.json", "model.patch_stride"}));
+  EXPECT_FALSE(fs::exists(dir_ / "a/config.json"));
+  EXPECT_EQ(io::read_safetensors(dir_ / "a/model.safetensors").at("pos_embed"),
+            open("run/best.h5").read("model/pos_embed"));
+
+  const Words side_by_side = set({"model.patch_stride=4"});
+  ASSERT_THAT(write("b/model.safetensors", side_by_side), succeeds({"Wrote b/config.json"}));
+  EXPECT_THAT(write("b/model.safetensors", {"--force"}), fails_with(2, {"Remove that config"}));
+  EXPECT_THAT(write("c/model.safetensors", side_by_side + set({"image.test_crop_from=[32,9]"})),
+              succeeds({"No config.json", "image.test_crop_from"}));
+}
+
+TEST_F(Export, WeightsThatAreScaledForTimmRefuseTheRecipeThatTheyHad) {
+  ASSERT_THAT(
+      train("run", set({"steps=1", "model.backbone=vit_tiny", "model.width=8", "model.depth=1",
+                        "model.patch=4", "model.norm_epsilon=1e-5", "model.score_scale=0.1"})),
+      succeeds());
+  ASSERT_THAT(write("model.safetensors"), succeeds({"tokens are scaled"}));
+  ASSERT_THAT(write("plain.safetensors"), succeeds());
+  const Words evaluate = evaluating("run/recipe.yaml", "e.h5");
+  EXPECT_THAT(lockstep(evaluate + set({"model.weights=model.safetensors"})),
+              fails_with(2, {"model.norm_epsilon=1.0e-06", "model.score_scale=0.35"}));
+  EXPECT_THAT(lockstep(evaluate + set({"model.weights=plain.safetensors"})),
+              succeeds({result<std::string>("run", "fingerprint")}));
+}
+
 /// Each tensor starts with its number.
 NamedTensors marked_weights(const tasks::Task& task) {
   graph::Variables variables;

@@ -109,3 +109,27 @@ def test_timm_loads_an_export(tmp_path, name):
     again = logits(bare_recipe(tmp_path), photo, f"model.weights={file}")
     assert again == pytest.approx(ours, abs=0 if name in TIMM else 1e-5)
     assert '"c1"' in json.dumps(json.loads((tmp_path / "found/predictions.json").read_text()))
+
+
+UNLIKE_TIMM = {
+    "small epsilon": ["model.norm_epsilon=1e-12"],
+    "large epsilon and scores": ["model.norm_epsilon=0.1", "model.score_scale=0.9"],
+    "oblong grid": ["model.position_grid=[2,8]", "model.position_resize=bilinear"],
+    "parts of patches": ["image.size=[33,75]", "image.test_crop_from=[41,93]"],
+}
+
+
+@pytest.mark.parametrize("case", UNLIKE_TIMM)
+def test_timm_computes_the_same_where_it_cannot_be_told_a_key(tmp_path, case):
+    """The last has 2 by 5 patches, which could pass for a class token and a square."""
+    folder = saved_by_timm("vit_small_patch14_reg4_dinov2", tmp_path / "model")
+    trained = train(folder, tmp_path, *UNLIKE_TIMM[case])
+    file = tmp_path / "export/model.safetensors"
+    run("lockstep", "export", trained, "--out", file)
+    photo = save_photo(tmp_path / "photo.png", 300, 450)
+    ours = logits(trained, photo)
+    with torch.no_grad():
+        theirs = Timm(file.parent).at_own_size(Image.open(photo))
+    assert theirs.numpy() == pytest.approx(ours, abs=1e-4)
+    again = logits(bare_recipe(tmp_path), photo, f"model.weights={file}")
+    assert again == pytest.approx(ours, abs=1e-4)

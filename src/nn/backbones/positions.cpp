@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "lockstep/nn/position_table.hpp"
+
 namespace lockstep::nn {
 namespace {
 
@@ -51,6 +53,15 @@ graph::RowMix resize_positions(PatchGrid from, PatchGrid to, const std::string& 
     }
   }
   return mix;
+}
+
+Tensor resized_positions(const Tensor& table, const Shape& from, const Shape& to,
+                         const std::string& filter) {
+  const Index leading = table.shape.at(1) - element_count(from);
+  const Index channels = table.shape.at(2);
+  const graph::RowMix mix = resize_positions({from[0], from[1]}, {to[0], to[1]}, filter, leading);
+  return Tensor::from_floats({1, leading + element_count(to), channels},
+                             mix.of(table.to_floats(), channels));
 }
 
 }  // namespace lockstep::nn

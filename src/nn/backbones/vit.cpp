@@ -86,7 +86,7 @@ class VisionTransformer final : public Backbone {
   BackboneWeights map_weights(NamedTensors weights) const override {
     BackboneWeights mapped = Backbone::map_weights(std::move(weights));
     stack_projections(mapped.tensors);
-    if (registers_ > 0) fold_class_position(mapped.tensors);
+    if (registers_ > 0) fold_class_position(mapped.tensors, grid_);
     const std::string note = fit_positions(mapped.tensors, grid_, filter_, class_positions());
     if (!note.empty()) mapped.notes.push_back(note);
     return mapped;
@@ -218,7 +218,8 @@ std::vector<config::Key> vit_keys() {
           .binds_weights(),
       number("model.norm_epsilon", "1e-6", "What a layer norm adds to the variance.")
           .above(0)
-          .at_most(1),
+          .at_most(1)
+          .binds_weights(),
       drop_path_key(),
   };
 }

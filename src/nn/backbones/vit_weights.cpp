@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/nn/position_table.hpp"
+
 #include "nn/backbones/tensor_names.hpp"
 
 namespace lockstep::nn {
@@ -75,11 +77,13 @@ void stack_projections(NamedTensors& weights) {
   }
 }
 
-void fold_class_position(NamedTensors& weights) {
+void fold_class_position(NamedTensors& weights, PatchGrid own) {
   if (!weights.contains("pos_embed") || !weights.contains("cls_token")) return;
   Tensor& positions = weights.at("pos_embed");
   Tensor& token = weights.at("cls_token");
   if (square_side(positions, 1) == 0 || token.shape != Shape{1, 1, positions.shape[2]}) return;
+  // The model's own grid may have one cell more than a square, as 2 by 5 has.
+  if (positions.shape[1] == own.cells()) return;
   const std::vector<float> rows = positions.to_floats();
   std::vector<float> sum = token.to_floats();
   for (std::size_t c = 0; c < sum.size(); ++c) sum[c] += rows[c];
@@ -94,10 +98,7 @@ std::string fit_positions(NamedTensors& weights, PatchGrid wanted, const std::st
   Tensor& positions = weights.at("pos_embed");
   const Index side = square_side(positions, leading);
   if (side == 0 || side * side == wanted.cells()) return "";
-  const Index channels = positions.shape[2];
-  positions = Tensor::from_floats(
-      {1, leading + wanted.cells(), channels},
-      resize_positions({side, side}, wanted, filter, leading).of(positions.to_floats(), channels));
+  positions = resized_positions(positions, {side, side}, {wanted.height, wanted.width}, filter);
   return fmt::format("Their positions are resized from {0}x{0} to {1}x{2}.", side, wanted.height,
                      wanted.width);
 }

@@ -16,8 +16,9 @@ std::string vit_name(const std::string& given);
 /// Stacks each block's three projections as "attn.qkv".
 void stack_projections(NamedTensors& weights);
 
-/// With registers, timm has no position for the class token, but adds it to the token.
-void fold_class_position(NamedTensors& weights);
+/// With registers, timm has no position for the class token, but adds it to the token. A table of
+/// the model's `own` grid has none to add.
+void fold_class_position(NamedTensors& weights, PatchGrid own);
 
 /// Resizes a square grid of positions that has another size than `wanted`. Gives a sentence if so.
 std::string fit_positions(NamedTensors& weights, PatchGrid wanted, const std::string& filter,

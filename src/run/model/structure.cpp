@@ -18,7 +18,8 @@ bool same_setting(const std::string& key, const std::string& ours, const std::st
   const auto same = [](const std::string& a, const std::string& b) {
     const auto x = config::to_number(a);
     const auto y = config::to_number(b);
-    return x && y ? std::abs(*x - *y) < 1e-4 : a == b;
+    // Peers round their statistics, and an epsilon is small throughout.
+    return x && y ? std::abs(*x - *y) <= std::min(1e-4, 0.01 * std::abs(*x)) : a == b;
   };
   return std::ranges::equal(items(ours), items(theirs), same);
 }

@@ -94,12 +94,10 @@ Files safetensors_files(Model model, const store::TrainingImages& images,
   Files files;
   std::optional<config::Recipe> fitted;
   if (exporter.peer == "timm") {
-    fitted = fit_positions_to_timm(model, log);
+    const bool with_config = gets_timm_config(model, out, log);
+    fitted = fit_to_timm(model, with_config, log);
     if (fitted) model.recipe = &*fitted;
-    // Under this name, the file and its config make a folder that timm can open.
-    if (out.filename() == "model.safetensors") {
-      files[out.parent_path() / "config.json"] = timm_config(model);
-    }
+    if (with_config) files[out.parent_path() / "config.json"] = timm_config(model);
   }
   Metadata metadata = describe(model, exporter);
   metadata[run::kDescriptionKey] = run::description_of(*model.recipe);

@@ -49,9 +49,12 @@ Metadata describe(const Model& model, const tasks::Exporter& exporter);
 /// The class names, one on each line.
 std::string class_list(const run::Classes& classes);
 
-/// Where timm would resize a ViT's positions in another way, resizes them to the input of
-/// evaluation, and returns the recipe that the tensors then have. Warns of other differences.
-std::optional<config::Recipe> fit_positions_to_timm(Model& model, run::Log& log);
+/// Whether `out` is named for a config.json, and one can make timm compute what the model does.
+/// Throws BadInput if none can, and another lies there.
+bool gets_timm_config(const Model& model, const std::filesystem::path& out, run::Log& log);
+/// Changes a ViT's tensors so that timm computes the same with them, and returns the recipe that
+/// they then have. Unless it is `for_config`, only the positions change.
+std::optional<config::Recipe> fit_to_timm(Model& model, bool for_config, run::Log& log);
 /// The config.json of a classifier on a ViT or a ConvNeXt.
 std::string timm_config(const Model& model);
 
