@@ -5,6 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/config/faults.hpp"
 #include "lockstep/config/values.hpp"
 
 namespace lockstep::config {
@@ -45,9 +46,9 @@ Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Set
       throw Failure("recipe key {} is declared twice", key.name);
     }
   }
-  for (const Setting& setting : settings) {
+  const auto take = [&](const Setting& setting) {
     Entry* target = entry_for(setting);
-    if (target == nullptr) continue;
+    if (target == nullptr) return;
     if (target->origin != kDefault) {
       throw BadInput("{}: {} is given again, after {}. Keep one of the two.", setting.origin,
                      setting.key, target->origin);
@@ -58,8 +59,11 @@ Recipe::Recipe(const std::vector<Key>& keys, const Settings& settings, const Set
                      setting.key, rival->key.name, rival->origin);
     }
     assign(*target, setting);
-  }
-  for (const Setting& setting : overrides) set(setting);
+  };
+  Faults faults;
+  for (const Setting& setting : settings) faults.attempt([&] { take(setting); });
+  for (const Setting& setting : overrides) faults.attempt([&] { set(setting); });
+  faults.throw_if_any();
   for (const Key& key : keys) {
     if (key.fallback == kRequired && !has(key.name)) {
       throw BadInput("The recipe lacks {0}. Add a line `{0}: ...` with {1}.", key.name,
@@ -94,9 +98,11 @@ Recipe::Entry* Recipe::entry_for(const Setting& setting) {
     throw BadInput("{}: {} is a section and takes no value. Its keys are {}.", setting.origin,
                    setting.key, join(members, ", "));
   }
-  const std::string guess = nearest(setting.key, names);
+  const std::string guess = intended_key(setting.key, names);
+  // With its meaning, in case it is another feature all the same.
   throw BadInput("{}: unknown key '{}'. {}", setting.origin, setting.key,
-                 guess.empty() ? "`lockstep keys` lists them all." : "Did you mean " + guess + "?");
+                 guess.empty() ? "`lockstep keys` lists them all."
+                               : fmt::format("Did you mean {}? {}", guess, key(guess).help));
 }
 
 void Recipe::assign(Entry& entry, const Setting& setting) {

@@ -5,6 +5,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/strings.hpp"
+#include "lockstep/config/faults.hpp"
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/config/values.hpp"
 
@@ -215,14 +216,15 @@ void ConfigTranslator::check(const Node& node, const std::string& path,
     throw BadInput("{}: {} is a section, and cannot be {}.", node.origin, path, node.spelling());
   }
   if (section || (!node.children.empty() && !plain_list)) {
+    Faults faults;
     for (std::size_t i = 0; i < node.children.size(); ++i) {
-      check(node.children[i], below(path, node, i), our_keys);
+      faults.attempt([&] { check(node.children[i], below(path, node, i), our_keys); });
     }
-    return;
+    return faults.throw_if_any();
   }
   std::vector<std::string> names(accounted_.begin(), accounted_.end());
   if (node.origin == "--set") names.insert(names.end(), our_keys.begin(), our_keys.end());
-  const std::string guess = nearest(path, names);
+  const std::string guess = intended_key(path, names);
   throw BadInput("{}: unknown key '{}'. {}", node.origin, path,
                  guess.empty()
                      ? "Lockstep does not know what it does; remove it if it can be spared."

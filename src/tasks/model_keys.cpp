@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/faults.hpp"
 #include "lockstep/nn/backbone.hpp"
 #include "lockstep/tasks/registry.hpp"
 
@@ -46,6 +48,14 @@ bool asks_for_nothing(const config::Value& value) {
   return value.items.empty() || value == config::Value{{"false"}};
 }
 
+std::set<std::string> names_of_all_keys() {
+  std::set<std::string> names;
+  for (const std::string& task : task_names()) {
+    std::ranges::move(task_key_names(task), std::inserter(names, names.end()));
+  }
+  return names;
+}
+
 /// Gathers a recipe's keys, of which some decide what others there are.
 class KeyChoice {
  public:
@@ -69,8 +79,12 @@ class KeyChoice {
       add_backbone_keys(backbone, backbone_defaults);
       drop_other_backbones_keys(backbone);
     }
+    drop_other_models_keys(task.name);
     if (value_of("model.weights") == "none") set_defaults(keys_, task.defaults_without_weights);
-    return {keys_, settings_, overrides_};
+    std::optional<config::Recipe> recipe;
+    faults_.attempt([&] { recipe.emplace(keys_, settings_, overrides_); });
+    faults_.throw_if_any();
+    return std::move(recipe.value());
   }
 
  private:
@@ -153,11 +167,52 @@ class KeyChoice {
     std::string remedy;
     for (const auto& [key, ignored] : last) remedy += fmt::format(" --set {}=null", key);
     const Setting& first = last.begin()->second;
-    throw BadInput(
+    faults_.add(fmt::format(
         "{}: the backbone {} has no {}, which is a key of {}. Leave out what it lacks, or add{}",
-        first.origin, backbone, first.key, fmt::join(backbones_with(first.key), ", "), remedy);
+        first.origin, backbone, first.key, fmt::join(backbones_with(first.key), ", "), remedy));
   }
 
+  /// Whose key `name` is, since it is not this recipe's.
+  std::string owners_of(const std::string& name, const std::string& task) const {
+    std::vector<std::string> owners;
+    for (const FamilyKeys& family : task_families(task)) {
+      if (declares(family.keys, name)) owners.push_back(family.name);
+    }
+    if (!owners.empty()) {
+      return fmt::format("the family {}, and this recipe's family is {}",
+                         fmt::join(owners, " and of "), value_of(kFamilyKey));
+    }
+    for (const std::string& other : task_names()) {
+      if (std::ranges::count(task_key_names(other), name) > 0) owners.push_back(other);
+    }
+    return fmt::format("the task {}, and this recipe's task is {}", fmt::join(owners, " and of "),
+                       task);
+  }
+
+  /// `lockstep keys` lists them, so they must not be called unknown.
+  void drop_other_models_keys(const std::string& task) {
+    std::set<std::string> known;
+    for (const Key& key : keys_) {
+      known.insert(key.name);
+      for (auto dot = key.name.find('.'); dot != std::string::npos;
+           dot = key.name.find('.', dot + 1)) {
+        known.insert(key.name.substr(0, dot));
+      }
+    }
+    std::set<std::string> listed;
+    const auto foreign = [&](const Setting& setting) {
+      if (known.contains(setting.key)) return false;
+      if (listed.empty()) listed = names_of_all_keys();
+      if (!listed.contains(setting.key)) return false;
+      faults_.add(fmt::format("{}: {} is a key of {}. Leave it out.", setting.origin, setting.key,
+                              owners_of(setting.key, task)));
+      return true;
+    };
+    std::erase_if(settings_, foreign);
+    std::erase_if(overrides_, foreign);
+  }
+
+  config::Faults faults_;
   std::vector<Key> keys_;
   Settings settings_;
   Settings overrides_;

@@ -161,6 +161,8 @@ TEST(ConfigTranslator, DropsNoKey) {
   EXPECT_THAT(closing("SOLVER:\n  BASE_RL: 2"),
               throws_with<BadInput>("c.yml:2", "Did you mean SOLVER.BASE_LR?"));
   EXPECT_THAT(closing("ops: [Flip: {}, Blur: {}]"), throws_with<BadInput>("'ops.1.Blur'"));
+  EXPECT_THAT(closing("SOLVER: {A: 1, B: 1}\nC: 1"),
+              throws_with<BadInput>("'SOLVER.A'", "'SOLVER.B'", "'C'"));
   EXPECT_THAT(closing("SOLVER: 3"), throws_with<BadInput>("SOLVER is a section"));
   EXPECT_THAT(closing("SOLVER: {BASE_LR: fast}"), throws_with<BadInput>("c.yml:1", "a number"));
   EXPECT_THAT(closing("a:", {{"a", "1"}}), throws_with<BadInput>("--set: unknown key 'a'"));

@@ -4,6 +4,7 @@
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/random.hpp"
+#include "lockstep/config/faults.hpp"
 
 #include "support/throws.hpp"
 
@@ -91,6 +92,29 @@ TEST(Recipe, UnknownKeysGetASuggestion) {
   EXPECT_THAT(reading("", {"batch_size=1"}), throws_with<BadInput>("Did you mean batch?"));
   EXPECT_THAT(reading("temperature: 1"), throws_with<BadInput>("lockstep keys"));
   EXPECT_THAT(reading("optimizer: adam"), throws_with<BadInput>("section", "optimizer.kind"));
+}
+
+TEST(Recipe, NoSuggestionIsAnotherFeature) {
+  const std::vector<std::string> keys{"augment.mix",    "augment.flip",         "augment.pad",
+                                      "loss.smoothing", "nms.min_score",        "optimizer.lr",
+                                      "schedule.gamma", "schedule.warmup_steps"};
+  for (const char* name : {"augment.mixup", "augment.vflip", "augment.flip_vertical", "augment.hue",
+                           "loss.gamma", "nms.max_score", "optimizer.lr_decay"}) {
+    EXPECT_EQ(intended_key(name, keys), "") << name;
+  }
+  for (const char* name : {"schedule.warmup", "optimizer.warmup_steps", "warmup_steps",
+                           "shcedule.Warmup-steps", "train.warmup_steps"}) {
+    EXPECT_EQ(intended_key(name, keys), "schedule.warmup_steps") << name;
+  }
+}
+
+TEST(Recipe, AllFaultsAreReportedUpToALimit) {
+  EXPECT_THAT(reading("batch: 0\nsteps: 1\nepochs: 1\nheat: 1", {"optimizer.kind=x"}),
+              throws_with<BadInput>("recipe:1", "recipe:3", "recipe:4", "--set: optimizer.kind"));
+  std::string many;
+  for (int i = 0; i < 4000; ++i) many += fmt::format("key{}: 1\n", i);
+  EXPECT_THAT(reading(many), throws_with<BadInput>(
+                                 "'key19'. `lockstep keys` lists them all.\nThere may be more."));
 }
 
 TEST(Recipe, RepeatedKeysAreRefused) {
