@@ -8,6 +8,10 @@
 #   LOCKSTEP            the program; by default the checkout's, or the one installed with this
 #   MAX_RETRIES         jobs in a row that may end without a new checkpoint (3)
 #   MAX_JOBS            jobs in all (100)
+#
+# A recipe cuts its batch into lanes, at most 8 unless it says otherwise, and each rank takes whole
+# lanes. So a job can have no more ranks than lanes. For 16 ranks, OPTIONS='--set lanes=16'. The
+# lanes decide the result and the ranks do not, so choose them for the largest job of the run.
 
 : "${RECIPE:?name a recipe}" "${DATA:?name a dataset}" "${RUN:?name the folder of the run}"
 # shellcheck source=jobs/program.sh

@@ -3,7 +3,8 @@
 #   RECIPE=inputs/reid/bot-r50.yaml DATA=market RUN=outputs/bot jobs/hostfile.sh HOSTFILE
 # Trains on plain servers, and starts again after a failure. Ctrl-C saves and stops. HOSTFILE has a
 # line "NAME slots=GPUS" for each host. Each needs ssh without a password, and Lockstep and DATA
-# under the same paths. jobs/common.sh lists further settings, NETWORK among them.
+# under the same paths. jobs/common.sh lists further settings, NETWORK among them, and says how
+# many slots a recipe's lanes allow.
 set -euo pipefail
 
 hostfile=${1:?name a hostfile}

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Usage, from the top of the checkout:
-#   RECIPE=inputs/reid/bot-r50.yaml DATA=market RUN=outputs/bot qsub jobs/pbs.sh
+#   RECIPE=inputs/reid/bot-r50.yaml DATA=market RUN=outputs/bot jobs/submit.sh jobs/pbs.sh
 # Trains under mpirun, and submits itself again until the run is done. jobs/common.sh lists further
 # settings. Put requests in the lines below: the next job does not get the options given to qsub.
 
 # For your site: a rank for each GPU, and -q or -A if need be. Torque says nodes=2:ppn=4:gpus=4.
+# Each rank needs one of the recipe's lanes: see jobs/common.sh.
 #PBS -l select=2:ncpus=32:mpiprocs=4:ngpus=4
 #PBS -l walltime=04:00:00
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Usage, from the top of the checkout:
-#   RECIPE=inputs/reid/bot-r50.yaml DATA=market RUN=outputs/bot sbatch jobs/slurm-mpirun.sh
+#   RECIPE=inputs/reid/bot-r50.yaml DATA=market RUN=outputs/bot jobs/submit.sh jobs/slurm-mpirun.sh
 # For a Slurm without PMIx: trains under mpirun, and requeues until the run is done.
 # jobs/common.sh lists further settings.
 
 # For your site: a rank for each GPU, and --partition or --account if need be.
+# Each rank needs one of the recipe's lanes: see jobs/common.sh.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4

@@ -20,9 +20,10 @@ Command eval_command() {
       .operands = {"MODEL"},
       .options = with_job_options(
           {{"out", "FILE.h5",
-            "The file for the results. Default: eval.h5 in the output folder of a peer's config."}},
+            "The file for the results. Default: eval.h5 in the run or in the output folder of a "
+            "peer's config, and NAME.eval.h5 beside a checkpoint."}},
           Occurs::optional),
-      .example = "lockstep eval outputs/small/best.h5 --data market --out outputs/small-best.h5",
+      .example = "lockstep eval outputs/small",
       .run = eval,
       .takes_pairs = true,
   };

@@ -61,11 +61,10 @@ Option image_cache_option() {
 }
 
 std::vector<Option> with_job_options(std::vector<Option> own, Occurs data) {
-  own.insert(
-      own.begin(),
-      {"data", "DIR",
-       "Shards, or a raw dataset, which is packed on first use. A peer's config may name it.",
-       data});
+  own.insert(own.begin(), {"data", "DIR",
+                           "Shards, or a raw dataset, which is packed on first use. A run or a "
+                           "peer's config may name it.",
+                           data});
   own.insert(
       own.end(),
       {

@@ -64,7 +64,8 @@ std::optional<comm::WorldOptions> early_options(const Command* command, const Wo
   if (command == nullptr || !has_cluster_options(*command)) return std::nullopt;
   try {
     const Arguments arguments = parse(*command, {words.begin() + 1, words.end()});
-    if (arguments.has("help")) return std::nullopt;
+    // Ranks are checked on a host that may lack the job's network.
+    if (arguments.has("help") || arguments.has("check-ranks")) return std::nullopt;
     comm::WorldOptions options = world_options(arguments);
     options.report = print_error;
     options.stop = &run::stop_signalled();

@@ -1,11 +1,23 @@
 #include "lockstep/run/train.hpp"
 
+#include "lockstep/run/job/hardware.hpp"
+#include "lockstep/run/recipe/recipe_file.hpp"
+
 #include "cli/cluster.hpp"
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
 
 namespace lockstep::cli {
 namespace {
+
+/// Needs no dataset and no device, so it can run where a job is submitted.
+void check_ranks(const run::Job& job, const std::filesystem::path& recipe, int ranks) {
+  const comm::Lanes lanes =
+      run::lanes_for(run::read_recipe(job, recipe, run::Use::trial).recipe, ranks, 0);
+  job.log->info("The recipe's {} can serve {}{}.", counted(lanes.count(), "lane"),
+                counted(ranks, "rank"),
+                lanes.even() ? "" : ", though unevenly, so that some will wait for others");
+}
 
 ExitCode train(comm::World& world, const Arguments& arguments) {
   const run::TrainOptions options{
@@ -22,7 +34,11 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
   if (options.accept_changes && options.restart) {
     throw BadInput("--accept-changes goes on with a run and --restart starts again. Choose one.");
   }
-  return run::train(CommandJob(world, arguments).job(), options);
+  const CommandJob command(world, arguments);
+  const std::optional<int> ranks(arguments.integer("check-ranks", 1));
+  if (!ranks) return run::train(command.job(), options);
+  check_ranks(command.job(), options.recipe, *ranks);
+  return ExitCode::done;
 }
 
 }  // namespace
@@ -30,7 +46,7 @@ ExitCode train(comm::World& world, const Arguments& arguments) {
 Command train_command() {
   return {
       .name = "train",
-      .summary = "Train a model. The same command again resumes.",
+      .summary = "Train a model. The same command again resumes, and so does `train RUN`.",
       .operands = {"RECIPE"},
       .options = with_job_options(
           {
@@ -48,6 +64,7 @@ Command train_command() {
               {"profile", "", "Time each op of an early step, into profile.txt and trace.json."},
               {"accept-changes", "", "Resume although the recipe or the dataset has changed."},
               {"restart", "", "Start again; the earlier files move to RUN/earlier-N."},
+              {"check-ranks", "N", "Only check that the recipe has lanes for N ranks."},
               image_cache_option(),
           },
           Occurs::optional),

@@ -22,14 +22,6 @@ bool is_state(const std::string& dataset) {
   return dataset.starts_with(kModelPrefix) || dataset.starts_with("optimizer/");
 }
 
-Facts read_facts(const io::Hdf5Reader& file, const std::string& group) {
-  Facts facts;
-  for (const std::string& name : file.attribute_names(group)) {
-    facts[name] = file.attribute<std::string>(group, name);
-  }
-  return facts;
-}
-
 }  // namespace
 
 io::Hdf5Writer Checkpoint::encode() const {
@@ -53,6 +45,7 @@ io::Hdf5Writer Checkpoint::encode() const {
   write_facts(file, "platform", environment.platform);
   write_facts(file, "weights", environment.weights);
   if (best_score) file.set_attribute("/", "best_score", *best_score);
+  file.set_attribute("/", "evaluations_since_best", evaluations_since_best);
   return file;
 }
 
@@ -74,6 +67,9 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   environment.weights = read_facts(file, "weights");
   if (file.has_attribute("/", "best_score")) {
     checkpoint.best_score = file.attribute<double>("/", "best_score");
+  }
+  if (file.has_attribute("/", "evaluations_since_best")) {
+    checkpoint.evaluations_since_best = file.attribute<Index>("/", "evaluations_since_best");
   }
   checkpoint.training_images.complete = false;
   if (file.contains("training_images")) {
@@ -106,6 +102,14 @@ std::string fingerprint(const NamedTensors& state) {
     if (name.starts_with(kModelPrefix)) hasher.add(name).add(tensor);
   }
   return hasher.hex();
+}
+
+Facts read_facts(const io::Hdf5Reader& file, const std::string& group) {
+  Facts facts;
+  for (const std::string& name : file.attribute_names(group)) {
+    facts[name] = file.attribute<std::string>(group, name);
+  }
+  return facts;
 }
 
 void write_facts(io::Hdf5Writer& file, const std::string& group, const Facts& facts) {

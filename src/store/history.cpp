@@ -5,6 +5,7 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/format.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/store/file_kinds.hpp"
 
 namespace lockstep::store {
 
@@ -114,10 +115,19 @@ History History::read(const io::Hdf5Reader& file) {
 }
 
 io::Hdf5Reader open_run_file(const std::filesystem::path& path) {
-  io::Hdf5Reader file(path);
-  if (!file.has_attribute("/", "content") || !file.has_attribute("/", "fingerprint")) {
-    throw BadInput("{} is neither a checkpoint nor a results file.", path.string());
-  }
+  io::Hdf5Reader file = [&] {
+    try {
+      io::Hdf5Reader opened(path);
+      if (opened.has_attribute("/", "content") && opened.has_attribute("/", "fingerprint") &&
+          content_of(opened) != "predictions") {
+        return opened;
+      }
+      throw BadInput("{} is neither a checkpoint nor a results file.", path.string());
+    } catch (const BadInput&) {
+      refuse_other_kind(path, Wanted::run_file);
+      throw;
+    }
+  }();
   if (const auto version = file.attribute<Index>("/", "format_version"); version > kFormatVersion) {
     throw NewerFormat(
         "{} has format version {}, and this Lockstep reads up to {}. Update Lockstep.",

@@ -162,6 +162,26 @@ TEST_F(Cluster, ThePbsScriptSubmitsItselfUntilTheRunIsDone) {
   EXPECT_TRUE(identical("undisturbed", "run"));
 }
 
+TEST_F(Cluster, TooFewLanesAreCaughtBeforeAJobIsSubmitted) {
+  mock("sbatch", R"(echo "sbatch $*")");
+  mock("qsub", R"(echo "qsub $*")");
+  // The host that submits need have neither the data nor the job's network.
+  const std::string submit =
+      "DATA=absent NETWORK=127.99.0.0/16 $LOCKSTEP_DIR/jobs/submit.sh $LOCKSTEP_DIR/jobs/";
+  EXPECT_THAT(shell(submit + "slurm-srun.sh -p gpu"), succeeds({"sbatch -p gpu /"}));
+  EXPECT_THAT(shell("OPTIONS='--set lanes=16' " + submit + "pbs.sh -l select=4:mpiprocs=4"),
+              succeeds({"qsub -l select=4:mpiprocs=4 /"}));
+  for (const std::string job :
+       {"slurm-srun.sh --nodes=3", "slurm-mpirun.sh -N 2-3", "slurm-srun.sh -n12",
+        "slurm-srun.sh --ntasks-per-node 6", "pbs.sh -l nodes=3:ppn=4",
+        "pbs.sh -lselect=2:mpiprocs=4+4:ncpus=8,walltime=1:00:00"}) {
+    const Outcome outcome = shell(submit + job);
+    EXPECT_THAT(outcome, fails_with(2, {"12 ranks are more than the 8 lanes", "lanes=16"})) << job;
+    EXPECT_EQ(outcome.out, "") << job;
+  }
+  EXPECT_FALSE(fs::exists(dir_ / "run"));
+}
+
 TEST_F(Cluster, RetriesEndWhenTheyLeadNowhere) {
   const std::string job = "RETRY_PAUSE=0 $LOCKSTEP_DIR/jobs/hostfile.sh hosts";
   mock("mpirun", "echo launched >>launches; exit 1");

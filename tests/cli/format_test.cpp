@@ -56,6 +56,13 @@ TEST_F(FormatVersion1, IsEvaluatedAsItWas) {
               Pointwise(DoubleNear(0.01), column("old/eval.h5", "per_class/AP50")));
 }
 
+TEST_F(FormatVersion1, ARunKnowsItsDataByItsShardsAlone) {
+  const auto shards = open("old/run/results.h5").attribute<std::string>("provenance", "dataset");
+  ASSERT_FALSE(fs::exists(dir_.path() / shards));
+  EXPECT_THAT(lockstep({"eval", "old/run"}), fails_with(2, {shards + " no longer exists"}));
+  EXPECT_THAT(on_shards("shards", {"train", "old/run"}), succeeds({"Resuming after step 40"}));
+}
+
 // The losses after the first depend on the optimiser's state too.
 TEST_F(FormatVersion1, IsResumedAsItWas) {
   ASSERT_THAT(on_shards("shards", {"train", "old/run/recipe.yaml", "--out", "old/run"}),

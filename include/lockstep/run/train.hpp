@@ -9,6 +9,7 @@
 namespace lockstep::run {
 
 struct TrainOptions {
+  /// Or a run, which has its own recipe, data and folder.
   std::filesystem::path recipe;
   /// The run's folder; empty for the one that a peer's config names.
   std::filesystem::path out;

@@ -73,6 +73,7 @@ void write_evaluation_files(const fs::path& results, const store::History& histo
   for (const auto& [name, text] : details.files) io::write_file(file_beside(draft, name), text);
   store::encode_results("evaluation", history, job).save(draft);
   if (const std::string moved = files.commit(); !moved.empty()) log.info("{}", moved);
+  log.info("Wrote {}.", results.string());
   for (const auto& [name, text] : details.files) {
     log.info("Wrote {}.", file_beside(results, name).string());
   }

@@ -3,10 +3,12 @@
 #include "lockstep/base/activity.hpp"
 #include "lockstep/run/data/held_out.hpp"
 #include "lockstep/run/job/process.hpp"
+#include "lockstep/store/file_kinds.hpp"
 #include "lockstep/tasks/packing.hpp"
 
 #include "run/data/data_keys.hpp"
 #include "run/data/host_data.hpp"
+#include "run/data/run_data.hpp"
 #include "run/data/staging.hpp"
 #include "run/job/stored_plan.hpp"
 
@@ -26,7 +28,13 @@ data::Dataset open_packed(const Job& job, const config::Recipe& recipe,
   data::Dataset dataset = open_on_each_host(job, options, world.on_root([&] {
     const ActivityScope packing("finding or packing the dataset");
     require_data_keys(recipe, job.data, stored);
-    return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options)).string();
+    try {
+      return std::filesystem::absolute(data::find_or_pack(job.data, job.cache_dir, options))
+          .string();
+    } catch (const BadInput&) {
+      store::refuse_other_kind(job.data, store::Wanted::dataset);
+      throw;
+    }
   }));
   log_pack_notes(dataset, *job.log);
   if (!job.stage.empty()) dataset = stage_dataset(job, dataset);
@@ -99,6 +107,7 @@ store::JobRecord describe_job(const Job& job, const Hardware& hardware,
                               const data::Dataset& dataset) {
   store::JobRecord record{.provenance = provenance(job, hardware)};
   record.class_names = dataset.class_names();
+  record.provenance.merge(data_facts(job));
   record.provenance["dataset"] = dataset.path().string();
   record.provenance["dataset_hash"] = dataset.hash();
   return record;

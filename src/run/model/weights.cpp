@@ -17,6 +17,7 @@
 #include "lockstep/run/model/class_rows.hpp"
 #include "lockstep/run/model/structure.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
+#include "lockstep/store/file_kinds.hpp"
 
 #include "run/model/run_model.hpp"
 #include "run/recipe/published_config.hpp"
@@ -113,12 +114,21 @@ int image_bits_in(store::Facts metadata) {
                                                                        : 0;
 }
 
+NamedTensors tensors_in(const fs::path& file) {
+  try {
+    return io::read_weights(file);
+  } catch (const BadInput&) {
+    store::refuse_other_kind(file, store::Wanted::weights);
+    throw;
+  }
+}
+
 Weights read_source(const std::string& source, Log& log) {
   const fs::path path = holds_checkpoint(source) ? fs::path(source) : weights_file(source, log);
   if (!fs::is_directory(path) && !names_checkpoint(path)) {
     const store::Facts metadata = metadata_of(path);
     return {.file = path,
-            .tensors = io::read_weights(path),
+            .tensors = tensors_in(path),
             .classes = classes_in(metadata),
             .structure = structure_in(metadata),
             .image_bits = image_bits_in(metadata)};

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/config/faults.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 
@@ -28,6 +29,7 @@ std::vector<Dependence> common_dependences(const Conditions& when) {
       {{"schedule.warmup_kind", "schedule.warmup_factor"},
        when.positive(
            {"schedule.warmup_steps", "schedule.warmup_epochs", "schedule.warmup_fraction"})},
+      {{"patience"}, when.positive({"eval_every", "eval_every_epochs"})},
       {{"ema."}, when.positive({"ema.decay"})},
       {{"swa."}, when.given({"swa.start"})},
       {{"swa.final_lr"}, when.given({"swa.lr_factor"})},
@@ -63,6 +65,7 @@ std::vector<std::string> chosen_keys(const config::Recipe& recipe) {
 std::vector<std::string> check_idle_settings(const config::Recipe& recipe) {
   const std::vector<Dependence> all = dependences(recipe);
   std::vector<std::string> sentences;
+  config::Faults faults;
   for (const std::string& key : chosen_keys(recipe)) {
     const auto unmet = std::ranges::find_if(
         all, [&](const Dependence& one) { return !one.condition.holds && one.covers(key); });
@@ -70,9 +73,10 @@ std::vector<std::string> check_idle_settings(const config::Recipe& recipe) {
     const std::string& origin = recipe.origin(key);
     const std::string sentence =
         fmt::format("{}: {} has no effect unless {}.", origin, key, unmet->condition.words);
-    if (origin == "--set") throw BadInput("{} Set that too, or leave it out.", sentence);
+    if (origin == "--set") faults.add(sentence + " Set that too, or leave it out.");
     sentences.push_back(sentence);
   }
+  faults.throw_if_any();
   return sentences;
 }
 
@@ -94,10 +98,11 @@ void refuse_idle_milestones(const config::Recipe& recipe) {
 }
 
 void refuse_training_settings(const config::Recipe& recipe, Log& log) {
-  constexpr std::array kOfTraining{
-      "augment.",  "checkpoint_every", "distill.", "ema.",       "epochs",      "eval_every",
-      "freeze.",   "gradients.",       "loss.",    "optimizer.", "precise_bn.", "sampler.",
-      "schedule.", "sparsity.",        "steps",    "swa.",       "target",      "tuned_for."};
+  constexpr std::array kOfTraining{"augment.",  "checkpoint_every", "distill.",    "ema.",
+                                   "epochs",    "eval_every",       "freeze.",     "gradients.",
+                                   "loss.",     "optimizer.",       "precise_bn.", "sampler.",
+                                   "schedule.", "sparsity.",        "steps",       "swa.",
+                                   "target",    "tuned_for.",       "patience"};
   std::vector<std::string> ours;
   std::vector<std::string> keys;
   for (const config::Setting& setting : config::parse_yaml(recipe.yaml(), "the recipe")) {

@@ -42,6 +42,9 @@ std::vector<Key> run_keys() {
              "Training ends at the first evaluation that scores this, in the figure that picks "
              "best.h5.")
           .between(0, 1),
+      integer("patience", kOptional,
+              "Training ends once this many evaluations in a row have not beaten best.h5.")
+          .between(1, kMaxSteps),
       text(
           "eval.split", "val",
           "The images to evaluate on. `test` stands in for a missing `val`; `all` is for a dataset "

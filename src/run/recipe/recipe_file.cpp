@@ -8,9 +8,11 @@
 #include "lockstep/run/recipe/description.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/run/recipe/shipped_recipes.hpp"
+#include "lockstep/store/file_kinds.hpp"
 #include "lockstep/tasks/model_keys.hpp"
 
 #include "run/data/data_keys.hpp"
+#include "run/train/run_files.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -132,16 +134,31 @@ void replace_dataset(Reading& reading, const config::Recipe& recipe, const Job& 
   reading.notes.push_back(describe_other_data(overrides));
 }
 
+/// A run's copy of its recipe comes before its checkpoint's, since the user may have edited it.
+const importers::Importer* read_config(importers::ConfigFile& file, Use use) {
+  if (store::holds_run(file.path)) {
+    if (!fs::exists(file.path / kRecipeFile)) {
+      file.path = store::checkpoint_in(file.path);
+      file.text = store::History::read(store::open_run_file(file.path)).recipe;
+      return nullptr;
+    }
+    file.path /= kRecipeFile;
+  }
+  const bool of_model = use == Use::evaluation || use == Use::inference;
+  store::refuse_other_kind(file.path, of_model ? store::Wanted::model : store::Wanted::recipe);
+  return importers::identify(file);
+}
+
 Reading read_files(const Job& job, const fs::path& name, Use use,
                    const std::optional<fs::path>& run) {
   const fs::path path = find_recipe(name);
   importers::ConfigFile file{.path = path};
-  const importers::Importer* importer = importers::identify(file);
+  const importers::Importer* importer = read_config(file, use);
   Reading reading = importer != nullptr ? read_peers(*importer, file, job.overrides, use)
                                         : read_ours(file, job.overrides);
   if (path != name) reading.notes.push_back(fmt::format("The recipe is {}.", path.string()));
   // An importer has found its files already.
-  const fs::path folder = importer != nullptr ? fs::path() : path.parent_path();
+  const fs::path folder = importer != nullptr ? fs::path() : file.path.parent_path();
   for (const importers::Inclusion& inclusion : importers::inclusions()) {
     if (inclusion.task == text_of(reading, "task")) include(reading, inclusion, folder);
   }

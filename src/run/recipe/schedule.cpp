@@ -86,6 +86,7 @@ Schedule::Schedule(const config::Recipe& recipe, Index images)
       warmup_steps_(warmup_length(recipe, steps_, steps_per_epoch_)),
       warmup_factor_(recipe.number("schedule.warmup_factor")) {
   if (recipe.has("target")) target_ = recipe.number("target");
+  if (recipe.has("patience")) patience_ = recipe.integer("patience");
   // fast-reid counts an epoch that ends with the warm-up's last step.
   const bool fast_reid = form_ == "fast-reid";
   const Index warming = std::max<Index>(0, warmup_steps_ - (fast_reid ? 1 : 0));

@@ -33,6 +33,8 @@ class Schedule {
   bool evaluates_after(Index step) const;
   /// Whether an evaluation with this score ends training.
   bool reaches_target(double score) const { return target_ && score >= *target_; }
+  /// Whether training ends when so many evaluations have followed the best.
+  bool exhausts_patience(Index evaluations) const { return patience_ && evaluations >= *patience_; }
   /// Whether a checkpoint is due. One precedes each evaluation, which may be long and must not put
   /// training at risk.
   bool saves_after(Index step) const;
@@ -60,6 +62,7 @@ class Schedule {
   Index checkpoint_every_;
   Index eval_every_;
   std::optional<double> target_;
+  std::optional<Index> patience_;
 
   std::string kind_;
   double base_;

@@ -8,6 +8,7 @@
 #include "lockstep/report/reporter.hpp"
 #include "lockstep/run/job/process.hpp"
 
+#include "run/data/run_data.hpp"
 #include "run/train/run_files.hpp"
 
 namespace lockstep::run {
@@ -122,6 +123,7 @@ void RunFolder::begin(store::Checkpoint start, store::JobRecord job, bool restar
   {
     const std::scoped_lock lock(mutex_);
     job.saved_step = start.history.step;
+    job.provenance[kRunFolderFact] = fs::canonical(path_).string();
     run_ = std::move(start);
     job_ = std::move(job);
   }
@@ -155,8 +157,13 @@ bool RunFolder::record_evaluation(const store::Table::Row& metrics, double score
   run_.history.per_class = details.per_class;
   run_.history.scored = scored;
   run_.history.eval.append(run_.history.step, metrics);
-  if (run_.best_score && score <= *run_.best_score) return false;
+  if (run_.best_score && score <= *run_.best_score) {
+    // A detector may score nothing at all for a long time before it begins to.
+    if (*run_.best_score != 0) ++run_.evaluations_since_best;
+    return false;
+  }
   run_.best_score = score;
+  run_.evaluations_since_best = 0;
   return true;
 }
 

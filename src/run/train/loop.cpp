@@ -83,14 +83,17 @@ void Loop::evaluate() {
   RecordedEvaluation made{at_.step, evaluate_until_stopped(*parts_.job->world, *parts_.trainer)};
   made.score = parts_.task->score(made.evaluation.metrics);
   made.reaches_target = parts_.schedule->reaches_target(made.score);
-  do_on_root(*parts_.job->world, [&] {
+  const Index since_best = std::stoll(parts_.job->world->on_root([&] {
     made.best = parts_.folder->record_evaluation(made.evaluation.metrics, made.score,
                                                  made.evaluation.details, parts_.scored);
     if (made.best) parts_.folder->save(store::kBestFile, parts_.trainer->state());
-  });
+    return std::to_string(parts_.folder->evaluations_since_best());
+  }));
+  made.exhausts_patience = parts_.schedule->exhausts_patience(since_best);
   made.seconds = watch.seconds();
   at_.evaluated = true;
   at_.at_target = made.reaches_target;
+  at_.out_of_patience = made.exhausts_patience;
   saved_ = false;
   tell(&Observer::evaluation_ended, made);
 }

@@ -21,11 +21,13 @@ struct Position {
   bool evaluated = false;
   /// Whether this step's evaluation reached the recipe's target.
   bool at_target = false;
+  /// Whether it used up the recipe's patience.
+  bool out_of_patience = false;
   /// Whether this step is the last of a changed recipe, whose SWA or precise BN is still to come.
   bool owes_ending = false;
 
   bool ends(const Schedule& schedule) const {
-    return at_target || (evaluated && step >= schedule.steps());
+    return at_target || out_of_patience || (evaluated && step >= schedule.steps());
   }
 };
 

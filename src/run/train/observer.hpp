@@ -27,6 +27,7 @@ struct RecordedEvaluation {
   /// Whether it is the run's best so far. Only rank 0 knows.
   bool best = false;
   bool reaches_target = false;
+  bool exhausts_patience = false;
   double seconds = 0;
 };
 

@@ -24,8 +24,9 @@ std::string indented(const std::vector<std::string>& lines) {
 
 /// Whether a difference reaches the weights through the learning rate or not at all.
 bool is_of_the_schedule(const std::string& difference) {
-  constexpr std::array kKeys = {"steps:",  "epochs:",       "checkpoint_every", "eval_every",
-                                "target:", "optimizer.lr:", "schedule.",        "tuned_for."};
+  constexpr std::array kKeys = {"steps:",     "epochs:",    "checkpoint_every",
+                                "eval_every", "target:",    "optimizer.lr:",
+                                "schedule.",  "tuned_for.", "patience:"};
   return std::ranges::any_of(kKeys, [&](const char* key) { return difference.starts_with(key); });
 }
 
@@ -235,7 +236,10 @@ Change resume_with_recipe(store::Checkpoint& checkpoint, const std::string& name
     history.exact = false;
   }
   // Scores on different data, or by different rules, cannot be compared.
-  if (new_truths || std::ranges::any_of(changes, is_of_the_scoring)) checkpoint.best_score.reset();
+  if (new_truths || std::ranges::any_of(changes, is_of_the_scoring)) {
+    checkpoint.best_score.reset();
+    checkpoint.evaluations_since_best = 0;
+  }
   before.dataset_hash = job.environment.dataset_hash;
   adopt_classes(checkpoint, job, log);
   return only_schedule ? Change::schedule : Change::substance;

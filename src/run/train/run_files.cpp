@@ -10,6 +10,7 @@
 #include "lockstep/io/outputs.hpp"
 #include "lockstep/report/events.hpp"
 #include "lockstep/report/page.hpp"
+#include "lockstep/store/file_kinds.hpp"
 #include "lockstep/store/results.hpp"
 #include "lockstep/store/status.hpp"
 
@@ -123,6 +124,8 @@ std::string set_aside_run(const fs::path& folder, const store::History& start) {
                 kTraceFile, kDetectionsFile, store::kResultsFile,
                 variant(store::kCheckpointFile, "damaged"),
                 variant(store::kCheckpointFile, "previous")});
+  names.insert({store::kEvaluationFile, store::kExportFile,
+                fs::path(store::kEvaluationFile).replace_extension(kDetectionsFile)});
   for (const fs::path& file : report::event_files(folder)) names.insert(file.filename());
   std::vector<std::string> kept = data::names_in(folder);
   std::ranges::copy_if(kept, std::inserter(names, names.end()), names_kept_best);

@@ -8,8 +8,11 @@
 #include "lockstep/run/model/loading.hpp"
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/run/recipe/recipe_file.hpp"
+#include "lockstep/run/recipe/shipped_recipes.hpp"
+#include "lockstep/store/file_kinds.hpp"
 
 #include "run/data/image_caching.hpp"
+#include "run/data/run_data.hpp"
 #include "run/model/anchors.hpp"
 #include "run/model/run_model.hpp"
 #include "run/perf/mlperf.hpp"
@@ -192,6 +195,8 @@ class Training {
         history.eval.ends_at(history.step) && change != Change::substance && !position.owes_ending;
     position.at_target =
         position.evaluated && schedule_.reaches_target(task_->score(history.eval.last_row()));
+    position.out_of_patience =
+        position.evaluated && schedule_.exhausts_patience(origin_.evaluations_since_best);
     if (change == Change::none && report_if_idle(position)) return {.has_work = false};
     if (!job_->backend) refuse_fall_to_cpu(origin_, name(), now.platform);
     resume_on_platform(origin_, now.platform, log());
@@ -355,14 +360,40 @@ class Training {
   store::Scored scored_;
 };
 
+/// Collective. Whether the command names a run in the place of a recipe.
+bool names_run(const Job& job, const TrainOptions& options) {
+  bool found = false;
+  do_on_root(*job.world, [&] {
+    const std::filesystem::path& name = options.recipe;
+    // With --out, a recipe of the program's comes before a folder of the same name.
+    found = store::holds_run(name) && (options.out.empty() || find_recipe(name) == name);
+    std::error_code absent;
+    if (!found || options.out.empty() || std::filesystem::equivalent(name, options.out, absent))
+      return;
+    throw BadInput(
+        "{0} is a run, which goes on in its own folder: leave out --out. For a new run, name {1} "
+        "as "
+        "the recipe, and to start from this one's model, add --set model.weights={0}.",
+        name.string(), (name / kRecipeFile).string());
+  });
+  return job.world->any(found);
+}
+
 }  // namespace
 
 ExitCode train(const Job& job, const TrainOptions& options) {
   job.log->record(job.command_line);
   set_time_limit(job, options.time_limit);
-  const RecipeFile file = open_recipe(job, options.recipe, Use::training,
-                                      options.restart ? std::nullopt : std::optional(options.out));
   TrainOptions completed = options;
+  const bool of_run = names_run(job, options);
+  if (of_run) {
+    completed.out = options.recipe;
+    // No recipe of the program's ends in a slash.
+    completed.recipe /= "";
+  }
+  const RecipeFile file =
+      open_recipe(of_run ? with_data_of_run(job, completed.out) : job, completed.recipe,
+                  Use::training, options.restart ? std::nullopt : std::optional(completed.out));
   if (completed.out.empty()) completed.out = file.out;
   if (completed.out.empty()) throw BadInput("--out RUN is missing.");
   return Training(file.job, completed, file.recipe).run();

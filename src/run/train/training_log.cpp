@@ -27,12 +27,17 @@ void TrainingLog::evaluation_begins(Index step) {
 
 void TrainingLog::evaluation_ended(const RecordedEvaluation& recorded) {
   const Evaluation& evaluation = recorded.evaluation;
-  if (recorded.step == parts_.schedule->steps()) {
+  const bool last = recorded.step == parts_.schedule->steps();
+  if (last || recorded.exhausts_patience) {
     log_per_class(*log_, evaluation.details.per_class, dataset_->class_names());
   }
   log_->info("step {}  {}{}", recorded.step, to_string(evaluation.metrics, parts_.scored),
              recorded.best ? "  (best so far)" : "");
   if (recorded.reaches_target) log_->info("That reaches the target.");
+  if (recorded.exhausts_patience && !last) {
+    log_->info("Training ends early: the best score has stood for {}, which is the patience.",
+               counted(parts_.recipe->integer("patience"), "evaluation"));
+  }
   progress_.evaluated(recorded.seconds);
 }
 

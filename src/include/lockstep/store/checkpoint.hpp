@@ -52,6 +52,8 @@ struct Checkpoint {
   /// As Trainer::state gives it.
   NamedTensors state;
   TrainingImages training_images;
+  /// Those that count towards `patience`.
+  Index evaluations_since_best = 0;
 
   /// Throws Failure if the state holds a value that is not finite.
   io::Hdf5Writer encode() const;
@@ -68,6 +70,7 @@ NamedTensors model_of(const NamedTensors& state);
 /// A hash of the names, shapes and values under `model/`.
 std::string fingerprint(const NamedTensors& state);
 
+Facts read_facts(const io::Hdf5Reader& file, const std::string& group);
 void write_facts(io::Hdf5Writer& file, const std::string& group, const Facts& facts);
 
 }  // namespace lockstep::store

@@ -56,6 +56,7 @@ class RunFolder {
   /// Writes the details' files too. Returns whether this is the best evaluation so far.
   bool record_evaluation(const store::Table::Row& metrics, double score,
                          const tasks::Details& details = {}, const store::Scored& scored = {});
+  Index evaluations_since_best() const { return run_.evaluations_since_best; }
   /// Records the test scores of the model of `step`. Only results.h5 keeps them.
   void record_test(Index step, const store::Table::Row& metrics, const store::Scored& tested);
   void record_sparsity(const store::Table::Row& spread);
