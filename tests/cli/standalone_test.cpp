@@ -150,7 +150,7 @@ TEST_F(RunAlone, StatusFollowsUntilNoJobIsLive) {
   ASSERT_TRUE(watch.wait_for(job, "best.h5"));
   // It stops the job once the first table is out.
   const std::string script = fmt::format(
-      "\"$0\" status run --follow | {{ read -r; read -r; echo \"$REPLY\"; kill -USR1 {}; cat; }}",
+      R"("$0" status run --follow | {{ read -r; read -r; echo "$REPLY"; kill -USR1 {}; cat; }})",
       job.pid());
   const Outcome followed = lockstep({"-c", script, LOCKSTEP_PROGRAM}, {.program = "/bin/bash"});
   EXPECT_EQ(job.wait().code, 75);
