@@ -4,6 +4,7 @@
 
 #include "lockstep/graph/lowering.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/ops.hpp"
 #include "lockstep/graph/token_ops.hpp"
 
 #include "graph/onnx/token_forms.hpp"
@@ -129,6 +130,14 @@ Value attention(Graph& graph, Value qkv, Index heads, std::optional<float> scale
   const device::AttentionShape head{.head_size = type.shape.back() / heads, .score_scale = scale};
   return graph.add(std::make_shared<Attention>(heads, head.scale(), false), {qkv},
                    {type, {DType::f32, {graph.batch(), queries}}})[0];
+}
+
+Value attention_in_runs(Graph& graph, Value qkv, Index runs, Index heads,
+                        std::optional<float> scale) {
+  if (runs == 1) return attention(graph, qkv, heads, scale);
+  const Shape all = graph.type(qkv).shape;
+  const Value apart = reshape(graph, qkv, {all[0], runs, all[1] / runs, all[2]}, Layout::plain);
+  return reshape(graph, attention(graph, apart, heads, scale), {all[0], all[1], all[2] / 3});
 }
 
 Value matmul(Graph& graph, Value left, Value right, Transposed transposed) {

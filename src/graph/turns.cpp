@@ -192,6 +192,9 @@ std::optional<Stages> stages_of(const Graph& graph) {
   const auto makes_samples = [&](Value value) {
     return graph.info(value).type.placement == Placement::sample;
   };
+  const auto is_made_in_turns = [&](Value value) {
+    return any_is({value}, false) && graph.info(value).producer;
+  };
   Stages stages;
   std::vector<bool> feeds_samples(graph.value_count());
   for (const Node& node : std::views::reverse(graph.nodes())) {
@@ -201,7 +204,8 @@ std::optional<Stages> stages_of(const Graph& graph) {
       stages.in_turns.push_back(node);
     } else if (std::ranges::any_of(node.outputs,
                                    [&](Value out) { return feeds_samples[out.id]; })) {
-      if (takes_parts) return std::nullopt;
+      // The batch's own inputs, such as its labels, are there before any turn.
+      if (std::ranges::any_of(node.inputs, is_made_in_turns)) return std::nullopt;
       stages.before.push_back(node);
     } else {
       // It writes to a variable, which the per-sample work that follows it may read.

@@ -1,3 +1,4 @@
+#include "lockstep/graph/query_ops.hpp"
 #include "lockstep/graph/target_losses.hpp"
 #include "lockstep/graph/token_ops.hpp"
 
@@ -242,6 +243,22 @@ Value tokens_with_positions(Graph& g, Value x) {
              broadcast(g, mix_rows(g, parameter(g, "positions", {1, 3, 8}), mix)));
 }
 
+/// Five queries with two heads of two points, some of which fall outside the map.
+NamedModel deformed(const std::string& name, Index channels) {
+  return unary(name, {3, 4, channels}, [](Graph& g, Value map) {
+    const Value free = cast(g, trainable_samples(g, "boxes", {5, 4}), DType::f32);
+    const Value boxes = activate(g, free, graph::Activation::sigmoid);
+    const Value offsets = trainable_samples(g, "offsets", {5, 8});
+    return deformable_attention(g, map, {boxes, offsets, trainable_samples(g, "logits", {5, 4})},
+                                2);
+  });
+}
+
+Value best_tokens(Graph& g, Value x) {
+  const Value scores = g.input("scores", {g.type(x).dtype, {g.batch(), 7, 3}});
+  return gather_tokens(g, x, top_tokens(g, scores, 4));
+}
+
 std::vector<NamedModel> token_models() {
   return {
       unary("NormalisedBranch", {3, 48}, normalised_branch),
@@ -255,6 +272,11 @@ std::vector<NamedModel> token_models() {
       unary("Softmax", {3, 7}, graph::softmax),
       attended("Attention", {5, 96}, 1),
       attended("AttentionInWindowsWithSmallHeads", {2, 3, 48}, 2),
+      unary("AttentionInRuns", {6, 48},
+            [](Graph& g, Value x) { return attention_in_runs(g, x, 2, 2); }),
+      deformed("DeformableAttention", 16),
+      deformed("DeformableAttentionOfOddWidth", 6),
+      unary("TopTokens", {7, 8}, best_tokens),
       unary("Matmul", {3, 5}, two_products),
       unary("Transpose", {2, 3, 4}, [](Graph& g, Value x) { return transpose(g, x, 3, 1); }),
       unary("TokensWithPositions", {3, 8}, tokens_with_positions),

@@ -20,6 +20,8 @@ struct OnnxNode {
   std::vector<std::string> inputs;
   std::string output;
   OnnxAttributes attributes;
+  /// The operator's results that come before `output`. Nothing uses them.
+  int skipped_outputs = 0;
 };
 
 /// Nodes in an order in which they can run, and the constants that they name.
@@ -49,9 +51,9 @@ class OnnxGraph {
   std::string operator[](Value value);
   void define(Value value, std::string name);
 
-  /// Appends an operator, and gives the name of its result.
+  /// Appends an operator, and gives the name of its result after `skipped_outputs` others.
   std::string add(const std::string& op, std::vector<std::string> inputs,
-                  OnnxAttributes attributes = {});
+                  OnnxAttributes attributes = {}, int skipped_outputs = 0);
   /// Says that `node` is one operator of all its inputs.
   void same_as(const Node& node, const std::string& op, OnnxAttributes attributes = {});
 

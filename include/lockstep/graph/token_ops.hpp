@@ -26,6 +26,10 @@ Value softmax(Graph& graph, Value x);
 /// channels.
 Value attention(Graph& graph, Value qkv, Index heads, std::optional<float> scale = {});
 
+/// As `attention`, within each of `runs` equal runs of the tokens of `qkv`, which is [N, T, 3C].
+Value attention_in_runs(Graph& graph, Value qkv, Index runs, Index heads,
+                        std::optional<float> scale = {});
+
 /// Which factors of a product have their last two dimensions exchanged first.
 struct Transposed {
   bool left = false;

@@ -58,9 +58,9 @@ void OnnxGraph::define(Value value, std::string name) {
 }
 
 std::string OnnxGraph::add(const std::string& op, std::vector<std::string> inputs,
-                           OnnxAttributes attributes) {
+                           OnnxAttributes attributes, int skipped_outputs) {
   std::string output = fmt::format("{}_{}", op, program_.nodes.size());
-  program_.nodes.push_back({op, std::move(inputs), output, std::move(attributes)});
+  program_.nodes.push_back({op, std::move(inputs), output, std::move(attributes), skipped_outputs});
   return output;
 }
 

@@ -87,6 +87,41 @@ void gather_tokens_to_onnx(OnnxGraph& onnx, const Node& node) {
                        {{"batch_dims", Index{1}}}));
 }
 
+void top_tokens_to_onnx(OnnxGraph& onnx, const Node& node) {
+  const std::string best = onnx.add("ReduceMax", {onnx[node.inputs[0]]},
+                                    {{"axes", std::vector<Index>{2}}, {"keepdims", Index{0}}});
+  const Index count = onnx.graph().type(node.outputs[0]).shape[1];
+  onnx.define(node.outputs[0], onnx.add("TopK", {best, onnx.integers({count})}, {},
+                                        /*skipped_outputs=*/1));
+}
+
+void deformable_attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads, Index points) {
+  const Shape map = onnx.graph().type(node.inputs[0]).shape;
+  const Index queries = onnx.graph().type(node.outputs[0]).shape[1];
+  // To GridSample, each head of each sample is an image, with a row of points for each query.
+  const auto by_head = [&](const std::string& x, const Shape& shape) {
+    return onnx.reshape(permuted(onnx, onnx.reshape(x, {0, queries, heads, -1}), {0, 2, 1, 3}),
+                        shape);
+  };
+  const std::string boxes = onnx.reshape(onnx[node.inputs[1]], {0, queries, 1, 4});
+  const auto doubled = onnx.add("Mul", {onnx.slice(boxes, 3, {0, 2}), onnx.scalar(2)});
+  const std::string centres = onnx.add("Sub", {doubled, onnx.scalar(1)});
+  const std::string units =
+      onnx.add("Mul", {onnx.slice(boxes, 3, {2, 4}), onnx.scalar(1 / static_cast<float>(points))});
+  const std::string offsets = onnx.reshape(onnx[node.inputs[2]], {0, queries, -1, 2});
+  const std::string places = onnx.add("Add", {centres, onnx.add("Mul", {offsets, units})});
+  const std::string images =
+      onnx.reshape(onnx[node.inputs[0]], {-1, map[3] / heads, map[1], map[2]});
+  const std::string samples =
+      onnx.add("GridSample", {images, by_head(places, {-1, queries, points, 2})});
+  const std::string shares = onnx.add(
+      "Softmax", {by_head(onnx[node.inputs[3]], {-1, 1, queries, points})}, {{"axis", Index{-1}}});
+  const std::string sums =
+      onnx.add("ReduceSum", {onnx.add("Mul", {samples, shares}), onnx.integers({3})});
+  onnx.define(node.outputs[0],
+              permuted(onnx, onnx.reshape(sums, {-1, map[3], queries}), {0, 2, 1}));
+}
+
 void mix_rows_to_onnx(OnnxGraph& onnx, const Node& node, const RowMix& mix) {
   const Shape shape = onnx.graph().type(node.outputs[0]).shape;
   const std::vector<float> mixed =

@@ -14,6 +14,8 @@ void transpose_to_onnx(OnnxGraph& onnx, const Node& node, std::size_t first, std
 void broadcast_to_onnx(OnnxGraph& onnx, const Node& node);
 void gather_tokens_to_onnx(OnnxGraph& onnx, const Node& node);
 /// The input must be a variable or a constant, and the result is a constant.
+void top_tokens_to_onnx(OnnxGraph& onnx, const Node& node);
+void deformable_attention_to_onnx(OnnxGraph& onnx, const Node& node, Index heads, Index points);
 void mix_rows_to_onnx(OnnxGraph& onnx, const Node& node, const RowMix& mix);
 
 }  // namespace lockstep::graph

@@ -1,17 +1,41 @@
-#include "graph/ops/deformable.hpp"
-
 #include <algorithm>
 
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/device/kernels/math.hpp"
-#include "lockstep/graph/lowering.hpp"
+#include "lockstep/graph/op.hpp"
 #include "lockstep/graph/ops.hpp"
 
 #include "graph/onnx/forms.hpp"
 #include "graph/ops/convolution.hpp"
+#include "graph/ops/taps.hpp"
 
+// A deformable convolution samples its input into columns, which a 1x1 convolution multiplies.
 namespace lockstep::graph {
 namespace {
+
+/// Taps are numbered by sample, window and place in the kernel, which makes them the rows of the
+/// columns as a matrix with the input's channels across.
+struct Sampling {
+  Pooling windows;
+
+  LOCKSTEP_HD unsigned taps_per_window() const { return windows.down.size * windows.across.size; }
+  LOCKSTEP_HD Gathering gathering() const {
+    return {windows.in, windows.channels,
+            taps_per_window() * windows.out.height * windows.out.width};
+  }
+
+  /// Among the offsets' channels, the place of tap `row`'s move down and that of its mask logit.
+  struct Channels {
+    Index move;
+    Index logit;
+  };
+  LOCKSTEP_HD Channels channels_of(Index row) const {
+    const Index taps = taps_per_window();
+    const Index place = static_cast<unsigned>(row) % taps_per_window();
+    const Index first = 3 * (row - place);
+    return {first + 2 * place, first + 2 * taps + place};
+  }
+};
 
 template <class T>
 struct PlaceTaps {
@@ -27,41 +51,51 @@ struct PlaceTaps {
     const Sampling::Channels at = sampling.channels_of(row);
     const int i = windows.down.start(out.y) + place / windows.across.size;
     const int j = windows.across.start(out.x) + place % windows.across.size;
-    const float y = static_cast<float>(i) + to_float(offsets[at.move]);
-    const float x = static_cast<float>(j) + to_float(offsets[at.move + 1]);
-    const float mask = device::sigmoid(to_float(offsets[at.logit]));
-    if (y >= -1 && y < static_cast<float>(windows.in.height) && x >= -1 &&
-        x < static_cast<float>(windows.in.width)) {
-      const float top = floorf(y);
-      const float left = floorf(x);
-      taps[row] = {static_cast<std::int16_t>(top), static_cast<std::int16_t>(left), y - top,
-                   x - left, mask};
-    } else {
-      // An offset that is not a number must reach the loss.
-      taps[row] = {Tap::kOutside, Tap::kOutside, 0, 0, std::isnan(x + y) ? NAN : mask};
-    }
+    taps[row] = sampling.gathering().tap_at(static_cast<float>(i) + to_float(offsets[at.move]),
+                                            static_cast<float>(j) + to_float(offsets[at.move + 1]),
+                                            device::sigmoid(to_float(offsets[at.logit])));
   }
 };
 
 template <class T>
-struct Interpolate {
+struct ToOffsets {
   Sampling sampling;
-  const T* x;
   const Tap* taps;
-  T* columns;
+  const T* dcolumns;
+  const T* x;
+  T* doffsets;
 
-  template <int W>
-  LOCKSTEP_HD void at(Index row, Index c) const {
+  LOCKSTEP_HD void operator()(Index row) const {
     const Tap tap = taps[row];
-    device::Pack<W> sum{};
-    LOCKSTEP_UNROLL
-    for (int corner = 0; corner < Tap::kCorners; ++corner) {
-      const auto value = sampling.corner_of<W>(x, row, tap, corner, c);
-      const float weight = tap.weight(corner);
-      sum = device::generate<W>([&](int k) { return fmaf(weight, value[k], sum[k]); });
-    }
-    device::store(columns + row * sampling.windows.channels + c, sum);
+    const TapSlopes slopes = sampling.gathering().slopes(x, dcolumns, row, tap);
+    const Sampling::Channels at = sampling.channels_of(row);
+    doffsets[at.move] = from_float<T>(slopes.down);
+    doffsets[at.move + 1] = from_float<T>(slopes.right);
+    doffsets[at.logit] = from_float<T>(tap.mask * (1 - tap.mask) * slopes.mask);
   }
+};
+
+class OffsetGradient final : public Op {
+ public:
+  explicit OffsetGradient(const Sampling& sampling) : sampling_(sampling) {}
+
+  std::string_view name() const override { return "deformable.offset_gradient"; }
+
+  void lower(Lowering& lower, const Node& node) const override {
+    const Operand dcolumns = lower[node.inputs[0]];
+    const Operand taps = lower[node.inputs[1]];
+    const Operand x = lower[node.inputs[2]];
+    const Operand doffsets = lower[node.outputs[0]];
+    const Sampling sampling = sampling_;
+    lower.launch(std::string(name()), x.dtype, [=]<class T>(T, Binder& on) {
+      device::for_each(on.queue(), taps.rows(),
+                       ToOffsets<T>{sampling, on.read<Tap>(taps), on.read<T>(dcolumns),
+                                    on.read<T>(x), on.write<T>(doffsets)});
+    });
+  }
+
+ private:
+  Sampling sampling_;
 };
 
 class SampleColumns final : public Op {
@@ -79,9 +113,7 @@ class SampleColumns final : public Op {
     lower.launch("deformable.columns", x.dtype, [=]<class T>(T, Binder& on) {
       device::for_each(on.queue(), taps.rows(),
                        PlaceTaps<T>{sampling, on.read<T>(offsets), on.write<Tap>(taps)});
-      device::map(
-          on.queue(), taps.rows(), x.columns(),
-          Interpolate<T>{sampling, on.read<T>(x), on.write<Tap>(taps), on.write<T>(columns)});
+      read_taps(on, sampling.gathering(), x, taps, columns);
     });
   }
 
@@ -89,7 +121,15 @@ class SampleColumns final : public Op {
     deformable_columns_to_onnx(onnx, node, sampling_.windows);
   }
 
-  void derive(Backward& backward) const override { derive_sampling(backward, sampling_); }
+  void derive(Backward& backward) const override {
+    Graph& graph = backward.graph;
+    const Value x = backward.node.inputs[0];
+    const Value taps = backward.node.outputs[1];
+    backward.of_input = {
+        gradient_through_taps(graph, sampling_.gathering(), x, taps, backward.gradient),
+        emit(graph, OffsetGradient(sampling_), {backward.gradient, taps, x},
+             graph.type(backward.node.inputs[1]))};
+  }
 
  private:
   Sampling sampling_;
@@ -119,7 +159,7 @@ Value deformable_convolution(Graph& graph, Value x, Value offsets, Value weight,
   };
   require(graph.type(offsets) == per_window(3 * taps), graph, kName,
           "offsets of type " + to_string(per_window(3 * taps)), {offsets});
-  const Type table{DType::u8, {graph.batch(), sampling.taps_per_sample(), sizeof(Tap)}};
+  const Type table = sampling.gathering().table(graph.batch());
   const Value columns = graph.add(std::make_shared<SampleColumns>(sampling), {x, offsets},
                                   {per_window(taps * in.shape[3]), table})[0];
   return convolve_columns(graph, columns, weight);

@@ -4,6 +4,7 @@
 #include "lockstep/device/kernels/map.hpp"
 #include "lockstep/graph/column_sums.hpp"
 #include "lockstep/graph/op.hpp"
+#include "lockstep/graph/query_ops.hpp"
 #include "lockstep/graph/token_ops.hpp"
 
 #include "graph/onnx/token_forms.hpp"
@@ -86,6 +87,7 @@ struct PickedTokens {
   }
 };
 
+/// Inputs: the tokens, the indices and, if no index repeats, where each token went.
 template <bool Backward>
 struct GatherTokens final : Op {
   std::string_view name() const override {
@@ -111,8 +113,9 @@ struct GatherTokens final : Op {
 
   void derive(graph::Backward& backward) const override {
     const std::vector<Value>& in = backward.node.inputs;
-    backward.of_input[0] = emit(backward.graph, GatherTokens<!Backward>{},
-                                {backward.gradient, in[1]}, backward.graph.type(in[0]));
+    backward.of_input[0] = in[2] ? gather_tokens(backward.graph, backward.gradient, in[2])
+                                 : emit(backward.graph, GatherTokens<!Backward>{},
+                                        {backward.gradient, in[1], {}}, backward.graph.type(in[0]));
   }
 };
 
@@ -194,14 +197,21 @@ Value broadcast(Graph& graph, Value x) {
 }
 
 Value gather_tokens(Graph& graph, Value x, Value indices) {
+  return gather_tokens(graph, x, Ranking{.indices = indices});
+}
+
+Value gather_tokens(Graph& graph, Value x, const Ranking& ranking) {
+  const auto& [indices, places] = ranking;
   Type type = graph.type(x);
   const Type picks = graph.type(indices);
   require(type.placement == Placement::sample && type.shape.size() == 3 &&
               picks.placement == Placement::sample && picks.shape.size() == 2 &&
               picks.dtype == DType::i32,
           graph, "gather_tokens", "samples [N, T, C] and int32 samples [N, K]", {x, indices});
+  require(!places || graph.type(places).shape[1] == type.shape[1], graph, "gather_tokens",
+          "a ranking of as many tokens", {x, indices});
   type.shape[1] = picks.shape[1];
-  return emit(graph, GatherTokens<false>{}, {x, indices}, type);
+  return emit(graph, GatherTokens<false>{}, {x, indices, places}, type);
 }
 
 std::vector<float> RowMix::of(std::span<const float> x, Index columns) const {

@@ -52,6 +52,9 @@ void write_proto(const graph::OnnxNode& ours, proto::NodeProto& node) {
   node.set_name(ours.output);
   node.set_op_type(ours.op);
   for (const std::string& input : ours.inputs) node.add_input(input);
+  for (int i = 0; i < ours.skipped_outputs; ++i) {
+    node.add_output(ours.output + ".skipped" + std::to_string(i));
+  }
   node.add_output(ours.output);
   for (const auto& [name, value] : ours.attributes) {
     proto::AttributeProto& attribute = *node.add_attribute();
