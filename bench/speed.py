@@ -2,7 +2,7 @@
 """Measures the step-time targets of docs/performance.md, beside PyTorch in the same run.
 
 Prints a Markdown table, a row at a time, and exits with 1 if a target is missed. It needs a Python
-with torch and torchvision.
+with torch, torchvision, transformers and SciPy.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# Our recipe and settings for each model of pytorch_peer.py.
+# Our recipe and settings for each model of pytorch_peer.py and rfdetr_peer.py.
 MODELS = {
     "bot-r50": ["reid/bot-r50.yaml"],
     "mgn-r50": [
@@ -28,12 +28,18 @@ MODELS = {
     ],
     "resnet50": ["classify/resnet50.yaml"],
     "vit-s": ["../bench/vit-s.yaml"],
+    "rfdetr-nano": ["detect/rfdetr-nano.yaml", "model.weights=none", "augment.size_steps=0"],
 }
 # By the recipe's folder.
 REHEARSAL = {
     "reid": ["model.backbone=resnet18", "model.width=4", "image.size=[32,32]", "batch=32"],
     "classify": ["model.backbone=resnet8", "image.size=[16,16]", "batch=8"],
     "bench": ["model.width=32", "model.depth=1", "image.size=[32,32]", "batch=8"],
+    "detect": [
+        *("model.width=32", "model.depth=1", "model.maps=[1]", "image.size=[64,64]", "batch=8"),
+        *("model.decoder.width=64", "model.decoder.hidden=32", "model.decoder.queries=8"),
+        "model.decoder.groups=1",
+    ],
 }
 
 Figures = dict[str, float]
@@ -97,9 +103,12 @@ class Bench:
     def peer(self, model: str, mode: str, *options: str, launcher: Sequence[str] = ()) -> Figures:
         if self.rehearsal:
             model, mode, options = "bot-r50", "tuned", ("--batch=2",)
-        command = [*launcher, sys.executable, str(ROOT / "bench/pytorch_peer.py"), model]
+        script, *words = ["pytorch_peer.py", model, "--modes", mode]
+        if model.startswith("rfdetr-"):
+            script, *words = ["rfdetr_peer.py", model.removeprefix("rfdetr-")]
         device = "cpu" if self.rehearsal else self.device
-        return figures_of([*command, "--device", device, "--modes", mode, *options])
+        command = [*launcher, sys.executable, str(ROOT / "bench" / script), *words]
+        return figures_of([*command, "--device", device, *options])
 
     def seconds_to_first_step(self, cache: str) -> float:
         began = time.perf_counter()
@@ -117,6 +126,7 @@ def cpu_rows(bench: Bench) -> Iterator[Row]:
     split = bench.step("bot-r50", "--threads=1", launcher=mpirun)
     yield Row("2 ranks of 1 thread, against 1 rank of 2", split, ours, "ms", 1.1)
     yield vit_row(bench)
+    yield rfdetr_row(bench)
 
 
 def vit_row(bench: Bench) -> Row:
@@ -129,6 +139,18 @@ def vit_row(bench: Bench) -> Row:
     ours = bench.step("vit-s", "--threads=2", "--set=batch=32", launcher=two)
     theirs = bench.peer("vit-s", "compiled", "--batch=32", launcher=two)["ms_per_step"]
     return Row("vit-s on two cores, against `compiled`", ours, theirs, "ms", 1 / 1.2)
+
+
+def rfdetr_row(bench: Bench) -> Row:
+    model = "rfdetr-nano"
+    if bench.device == "cuda":
+        ours, theirs = bench.step(model), bench.peer(model, "stock")["ms_per_step"]
+        return Row(f"{model}, against transformers", ours, theirs, "ms", 1 / 2)
+    two = on_cores(2)
+    os.environ["OMP_NUM_THREADS"] = "2"
+    ours = bench.step(model, "--threads=2", "--set=batch=4", launcher=two)
+    theirs = bench.peer(model, "stock", "--batch=4", launcher=two)["ms_per_step"]
+    return Row(f"{model} on two cores, against transformers", ours, theirs, "ms", 1 / 1.3)
 
 
 def model_rows(bench: Bench, model: str, ours: float) -> Iterator[Row]:
@@ -158,6 +180,7 @@ def gpu_rows(bench: Bench, market: str | None) -> Iterator[Row]:
         yield Row("Launch to first step", bench.seconds_to_first_step(cache), 5, "s", 1)
     for model in "mgn-r50", "resnet50":
         yield from model_rows(bench, model, bench.step(model))
+    yield rfdetr_row(bench)
 
 
 def main() -> None:
@@ -169,6 +192,7 @@ def main() -> None:
         "--rehearse", action="store_true", help="small, with no GPU; judges nothing"
     )
     parser.add_argument("--vit", action="store_true", help="only the row of ViT-S")
+    parser.add_argument("--rfdetr", action="store_true", help="only the row of RF-DETR")
     args = parser.parse_args()
     on_cpu = args.rehearse and args.program.name != "lockstep-sim"
     bench = Bench(args.program, "cpu" if on_cpu else args.device, args.rehearse)
@@ -176,7 +200,8 @@ def main() -> None:
     print("| Measure | Lockstep | Yardstick | Ratio | At most | |\n|---|---|---|---|---|---|")
     missed = False
     rows = cpu_rows(bench) if args.device == "cpu" else gpu_rows(bench, args.market)
-    for row in [vit_row(bench)] if args.vit else rows:
+    chosen = [row(bench) for row, on in ((vit_row, args.vit), (rfdetr_row, args.rfdetr)) if on]
+    for row in chosen or rows:
         print(row.line(judged=not args.rehearse), flush=True)
         missed |= not row.met()
     sys.exit(missed and not args.rehearse)

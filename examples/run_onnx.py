@@ -147,6 +147,8 @@ def find_boxes(candidates: Array, place: Array, size: Size, how: Json) -> list[J
         rows = rows[column[rows] > how["min_score"]]
         if how["nms"] == "matrix":
             scores = matrix_nms(boxes[rows], column[rows], how)
+        elif how["nms"] == "none":
+            scores = column[rows]
         else:
             scores = greedy_nms(boxes[rows], column[rows], extent, how)
         for box, score in zip(boxes[rows].clip(0, extent), scores.tolist(), strict=True):

@@ -1,1 +1,1 @@
-lockstep_part(tasks PUBLIC lockstep::nn lockstep::data PRIVATE OpenCV Clipper)
+lockstep_part(tasks PUBLIC lockstep::nn lockstep::data PRIVATE OpenCV Clipper nlohmann_json::nlohmann_json)

@@ -26,7 +26,8 @@ std::shared_ptr<const Exporter> exporter(const config::Recipe& recipe,
 }  // namespace reid
 
 namespace detect {
-std::shared_ptr<const Exporter> exporter(const config::Recipe& recipe);
+/// Without the peer, which is the family's.
+Exporter exporter(const config::Recipe& recipe);
 }  // namespace detect
 
 namespace text {

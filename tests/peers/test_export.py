@@ -77,6 +77,11 @@ MODELS = {
     "ppyolo-r18": PPYOLO
     | {"model.backbone": "resnet18_vd", "model.strides": [32, 16], "model.neck.pairs": 0}
     | {"model.anchors": [6, 8, 10, 7, 12, 16, 20, 14, 18, 28, 34, 24]},
+    "rfdetr": DETECT
+    | VIT
+    | {"model.family": "rfdetr", "model.maps": [1, 2], "model.position_grid": [5, 5]}
+    | {"model.decoder": {"width": 32, "hidden": 24, "heads": 2, "sampling_heads": 4, "queries": 20}}
+    | {"model.decoder.groups": 2, "image.size": [64, 64], "augment.size_steps": 0},
     "dbnet-deformable": TEXT | {"model.deformable": True, "image.channels": "bgr"},
     "dbnet-vd": TEXT | {"model.backbone": "resnet18_vd", "output.shape": "polygons"},
     "dbnet-mobilenet": TEXT

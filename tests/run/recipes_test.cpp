@@ -38,6 +38,12 @@ std::vector<Shrunk> families() {
       {"YoloFastest", "detect/yolo-fastest-bccd", {"image.size=[64, 64]"}},
       {"PpYolo", "detect/ppyolo", paddle},
       {"PpYoloV2", "detect/ppyolov2", paddle},
+      {"RfDetr",
+       "detect/rfdetr-nano",
+       {"model.width=16", "model.depth=3", "model.patch=8", "model.maps=[2, 3]",
+        "model.position_grid=[3, 3]", "model.decoder.width=16", "model.decoder.hidden=24",
+        "model.decoder.heads=2", "model.decoder.sampling_heads=2", "model.decoder.queries=10",
+        "model.decoder.groups=2", "augment.size_steps=0", "image.size=[32, 32]"}},
       {"DbNet", "text/dbnet-r18", {"model.width=4", "model.fpn_channels=8", "image.size=[64, 64]"}},
   };
 }

@@ -32,6 +32,9 @@ class Exporter {
   /// From a checkpoint's tensors, and so that Task::map_weights gives them back. Empty if nothing
   /// changes.
   std::function<NamedTensors(NamedTensors)> for_peer;
+  /// By name, the files that make a folder with model.safetensors one that the peer can open. It
+  /// is given the classes' names, and may be empty.
+  std::function<std::map<std::string, std::string>(const std::vector<std::string>&)> files_beside;
 };
 
 }  // namespace lockstep::tasks

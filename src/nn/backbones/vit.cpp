@@ -1,15 +1,12 @@
-// ViT and DINOv2, with timm's module names.
+#include "nn/backbones/vit.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/device/products.hpp"
-#include "lockstep/nn/backbone.hpp"
 
-#include "nn/backbones/branch_layers.hpp"
 #include "nn/backbones/keys.hpp"
-#include "nn/backbones/positions.hpp"
 #include "nn/backbones/vit_weights.hpp"
 
 namespace lockstep::nn {
@@ -19,8 +16,6 @@ struct VitDesign {
   std::string_view name;
   Index width;
   Index depth;
-
-  bool is_dinov2() const { return name.starts_with("dinov2"); }
 };
 
 constexpr VitDesign kVits[]{
@@ -30,153 +25,9 @@ constexpr VitDesign kVits[]{
 };
 constexpr Index kVitHeadSize = 64;
 
-class VisionTransformer final : public Backbone {
- public:
-  explicit VisionTransformer(const config::Recipe& recipe)
-      : design_(*std::ranges::find(kVits, recipe.text("model.backbone"), &VitDesign::name)),
-        width_(integer_or(recipe, "model.width", design_.width)),
-        depth_(integer_or(recipe, "model.depth", design_.depth)),
-        heads_(integer_or(recipe, "model.heads", std::max<Index>(1, width_ / kVitHeadSize))),
-        hidden_(static_cast<Index>(static_cast<double>(width_) * recipe.number("model.mlp_ratio"))),
-        patch_(integer_or(recipe, "model.patch", design_.is_dinov2() ? 14 : 16)),
-        stride_(integer_or(recipe, "model.patch_stride", patch_)),
-        registers_(recipe.integer("model.registers")),
-        qkv_bias_(recipe.flag("model.qkv_bias")),
-        epsilon_(static_cast<float>(recipe.number("model.norm_epsilon"))),
-        drop_(recipe, depth_) {
-    if (width_ % heads_ != 0 || !device::attends_with_head_size(width_ / heads_)) {
-      throw BadInput(
-          "a width of {} does not make {} heads of a multiple of 8 channels, up to 256. Change "
-          "model.width or model.heads.",
-          width_, heads_);
-    }
-    if (recipe.has("model.score_scale")) {
-      score_scale_ = static_cast<float>(recipe.number("model.score_scale"));
-    }
-    // The published models were trained on images of this side.
-    const Index side = std::max<Index>(1, (design_.is_dinov2() ? 518 : 224) / patch_);
-    grid_ = {side, side};
-    if (recipe.has("model.position_grid")) {
-      const auto given = recipe.integers("model.position_grid");
-      grid_ = {given[0], given[1]};
-    }
-    filter_ = design_.is_dinov2() && registers_ == 0 ? "bicubic" : "antialiased";
-    if (recipe.has("model.position_resize")) filter_ = recipe.text("model.position_resize");
-  }
-
-  std::vector<FeatureMap> build(const Scope& scope, Value images) const override {
-    graph::Graph& graph = scope.graph();
-    const PatchGrid grid = grid_of(graph, images);
-    const Value all = layer_norm(scope / "norm", encode(scope, images, false), epsilon_);
-    const Value patches = slice_rows(graph, all, {1 + registers_, 1 + registers_ + grid.cells()});
-    return {{reshape(graph, patches, {graph.batch(), grid.height, grid.width, width_}), stride_}};
-  }
-
-  /// The class token.
-  Value embed(const Scope& scope, Value images) const override {
-    const Value token =
-        reshape(scope.graph(), encode(scope, images, true), {scope.graph().batch(), width_});
-    return layer_norm(scope / "norm", token, epsilon_, DType::f32);
-  }
-
-  std::vector<std::string> classifier_names() const override { return {"head", "classifier"}; }
-
-  std::string variable_name(const std::string& given) const override { return vit_name(given); }
-
-  BackboneWeights map_weights(NamedTensors weights) const override {
-    BackboneWeights mapped = Backbone::map_weights(std::move(weights));
-    stack_projections(mapped.tensors);
-    if (registers_ > 0) fold_class_position(mapped.tensors, grid_);
-    const std::string note = fit_positions(mapped.tensors, grid_, filter_, class_positions());
-    if (!note.empty()) mapped.notes.push_back(note);
-    return mapped;
-  }
-
- private:
-  Index class_positions() const { return registers_ == 0 ? 1 : 0; }
-
-  /// Pixels past the last whole patch are left out.
-  PatchGrid grid_of(const graph::Graph& graph, Value images) const {
-    const Shape shape = graph.type(images).shape;
-    if (std::min(shape[1], shape[2]) < patch_) {
-      throw BadInput("images of {}x{} are smaller than a patch of {}, which is {} pixels a side",
-                     shape[1], shape[2], design_.name, patch_);
-    }
-    return {(shape[1] - patch_) / stride_ + 1, (shape[2] - patch_) / stride_ + 1};
-  }
-
-  /// The class token, the registers and the patches, with their positions.
-  Value tokens(const Scope& scope, Value images) const {
-    graph::Graph& graph = scope.graph();
-    const auto learned = [&](const std::string& name, Index count, double deviation) {
-      return scope.variable(name, {1, count, width_}, graph::Role::token,
-                            graph::Init::normal(deviation));
-    };
-    const PatchGrid grid = grid_of(graph, images);
-    std::vector parts{broadcast(graph, learned("cls_token", 1, 1e-6))};
-    if (registers_ > 0) parts.push_back(broadcast(graph, learned("reg_token", registers_, 1e-6)));
-    Value positions = learned("pos_embed", class_positions() + grid_.cells(), kBranchDeviation);
-    if (grid != grid_ || registers_ > 0) {
-      graph::RowMix mix = resize_positions(grid_, grid, filter_, class_positions());
-      if (registers_ > 0) mix.rows.insert(mix.rows.begin(), 1 + registers_, {});
-      positions = mix_rows(graph, positions, mix);
-    }
-    const Value patches = conv(scope / "patch_embed" / "proj", images,
-                               {.channels = width_,
-                                .kernel = patch_,
-                                .stride = stride_,
-                                .padding = 0,
-                                .bias = true,
-                                .init = ConvInit::pytorch});
-    parts.push_back(
-        reshape(graph, cast(graph, patches, DType::f32), {graph.batch(), grid.cells(), width_}));
-    return add(graph, concatenate(graph, parts, 1), broadcast(graph, positions));
-  }
-
-  /// All tokens after the last block, or the class token alone, which spares most of that block.
-  Value encode(const Scope& scope, Value images, bool class_token_only) const {
-    graph::Graph& graph = scope.graph();
-    Value x = tokens(scope.below(depth_ + 1), images);
-    for (Index i = 0; i < depth_; ++i) {
-      const Scope block = scope.below(depth_ - i) / "blocks" / i;
-      const auto add_to_sum = [&](const std::string& name, graph::Branch branch) {
-        if (design_.is_dinov2()) branch.scale = layer_scale(block / name, width_, 1e-5);
-        branch.drop = drop_.of(block / name, i);
-        x = add_branch(graph, x, branch);
-      };
-      const Dense qkv{3 * width_};
-      const Value normalised = layer_norm(block / "norm1", x, epsilon_);
-      const Value packed = qkv_bias_ ? qkv(block / "attn" / "qkv", normalised)
-                                     : qkv.product(block / "attn" / "qkv", normalised);
-      Value mixed = attention(graph, packed, heads_, score_scale_);
-      if (class_token_only && i == depth_ - 1) {
-        mixed = slice_rows(graph, mixed, {0, 1});
-        x = slice_rows(graph, x, {0, 1});
-      }
-      const Scope projection = block / "attn" / "proj";
-      add_to_sum("ls1", {Dense{width_}.product(projection, mixed), Dense{width_}.bias(projection)});
-      add_to_sum("ls2",
-                 perceptron(block / "mlp", layer_norm(block / "norm2", x, epsilon_), hidden_));
-    }
-    return x;
-  }
-
-  VitDesign design_;
-  Index width_;
-  Index depth_;
-  Index heads_;
-  Index hidden_;
-  Index patch_;
-  Index stride_;
-  Index registers_;
-  bool qkv_bias_;
-  float epsilon_;
-  std::optional<float> score_scale_;
-  StochasticDepth drop_;
-  /// That of the stored positions.
-  PatchGrid grid_;
-  std::string filter_;
-};
+bool is_dinov2(const std::string& name) {
+  return name.starts_with("dinov2");
+}
 
 std::vector<config::Key> vit_keys() {
   using config::integer;
@@ -225,6 +76,148 @@ std::vector<config::Key> vit_keys() {
 }
 
 }  // namespace
+
+VitSizes vit_sizes(const config::Recipe& recipe) {
+  const std::string& name = recipe.text("model.backbone");
+  const VitDesign& design = *std::ranges::find(kVits, name, &VitDesign::name);
+  VitSizes sizes{.width = integer_or(recipe, "model.width", design.width),
+                 .depth = integer_or(recipe, "model.depth", design.depth),
+                 .patch = integer_or(recipe, "model.patch", is_dinov2(name) ? 14 : 16)};
+  sizes.heads = integer_or(recipe, "model.heads", std::max<Index>(1, sizes.width / kVitHeadSize));
+  // The published models were trained on images of this side.
+  std::vector<Index> grid(2, std::max<Index>(1, (is_dinov2(name) ? 518 : 224) / sizes.patch));
+  if (recipe.has("model.position_grid")) grid = recipe.integers("model.position_grid");
+  sizes.grid_height = grid[0];
+  sizes.grid_width = grid[1];
+  return sizes;
+}
+
+VisionTransformer::VisionTransformer(const config::Recipe& recipe)
+    : name_(recipe.text("model.backbone")),
+      sizes_(vit_sizes(recipe)),
+      hidden_(
+          static_cast<Index>(static_cast<double>(sizes_.width) * recipe.number("model.mlp_ratio"))),
+      stride_(integer_or(recipe, "model.patch_stride", sizes_.patch)),
+      registers_(recipe.integer("model.registers")),
+      qkv_bias_(recipe.flag("model.qkv_bias")),
+      epsilon_(static_cast<float>(recipe.number("model.norm_epsilon"))),
+      drop_(recipe, sizes_.depth),
+      filter_(is_dinov2(name_) && registers_ == 0 ? "bicubic" : "antialiased") {
+  if (sizes_.width % sizes_.heads != 0 ||
+      !device::attends_with_head_size(sizes_.width / sizes_.heads)) {
+    throw BadInput(
+        "a width of {} does not make {} heads of a multiple of 8 channels, up to 256. Change "
+        "model.width or model.heads.",
+        sizes_.width, sizes_.heads);
+  }
+  if (recipe.has("model.score_scale")) {
+    score_scale_ = static_cast<float>(recipe.number("model.score_scale"));
+  }
+  if (recipe.has("model.position_resize")) filter_ = recipe.text("model.position_resize");
+}
+
+std::vector<FeatureMap> VisionTransformer::build(const Scope& scope, Value images) const {
+  graph::Graph& graph = scope.graph();
+  const PatchGrid grid = grid_of(graph, images);
+  const Value all = final_norm(scope, encode(scope, images, false));
+  const Value patches = slice_rows(graph, all, {1 + registers_, 1 + registers_ + grid.cells()});
+  return {
+      {reshape(graph, patches, {graph.batch(), grid.height, grid.width, sizes_.width}), stride_}};
+}
+
+Value VisionTransformer::embed(const Scope& scope, Value images) const {
+  graph::Graph& graph = scope.graph();
+  const Value token = reshape(graph, encode(scope, images, true), {graph.batch(), sizes_.width});
+  return final_norm(scope, token, DType::f32);
+}
+
+std::string VisionTransformer::variable_name(const std::string& given) const {
+  return vit_name(given);
+}
+
+BackboneWeights VisionTransformer::map_weights(NamedTensors weights) const {
+  BackboneWeights mapped = Backbone::map_weights(std::move(weights));
+  stack_projections(mapped.tensors);
+  if (registers_ > 0) fold_class_position(mapped.tensors, stored_grid());
+  const std::string note = fit_positions(mapped.tensors, stored_grid(), filter_, class_positions());
+  if (!note.empty()) mapped.notes.push_back(note);
+  return mapped;
+}
+
+PatchGrid VisionTransformer::grid_of(const graph::Graph& graph, Value images) const {
+  const Shape shape = graph.type(images).shape;
+  if (std::min(shape[1], shape[2]) < sizes_.patch) {
+    throw BadInput("images of {}x{} are smaller than a patch of {}, which is {} pixels a side",
+                   shape[1], shape[2], name_, sizes_.patch);
+  }
+  return {(shape[1] - sizes_.patch) / stride_ + 1, (shape[2] - sizes_.patch) / stride_ + 1};
+}
+
+Value VisionTransformer::tokens(const Scope& scope, Value images) const {
+  graph::Graph& graph = scope.graph();
+  const Scope lowest = scope.below(sizes_.depth + 1);
+  const auto learned = [&](const std::string& name, Index count, double deviation) {
+    return lowest.variable(name, {1, count, sizes_.width}, graph::Role::token,
+                           graph::Init::normal(deviation));
+  };
+  const PatchGrid grid = grid_of(graph, images);
+  const PatchGrid stored = stored_grid();
+  std::vector parts{broadcast(graph, learned("cls_token", 1, 1e-6))};
+  if (registers_ > 0) parts.push_back(broadcast(graph, learned("reg_token", registers_, 1e-6)));
+  Value positions = learned("pos_embed", class_positions() + stored.cells(), kBranchDeviation);
+  if (grid != stored || registers_ > 0) {
+    graph::RowMix mix = resize_positions(stored, grid, filter_, class_positions());
+    if (registers_ > 0) mix.rows.insert(mix.rows.begin(), 1 + registers_, {});
+    positions = mix_rows(graph, positions, mix);
+  }
+  const Value patches = conv(lowest / "patch_embed" / "proj", images,
+                             {.channels = sizes_.width,
+                              .kernel = sizes_.patch,
+                              .stride = stride_,
+                              .padding = 0,
+                              .bias = true,
+                              .init = ConvInit::pytorch});
+  parts.push_back(reshape(graph, cast(graph, patches, DType::f32),
+                          {graph.batch(), grid.cells(), sizes_.width}));
+  return add(graph, concatenate(graph, parts, 1), broadcast(graph, positions));
+}
+
+Value VisionTransformer::block(const Scope& scope, Value x, Index index,
+                               const Attending& how) const {
+  graph::Graph& graph = scope.graph();
+  const Index width = sizes_.width;
+  const Scope own = scope.below(sizes_.depth - index) / "blocks" / index;
+  const auto add_to_sum = [&](const std::string& name, graph::Branch branch) {
+    if (is_dinov2(name_)) branch.scale = layer_scale(own / name, width, 1e-5);
+    branch.drop = drop_.of(own / name, index);
+    x = add_branch(graph, x, branch);
+  };
+  const Dense qkv{3 * width};
+  const Value normalised = layer_norm(own / "norm1", x, epsilon_);
+  const Value packed = qkv_bias_ ? qkv(own / "attn" / "qkv", normalised)
+                                 : qkv.product(own / "attn" / "qkv", normalised);
+  Value mixed = attention_in_runs(graph, packed, how.runs, sizes_.heads, score_scale_);
+  if (how.class_token_only) {
+    mixed = slice_rows(graph, mixed, {0, 1});
+    x = slice_rows(graph, x, {0, 1});
+  }
+  const Scope projection = own / "attn" / "proj";
+  add_to_sum("ls1", {Dense{width}.product(projection, mixed), Dense{width}.bias(projection)});
+  add_to_sum("ls2", perceptron(own / "mlp", layer_norm(own / "norm2", x, epsilon_), hidden_));
+  return x;
+}
+
+Value VisionTransformer::final_norm(const Scope& scope, Value x, std::optional<DType> dtype) const {
+  return layer_norm(scope / "norm", x, epsilon_, dtype);
+}
+
+Value VisionTransformer::encode(const Scope& scope, Value images, bool class_token_only) const {
+  Value x = tokens(scope, images);
+  for (Index i = 0; i < sizes_.depth; ++i) {
+    x = block(scope, x, i, {.class_token_only = class_token_only && i == sizes_.depth - 1});
+  }
+  return x;
+}
 
 BackboneKind vit_kind() {
   BackboneKind kind{.keys = vit_keys(), .make = [](const config::Recipe& recipe) {

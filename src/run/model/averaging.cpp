@@ -8,8 +8,6 @@
 namespace lockstep::run {
 namespace {
 
-constexpr double kRampSteps = 2000;
-
 /// Paddle's sum starts at zero, and is read out divided by 1 - decay^count. What is kept here is
 /// that quotient.
 Blend paddle_blend(double most, double count) {
@@ -23,7 +21,9 @@ Blend paddle_blend(double most, double count) {
 }  // namespace
 
 Averaging::Averaging(const config::Recipe& recipe)
-    : ramp_(recipe.text("ema.ramp")), period_(recipe.integer("swa.period")) {
+    : ramp_(recipe.text("ema.ramp")),
+      ramp_steps_(recipe.number("ema.ramp_steps")),
+      period_(recipe.integer("swa.period")) {
   if (recipe.has("ema.decay") && recipe.number("ema.decay") > 0) {
     decay_ = recipe.number("ema.decay");
     first_ = recipe.integer("ema.start");
@@ -43,7 +43,7 @@ std::optional<Blend> Averaging::blend_after(Index step, Index count) const {
   if (!decay_ || count == 0) return Blend{1 / (earlier + 1)};
   if (ramp_ == "paddle") return paddle_blend(*decay_, earlier);
   if (ramp_ == "none") return Blend{1 - *decay_};
-  return Blend{1 + *decay_ * std::expm1(-(earlier + 1) / kRampSteps)};
+  return Blend{1 + *decay_ * std::expm1(-(earlier + 1) / ramp_steps_)};
 }
 
 }  // namespace lockstep::run

@@ -31,6 +31,7 @@ class Averaging {
  private:
   std::optional<double> decay_;
   std::string ramp_;
+  double ramp_steps_;
   Index first_ = 1;
   std::optional<Index> end_;
   std::optional<Index> start_;

@@ -19,6 +19,7 @@
 #include "lockstep/run/recipe/recipe.hpp"
 #include "lockstep/store/file_kinds.hpp"
 
+#include "run/model/published_classes.hpp"
 #include "run/model/run_model.hpp"
 #include "run/recipe/published_config.hpp"
 
@@ -201,6 +202,8 @@ Weights read_weights(const config::Recipe& recipe, const std::string& key, Log& 
   if (names == numbered_classes(std::ssize(names)) && fs::exists(list, ignored)) {
     weights.classes = {read_class_list(list)};
     weights.class_list = list.string();
+  } else if (names.empty()) {
+    weights.classes = {published_classes(recipe.text(key), weights.tensors)};
   }
   return weights;
 }

@@ -12,6 +12,7 @@
 #include "lockstep/run/job/process.hpp"
 #include "lockstep/run/model/structure.hpp"
 #include "lockstep/run/model/weights.hpp"
+#include "lockstep/tasks/model_keys.hpp"
 #include "lockstep/tasks/registry.hpp"
 
 #include "run/model/run_model.hpp"
@@ -25,6 +26,9 @@ using config::Setting;
 using config::Settings;
 
 constexpr const char* kBackbone = "model.backbone";
+constexpr const char* kFamily = "model.family";
+/// The family of detectors whose weights are described, as those of ViTs are.
+constexpr std::string_view kDescribedFamily = "rfdetr";
 constexpr std::array kStructureKeys{kBackbone,
                                     "model.width",
                                     "model.blocks",
@@ -38,7 +42,10 @@ constexpr std::array kStructureKeys{kBackbone,
                                     "model.position_resize",
                                     "model.norm_epsilon",
                                     "model.patch_stride",
-                                    "model.score_scale"};
+                                    "model.score_scale",
+                                    "model.windows",
+                                    "model.maps",
+                                    "model.projector_epsilon"};
 constexpr std::array kStatisticsKeys{"image.mean", "image.std"};
 constexpr std::array kResizingKeys{"image.size", "image.interpolation", "image.crop_fraction",
                                    "image.test_crop_from"};
@@ -48,8 +55,8 @@ bool is_among(const std::string& key, std::span<const char* const> keys) {
 }
 
 bool describes_model(const std::string& key) {
-  return is_among(key, kStructureKeys) || is_among(key, kStatisticsKeys) ||
-         is_among(key, kResizingKeys);
+  return is_among(key, kStructureKeys) || key.starts_with("model.decoder.") ||
+         is_among(key, kStatisticsKeys) || is_among(key, kResizingKeys);
 }
 
 /// Whether the backbone's published models differ in ways that their tensors do not show.
@@ -107,7 +114,8 @@ class Describer {
         settings_(&settings),
         overrides_(&overrides),
         task_(spelled(stated("task"))),
-        named_(spelled(stated(kBackbone))) {}
+        named_(spelled(stated(kBackbone))),
+        family_(spelled(stated(kFamily))) {}
 
   std::vector<std::string> notes() && {
     if (!takes_backbones()) return {};
@@ -140,6 +148,10 @@ class Describer {
     const auto key = std::ranges::find(keys, kBackbone, &config::Key::name);
     if (key == keys.end()) return false;
     backbone_ = named_.empty() ? key->fallback : named_;
+    for (const tasks::FamilyKeys& family : tasks::task_families(task_)) {
+      if (named_.empty() && family.name == family_)
+        backbone_ = std::ranges::find(family.keys, kBackbone, &config::Key::name)->fallback;
+    }
     return named_.empty() || nn::find_backbone(named_) != nullptr;
   }
 
@@ -165,7 +177,8 @@ class Describer {
     const std::string backbone = spelled(last_setting_of(own, kBackbone));
     // Other tasks give some of the keys a meaning of their own.
     const auto plain = [](const std::string& name) { return name == "classify" || name == "reid"; };
-    if (!plain(task) || !plain(task_) || stands_alone(backbone)) return;
+    const bool whole_detector = is_whole_detector(own);
+    if ((!whole_detector && (!plain(task) || !plain(task_))) || stands_alone(backbone)) return;
     require_backbone(backbone);
     check_statistics(own, true);
     take(own, request_->weights, task == task_);
@@ -219,6 +232,11 @@ class Describer {
 
   void take_from_config(PublishedConfig published) {
     const std::string backbone = spelled(last_setting_of(published.settings, kBackbone));
+    // RF-DETR has its own way with the positions of any DINOv2.
+    if (!is_whole_detector(published.settings) && family_ == kDescribedFamily) {
+      std::erase_if(published.settings,
+                    [](const Setting& one) { return one.key == "model.position_resize"; });
+    }
     const bool resnet = named_.starts_with("resnet");
     // A config tells nothing of a backbone that it cannot name, or of a ResNet with other blocks.
     const bool beyond_config =
@@ -241,6 +259,16 @@ class Describer {
     const bool resizes = named_.empty() || !stands_alone(backbone);
     // The other tasks have sizes of their own, which have nothing to do with ImageNet's.
     take(published.settings, "the config of " + request_->weights, task_ == "classify" && resizes);
+  }
+
+  /// Such weights fit no other family.
+  bool is_whole_detector(const Settings& description) const {
+    if (spelled(last_setting_of(description, kFamily)) != kDescribedFamily) return false;
+    if (family_ == kDescribedFamily) return true;
+    throw BadInput(
+        "model.weights {} is an RF-DETR, and the recipe is for another kind of model. Start from "
+        "detect/rfdetr-nano or detect/rfdetr-small.",
+        request_->weights);
   }
 
   void require_backbone(const std::string& described) const {
@@ -307,8 +335,10 @@ class Describer {
   Settings* settings_;
   const Settings* overrides_;
   std::string task_;
-  /// The backbone that the recipe states, if any, and that which it has unless it is told another.
+  /// The backbone and the family that the recipe states, if any.
   std::string named_;
+  std::string family_;
+  /// The backbone that the recipe has unless it is told another.
   std::string backbone_;
   std::vector<std::string> notes_;
 };
@@ -318,7 +348,7 @@ class Describer {
 std::string description_of(const config::Recipe& recipe) {
   std::string yaml;
   for (const Setting& setting : config::parse_yaml(recipe.yaml(), "the recipe")) {
-    if (setting.key != "task" && !describes_model(setting.key)) continue;
+    if (setting.key != "task" && setting.key != kFamily && !describes_model(setting.key)) continue;
     yaml += fmt::format("{}: {}\n", setting.key, recipe.spelling(setting.key));
   }
   return yaml;

@@ -31,6 +31,7 @@ std::vector<Dependence> common_dependences(const Conditions& when) {
            {"schedule.warmup_steps", "schedule.warmup_epochs", "schedule.warmup_fraction"})},
       {{"patience"}, when.positive({"eval_every", "eval_every_epochs"})},
       {{"ema."}, when.positive({"ema.decay"})},
+      {{"ema.ramp_steps"}, when.is("ema.ramp", {"exponential"})},
       {{"swa."}, when.given({"swa.start"})},
       {{"swa.final_lr"}, when.given({"swa.lr_factor"})},
       {{"optimizer.momentum", "optimizer.nesterov"}, when.is("optimizer.kind", {"sgd", "lars"})},

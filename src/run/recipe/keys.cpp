@@ -136,9 +136,10 @@ std::vector<Key> averaging_keys() {
           .below(1)
           .instead_of("swa.start"),
       text("ema.ramp", "exponential",
-           "The decay after t steps: times 1 − exp(−t/2000), or with `paddle` at most "
+           "The decay after t steps: times 1 − exp(−t/`ema.ramp_steps`), or with `paddle` at most "
            "(1 + t)/(10 + t), or with `none` unchanged.")
           .one_of({"exponential", "paddle", "none"}),
+      number("ema.ramp_steps", "2000", "For `exponential`: how slowly the decay rises.").above(0),
       integer("ema.start", "1", "The step whose model starts the moving average.")
           .between(1, kMaxSteps),
       integer("ema.end", kOptional,

@@ -187,6 +187,7 @@ class ConfigReader {
     Fields model(json);
     kind_ = json.at("model_type").get<std::string>();
     require(model, "num_channels", 3);
+    if (kind_ == "rf_detr") return read_rf_detr(model, Fields(preprocessor));
     if (kind_ == "vit" || kind_ == "dinov2" || kind_ == "dinov2_with_registers") {
       read_transformers_vit(model);
     } else if (kind_ == "convnext") {
@@ -299,13 +300,42 @@ class ConfigReader {
              .width = width,
              .depth = model.count("num_hidden_layers", 12),
              .heads = model.count("num_attention_heads", 12),
-             .patch = sides_from(model.get("patch_size", kind_ == "dinov2" ? 14 : 16)),
+             .patch = sides_from(model.get("patch_size", dinov2 && !with_registers ? 14 : 16)),
              .image = sides_from(model.get("image_size", 224)),
              .registers = with_registers ? model.count("num_register_tokens", 4) : 0,
              .mlp_ratio = dinov2 ? model.get("mlp_ratio", 4).get<double>() : ratio,
              .qkv_bias = model.get("qkv_bias", true),
              .epsilon = model.get("layer_norm_eps", dinov2 ? 1e-6 : 1e-12),
-             .position_resize = with_registers ? "antialiased" : "bicubic"});
+             .position_resize = with_registers || kind_ == "rf_detr" ? "antialiased" : "bicubic"});
+  }
+
+  void read_rf_detr(Fields& model, Fields input) {
+    Fields backbone(model.get("backbone_config", Json::object()));
+    read_transformers_vit(backbone);
+    set("model.family", "rfdetr");
+    require(backbone, "apply_layernorm", true);
+    require(model, "hidden_expansion", 0.5);
+    require(model, "activation_function", "silu");
+    require(model, "decoder_activation_function", "relu");
+    set("model.windows", backbone.count("num_windows", 4));
+    const Index depth = backbone.count("num_hidden_layers", 12);
+    set("model.maps", backbone.counts("out_indices", backbone.counts("_out_indices", {depth})));
+    set("model.projector_epsilon", model.get("layer_norm_eps", 1e-5));
+    set("model.decoder.layers", model.count("decoder_layers", 3));
+    set("model.decoder.width", model.count("d_model", 256));
+    set("model.decoder.hidden", model.count("decoder_ffn_dim", 2048));
+    set("model.decoder.heads", model.count("decoder_self_attention_heads", 8));
+    set("model.decoder.sampling_heads", model.count("decoder_cross_attention_heads", 16));
+    set("model.decoder.points", model.count("decoder_n_points", 4));
+    set("model.decoder.queries", model.count("num_queries", 300));
+    set("model.decoder.groups", model.count("group_detr", 13));
+    read_statistics(input);
+    const Json labels = model.get("id2label", Json::object());
+    for (std::size_t label = 0; labels.contains(std::to_string(label)); ++label) {
+      config_.classes.push_back(labels.at(std::to_string(label)));
+    }
+    // Those are the library's stand-ins for names.
+    if (!config_.classes.empty() && config_.classes.front() == "LABEL_0") config_.classes.clear();
   }
 
   void read_transformers_resnet(Fields& model) {
@@ -321,8 +351,7 @@ class ConfigReader {
     set_staged(all, nearest_design(all, width, blocks), width, blocks);
   }
 
-  /// What the file leaves out is as the model's usual processor has it.
-  void read_preprocessor(Fields input, const Json& usual_size) {
+  void read_statistics(Fields& input) {
     const bool vit = kind_ == "vit";
     const Json halves{0.5, 0.5, 0.5};
     if (input.get("do_normalize", true) == true) {
@@ -331,6 +360,12 @@ class ConfigReader {
     } else {
       set_statistics({0, 0, 0}, {1, 1, 1});
     }
+  }
+
+  /// What the file leaves out is as the model's usual processor has it.
+  void read_preprocessor(Fields input, const Json& usual_size) {
+    const bool vit = kind_ == "vit";
+    read_statistics(input);
     constexpr int kPillowsBilinear = 2;
     const bool bicubic = input.get("resample", vit ? kPillowsBilinear : 3) != kPillowsBilinear;
     Json resized = input.get("size", usual_size);

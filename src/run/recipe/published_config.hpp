@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/config/settings.hpp"
@@ -15,6 +16,8 @@ struct PublishedConfig {
   config::Settings settings;
   /// What the model is or has that Lockstep cannot build, if anything.
   std::string unbuilt;
+  /// A detector's classes, if the config names them.
+  std::vector<std::string> classes;
 };
 
 class DamagedConfig : public BadInput {

@@ -8,6 +8,7 @@
 #include "lockstep/config/recipe.hpp"
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/tasks/detect/anchors.hpp"
+#include "lockstep/tasks/exporter.hpp"
 #include "lockstep/tasks/task.hpp"
 
 #include "tasks/detect/inputs.hpp"
@@ -63,6 +64,10 @@ class Detector {
   virtual Pretrained map_weights(NamedTensors weights) const = 0;
   virtual NamedTensors unpack_weights(NamedTensors weights) const { return weights; }
   virtual std::map<std::string, std::string> implied_structure() const { return {}; }
+  /// Unless overridden, YOLO's: an anchor's box and objectness come before its classes.
+  virtual ClassLayout class_layout() const { return {.shared = 5}; }
+  /// Fills in the package that safetensors files are written for.
+  virtual void name_peer(Exporter& exporter) const = 0;
   virtual std::vector<std::string> sparse_scales() const { return {}; }
   virtual std::vector<std::string> notes() const { return {}; }
 };

@@ -15,7 +15,7 @@ constexpr Index kFloatsPerDetection = sizeof(Detection) / sizeof(float);
 NmsOptions nms_options(const config::Recipe& recipe, Index keep) {
   using enum NmsOptions::Kind;
   const std::map<std::string, NmsOptions::Kind> kinds{
-      {"greedy", greedy}, {"diou", diou}, {"matrix", matrix}};
+      {"greedy", greedy}, {"diou", diou}, {"matrix", matrix}, {"none", none}};
   const auto number = [&](const char* key) { return static_cast<float>(recipe.number(key)); };
   return {.kind = kinds.at(recipe.text("nms.kind")),
           .min_score = number("nms.min_score"),
@@ -137,10 +137,11 @@ Found rounded(const Detection& detection) {
 }
 
 Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
-                          const data::Dataset& dataset) {
+                          const data::Dataset& dataset, Index model_classes) {
   const data::Split& split = dataset.split("val");
   const Index classes = std::ssize(dataset.class_names());
-  const Viewer viewer(recipe, classes, detection_limit(split.most_objects()));
+  Viewer viewer(recipe, model_classes, detection_limit(split.most_objects()));
+  viewer.keep_classes(classes);
   const Tensor detections = detect_all(evaluator, SplitImages(split), viewer);
   std::istringstream means(evaluator.world().on_root([&] {
     const std::vector<ScoredImage> images = with_truths(detections, split, evaluator.world());

@@ -31,6 +31,9 @@ class Viewer {
   /// Spares NMS the work on boxes that score less than `min_score`, or are not the `most` best.
   void narrow(float min_score, Index most);
 
+  /// Leaves out the model's classes after the first `count`.
+  void keep_classes(Index count) { nms_.first_classes = count; }
+
   data::ImageSize size() const { return size_; }
   Index most_detections() const { return nms_.keep; }
 
@@ -59,7 +62,8 @@ Found rounded(const Detection& detection);
 
 /// Collective. Scores "val", and fills the evaluator's details on rank 0. A
 /// figure that the data leaves undefined, such as AP_small without small objects, is left out.
+/// The model's classes start with the dataset's.
 Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
-                          const data::Dataset& dataset);
+                          const data::Dataset& dataset, Index model_classes);
 
 }  // namespace lockstep::tasks::detect

@@ -1,6 +1,3 @@
-#include "lockstep/tasks/darknet.hpp"
-#include "lockstep/tasks/pretrained.hpp"
-
 #include "tasks/detect/evaluation.hpp"
 #include "tasks/exporters.hpp"
 
@@ -23,7 +20,8 @@ Exporter::Settings framing(const config::Recipe& recipe) {
 Exporter::Settings suppression(const config::Recipe& recipe) {
   const std::string& kind = recipe.text("nms.kind");
   Exporter::Settings settings{{"nms", kind}};
-  std::vector numbers{"min_score"s, kind == "matrix" ? "post_score"s : "iou"s};
+  std::vector numbers{"min_score"s};
+  if (kind != "none") numbers.emplace_back(kind == "matrix" ? "post_score" : "iou");
   if (kind == "diou") numbers.emplace_back("beta");
   if (kind == "matrix" && recipe.has("nms.sigma")) numbers.emplace_back("sigma");
   for (const std::string& key : numbers) settings[key] = recipe.number("nms." + key);
@@ -33,23 +31,10 @@ Exporter::Settings suppression(const config::Recipe& recipe) {
   return settings;
 }
 
-std::string paddle_name(const std::string& name) {
-  const std::string module = name.substr(0, name.rfind('.') + 1);
-  if (name.ends_with(".running_mean")) return module + "_mean";
-  return name.ends_with(".running_var") ? module + "_variance" : name;
-}
-
 }  // namespace
 
-std::shared_ptr<const Exporter> exporter(const config::Recipe& recipe) {
-  Exporter result{.preprocess = framing(recipe),
-                  .postprocess = suppression(recipe),
-                  .peer = "YOLOv3v4-ModelCompression"};
-  if (!darknet::describes_network(recipe)) {
-    result.peer = "PaddleDetection";
-    result.for_peer = [](NamedTensors ours) { return renamed(std::move(ours), paddle_name); };
-  }
-  return std::make_shared<Exporter>(std::move(result));
+Exporter exporter(const config::Recipe& recipe) {
+  return {.preprocess = framing(recipe), .postprocess = suppression(recipe)};
 }
 
 }  // namespace lockstep::tasks::detect

@@ -3,12 +3,13 @@
 #include "tasks/detect/darknet/family.hpp"
 #include "tasks/detect/detector.hpp"
 #include "tasks/detect/ppyolo/family.hpp"
+#include "tasks/detect/rfdetr/family.hpp"
 
 namespace lockstep::tasks::detect {
 
 // Made anew for each call, since a program may register more backbones.
 std::vector<Family> families() {
-  return {darknet::family(), ppyolo::family()};
+  return {darknet::family(), ppyolo::family(), rfdetr::family()};
 }
 
 Family family_of(const config::Recipe& recipe) {

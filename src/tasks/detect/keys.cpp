@@ -28,7 +28,9 @@ std::vector<config::Key> choice_keys() {
   std::vector<std::string> backbones;
   for (const Family& family : all) {
     names.push_back(family.name);
-    std::ranges::copy(family.backbone.choices, std::back_inserter(backbones));
+    std::ranges::copy_if(
+        family.backbone.choices, std::back_inserter(backbones),
+        [&](const auto& name) { return std::ranges::count(backbones, name) == 0; });
   }
   return {text("model.family", kOptional,
                "The kind of detector, with keys of its own; if not set, the backbone's.")
@@ -64,7 +66,7 @@ std::vector<config::Key> input_keys() {
 std::vector<config::Key> output_keys() {
   return {
       text("nms.kind", "greedy", "How overlapping boxes of a class are thinned out.")
-          .one_of({"greedy", "diou", "matrix"}),
+          .one_of({"greedy", "diou", "matrix", "none"}),
       number("nms.min_score", "0.005", "Only boxes that score more take part.").between(0, 1),
       integer("nms.top", "0", "The most boxes of each class that take part; 0 for all.")
           .at_least(0),

@@ -49,9 +49,9 @@ class Queue {
         width_(kCorners + classes),
         framing_(framing),
         options_(&options),
-        taken_(classes) {
+        taken_(options.first_classes.value_or(classes)) {
     for (Index row = 0; row < std::ssize(candidates); row += width_) {
-      for (Index at = row + kCorners; at < row + width_; ++at) {
+      for (Index at = row + kCorners; at < row + kCorners + std::ssize(taken_); ++at) {
         if (candidates[at] > options.min_score) {
           heap_.push_back({candidates[at], static_cast<std::uint32_t>(at)});
         }
@@ -132,7 +132,8 @@ std::vector<Detection> greedy(Queue& queue, Index classes, data::ImageSize image
     const std::optional<Detection> next = queue.next();
     if (!next) break;
     std::vector<Corners>& rivals = by_class[next->label];
-    if (std::ranges::none_of(rivals,
+    if (options.kind == NmsOptions::Kind::none ||
+        std::ranges::none_of(rivals,
                              [&](const Corners& box) { return suppresses(box, next->box); })) {
       rivals.push_back(next->box);
       kept.push_back(*next);

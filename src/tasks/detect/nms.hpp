@@ -40,7 +40,7 @@ inline constexpr Index kMostBoxes = 100'000;
 
 /// The recipe's `nms.*`.
 struct NmsOptions {
-  enum class Kind : std::uint8_t { greedy, diou, matrix };
+  enum class Kind : std::uint8_t { greedy, diou, matrix, none };
 
   Kind kind = Kind::greedy;
   float min_score = 0.005F;
@@ -53,6 +53,8 @@ struct NmsOptions {
   bool add_pixel = false;
   bool clip = false;
   Index keep = kMostBoxes;
+  /// If set, later classes take no part.
+  std::optional<Index> first_classes;
 };
 
 /// One image's detections, inside the image and best first; ties go to the earlier candidate, then

@@ -80,7 +80,7 @@ class Detect final : public Task {
 
   void check_evaluation() const override {
     if (dataset_ == nullptr) throw BadInput("this needs a dataset; give --data");
-    if (std::ssize(dataset_->class_names()) != setup_.classes) {
+    if (std::ssize(dataset_->class_names()) > setup_.classes) {
       throw BadInput("the dataset has {} classes, and the model {}", dataset_->class_names().size(),
                      setup_.classes);
     }
@@ -88,7 +88,7 @@ class Detect final : public Task {
   }
 
   Metrics evaluate(Evaluator& evaluator) const override {
-    return evaluate_detector(evaluator, *setup_.recipe, *dataset_);
+    return evaluate_detector(evaluator, *setup_.recipe, *dataset_, setup_.classes);
   }
 
   double score(const Metrics& metrics) const override {
@@ -109,10 +109,7 @@ class Detect final : public Task {
     return detector_->implied_structure();
   }
 
-  ClassLayout class_layout() const override {
-    // An anchor's box and objectness come before its classes, and any IoUs before all anchors.
-    return {.leading = setup_.recipe->has("model.iou_aware") ? 1 : 0, .shared = 5};
-  }
+  ClassLayout class_layout() const override { return detector_->class_layout(); }
 
   std::vector<std::string> sparse_scales() const override { return detector_->sparse_scales(); }
 
@@ -136,7 +133,9 @@ class Detect final : public Task {
   std::shared_ptr<const Predictor> predictor() const override { return detect::predictor(setup_); }
 
   std::shared_ptr<const Exporter> exporter() const override {
-    return detect::exporter(*setup_.recipe);
+    Exporter exporter = detect::exporter(*setup_.recipe);
+    detector_->name_peer(exporter);
+    return std::make_shared<Exporter>(std::move(exporter));
   }
 
   std::shared_ptr<const Illustrator> illustrator() const override {

@@ -99,6 +99,11 @@ Files safetensors_files(Model model, const store::TrainingImages& images,
     if (fitted) model.recipe = &*fitted;
     if (with_config) files[out.parent_path() / "config.json"] = timm_config(model);
   }
+  if (exporter.files_beside && out.filename() == "model.safetensors") {
+    for (auto& [name, text] : exporter.files_beside(model.classes.names)) {
+      files[out.parent_path() / name] = std::move(text);
+    }
+  }
   Metadata metadata = describe(model, exporter);
   metadata[run::kDescriptionKey] = run::description_of(*model.recipe);
   metadata.merge(run::metadata_for(images));

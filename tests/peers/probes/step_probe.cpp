@@ -1,7 +1,8 @@
 // step_probe RECIPE_YAML SHARDS RATE STEPS OUT.h5 [START.safetensors]
 //
-// Trains on one CPU rank. Writes /0/state, then /<step>/{batch,activations,loss,gradient,state} for
-// each step. START replaces some of the initial state.
+// Trains on one CPU rank. Writes /0/state, then for each step
+// /<step>/{batch,activations,matches,terms,loss,gradient,state}. START replaces some of the initial
+// state.
 
 #include <array>
 #include <cstdio>
@@ -20,13 +21,15 @@
 namespace lockstep {
 namespace {
 
-/// Makes an output of what each rectifier gives, and each batch norm, which may have absorbed one.
-std::vector<std::string> show_activations(graph::Graph& graph) {
+/// Makes an output of what each rectifier gives, and each batch norm, which may have absorbed one,
+/// and of each matching.
+std::vector<std::string> show_choices(graph::Graph& graph) {
   std::vector<std::string> names;
   for (const graph::Node& node : graph.nodes()) {
     const std::string_view op = node.op->name();
-    if (op != "relu" && op != "leaky" && op != "batch_norm") continue;
-    names.push_back(fmt::format("activations/{}", names.size()));
+    const bool matches = op == "assign_rows";
+    if (!matches && op != "relu" && op != "leaky" && op != "batch_norm") continue;
+    names.push_back(fmt::format("{}/{}", matches ? "matches" : "activations", names.size()));
     graph.output(names.back(), node.outputs[0]);
   }
   return names;
@@ -42,7 +45,7 @@ void probe(const std::vector<std::string>& arguments) {
   graph::Variables variables;
   tasks::TrainingGraph step = tasks::training_graph(
       *task, variables, {batch, comm::default_lanes(batch)}, nn::optimizer_options(recipe));
-  const std::vector<std::string> activations = show_activations(step.graph);
+  const std::vector<std::string> choices = show_choices(step.graph);
   const auto device = device::open_cpu({});
   graph::State state(*device, variables, recipe.integer("seed"));
   if (arguments.size() > 6) state.write(io::read_safetensors(arguments[6]));
@@ -69,8 +72,11 @@ void probe(const std::vector<std::string>& arguments) {
     }
     plan.run();
     write(number, "batch", inputs);
-    for (const std::string& name : activations) {
+    for (const std::string& name : choices) {
       out.write(fmt::format("/{}/{}", number, name), plan.get(name));
+    }
+    for (const std::string& term : step.terms) {
+      write(number, "terms", {{term, plan.get("loss/" + term)}});
     }
     out.write(fmt::format("/{}/loss", number), plan.get("loss"));
     for (const graph::Variable& variable : variables.all()) {

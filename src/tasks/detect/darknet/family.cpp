@@ -152,6 +152,8 @@ class Darknet final : public detect::Detector {
     return {{"model.anchors", fmt::format("[{}]", fmt::join(head.anchors, ","))}};
   }
 
+  void name_peer(Exporter& exporter) const override { exporter.peer = "YOLOv3v4-ModelCompression"; }
+
   std::vector<std::string> sparse_scales() const override {
     std::vector<std::string> names;
     for (const Index layer : penalised_layers(network_, setup_.recipe->integer("sparsity.mode"))) {

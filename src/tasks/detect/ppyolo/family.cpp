@@ -13,6 +13,12 @@ namespace {
 
 using graph::Value;
 
+std::string paddle_name(const std::string& name) {
+  const std::string module = name.substr(0, name.rfind('.') + 1);
+  if (name.ends_with(".running_mean")) return module + "_mean";
+  return name.ends_with(".running_var") ? module + "_variance" : name;
+}
+
 class PpYolo final : public Detector {
  public:
   explicit PpYolo(const Setup& setup)
@@ -82,6 +88,16 @@ class PpYolo final : public Detector {
 
   std::map<std::string, std::string> implied_structure() const override {
     return {{kAnchorsKey, fmt::format("[{}]", fmt::join(anchor_sides(*recipe_), ","))}};
+  }
+
+  ClassLayout class_layout() const override {
+    // Any IoUs come before all anchors.
+    return {.leading = model_.iou_aware ? 1 : 0, .shared = Detector::class_layout().shared};
+  }
+
+  void name_peer(Exporter& exporter) const override {
+    exporter.peer = "PaddleDetection";
+    exporter.for_peer = [](NamedTensors ours) { return nn::renamed(std::move(ours), paddle_name); };
   }
 
  private:
