@@ -25,6 +25,7 @@ dependencies:
   - libpng
   - libwebp-base
   - libtiff
+  - ffmpeg
   - libarchive
   - libiconv
   - icu

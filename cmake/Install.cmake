@@ -37,6 +37,12 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PROGRAM_DESCRIPTION "The program, with its recipes, job scripts and manual.")
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS "openmpi-bin, ca-certificates")
+# FFmpeg is not linked, so its packages, which are named for their versions, are not found for us.
+foreach(name avformat swscale)
+  file(REAL_PATH "${${name}_LIBRARY}" library)
+  string(REGEX REPLACE ".*\\.so\\.([0-9]+).*" "\\1" major "${library}")
+  string(APPEND CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ", lib${name}${major}")
+endforeach()
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS "dataset-fashion-mnist, bash-completion")
 
 file(STRINGS packaging/debian-libraries.txt libraries REGEX "^[^#]")

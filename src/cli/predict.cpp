@@ -6,17 +6,29 @@
 namespace lockstep::cli {
 namespace {
 
+std::optional<tasks::Tiling> tiling_of(const Arguments& arguments) {
+  constexpr Index kLeastSide = 32;
+  constexpr double kMostOverlap = 0.75;
+  const std::optional<Index> side = arguments.integer("tile", kLeastSide);
+  const std::optional<double> overlap = arguments.number("tile-overlap", 0.05, kMostOverlap);
+  if (side) return tasks::Tiling{*side, overlap.value_or(tasks::Tiling().overlap)};
+  if (overlap) throw BadInput("--tile-overlap has no effect without --tile.");
+  return std::nullopt;
+}
+
 ExitCode predict(comm::World& world, const Arguments& arguments) {
   constexpr double kLargestScore = 1e9;
   const std::vector<std::string> gallery = arguments.texts("gallery");
-  run::predict(CommandJob(world, arguments).job(),
-               {.model = arguments.operands[0],
-                .images = {arguments.operands.begin() + 1, arguments.operands.end()},
-                .gallery = {gallery.begin(), gallery.end()},
-                .out = arguments.text("out"),
-                .min_score = arguments.number("min-score", -kLargestScore, kLargestScore),
-                .top = arguments.integer("top", 1),
-                .pictures = !arguments.has("no-pictures")});
+  run::predict(
+      CommandJob(world, arguments).job(),
+      {.model = arguments.operands[0],
+       .inputs = {arguments.operands.begin() + 1, arguments.operands.end()},
+       .gallery = {gallery.begin(), gallery.end()},
+       .out = arguments.text("out"),
+       .search = {.min_score = arguments.number("min-score", -kLargestScore, kLargestScore),
+                  .top = arguments.integer("top", 1),
+                  .tiling = tiling_of(arguments)},
+       .pictures = !arguments.has("no-pictures")});
   return ExitCode::done;
 }
 
@@ -32,13 +44,17 @@ std::vector<Option> options() {
         "no limit."},
        {"top", "N",
         "The most for an image. Default: 5 exclusive classes, 10 matches, and else no limit."},
+       {"tile", "PIXELS",
+        "For boxes and text: also look at overlapping square tiles of this side, to find what is "
+        "small."},
+       {"tile-overlap", "SHARE", "The part of a tile that its neighbour shares. Default: 0.25."},
        {"no-pictures", "", "Write only the two files."}},
       Occurs::optional);
   std::erase_if(all, [](const Option& option) { return option.name == "stage"; });
   for (Option& option : all) {
     if (option.name == "data")
       option.help = "A dataset that names the classes of a recipe's weights.";
-    if (option.name == "skip-bad") option.help = "List and skip unreadable images.";
+    if (option.name == "skip-bad") option.help = "List and skip unreadable files and frames.";
   }
   return all;
 }
@@ -48,8 +64,8 @@ std::vector<Option> options() {
 Command predict_command() {
   return {
       .name = "predict",
-      .summary = "Run a model on images, and write its results and pictures of them.",
-      .operands = {"MODEL", "IMAGE_OR_FOLDER..."},
+      .summary = "Run a model on images and videos, and write its results and pictures of them.",
+      .operands = {"MODEL", "FILE_OR_FOLDER..."},
       .options = options(),
       .example = "lockstep predict outputs/cells/best.h5 photos/ --out outputs/found",
       .run = predict,

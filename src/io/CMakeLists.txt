@@ -1,7 +1,8 @@
 lockstep_part(io
   PUBLIC lockstep::base
-  PRIVATE HDF5::HDF5 JPEG::JPEG PNG::PNG TIFF::TIFF WebP LibArchive::LibArchive ZLIB::ZLIB
-          Iconv::Iconv nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto Threads::Threads)
+  PRIVATE HDF5::HDF5 JPEG::JPEG PNG::PNG TIFF::TIFF WebP FFmpeg LibArchive::LibArchive
+          ZLIB::ZLIB Iconv::Iconv nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
+          Threads::Threads)
 
 # HDF5 2's package also defines the C library's feature macros, which void the precompiled header.
 if(TARGET hdf5-shared)

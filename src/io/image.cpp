@@ -20,22 +20,22 @@ struct Format {
   std::string_view name;
   std::string_view magic;
   /// Null for a format that is recognised only in order to name it.
-  Image (*decode)(ImageBytes, Index reduction, Narrowing&) = nullptr;
+  Image (*decode)(ImageBytes, Index reduction, Narrowing&, Reading) = nullptr;
   std::size_t offset = 0;
 };
 
-template <Image (*Decode)(ImageBytes)>
-Image whole(ImageBytes bytes, Index /*reduction*/, Narrowing& /*narrow*/) {
-  return Decode(bytes);
+template <Image (*Decode)(ImageBytes, Reading)>
+Image whole(ImageBytes bytes, Index /*reduction*/, Narrowing& /*narrow*/, Reading reading) {
+  return Decode(bytes, reading);
 }
 
-template <Image (*Decode)(ImageBytes, Narrowing&)>
-Image wide(ImageBytes bytes, Index /*reduction*/, Narrowing& narrow) {
-  return Decode(bytes, narrow);
+template <Image (*Decode)(ImageBytes, Narrowing&, Reading)>
+Image wide(ImageBytes bytes, Index /*reduction*/, Narrowing& narrow, Reading reading) {
+  return Decode(bytes, narrow, reading);
 }
 
-Image reduced(ImageBytes bytes, Index reduction, Narrowing& /*narrow*/) {
-  return decode_jpeg(bytes, reduction);
+Image reduced(ImageBytes bytes, Index reduction, Narrowing& /*narrow*/, Reading reading) {
+  return decode_jpeg(bytes, reduction, reading);
 }
 
 constexpr std::array kFormats{
@@ -74,7 +74,7 @@ const Format* format_of(std::string_view head) {
   return nullptr;
 }
 
-Image decode(std::span<const std::byte> bytes, Index reduction, int bits) {
+Image decode(std::span<const std::byte> bytes, Index reduction, int bits, Reading reading) {
   const std::string_view text = as_text(bytes);
   if (text.empty()) throw BadInput("the file is empty");
   if (text.starts_with("version https://git-lfs")) {
@@ -87,7 +87,7 @@ Image decode(std::span<const std::byte> bytes, Index reduction, int bits) {
   }
   try {
     Narrowing narrow{bits};
-    Image image = format->decode(image_bytes(bytes), reduction, narrow);
+    Image image = format->decode(image_bytes(bytes), reduction, narrow, reading);
     image.largest_wide_sample = narrow.largest;
     return image;
   } catch (const BadInput& fault) {
@@ -97,12 +97,13 @@ Image decode(std::span<const std::byte> bytes, Index reduction, int bits) {
 
 }  // namespace
 
-Image blank_image(Index height, Index width) {
+Image blank_image(Index height, Index width, Reading reading) {
   if (height <= 0 || width <= 0) throw BadInput("it has no pixels");
   if (height > kMaxImagePixels / width) {
     throw BadInput("{} x {} pixels is over the limit of {}; scale it down", width, height,
                    kMaxImagePixels);
   }
+  if (reading == Reading::size) return {height, width};
   return {height, width, std::vector<std::uint8_t>(height * width * kChannels)};
 }
 
@@ -122,7 +123,16 @@ std::uint32_t number_at(ImageBytes bytes, Index offset, Index size, ByteOrder or
 Image decode_image(std::span<const std::byte> bytes, std::string_view name, Index reduction,
                    int bits) {
   try {
-    return decode(bytes, reduction, bits);
+    return decode(bytes, reduction, bits, Reading::pixels);
+  } catch (const BadInput& fault) {
+    throw BadInput("{}: {}", name, fault.what());
+  }
+}
+
+Image measure_image(std::span<const std::byte> bytes, std::string_view name) {
+  try {
+    const Image image = decode(bytes, 1, kWideBits, Reading::size);
+    return {image.height, image.width, {}, image.orientation};
   } catch (const BadInput& fault) {
     throw BadInput("{}: {}", name, fault.what());
   }

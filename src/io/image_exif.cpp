@@ -54,9 +54,9 @@ Image upright(Image image, std::uint32_t orientation) {
   const bool transposed = orientation >= 5;
   const bool from_right = orientation % 4 == 3 || orientation == 2 || orientation == 8;
   const bool from_bottom = orientation % 4 == 3 || orientation == 4 || orientation == 6;
-  Image turned =
-      transposed ? blank_image(image.width, image.height) : blank_image(image.height, image.width);
-  turned.orientation = static_cast<int>(orientation);
+  Image turned{transposed ? image.width : image.height, transposed ? image.height : image.width,
+               std::vector<std::uint8_t>(image.pixels.size()), static_cast<int>(orientation)};
+  if (image.pixels.empty()) return turned;
   const std::uint8_t* pixel = image.pixels.data();
   for (Index row = 0; row < image.height; ++row) {
     const Index y = from_bottom ? image.height - 1 - row : row;

@@ -33,17 +33,20 @@ struct Narrowing {
   }
 };
 
-Image decode_jpeg(ImageBytes bytes, Index reduction);
+/// With `size`, a decoder may pass over the pixels, and give an image that has none.
+enum class Reading { pixels, size };
+
+Image decode_jpeg(ImageBytes bytes, Index reduction, Reading reading = Reading::pixels);
 ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose);
 bool is_progressive_jpeg(ImageBytes bytes);
-Image decode_png(ImageBytes bytes, Narrowing& narrow);
-Image decode_webp(ImageBytes bytes);
-Image decode_tiff(ImageBytes bytes, Narrowing& narrow);
-Image decode_bmp(ImageBytes bytes);
-Image decode_pnm(ImageBytes bytes, Narrowing& narrow);
+Image decode_png(ImageBytes bytes, Narrowing& narrow, Reading reading);
+Image decode_webp(ImageBytes bytes, Reading reading = Reading::pixels);
+Image decode_tiff(ImageBytes bytes, Narrowing& narrow, Reading reading = Reading::pixels);
+Image decode_bmp(ImageBytes bytes, Reading reading);
+Image decode_pnm(ImageBytes bytes, Narrowing& narrow, Reading reading);
 
 /// Throws BadInput for a size that is empty or over the limit.
-Image blank_image(Index height, Index width);
+Image blank_image(Index height, Index width, Reading reading = Reading::pixels);
 
 /// `image` as it is meant to be seen, by the orientation in an EXIF block, or else in XMP.
 Image upright(Image image, ImageBytes exif, std::string_view xmp);

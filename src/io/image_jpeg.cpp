@@ -51,6 +51,13 @@ class JpegReader {
 
   bool is_progressive() const { return info_.progressive_mode != 0; }
 
+  Image measure() {
+    // Without an end marker, only decoding tells whether pixels are missing too.
+    const ImageBytes scans(info_.src->next_input_byte, info_.src->bytes_in_buffer);
+    if (as_text(std::as_bytes(scans)).rfind("\xFF\xD9") == std::string_view::npos) return read();
+    return turned(blank_image(info_.output_height, info_.output_width, Reading::size));
+  }
+
   Image read() {
     Image image = blank_image(info_.output_height, info_.output_width);
     const std::string exif = marker_after(kExifPrefix);
@@ -149,10 +156,14 @@ class JpegReader {
       const jpeg_component_info& plane = info_.comp_info[i];
       if (std::max(plane.h_samp_factor, plane.v_samp_factor) > (i == 0 ? 2 : 1)) return false;
     }
+    return turned(blank_image(1, 1)).orientation == 1;
+  }
+
+  /// Only before the pixels are read, which frees the markers.
+  Image turned(Image image) const {
     const std::string exif = marker_after(kExifPrefix);
-    return upright(blank_image(1, 1), image_bytes(std::as_bytes(std::span(exif))),
-                   marker_after(kXmpPrefix))
-               .orientation == 1;
+    return upright(std::move(image), image_bytes(std::as_bytes(std::span(exif))),
+                   marker_after(kXmpPrefix));
   }
 
   std::string marker_after(std::string_view prefix) const {
@@ -173,8 +184,10 @@ class JpegReader {
 
 }  // namespace
 
-Image decode_jpeg(ImageBytes bytes, Index reduction) {
-  return JpegReader().open(bytes, reduction).read();
+Image decode_jpeg(ImageBytes bytes, Index reduction, Reading reading) {
+  JpegReader reader;
+  reader.open(bytes, reduction);
+  return reading == Reading::size ? reader.measure() : reader.read();
 }
 
 ImagePart decode_jpeg_part(ImageBytes bytes, Index reduction, const ChoosePart& choose) {

@@ -9,6 +9,7 @@
 #include "lockstep/base/error.hpp"
 
 #include "io/image_formats.hpp"
+#include "io/whole_file.hpp"
 
 namespace lockstep::io {
 namespace {
@@ -24,13 +25,15 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  Image read(Narrowing& narrow) {
+  Image read(Narrowing& narrow, Reading reading) {
     if (info_ == nullptr) throw std::bad_alloc();
     call([&] {
       png_set_read_fn(png_, this, supply);
       png_read_info(png_, info_);
     });
-    Image image = blank_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    Image image =
+        blank_image(png_get_image_height(png_, info_), png_get_image_width(png_, info_), reading);
+    if (reading == Reading::size) return turned(std::move(image));
     const bool is_wide = png_get_bit_depth(png_, info_) == kWideBits;
     std::vector<std::uint8_t> wide(is_wide ? 2 * image.pixels.size() : 0);
     std::vector<png_bytep> rows(image.height);
@@ -49,6 +52,11 @@ class PngReader {
     });
     for (std::size_t i = 0; i < wide.size(); i += 2)
       image.pixels[i / 2] = narrow(wide[i] * 256U + wide[i + 1]);
+    return turned(std::move(image));
+  }
+
+ private:
+  Image turned(Image image) const {
     png_uint_32 exif_size = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png_, info_, &exif_size, &exif);
@@ -58,7 +66,6 @@ class PngReader {
                    text_chunk("XML:com.adobe.xmp"));
   }
 
- private:
   std::string_view text_chunk(std::string_view key) const {
     png_textp texts = nullptr;
     const int count = png_get_text(png_, info_, &texts, nullptr);
@@ -107,10 +114,30 @@ class PngReader {
   png_infop info_;
 };
 
+/// The file with its other chunks before an empty one of pixels, where libpng's header ends.
+std::vector<std::uint8_t> without_pixels(ImageBytes bytes) {
+  using namespace std::string_view_literals;
+  constexpr Index kSignature = 8;
+  constexpr Index kChunkFrame = 12;
+  require_bytes(bytes, kSignature);
+  std::vector<std::uint8_t> kept(bytes.begin(), bytes.begin() + kSignature);
+  for (bytes = bytes.subspan(kSignature);;) {
+    const Index size = kChunkFrame + number_at(bytes, 0, 4, ByteOrder::big);
+    require_bytes(bytes, size);
+    const std::string_view type = as_text(std::as_bytes(bytes.subspan(4, 4)));
+    if (type == "IEND") break;
+    if (type != "IDAT") kept.insert(kept.end(), bytes.begin(), bytes.begin() + size);
+    bytes = bytes.subspan(size);
+  }
+  std::ranges::copy("\0\0\0\0IDAT"sv, std::back_inserter(kept));
+  return kept;
+}
+
 }  // namespace
 
-Image decode_png(ImageBytes bytes, Narrowing& narrow) {
-  return PngReader(bytes).read(narrow);
+Image decode_png(ImageBytes bytes, Narrowing& narrow, Reading reading) {
+  if (reading == Reading::size) return PngReader(without_pixels(bytes)).read(narrow, reading);
+  return PngReader(bytes).read(narrow, reading);
 }
 
 }  // namespace lockstep::io

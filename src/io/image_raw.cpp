@@ -41,11 +41,12 @@ std::uint8_t masked_channel(std::uint32_t pixel, std::uint32_t mask) {
 }
 
 /// Refuses a file that lacks the rows before asking for their memory.
-Image image_for(ImageBytes bytes, Index raster, Index stride, Index height, Index width) {
+Image image_for(ImageBytes bytes, Index raster, Index stride, Index height, Index width,
+                Reading reading) {
   // blank_image has a better message for these, and their products could overflow.
   const bool sound = height > 0 && width > 0 && height <= kMaxImagePixels / width;
   if (sound) require_bytes(bytes, raster + height * stride);
-  return blank_image(height, width);
+  return blank_image(height, width, reading);
 }
 
 /// The next number of a PNM header. Leaves `at` after the one blank that ends it.
@@ -64,9 +65,10 @@ Index pnm_number(ImageBytes bytes, Index& at) {
   return number;
 }
 
-Image decode_bitmap(ImageBytes raster, Index height, Index width) {
+Image decode_bitmap(ImageBytes raster, Index height, Index width, Reading reading) {
   const Index stride = ceil_div(width, 8);
-  Image image = image_for(raster, 0, stride, height, width);
+  Image image = image_for(raster, 0, stride, height, width, reading);
+  if (reading == Reading::size) return image;
   auto out = image.pixels.begin();
   for (Index y = 0; y < image.height; ++y) {
     for (Index x = 0; x < image.width; ++x) {
@@ -79,7 +81,7 @@ Image decode_bitmap(ImageBytes raster, Index height, Index width) {
 
 }  // namespace
 
-Image decode_bmp(ImageBytes bytes) {
+Image decode_bmp(ImageBytes bytes, Reading reading) {
   const Index raster = bmp_number(bytes, 10);
   const Index header_size = bmp_number(bytes, 14);
   const Index width = static_cast<std::int32_t>(bmp_number(bytes, 18));
@@ -92,7 +94,8 @@ Image decode_bmp(ImageBytes bytes) {
   const Index palette = 14 + header_size;
 
   const Index stride = round_up(width * bits, 32) / 8;
-  Image image = image_for(bytes, raster, stride, std::abs(signed_height), width);
+  Image image = image_for(bytes, raster, stride, std::abs(signed_height), width, reading);
+  if (reading == Reading::size) return image;
   auto out = image.pixels.begin();
   for (Index y = 0; y < image.height; ++y) {
     const Index stored_row = signed_height < 0 ? y : image.height - 1 - y;
@@ -107,17 +110,17 @@ Image decode_bmp(ImageBytes bytes) {
   return image;
 }
 
-Image decode_pnm(ImageBytes bytes, Narrowing& narrow) {
+Image decode_pnm(ImageBytes bytes, Narrowing& narrow, Reading reading) {
   Index at = 2;
   const Index width = pnm_number(bytes, at);
   const Index height = pnm_number(bytes, at);
-  if (bytes[1] == '4') return decode_bitmap(bytes.subspan(at), height, width);
+  if (bytes[1] == '4') return decode_bitmap(bytes.subspan(at), height, width, reading);
 
   const Index white = pnm_number(bytes, at);
   if (white < 1 || white > 0xFFFF) throw BadInput("its header is corrupt");
   const Index copies = bytes[1] == '5' ? kChannels : 1;
   const Index depth = white > 255 ? 2 : 1;
-  Image image = image_for(bytes, at, width * kChannels / copies * depth, height, width);
+  Image image = image_for(bytes, at, width * kChannels / copies * depth, height, width, reading);
   const Index values = std::ssize(image.pixels) / copies;
   auto out = image.pixels.begin();
   for (Index i = 0; i < values; ++i, at += depth) {

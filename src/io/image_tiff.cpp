@@ -51,6 +51,17 @@ class TiffFile {
     return value;
   }
 
+  /// Whether the file is as long as its tiles or strips say.
+  bool has_all_blocks() const {
+    const std::uint32_t blocks =
+        TIFFIsTiled(get()) != 0 ? TIFFNumberOfTiles(get()) : TIFFNumberOfStrips(get());
+    for (std::uint32_t i = 0; i < blocks; ++i) {
+      const std::uint64_t size = TIFFGetStrileByteCount(get(), i);
+      if (size == 0 || TIFFGetStrileOffset(get(), i) + size > bytes_.size()) return false;
+    }
+    return true;
+  }
+
   /// The tile or strip of one plane that starts at this pixel.
   void read_block(std::uint32_t top, std::uint32_t left, std::uint16_t plane,
                   std::span<std::uint8_t> block) const {
@@ -253,15 +264,17 @@ void read_tiff_pixels(const TiffFile& file, const TiffColours& colours, Image& i
 
 }  // namespace
 
-Image decode_tiff(ImageBytes bytes, Narrowing& narrow) {
+Image decode_tiff(ImageBytes bytes, Narrowing& narrow, Reading reading) {
   const TiffFile file(bytes);
   if (file.field<std::uint32_t>(TIFFTAG_SUBFILETYPE) == FILETYPE_REDUCEDIMAGE) {
     throw BadInput("it starts with a thumbnail, as cameras' raw files do; convert it to PNG");
   }
   const TiffColours colours(file, narrow);
+  // Some writers state too many bytes, so only decoding tells whether pixels are missing.
+  if (reading == Reading::size && !file.has_all_blocks()) reading = Reading::pixels;
   Image image = blank_image(file.field<std::uint32_t>(TIFFTAG_IMAGELENGTH),
-                            file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH));
-  read_tiff_pixels(file, colours, image);
+                            file.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH), reading);
+  if (reading == Reading::pixels) read_tiff_pixels(file, colours, image);
   std::uint16_t orientation = 0;
   if (TIFFGetField(file.get(), TIFFTAG_ORIENTATION, &orientation) != 0)
     return upright(std::move(image), orientation);

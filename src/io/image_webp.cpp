@@ -33,7 +33,7 @@ std::string_view xmp_chunk(const WebPDemuxer* chunks) {
 
 }  // namespace
 
-Image decode_webp(ImageBytes bytes) {
+Image decode_webp(ImageBytes bytes, Reading reading) {
   constexpr Index kRiffHeader = 8;
   require_bytes(bytes, kRiffHeader + number_at(bytes, 4, 4, ByteOrder::little));
   int width = 0;
@@ -41,7 +41,7 @@ Image decode_webp(ImageBytes bytes) {
   if (WebPGetInfo(bytes.data(), bytes.size(), &width, &height) == 0) {
     throw BadInput("its header is damaged");
   }
-  Image image = blank_image(height, width);
+  Image image = blank_image(height, width, reading);
 
   // The decoder of animations reads still images too, as one frame.
   const WebPData data{bytes.data(), bytes.size()};
@@ -53,10 +53,10 @@ Image decode_webp(ImageBytes bytes) {
   if (WebPAnimDecoderGetInfo(decoder.get(), &canvas) == 0 ||
       std::cmp_not_equal(canvas.canvas_height, height) ||
       std::cmp_not_equal(canvas.canvas_width, width) ||
-      WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+      (reading == Reading::pixels && WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0)) {
     throw BadInput("its pixels are damaged");
   }
-  for (Index i = 0; i < image.height * image.width; ++i) {
+  for (Index i = 0; i < std::ssize(image.pixels) / kChannels; ++i) {
     std::copy_n(&rgba[i * 4], kChannels, &image.pixels[i * kChannels]);
   }
   const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());

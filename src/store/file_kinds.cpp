@@ -8,6 +8,7 @@
 #include "lockstep/base/strings.hpp"
 #include "lockstep/io/image.hpp"
 #include "lockstep/io/outputs.hpp"
+#include "lockstep/io/video.hpp"
 #include "lockstep/io/weights.hpp"
 #include "lockstep/store/results.hpp"
 
@@ -99,6 +100,7 @@ std::optional<FileKind> kind_of_file(const fs::path& path) {
         "a file of weights", "Name a recipe, and add --set model.weights={0}.", {weights}};
   }
   if (io::has_image_extension(path.string())) return FileKind{"an image"};
+  if (io::is_video_file(path)) return FileKind{"a video", "Only `predict` reads videos."};
   if (ends({".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar"})) {
     return FileKind{"an archive", "Unpack it first.", {weights, dataset}};
   }

@@ -11,17 +11,17 @@ std::vector<data::Field> ImagesFeed::fields() const {
 }
 
 void ImagesFeed::fill(Index step, Index position, data::SampleBytes out) const {
-  draw_(images_->image(sample_at(step, position), 1),
-        {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()});
+  if (const Index sample = step * chunk_ + position; sample < images_->size()) {
+    draw_(images_->image(sample, 1),
+          {reinterpret_cast<std::uint8_t*>(out[0].data()), out[0].size()});
+  } else {
+    std::ranges::fill(out[0], std::byte{});
+  }
   std::memcpy(out[1].data(), &augmentation_, sizeof(augmentation_));
 }
 
 void ImagesFeed::read_ahead(Index step, Index position) const {
-  images_->read_ahead(sample_at(step, position));
-}
-
-Index ImagesFeed::sample_at(Index step, Index position) const {
-  return std::min(step * chunk_ + position, images_->size() - 1);
+  images_->read_ahead(std::min(step * chunk_ + position, images_->size() - 1));
 }
 
 }  // namespace lockstep::tasks

@@ -30,8 +30,7 @@ class SplitImages final : public Images {
   const data::Split* split_;
 };
 
-/// "pixels" and "augmentations" of image step * chunk + position, or of the last one beyond the
-/// end.
+/// "pixels" and "augmentations" of image step * chunk + position. Beyond the end it is black.
 class ImagesFeed final : public data::Feed {
  public:
   /// Fills [height, width, 3].
@@ -51,8 +50,6 @@ class ImagesFeed final : public data::Feed {
   void read_ahead(Index step, Index position) const override;
 
  private:
-  Index sample_at(Index step, Index position) const;
-
   const Images* images_;
   Index chunk_;
   data::ImageSize size_;

@@ -1,6 +1,7 @@
 #include "lockstep/tasks/labelled_images.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "lockstep/base/error.hpp"
 #include "lockstep/nn/prepare_images.hpp"
@@ -13,6 +14,33 @@
 #include "tasks/pictures/samples.hpp"
 
 namespace lockstep::tasks {
+namespace {
+
+/// Images as the model gets them. With `twice`, each is kept until it is asked for again.
+class InputImages final : public Images {
+ public:
+  InputImages(const Images& images, const data::EvaluationOptions& options, bool twice)
+      : images_(&images), options_(&options), kept_(twice ? images.size() : 0) {}
+
+  Index size() const override { return images_->size(); }
+  data::ImageSize size_of(Index /*index*/) const override { return options_->size; }
+
+  io::Image image(Index index, Index /*reduction*/) const override {
+    if (!kept_.empty() && !kept_[index].pixels.empty()) return std::exchange(kept_[index], {});
+    const auto [height, width] = options_->size;
+    io::Image input{height, width, std::vector<std::uint8_t>(height * width * io::kChannels)};
+    draw_for_evaluation(images_->image(index, 1), *options_, input.pixels);
+    if (!kept_.empty()) kept_[index] = input;
+    return input;
+  }
+
+ private:
+  const Images* images_;
+  const data::EvaluationOptions* options_;
+  mutable std::vector<io::Image> kept_;
+};
+
+}  // namespace
 
 std::vector<config::Key> LabelledImages::keys(const Defaults& defaults) {
   using config::number;
@@ -145,18 +173,27 @@ data::EvaluationFeed LabelledImages::evaluation_feed(const data::Split& split,
 }
 
 std::vector<Prediction> LabelledImages::predict(const Evaluator& evaluator, const Images& images,
-                                                const std::string& output, bool mirrored) const {
-  const data::EvaluationOptions options = evaluation_options(mirrored);
+                                                const std::string& output, bool with_mirror) const {
+  const data::EvaluationOptions options = evaluation_options(false);
   check(options);
-  const auto draw = [&](const io::Image& image, std::span<std::uint8_t> pixels) {
-    draw_for_evaluation(image, options, pixels);
+  const InputImages inputs(images, options, with_mirror);
+  const auto feed = [&](int flip) {
+    const auto copy = [](const io::Image& input, std::span<std::uint8_t> pixels) {
+      std::ranges::copy(input.pixels, pixels.begin());
+    };
+    return ImagesFeed(inputs, ChunkShape{}.samples, options.size, copy, {.flip = flip});
   };
-  const ImagesFeed feed(images, ChunkShape{}.samples, options.size, draw,
-                        {.flip = mirrored ? 1 : 0});
   std::vector<Prediction> all(images.size());
-  evaluator.predict_here(feed, images.size(), output, [&](Index image, std::span<const float> row) {
-    all[image].values.assign(row.begin(), row.end());
-  });
+  evaluator.predict_here(feed(0), images.size(), output,
+                         [&](Index image, std::span<const float> row) {
+                           all[image].values.assign(row.begin(), row.end());
+                         });
+  if (!with_mirror) return all;
+  evaluator.predict_here(
+      feed(1), images.size(), output, [&](Index image, std::span<const float> row) {
+        std::vector<float>& own = all[image].values;
+        std::ranges::transform(own, row, own.begin(), [](float a, float b) { return (a + b) / 2; });
+      });
   return all;
 }
 

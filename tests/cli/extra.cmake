@@ -13,6 +13,11 @@ target_link_libraries(signal_at_text PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(cli_test signal_at_text)
 target_compile_definitions(cli_test PRIVATE LOCKSTEP_SIGNAL_AT_TEXT="$<TARGET_FILE:signal_at_text>")
 
+add_library(note_decodes MODULE support/note_decodes.cpp)
+target_link_libraries(note_decodes PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(cli_test note_decodes)
+target_compile_definitions(cli_test PRIVATE LOCKSTEP_NOTE_DECODES="$<TARGET_FILE:note_decodes>")
+
 add_library(no_flock MODULE support/no_flock.cpp)
 add_test(NAME cli.file_systems
          COMMAND "${CMAKE_CURRENT_LIST_DIR}/file_systems.sh" $<TARGET_FILE:lockstep> ${MPIEXEC_EXECUTABLE}

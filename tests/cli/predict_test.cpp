@@ -1,6 +1,8 @@
+#include <random>
+
 #include <nlohmann/json.hpp>
 
-#include "lockstep/io/image.hpp"
+#include "lockstep/io/image_encoding.hpp"
 
 #include "cli/workspace.hpp"
 #include "support/shapes.hpp"
@@ -85,9 +87,33 @@ class Predict : public Workspace {
     write_bytes(dir_ / to, contents_of(dir_ / "data/train/0001.ppm"));
   }
 
+  /// Different images, of 100 x 150 pixels, that are named by their numbers.
+  void write_jpegs(const std::string& folder, Range numbers) const {
+    for (Index i = numbers.begin; i < numbers.end; ++i) {
+      io::Image image{100, 150, std::vector<std::uint8_t>(100 * 150 * io::kChannels)};
+      std::ranges::generate(image.pixels, std::minstd_rand(i + 1));
+      write_bytes(dir_ / folder / fmt::format("{:03}.jpg", i), io::encode_jpeg(image));
+    }
+  }
+
+  /// Cuts out some of a JPEG file's pixels, which only decoding shows.
+  void damage(const std::string& file) const {
+    write_bytes(dir_ / file, contents_of(dir_ / file).erase(2000, 9000));
+  }
+
+  /// How many JPEG files a job decodes.
+  std::size_t decodes(const Words& more) const {
+    dir_.write("decodes", "");
+    EXPECT_THAT(lockstep(Words{"predict", "run", "--out", "out", "--threads", "1"} + more,
+                         {.environment = {"LD_PRELOAD=" LOCKSTEP_NOTE_DECODES}}),
+                succeeds());
+    return fs::file_size(dir_ / "decodes");
+  }
+
   /// Leaves the results in "out".
   void expect_same_on_three_ranks(const Words& arguments) const {
     ASSERT_THAT(predict(arguments), succeeds());
+    fs::remove_all(dir_ / "cache/lockstep/galleries");
     ASSERT_THAT(predict(arguments, "three", 3), succeeds());
     EXPECT_THAT(snapshot("out"), SizeIs(2));
     EXPECT_EQ(snapshot("out"), snapshot("three"));
@@ -152,6 +178,10 @@ TEST_F(PredictClasses, AreThoseThatEvaluationScoresOnAnyRanks) {
   EXPECT_DOUBLE_EQ(hits / 24, metric("top1"));
 }
 
+TEST_F(PredictClasses, TakeNoTiles) {
+  EXPECT_THAT(predict({"data", "--tile", "64"}), fails_with(2, {"Tiles", "a classify model"}));
+}
+
 TEST_F(PredictMatches, AreRankedAsInEvaluationOnAnyRanks) {
   const Words gallery{"data/query", "--gallery", "data/bounding_box_test", "--top", "99"};
   for (const Words& keys : {Words{}, set({"eval.flip=true", "eval.rerank.enabled=true"})}) {
@@ -197,6 +227,91 @@ TEST_F(PredictText, IsWhatEvaluationScoresOnAnyRanks) {
     EXPECT_THAT(images[i].at("found"), SizeIs(1));
     EXPECT_EQ(images[i].at("found"), scored[i].at("detections"));
   }
+}
+
+TEST_F(PredictMatches, EmbedAGalleryOnceForTheSameModelAndImages) {
+  write_jpegs("query", {100, 102});
+  write_jpegs("gallery", {0, 70});
+  const Words bare{"query", "--gallery", "gallery", "--no-pictures"};
+  const auto expect_as_without_cache = [&] {
+    const auto reused = snapshot("out");
+    fs::remove_all(dir_ / "cache/lockstep/galleries");
+    decodes(bare);
+    EXPECT_EQ(snapshot("out"), reused);
+  };
+  EXPECT_EQ(decodes(Words{"query", "--gallery", "gallery"} + set({"eval.flip=true"})), 2 + 70);
+  EXPECT_EQ(decodes(bare), 2 + 70) << "another setting";
+  EXPECT_EQ(decodes(bare), 2);
+  ASSERT_THAT(predict(bare, "three", 3), succeeds({"features of 70 of the gallery's 70"}));
+  EXPECT_EQ(snapshot("three"), snapshot("out"));
+
+  // Other pixels under the same name and date, in the second chunk.
+  const auto date = fs::last_write_time(dir_ / "gallery/066.jpg");
+  write_bytes(dir_ / "gallery/066.jpg", contents_of(dir_ / "query/100.jpg"));
+  fs::last_write_time(dir_ / "gallery/066.jpg", date);
+  EXPECT_EQ(decodes(bare), 2 + 6);
+  EXPECT_EQ(read()["images"][0]["found"][0]["file"], "gallery/066.jpg");
+  expect_as_without_cache();
+
+  fs::remove_all(dir_ / "run");
+  ASSERT_THAT(train("run", set({"seed=5"})), succeeds());
+  EXPECT_THAT(predict(bare), succeeds({"embedded anew"}));
+  expect_as_without_cache();
+
+  const fs::path kept = *fs::directory_iterator(dir_ / "cache/lockstep/galleries");
+  fs::resize_file(kept, fs::file_size(kept) / 2);
+  EXPECT_EQ(decodes(bare), 2 + 70);
+}
+
+TEST_F(PredictMatches, NeverMatchADamagedImageFromTheCache) {
+  write_jpegs("query", {0, 3});
+  write_jpegs("gallery", {0, 4});
+  damage("query/000.jpg");
+  damage("gallery/001.jpg");
+  ASSERT_THAT(predict({"query", "--gallery", "gallery", "--skip-bad"}), succeeds());
+  EXPECT_THAT(files_in_results(), ElementsAre("query/001.jpg", "query/002.jpg"));
+  EXPECT_THAT(read()["images"][1]["found"], SizeIs(3));
+  EXPECT_EQ(read()["images"][1]["found"][0]["file"], "gallery/002.jpg");
+  EXPECT_THAT(predict({"query/002.jpg", "--gallery", "gallery"}),
+              fails_with(2, {"gallery/001.jpg"}));
+}
+
+TEST_F(Predict, DecodesEachImageOnceWithPicturesAndTiles) {
+  write_jpegs("in", {0, 19});
+  EXPECT_EQ(decodes({"in"}), 19);
+  EXPECT_EQ(decodes({"in", "--tile", "64"}), 19);
+}
+
+TEST_F(PredictText, DecodesEachImageOnceAndTakesTiles) {
+  write_jpegs("in", {0, 3});
+  EXPECT_EQ(decodes({"in"}), 3);
+  // This model takes all that it sees for one word.
+  EXPECT_EQ(decodes({"in", "--tile", "64"}), 3);
+  EXPECT_THAT(read()["images"][2]["found"], SizeIs(1));
+}
+
+TEST_F(Predict, TilesGiveTheSameOnAnyRanks) {
+  write_jpegs("in", {0, 25});
+  expect_same_on_three_ranks({"in", "--tile", "64", "--min-score", "0"});
+  EXPECT_GT(read()["images"][24]["found"].size(), 7) << "the most of one view";
+  EXPECT_THAT(predict({"in", "--tile-overlap", "0.5"}), fails_with(2, {"without --tile"}));
+}
+
+TEST_F(Predict, SkipsOrRefusesAnImageThatOnlyDecodingShowsToBeDamaged) {
+  write_jpegs("in", {0, 40});
+  damage("in/003.jpg");
+  damage("in/020.jpg");
+  EXPECT_THAT(predict({"in"}, "out", 2), fails_with(2, {"in/003.jpg", "--skip-bad"}));
+  EXPECT_TRUE(fs::is_empty(dir_ / "out"));
+  EXPECT_THAT(predict({"in/003.jpg", "--skip-bad"}), fails_with(2, {"1 image cannot be read"}));
+
+  expect_same_on_three_ranks({"in", "--skip-bad"});
+  EXPECT_THAT(read().at("skipped"), SizeIs(2));
+  const auto pictures = snapshot("out/pictures");
+  fs::remove(dir_ / "in/003.jpg");
+  fs::remove(dir_ / "in/020.jpg");
+  ASSERT_THAT(predict({"in"}, "clean"), succeeds({"38 images"}));
+  EXPECT_EQ(snapshot("clean/pictures"), pictures);
 }
 
 TEST_F(Predict, TakesAnyNamesAndPassesOverOtherFiles) {

@@ -28,8 +28,15 @@ using ::testing::ElementsAre;
 using testing::throws_with;
 using testing::tiff_of;
 
+Image measure(const std::string& bytes) {
+  return measure_image(std::as_bytes(std::span(bytes)), "cat.jpg");
+}
+
+/// Whatever can be decoded must also measure the same.
 Image decode(const std::string& bytes) {
-  return decode_image(std::as_bytes(std::span(bytes)), "cat.jpg");
+  Image image = decode_image(std::as_bytes(std::span(bytes)), "cat.jpg");
+  EXPECT_NO_THROW(EXPECT_EQ(measure(bytes), (Image{image.height, image.width})));
+  return image;
 }
 
 Image gradient() {
@@ -115,6 +122,7 @@ TEST(Image, EveryTruncationIsRefused) {
     for (std::size_t size = 0; size < file.size(); ++size) {
       ASSERT_THAT([&] { decode(file.substr(0, size)); }, throws_with<BadInput>("cat.jpg: "))
           << size;
+      ASSERT_THROW(measure(file.substr(0, size)), BadInput) << size;
     }
     EXPECT_THAT([&] { decode(file.substr(0, file.size() - 1)); },
                 throws_with<BadInput>("truncated"));

@@ -55,9 +55,10 @@ class LabelledImages {
   data::EvaluationOptions evaluation_options(bool mirrored) const;
   data::EvaluationFeed evaluation_feed(const data::Split& split, bool mirrored = false) const;
 
-  /// The model's `output` for each of `images`, as their values. Not collective.
+  /// The model's `output` for each of `images`, as their values; `with_mirror`, its mean with that
+  /// for the mirror image. Not collective.
   std::vector<Prediction> predict(const Evaluator& evaluator, const Images& images,
-                                  const std::string& output, bool mirrored = false) const;
+                                  const std::string& output, bool with_mirror = false) const;
   /// A training sample, with its label's name as the caption.
   Picture training_picture(const data::Feed& feed, Index step, Index position) const;
 

@@ -27,8 +27,12 @@ bool is_of_a_run(const fs::path& file, const std::string& name) {
 bool is_predicted_picture(const fs::path& file) {
   const std::string name = file.filename();
   const std::size_t digits = name.find_first_not_of("0123456789");
-  return name.ends_with(".jpg") && digits >= kPictureRowDigits && name[digits] == '-' &&
-         io::has_text(file, kPictureMark, kPictureMarkOffset);
+  if (digits == std::string::npos || digits < kPictureRowDigits || name[digits] != '-')
+    return false;
+  if (name.ends_with(".jpg")) return io::has_text(file, kPictureMark, kPictureMarkOffset);
+  std::error_code shows_below;
+  return name.ends_with(".mp4") &&
+         io::has_text(file, kVideoMark, fs::file_size(file, shows_below) - kVideoMark.size());
 }
 
 bool is_predictions_json(const fs::path& file) {

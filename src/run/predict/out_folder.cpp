@@ -10,6 +10,7 @@
 #include "lockstep/data/shards/folders.hpp"
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/io/video.hpp"
 
 namespace lockstep::run {
 namespace {
@@ -28,6 +29,17 @@ io::Origin origin_of_predictions(const fs::path& path, const PredictionJob& subj
     return same ? io::Origin::same_job : io::Origin::other_job;
   } catch (const BadInput&) {
     return io::Origin::unknown;
+  }
+}
+
+void write_draft(const fs::path& file, std::string_view bytes, std::ios::openmode mode) {
+  // Not through an AtomicFile, whose two syncs would take longer than the model does.
+  std::ofstream stream(file, std::ios::binary | mode);
+  stream.write(bytes.data(), std::ssize(bytes));
+  stream.close();
+  if (!stream) {
+    throw Failure("cannot write {}: {}{}", file.string(), std::generic_category().message(errno),
+                  errno == ENOENT ? ". Every host must see --out" : "");
   }
 }
 
@@ -56,18 +68,26 @@ std::string OutFolder::picture_name(Index row, const ImageFile& image) {
     return byte < ' ' || R"(\<>:"|?*)"sv.find(static_cast<char>(byte)) != std::string_view::npos;
   };
   std::ranges::replace_if(stem, awkward, '_');
-  return fmt::format("{}/{:0{}}-{}.jpg", kPictures, row, data::kPictureRowDigits, stem);
+  return fmt::format("{}/{:0{}}-{}.{}", kPictures, row, data::kPictureRowDigits, stem,
+                     io::is_video_file(image.path) ? "mp4" : "jpg");
 }
 
-std::unique_ptr<io::Outputs> OutFolder::outputs_for(const PredictionJob& subject) const {
+std::unique_ptr<io::Outputs> OutFolder::outputs() const {
+  return std::make_unique<io::Outputs>(path_,
+                                       "was not written by `predict`. Choose another --out.");
+}
+
+void OutFolder::expect(io::Outputs& outputs, const PredictionJob& subject) const {
   for (const fs::path& folder : {path_, path_ / kPictures}) {
     if (std::error_code ignored; fs::exists(folder, ignored) && !fs::is_directory(folder)) {
       throw BadInput("{} is a file, and must be a folder. Choose another --out.", folder.string());
     }
   }
   std::set<std::string> pictures;
-  for (Index row = 0; subject.pictures && row < std::ssize(subject.images); ++row) {
-    pictures.insert(picture_name(row, subject.images[row]));
+  for (const std::vector<ImageFile>* files : {&subject.images, &subject.videos}) {
+    for (Index row = 0; subject.pictures && row < std::ssize(*files); ++row) {
+      pictures.insert(picture_name(row, (*files)[row]));
+    }
   }
   for (const std::string& name : data::names_in(path_ / kPictures)) {
     if (data::is_predicted_picture(path_ / kPictures / name))
@@ -77,33 +97,26 @@ std::unique_ptr<io::Outputs> OutFolder::outputs_for(const PredictionJob& subject
   // The other files are of the job that the HDF5 file is of, which is therefore asked first.
   const auto job = std::make_shared<io::Origin>(io::Origin::other_job);
   const auto of_that_job_if = [job](bool own) { return own ? *job : io::Origin::unknown; };
-  auto files =
-      std::make_unique<io::Outputs>(path_, "was not written by `predict`. Choose another --out.");
-  files->expect({kPredictionsHdf5}, [job, &subject](const fs::path& file) {
+  outputs.expect({kPredictionsHdf5}, [job, &subject](const fs::path& file) {
     return *job = origin_of_predictions(file, subject);
   });
-  files->expect({kPredictionsJson}, [=](const fs::path& file) {
+  outputs.expect({kPredictionsJson}, [=](const fs::path& file) {
     return of_that_job_if(data::is_predictions_json(file));
   });
-  files->expect(std::move(pictures), [=](const fs::path& file) {
+  outputs.expect(std::move(pictures), [=](const fs::path& file) {
     return of_that_job_if(data::is_predicted_picture(file));
   });
-  return files;
 }
 
 void OutFolder::write_picture(const fs::path& file, const io::Image& picture) {
-  const std::string bytes =
-      io::encode_jpeg(picture).insert(data::kPictureMarkOffset, data::kPictureMark);
   std::error_code shows_below;
   fs::create_directory(file.parent_path(), shows_below);
-  // Not through an AtomicFile, whose two syncs would take longer than the model does.
-  std::ofstream stream(file, std::ios::binary);
-  stream.write(bytes.data(), std::ssize(bytes));
-  stream.close();
-  if (!stream) {
-    throw Failure("cannot write {}: {}{}", file.string(), std::generic_category().message(errno),
-                  errno == ENOENT ? ". Every host must see --out" : "");
-  }
+  write_draft(file, io::encode_jpeg(picture).insert(data::kPictureMarkOffset, data::kPictureMark),
+              std::ios::trunc);
+}
+
+void OutFolder::mark_video(const fs::path& file) {
+  write_draft(file, data::kVideoMark, std::ios::app);
 }
 
 }  // namespace lockstep::run

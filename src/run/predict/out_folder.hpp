@@ -28,6 +28,7 @@ struct PredictionJob {
   std::string fingerprint;
   Classes classes;
   std::vector<ImageFile> images;
+  std::vector<ImageFile> videos;
   std::vector<ImageFile> gallery;
   /// "file: fault".
   std::vector<std::string> skipped;
@@ -44,14 +45,18 @@ class OutFolder {
   explicit OutFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   const std::filesystem::path& path() const { return path_; }
-  /// Relative to the folder. `row` keeps images of one name apart.
+  /// Relative to the folder. `row` keeps images, or videos, of one name apart.
   static std::string picture_name(Index row, const ImageFile& image);
 
+  /// Outputs that expect nothing yet, since the pictures' names depend on what is skipped.
+  std::unique_ptr<io::Outputs> outputs() const;
   /// Throws BadInput if another's file is in the way of the subject's results or pictures.
-  std::unique_ptr<io::Outputs> outputs_for(const PredictionJob& subject) const;
+  void expect(io::Outputs& outputs, const PredictionJob& subject) const;
 
   /// From any rank and thread.
   static void write_picture(const std::filesystem::path& file, const io::Image& picture);
+  /// Makes a finished video known as one of `predict`.
+  static void mark_video(const std::filesystem::path& file);
 
  private:
   std::filesystem::path path_;

@@ -1,7 +1,5 @@
 #include "run/predict/result_files.hpp"
 
-#include <array>
-
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
@@ -48,17 +46,19 @@ std::string to_json(const PredictedItem& item, const PredictionJob& subject) {
   return fmt::format(R"({{"label":{},{},"score":{}{}}})", item.label, named, item.score, box);
 }
 
-std::string to_json(Index row, const Prediction& prediction, const PredictionJob& subject) {
-  const ImageFile& image = subject.images[row];
-  std::string line = fmt::format(R"({{"file":{},"width":{},"height":{})", json_text(image.path),
-                                 image.size.width, image.size.height);
-  if (subject.pictures) line += R"(,"picture":)" + json_text(OutFolder::picture_name(row, image));
-  if (has_items(subject)) {
-    line += R"(,"found":)" + json_list(prediction.items, [&](const PredictedItem& item) {
-              return to_json(item, subject);
-            });
-  }
-  return line + '}';
+/// An object that is left open.
+std::string file_as_json(Index row, const ImageFile& file, const PredictionJob& subject) {
+  std::string text = fmt::format(R"({{"file":{},"width":{},"height":{})", json_text(file.path),
+                                 file.size.width, file.size.height);
+  if (subject.pictures) text += R"(,"picture":)" + json_text(OutFolder::picture_name(row, file));
+  return text;
+}
+
+/// The end of an image's or a frame's object.
+std::string found_as_json(const Prediction& prediction, const PredictionJob& subject) {
+  if (!has_items(subject)) return "}";
+  const auto item_as_json = [&](const PredictedItem& item) { return to_json(item, subject); };
+  return R"(,"found":)" + json_list(prediction.items, item_as_json) + '}';
 }
 
 std::string opening(const PredictionJob& subject) {
@@ -70,15 +70,14 @@ std::string opening(const PredictionJob& subject) {
     text += fmt::format("\n\"class_names\":{},", json_list(names, json_text));
     if (!ids.empty()) text += fmt::format("\n\"class_ids\":[{}],", fmt::join(ids, ","));
   }
-  return text +
-         fmt::format("\n\"skipped\":{},\n\"images\":[", json_list(subject.skipped, json_text));
+  return text + "\n\"images\":[";
 }
 
 void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const ImageFile> images) {
   std::vector<std::string> paths;
   std::vector<std::int32_t> heights;
   std::vector<std::int32_t> widths;
-  for (const auto& [path, size, hash, bits] : images) {
+  for (const auto& [path, size, hash, bits, fault] : images) {
     paths.push_back(path);
     heights.push_back(static_cast<std::int32_t>(size.height));
     widths.push_back(static_cast<std::int32_t>(size.width));
@@ -96,64 +95,78 @@ ResultFiles::ResultFiles(std::filesystem::path folder, const PredictionJob& subj
       json_(folder_ / kPredictionsJson),
       columns_(folder_) {
   json_.append(opening(subject));
-  const std::array<Index, 1> zero{};
-  if (has_items(subject)) columns_.append<Index>("found/offsets", zero);
-  if (subject.output_kind == OutputKind::polygons)
-    columns_.append<Index>("found/point_offsets", zero);
+  begin_table(images_);
+  if (!subject.videos.empty()) begin_table(frames_);
 }
 
-void ResultFiles::add(std::span<const Prediction> predictions) {
-  std::string lines;
-  for (const Prediction& prediction : predictions) {
-    lines += rows_ == 0 ? "\n" : ",\n";
-    lines += to_json(rows_++, prediction, *subject_);
+void ResultFiles::begin_table(Table& table) {
+  if (!has_items(*subject_)) return;
+  if (subject_->output_kind == OutputKind::polygons) {
+    append_number<Index>(table.found + "/point_offsets", 0);
   }
-  json_.append(lines);
-  add_values(predictions);
-  if (has_items(*subject_)) add_items(predictions);
+  // Which makes the datasets, and the first offset.
+  add_items(table, {});
 }
 
-void ResultFiles::add_values(std::span<const Prediction> predictions) {
-  for (const Prediction& prediction : predictions) {
-    const std::vector<float>& values = prediction.values;
-    const Shape row{std::ssize(values)};
-    if (subject_->output_kind == OutputKind::features)
-      columns_.append<float>("images/features", values, row);
-    if (!has_logits(subject_->output_kind)) continue;
-    columns_.append<float>("images/logits", values, row);
-    columns_.append<float>("images/probabilities",
-                           tasks::probabilities(values, subject_->output_kind), row);
+void ResultFiles::add_image(const ImageFile& image, const Prediction& prediction) {
+  json_.append((images_.rows == 0 ? "\n" : ",\n") + file_as_json(images_.rows, image, *subject_) +
+               found_as_json(prediction, *subject_));
+  add_row(images_, prediction);
+}
+
+void ResultFiles::begin_video(const ImageFile& video) {
+  json_.append((video_offsets_.empty() ? "\n],\n\"videos\":[\n" : "\n]},\n") +
+               file_as_json(std::ssize(video_offsets_), video, *subject_) + R"(,"frames":[)");
+  video_offsets_.push_back(frames_.rows);
+}
+
+void ResultFiles::add_frame(double seconds, const Prediction& prediction) {
+  const Index frame = frames_.rows - video_offsets_.back();
+  json_.append(fmt::format(R"({}{{"frame":{},"time":{}{})", frame == 0 ? "\n" : ",\n", frame,
+                           seconds, found_as_json(prediction, *subject_)));
+  append_number("frames/time", seconds);
+  add_row(frames_, prediction);
+}
+
+void ResultFiles::add_row(Table& table, const Prediction& prediction) {
+  const OutputKind kind = subject_->output_kind;
+  const std::vector<float>& values = prediction.values;
+  const Shape row{std::ssize(values)};
+  if (kind == OutputKind::features) columns_.append<float>(table.group + "/features", values, row);
+  if (has_logits(kind)) {
+    columns_.append<float>(table.group + "/logits", values, row);
+    columns_.append<float>(table.group + "/probabilities", tasks::probabilities(values, kind), row);
   }
+  if (has_items(*subject_)) add_items(table, prediction.items);
+  ++table.rows;
 }
 
-void ResultFiles::add_items(std::span<const Prediction> predictions) {
-  std::vector<Index> offsets;
+void ResultFiles::add_items(Table& table, std::span<const PredictedItem> items) {
   std::vector<Index> point_offsets;
   std::vector<std::int32_t> labels;
   std::vector<float> scores;
   std::vector<float> boxes;
   std::vector<float> points;
-  for (const Prediction& prediction : predictions) {
-    for (const auto& [label, score, box, polygon] : prediction.items) {
-      labels.push_back(label);
-      scores.push_back(score);
-      boxes.insert(boxes.end(), box.begin(), box.end());
-      for (const auto& [x, y] : polygon) {
-        points.insert(points.end(), {static_cast<float>(x), static_cast<float>(y)});
-      }
-      point_offsets.push_back(points_ += std::ssize(polygon));
+  for (const auto& [label, score, box, polygon] : items) {
+    labels.push_back(label);
+    scores.push_back(score);
+    boxes.insert(boxes.end(), box.begin(), box.end());
+    for (const auto& [x, y] : polygon) {
+      points.insert(points.end(), {static_cast<float>(x), static_cast<float>(y)});
     }
-    offsets.push_back(items_ += std::ssize(prediction.items));
+    point_offsets.push_back(table.points += std::ssize(polygon));
   }
-  columns_.append<Index>("found/offsets", offsets);
-  columns_.append<float>("found/score", scores);
+  const std::string& found = table.found;
+  append_number(found + "/offsets", table.items += std::ssize(items));
+  columns_.append<float>(found + "/score", scores);
   if (subject_->output_kind == OutputKind::polygons) {
-    columns_.append<Index>("found/point_offsets", point_offsets);
-    columns_.append<float>("found/points", points, {2});
+    columns_.append<Index>(found + "/point_offsets", point_offsets);
+    columns_.append<float>(found + "/points", points, {2});
   } else {
-    columns_.append<std::int32_t>("found/label", labels);
+    columns_.append<std::int32_t>(found + "/label", labels);
   }
-  if (subject_->output_kind == OutputKind::boxes) columns_.append<float>("found/box", boxes, {4});
+  if (subject_->output_kind == OutputKind::boxes)
+    columns_.append<float>(found + "/box", boxes, {4});
 }
 
 void ResultFiles::add_gallery(std::span<const float> features) {
@@ -176,11 +189,19 @@ void ResultFiles::finish() {
   file.write("skipped", subject.skipped);
   write_list(file, "images", subject.images);
   if (!subject.gallery.empty()) write_list(file, "gallery", subject.gallery);
-  // Which makes the group.
-  if (has_items(subject)) file.set_attribute("found", "count", items_);
+  // The attributes make the groups.
+  if (has_items(subject)) file.set_attribute(images_.found, "count", images_.items);
+  if (!subject.videos.empty()) {
+    write_list(file, "videos", subject.videos);
+    video_offsets_.push_back(frames_.rows);
+    file.write("videos/offsets", video_offsets_);
+    file.set_attribute(frames_.group, "count", frames_.rows);
+    if (has_items(subject)) file.set_attribute(frames_.found, "count", frames_.items);
+    json_.append("\n]}");
+  }
   columns_.save(file, folder_ / kPredictionsHdf5);
 
-  json_.append("\n]}\n");
+  json_.append(fmt::format("\n],\n\"skipped\":{}}}\n", json_list(subject.skipped, json_text)));
   json_.commit();
 }
 

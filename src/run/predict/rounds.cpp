@@ -11,14 +11,13 @@
 namespace lockstep::run {
 
 void run_rounds(const Job& job, const Rounds& rounds) {
-  constexpr Index kMostImages = 512;
   comm::World& world = *job.world;
   const ActivityScope activity(rounds.activity);
   for (Index done = 0; done < rounds.count;) {
     job.log->progress(real(done) / real(rounds.count),
                       fmt::format("{} {}/{} images", rounds.activity, done, rounds.count));
     const Index share =
-        round_up(std::min(kMostImages, ceil_div(rounds.count - done, world.size())), rounds.chunk);
+        round_up(std::min(rounds.most, ceil_div(rounds.count - done, world.size())), rounds.chunk);
     const auto images_of = [&](Index rank) {
       return Range{std::min(rounds.count, done + rank * share),
                    std::min(rounds.count, done + (rank + 1) * share)};

@@ -20,6 +20,8 @@ struct Rounds {
   std::function<std::string(Range images)> work;
   /// Gets what `work` gave, on every rank and in the images' order.
   std::function<void(Range images, std::string_view result)> take;
+  /// The most that `work` is given at once, unless a chunk is more.
+  Index most = 512;
 };
 
 /// Collective.

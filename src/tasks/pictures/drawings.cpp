@@ -37,12 +37,17 @@ data::Rectangle at(Index top, Index left, data::ImageSize size) {
   return {{top, top + size.height}, {left, left + size.width}};
 }
 
+double viewed_share(const Scene& scene) {
+  if (scene.viewed_side == 0) return 1;
+  return std::min(1.0, real(scene.viewed_side) / real(longer(scene.whole)));
+}
+
 /// A scene that fills a sheet.
 struct Stage {
   Stage(const Scene& scene, Index least_side)
       : whole(scene.whole),
         size(drawn_size(whole, least_side, scene.most_side)),
-        sheet(size, std::max(1.0, real(longer(size)) / kPlainSide)) {
+        sheet(size, std::max(1.0, viewed_share(scene) * real(longer(size)) / kPlainSide)) {
     sheet.paste(scene.image, at(0, 0, size));
   }
 

@@ -21,11 +21,7 @@ class FeaturePredictor final : public Predictor {
 
   std::vector<Prediction> predict(Evaluator& evaluator, const Images& images,
                                   const Wanted& /*wanted*/) const override {
-    std::vector<Prediction> all = input_->predict(evaluator, images, kFeatures);
-    if (!recipe_->flag("eval.flip")) return all;
-    const std::vector<Prediction> mirrored = input_->predict(evaluator, images, kFeatures, true);
-    for (std::size_t i = 0; i < all.size(); ++i) average_into(all[i].values, mirrored[i].values);
-    return all;
+    return input_->predict(evaluator, images, kFeatures, recipe_->flag("eval.flip"));
   }
 
   std::vector<std::vector<PredictedItem>> match(Evaluator& evaluator, Tensor&& features,

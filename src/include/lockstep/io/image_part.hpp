@@ -35,6 +35,10 @@ ImagePart all_of(Image image);
 ImagePart decode_part(std::span<const std::byte> bytes, std::string_view name, Index reduction,
                       const ChoosePart& choose, int bits = kWideBits);
 
+/// What `decode_image` gives, but without pixels. Throws as that does, except that damage among the
+/// pixels may go unnoticed.
+Image measure_image(std::span<const std::byte> bytes, std::string_view name);
+
 /// Only JPEG files are decoded at a reduced size.
 bool is_jpeg(std::span<const std::byte> bytes);
 

@@ -11,12 +11,15 @@ namespace lockstep::data {
 /// The JPEG comment in each picture of `predict`, and its place: after the JFIF header.
 inline constexpr std::string_view kPictureMark{"\xFF\xFE\x00\x12lockstep predict", 20};
 inline constexpr std::size_t kPictureMarkOffset = 20;
+/// The box of padding that ends each MP4 file of `predict`.
+inline constexpr std::string_view kVideoMark{"\0\0\0\030freelockstep predict", 24};
 /// The least number of digits with which the name of a picture of `predict` begins.
 inline constexpr std::size_t kPictureRowDigits = 6;
 
 /// How a page of `inspect` begins.
 inline constexpr std::string_view kDatasetPageMark = "<!DOCTYPE html>\n<!-- Lockstep dataset -->\n";
 
+/// A JPEG file or a video.
 bool is_predicted_picture(const std::filesystem::path& file);
 bool is_predictions_json(const std::filesystem::path& file);
 

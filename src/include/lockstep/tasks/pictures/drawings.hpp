@@ -20,6 +20,8 @@ struct Scene {
   /// What the items' places count.
   data::ImageSize whole;
   Index most_side = 0;
+  /// If not 0, letters and lines are sized for a part of the image with this side.
+  Index viewed_side = 0;
 };
 
 Scene scene_of(const Images& images, Index index, Index most_side);
