@@ -17,6 +17,7 @@ models=(
   "ppyolo-tiny inputs/detect/ppyolo-tiny.yaml scenes"
   "yolov4-tiny inputs/detect/yolov4-tiny.yaml scenes"
   "yolov4      inputs/detect/yolov4.yaml      -      augment.multiscale=1"
+  "rfdetr-nano inputs/detect/rfdetr-nano.yaml scenes"
   "dbnet-r18   inputs/text/dbnet-r18.yaml     icdar  loss.probability.kind=mined"
 )
 
@@ -25,6 +26,7 @@ small=(model.width=4 "model.blocks=[1,1,2,1]" "image.size=[48,32]" batch=16 samp
 small_detector=(batch=8 "image.size=[64,64]")
 thin_ppyolo=("augment.sizes=[64,96]" model.width=0.0625 model.neck.width=0.0625)
 thin_vit=(model.width=32 model.depth=1 "image.size=[32,32]")
+thin_decoder=(model.decoder.{width=16,hidden=16,heads=2,sampling_heads=2,queries=4,groups=2})
 thin_dbnet=("eval.size=[64,64]" model.width=4 model.fpn_channels=8)
 
 # read_model LINE: sets name, recipe, data and settings from a line of `models`. Detectors
@@ -36,6 +38,9 @@ read_model() {
   case $rehearsal:$recipe in
     false:*/detect/*) words+=(batch=24) ;;
     true:*/detect/ppyolo*) words+=("${small_detector[@]}" "${thin_ppyolo[@]}") ;;
+    true:*/detect/rfdetr*)
+      words+=(batch=8 "${thin_vit[@]}" "model.maps=[1]" "${thin_decoder[@]}" augment.size_steps=1)
+      ;;
     true:*/detect/*) words+=("${small_detector[@]}" model.backbone=yolo-fastest) ;;
     true:*/dinov2.yaml) words+=("${thin_vit[@]}" batch=16 sampler.per_identity=2) ;;
     true:*/vit.yaml) words+=("${thin_vit[@]}") ;;

@@ -40,6 +40,13 @@ def tensors_of(group):
     return {name: torch.from_numpy(data[...]) for name, data in group.items()}
 
 
+def targets_of(batch):
+    return [
+        {"boxes": boxes[labels >= 0], "class_labels": labels[labels >= 0].long()}
+        for boxes, labels in zip(batch["boxes"], batch["labels"], strict=True)
+    ]
+
+
 class Pair:
     """The model as transformers saves it, and a batch with that many boxes in each image."""
 
@@ -132,10 +139,7 @@ class Pair:
         """The pairs that differ and all pairs; each term's and each gradient's relative error."""
         batch, solved, our_terms, our_gradients = self.our_step()
         (our_matches,) = solved.values()
-        targets = [
-            {"boxes": boxes[labels >= 0].double(), "class_labels": labels[labels >= 0].long()}
-            for boxes, labels in zip(batch["boxes"], batch["labels"], strict=True)
-        ]
+        targets = [one | {"boxes": one["boxes"].double()} for one in targets_of(batch)]
         exact, found = load_strictly(self.root / "saved").double().train(), []
 
         def recorded(*arguments, solve=LwDetrHungarianMatcher.forward, **named):

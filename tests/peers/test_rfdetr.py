@@ -43,17 +43,16 @@ def test_matches_terms_and_gradients_in_training(pair):
     assert gradients[worst] < 1e-4, worst
 
 
-def test_the_recipe_takes_the_authors_steps(pair):
+def test_the_recipe_takes_the_authors_steps_and_average(pair):
     # At the usual 1e-8, a key's bias takes full steps on a gradient that is only rounding.
     keys = {"steps": 2, "optimizer.lr": 1e-3, "optimizer.epsilon": 1e-6}
     ours = pair.in_transformers(pair.weights_after("stepped", keys))
     trainer = rfdetr_peer.Trainer(copy.deepcopy(pair.model), 1e-3, 1e-6)
     for _ in range(2):
         trainer.step(normalised(pair.pixels).float(), pair.targets)
-    start = pair.model.state_dict()
-    for name, theirs in trainer.model.state_dict().items():
-        moved = (theirs - start[name]).norm()
-        assert (ours[name] - theirs).norm() <= 0.01 * moved + 1e-6 * theirs.norm(), name
+    for (name, start), theirs in zip(pair.model.named_parameters(), trainer.average, strict=True):
+        moved = (theirs - start).norm()
+        assert (ours[name] - theirs).norm() <= 1e-3 * moved + 1e-6 * theirs.norm(), name
 
 
 def test_an_export_loads_strictly_with_the_same_bits_and_classes(pair, tmp_path):

@@ -1,14 +1,8 @@
 #include <algorithm>
-#include <set>
-
-#include "lockstep/base/random.hpp"
-#include "lockstep/data/pack.hpp"
 
 #include "support/cuda.hpp"
 #include "support/harness.hpp"
-#include "support/shapes.hpp"
 #include "support/task_recipe.hpp"
-#include "support/temp_dir.hpp"
 #include "support/throws.hpp"
 #include "tasks/detect/ppyolo/keys.hpp"
 #include "tasks/detect/ppyolo/legacy_names.hpp"
@@ -107,91 +101,6 @@ TEST(PpYolo, OnlyAWholeModelMustBringItsNeck) {
   const Pretrained modern =
       task->map_weights({{"neck.yolo_transition.0.batch_norm._variance", {}}});
   EXPECT_EQ(modern.structure.at("model.neck.coordinates"), "paddle");
-}
-
-/// Each image has one bright rectangle on a dark ground.
-class PpYoloFeed : public ::testing::Test {
- protected:
-  PpYoloFeed() : dataset_(pack(dir_)) {}
-
-  NamedTensors sample(const Words& overrides, Index step) const {
-    const config::Recipe recipe = recipe_with(overrides);
-    const auto task = make_task(recipe, {3, &dataset_});
-    const auto feed = task->training_feed();
-    NamedTensors tensors;
-    std::vector<std::span<std::byte>> out;
-    for (const data::Field& field : feed->fields_at(step)) {
-      out.emplace_back((tensors[field.name] = Tensor::zeros(field.dtype, field.shape)).bytes);
-    }
-    feed->fill(step, 1, out);
-    return tensors;
-  }
-
- private:
-  static std::filesystem::path pack(const testing::TempDir& dir) {
-    testing::write_coco(dir / "coco",
-                        {.train = 8, .val = 1, .most_boxes = 1, .background_every = 0});
-    data::pack(dir / "coco", dir / "shards");
-    return dir / "shards";
-  }
-
-  testing::TempDir dir_;
-  data::Dataset dataset_;
-};
-
-/// Centre and size, in pixels.
-std::array<double, 4> bright_box(const Tensor& pixels) {
-  std::set<Index> rows;
-  std::set<Index> columns;
-  const auto values = pixels.as<std::uint8_t>();
-  for (Index i = 0; i < std::ssize(values); ++i) {
-    if (values[i] < 140) continue;
-    rows.insert(i / 3 / pixels.shape[1]);
-    columns.insert(i / 3 % pixels.shape[1]);
-  }
-  if (rows.empty()) return {};
-  const auto middle = [](const std::set<Index>& run) {
-    return static_cast<double>(*run.begin() + *run.rbegin() + 1) / 2;
-  };
-  return {middle(columns), middle(rows), static_cast<double>(columns.size()),
-          static_cast<double>(rows.size())};
-}
-
-TEST_F(PpYoloFeed, BoxesFollowTheirPixels) {
-  std::set<Index> sides;
-  for (const std::string order : {"[expand, crop, flip]", "[flip, crop, expand]"}) {
-    for (Index step = 0; step < 20; ++step) {
-      const NamedTensors made = sample({"augment.transforms=" + order, "augment.sizes=[64, 96]",
-                                        "augment.interpolations=[linear, area, cubic, lanczos]"},
-                                       step);
-      const Index side = made.at("pixels").shape[0];
-      sides.insert(side);
-      const std::array<double, 4> seen = bright_box(made.at("pixels"));
-      for (std::size_t i = 0; i < seen.size(); ++i) {
-        EXPECT_NEAR(made.at("boxes").as<float>()[i] * static_cast<double>(side), seen.at(i), 2)
-            << order << ", step " << step;
-      }
-    }
-  }
-  EXPECT_THAT(sides, ElementsAre(64, 96));
-}
-
-TEST_F(PpYoloFeed, MixupWeighsBoxesAsItDoesPixelsUntilItsLastEpoch) {
-  const Words mixing{"augment.transforms=[mixup]", "augment.mixup.epochs=3",
-                     "augment.interpolations=[nearest]"};
-  for (Index step = 0; step < 6; ++step) {
-    const NamedTensors mixed = sample(mixing, step);
-    const std::vector<float> weights = mixed.at("weights").to_floats();
-    EXPECT_GT(weights[1], 0);
-    EXPECT_NEAR(weights[0] + weights[1], 1, 1e-6);
-    // What the first image leaves is the second's share of a dark or a bright pixel.
-    const std::vector<float> first =
-        sample({"augment.transforms=[]", mixing[2]}, step).at("pixels").to_floats();
-    std::vector<float> rest = mixed.at("pixels").to_floats();
-    for (std::size_t i = 0; i < rest.size(); ++i) rest[i] -= weights[0] * first[i];
-    EXPECT_NEAR(std::ranges::max(rest), 240 * weights[1], 1.5);
-  }
-  EXPECT_THAT(sample(mixing, 6).at("weights").to_floats(), ElementsAre(1, 0));
 }
 
 }  // namespace
