@@ -91,6 +91,7 @@ def scores(model, bccd, split, folder):
             label = CLASSES.index(item.findtext("name"))
             truths.append(
                 {
+                    "id": len(truths),
                     "image_id": number,
                     "category_id": label,
                     "bbox": box,

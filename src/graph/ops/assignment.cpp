@@ -43,14 +43,14 @@ struct Nearest {
   }
 };
 
-/// The threads that solve a problem: a warp, or one on the CPU.
+/// The threads that solve a problem: a block of one warp, or one on the CPU.
 struct Team {
   int thread;
   int size;
 
   LOCKSTEP_HD static void wait() {
 #ifdef __CUDA_ARCH__
-    __syncwarp();
+    __syncthreads();
 #endif
   }
   LOCKSTEP_HD Nearest of_all(Nearest own) const {
