@@ -26,6 +26,10 @@ dependencies:
   - libwebp-base
   - libtiff
   - ffmpeg
+  - pango
+  - glib  # The headers of this and the next two are for Pango's.
+  - harfbuzz
+  - freetype
   - libarchive
   - libiconv
   - icu

@@ -43,6 +43,7 @@ foreach(name avformat swscale)
   string(REGEX REPLACE ".*\\.so\\.([0-9]+).*" "\\1" major "${library}")
   string(APPEND CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS ", lib${name}${major}")
 endforeach()
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS "fonts-noto-core, fonts-noto-cjk")
 set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS "dataset-fashion-mnist, bash-completion")
 
 file(STRINGS packaging/debian-libraries.txt libraries REGEX "^[^#]")

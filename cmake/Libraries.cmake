@@ -58,6 +58,15 @@ lockstep_library(FFmpeg "libavformat-dev and libswscale-dev" libavformat/avforma
 get_filename_component(FFmpeg_FOLDER "${avformat_LIBRARY}" DIRECTORY)
 set_target_properties(FFmpeg PROPERTIES INTERFACE_LINK_LIBRARIES "${CMAKE_DL_LIBS}"
                                         INTERFACE_LINK_DIRECTORIES "${FFmpeg_FOLDER}")
+lockstep_library(Pango libpango1.0-dev pango/pangoft2.h pango-1.0 pangoft2-1.0 pango-1.0)
+# What Pango's headers include. GLib keeps one of its own beside its libraries.
+lockstep_library(GLib libglib2.0-dev glib.h glib-2.0 gobject-2.0 glib-2.0)
+cmake_path(GET glib-2.0_LIBRARY PARENT_PATH glib_folder)
+lockstep_library(HarfBuzz libharfbuzz-dev hb.h harfbuzz)
+lockstep_library(FreeType libfreetype-dev ft2build.h freetype2)
+lockstep_library(Fontconfig libfontconfig-dev fontconfig/fontconfig.h "")
+target_include_directories(GLib INTERFACE "${glib_folder}/glib-2.0/include")
+target_link_libraries(Pango INTERFACE GLib HarfBuzz FreeType Fontconfig)
 if(NOT LOCKSTEP_CLIPPER_SOURCE)
   lockstep_library(Clipper "libpolyclipping-dev, set LOCKSTEP_CLIPPER_SOURCE" clipper.hpp
                    polyclipping polyclipping)

@@ -223,18 +223,22 @@ class Model:
             for output, place, image in zip(outputs, places, images, strict=True)
         ]
 
+    def sure_of(self, found: list[Json], usual: float = 0) -> list[Json]:
+        """What reaches the model's own threshold, or `usual` if it has none."""
+        return [one for one in found if one["score"] >= self.after.get("score_threshold", usual)]
+
     def interpret(self, output: Array, place: Array, size: Size) -> Json:
         if self.task == "reid":
             length = np.linalg.norm(output) if self.after["normalize"] else 1
             return {"features": (output / length).tolist()}
         if self.task == "text":
-            return {"found": find_text(output[0], size, self.after)}
+            return {"found": self.sure_of(find_text(output[0], size, self.after))}
         if self.task == "detect":
-            found = find_boxes(output, place, size, self.after)
+            found = self.sure_of(find_boxes(output, place, size, self.after))
         elif self.after.get("sigmoid"):
             order = np.argsort(-output, kind="stable").tolist()
-            chosen = [label for label in order if output[label] >= 0]
-            found = [{"label": k, "score": float(1 / (1 + np.exp(-output[k])))} for k in chosen]
+            scores = np.exp(-np.logaddexp(0, -output))
+            found = self.sure_of([{"label": k, "score": float(scores[k])} for k in order], 0.5)
         else:
             odds = np.exp(output - output.max())
             best = np.argsort(-odds, kind="stable")[:5].tolist()

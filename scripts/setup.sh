@@ -15,7 +15,7 @@ set_up_apt() {
   local libraries
   mapfile -t libraries < <(grep -v '^#' packaging/debian-libraries.txt)
   install_packages g++ cmake ninja-build ccache ca-certificates openmpi-bin "${libraries[@]}" \
-    libboost-program-options-dev libgtest-dev libgmock-dev
+    libboost-program-options-dev libgtest-dev libgmock-dev fonts-noto-core fonts-noto-cjk
 }
 
 # Conda's own `conda` is a shell function, which a script does not inherit.

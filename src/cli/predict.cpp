@@ -40,8 +40,8 @@ std::vector<Option> options() {
         "For re-identification: where to seek each image's best matches. May be repeated.",
         Occurs::repeatedly},
        {"min-score", "S",
-        "Leave out what scores less. Default: 0.25 for boxes, 0.5 with model.multi_label, and else "
-        "no limit."},
+        "Leave out what scores less. Default: the model's threshold, or without one 0.25 for "
+        "boxes, 0.5 with model.multi_label, and else no limit."},
        {"top", "N",
         "The most for an image. Default: 5 exclusive classes, 10 matches, and else no limit."},
        {"tile", "PIXELS",

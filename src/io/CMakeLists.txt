@@ -1,6 +1,6 @@
 lockstep_part(io
   PUBLIC lockstep::base
-  PRIVATE HDF5::HDF5 JPEG::JPEG PNG::PNG TIFF::TIFF WebP FFmpeg LibArchive::LibArchive
+  PRIVATE HDF5::HDF5 JPEG::JPEG PNG::PNG TIFF::TIFF WebP FFmpeg Pango LibArchive::LibArchive
           ZLIB::ZLIB Iconv::Iconv nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
           Threads::Threads)
 

@@ -113,10 +113,12 @@ Html dots(const Frame& frame, const Series& series) {
   if (series.points.size() > kMostDots) return marks;
   for (const Point& point : series.points) {
     if (is_gap(point)) continue;
-    marks += html(R"(<circle class="{}" cx="{:.2f}%" cy="{:.2f}%" r="3">)"
-                  "<title>{} {} at {}</title></circle>",
-                  colour_class(series.colour), frame.across(point.x), frame.down(point.y),
-                  series.name, figure(point.y), grouped(std::llround(point.x)));
+    marks +=
+        html(R"(<circle class="{}" cx="{:.2f}%" cy="{:.2f}%" r="3">)"
+             "<title>{} {} at {}</title></circle>",
+             colour_class(series.colour), frame.across(point.x), frame.down(point.y), series.name,
+             figure(point.y),
+             point.x == std::round(point.x) ? grouped(std::llround(point.x)) : figure(point.x));
   }
   return marks;
 }
@@ -127,6 +129,10 @@ Html plot(const Chart& chart, const Frame& frame) {
   for (const Series& series : chart.series) {
     paths += chart.bar_width > 0 ? bars(frame, series, chart.bar_width) : line(frame, series);
     if (chart.bar_width == 0) marks += dots(frame, series);
+  }
+  if (chart.marked_x) {
+    marks += html(R"(<line class="marked" x1="{0:.2f}%" x2="{0:.2f}%" y2="100%"/>)",
+                  frame.across(*chart.marked_x));
   }
   return html(R"(<svg role="img" aria-label="{} by {}">{})"
               R"(<svg viewBox="0 0 100 100" preserveAspectRatio="none">{}</svg>{}</svg>)",

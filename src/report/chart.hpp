@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,6 +53,8 @@ struct Chart {
   /// The distance between bars; 0 for lines.
   double bar_width = 0;
   std::vector<Series> series;
+  /// Where an upright line stands, if anywhere.
+  std::optional<double> marked_x;
 };
 
 /// A figure that fills the width that it is given, with text of a fixed size. Empty if there is no

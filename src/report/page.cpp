@@ -40,10 +40,11 @@ struct Section {
   Html (*content)(Runs runs);
 };
 
-constexpr std::array<Section, 9> kSections = {{
+constexpr std::array<Section, 10> kSections = {{
     {"differences", "Differences", recipe_differences},
     {"training", "Training", training_curves},
     {"evaluation", "Evaluation", metric_curves},
+    {"errors", "What went wrong", mistakes},
     {"classes", "Classes", class_figures},
     {"predictions", "Predictions", predictions},
     {"samples", "Training samples", samples},

@@ -1,6 +1,9 @@
 #include "lockstep/report/pictures.hpp"
 
+#include "lockstep/io/image_encoding.hpp"
 #include "lockstep/store/history.hpp"
+#include "lockstep/tasks/evaluator.hpp"
+#include "lockstep/tasks/illustrator.hpp"
 
 namespace lockstep::report {
 namespace {
@@ -42,6 +45,7 @@ void Pictures::save(const std::filesystem::path& path, const std::filesystem::pa
   file.set_attribute("/", "step", step);
   write_group(file, "samples", samples);
   write_group(file, "predictions", predictions);
+  write_worst(file, worst);
   file.save(path, {}, like);
 }
 
@@ -51,7 +55,30 @@ Pictures Pictures::read(const std::filesystem::path& path) {
     throw store::NewerFormat("{} is from a newer Lockstep.", path.string());
   }
   return {read_group(file, "samples"), read_group(file, "predictions"),
-          file.attribute<Index>("/", "step")};
+          file.attribute<Index>("/", "step"), read_worst(file)};
+}
+
+std::vector<Picture> worst_pictures(const tasks::Task& task, const tasks::Details& details) {
+  std::vector<Picture> pictures;
+  const auto illustrator = task.illustrator();
+  for (const Index image : details.errors.worst) {
+    const auto items = details.worst.find(image);
+    if (!illustrator || items == details.worst.end()) break;
+    const tasks::Details one{.examples = {*items},
+                             .errors = {.threshold = details.errors.threshold}};
+    for (const auto& [drawn, caption] : illustrator->examples(one)) {
+      pictures.push_back({io::encode_jpeg(drawn), caption});
+    }
+  }
+  return pictures;
+}
+
+void write_worst(io::Hdf5Writer& file, const std::vector<Picture>& worst) {
+  if (!worst.empty()) write_group(file, "worst", worst);
+}
+
+std::vector<Picture> read_worst(const io::Hdf5Reader& file) {
+  return file.contains("worst") ? read_group(file, "worst") : std::vector<Picture>();
 }
 
 }  // namespace lockstep::report

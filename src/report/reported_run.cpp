@@ -66,6 +66,7 @@ ReportedRun read_file(const fs::path& path) {
     subject.job.provenance["dataset_hash"] = file.attribute<std::string>("/", "dataset_hash");
   } else {
     read_job(file, subject);
+    subject.pictures = {.step = subject.history.step, .worst = read_worst(file)};
   }
   return subject;
 }

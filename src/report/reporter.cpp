@@ -46,7 +46,9 @@ void Reporter::stepped() {
 
 void Reporter::evaluated(Index step, const tasks::Details& details) {
   const std::scoped_lock lock(mutex_);
-  news_.evaluation.emplace(step, tasks::Details{.examples = details.examples});
+  news_.evaluation.emplace(
+      step, tasks::Details{
+                .examples = details.examples, .errors = details.errors, .worst = details.worst});
 }
 
 void Reporter::saved(const NamedTensors& state) {
@@ -139,6 +141,7 @@ void Reporter::draw_pictures(const News& news) {
     const std::vector<tasks::Picture> examples = illustrator->examples(news.evaluation->second);
     pictures.predictions.clear();
     std::ranges::transform(examples, std::back_inserter(pictures.predictions), as_jpeg);
+    pictures.worst = worst_pictures(*task_, news.evaluation->second);
     pictures.step = news.evaluation->first;
     pictures_saved_ = false;
   }

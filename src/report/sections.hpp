@@ -20,12 +20,16 @@ Html summary(Runs runs);
 Html recipe_differences(Runs runs);
 Html training_curves(Runs runs);
 Html metric_curves(Runs runs);
+Html mistakes(Runs runs);
 Html class_figures(Runs runs);
 Html predictions(Runs runs);
 Html samples(Runs runs);
 Html time_per_rank(Runs runs);
 Html scale_histogram(Runs runs);
 Html recipe_and_provenance(Runs runs);
+
+/// Empty without a confusion matrix.
+Html confusion(const ErrorAnalysis& errors, const std::vector<std::string>& classes);
 
 /// The metrics worth seeing first: those that are also given for each class, or else the first few.
 std::vector<std::string> headline_metrics(Runs runs);

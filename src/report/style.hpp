@@ -20,7 +20,8 @@ body { max-width: 74rem; margin: 0 auto; padding: 2rem clamp(.75rem, 3vw, 2rem);
   font-variant-numeric: tabular-nums }
 h1 { margin: 0 0 .6rem; font-size: clamp(1.5rem, 5vw, 2.1rem); line-height: 1.2 }
 h2 { margin: 0 0 .75rem; font-size: 1.2rem }
-h3 { margin: 1.25rem 0 .5rem; font-size: 1rem }
+h3, h4 { margin: 1.25rem 0 .5rem; font-size: 1rem }
+h4 { margin-top: .75rem; font-size: .95rem; font-weight: 600 }
 section { padding-top: 2rem }
 code, pre, dd { font: 12.5px/1.55 ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace }
 figure, pre, dl { margin: 0 }
@@ -70,6 +71,7 @@ progress { display: block; width: 100%; height: 5px; margin-top: .3rem; appearan
 .plot > svg { display: block; width: 100%; height: 100% }
 svg { overflow: visible }
 line { stroke: var(--rule); shape-rendering: crispEdges }
+.marked { stroke: var(--ink); stroke-dasharray: 3 3 }
 text { fill: var(--soft); font-size: 11.5px; text-anchor: middle }
 text.y { text-anchor: end }
 .line { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round;
@@ -102,12 +104,25 @@ dl { display: grid; grid-template-columns: auto 1fr; gap: .3rem 1rem; align-cont
   align-items: baseline; white-space: normal }
 dt { color: var(--soft); font-size: 13px; white-space: nowrap } dd { margin: 0 }
 
+.matrix table { width: auto; margin: .5rem 1rem 1rem; border-collapse: separate; border-spacing: 2px }
+.matrix th { max-width: 12rem; padding: .2rem .5rem; overflow: hidden; font-size: 13px;
+  text-align: right; text-overflow: ellipsis; white-space: nowrap }
+.matrix thead th { position: static; color: var(--ink); text-align: center; vertical-align: bottom }
+.matrix .turned { display: inline-block; max-height: 9rem; overflow: hidden; text-overflow: ellipsis;
+  writing-mode: vertical-rl }
+.matrix td { min-width: 2.3rem; padding: .35rem .3rem; border-radius: 3px; font-size: 13px;
+  text-align: center; white-space: nowrap; --tint: var(--bad); --share: 0%;
+  background: color-mix(in srgb, var(--tint) var(--share), var(--page)) }
+.matrix .right { --tint: var(--good) }
+ol { margin: 0; padding: .75rem 1rem .75rem 3.2rem; columns: 22rem; font-size: 13px }
+
 .eight { grid-template-columns: repeat(auto-fill, minmax(min(46%, 7.5rem), 1fr)) }
 .four { grid-template-columns: repeat(auto-fill, minmax(min(46%, 15rem), 1fr)) }
 .two { grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)) }
 .gallery figure { overflow: hidden }
 .gallery img { display: block; width: 100% }
-.gallery figcaption { padding: .4rem .7rem; color: var(--soft); font-size: 13px }
+.gallery figcaption { padding: .4rem .7rem; color: var(--soft); font-size: 13px;
+  white-space: pre-line }
 
 @media (max-width: 44rem) {
   th, td { padding: .4rem .55rem }

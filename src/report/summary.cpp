@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "lockstep/base/format.hpp"
+#include "lockstep/report/verdicts.hpp"
 
 #include "report/sections.hpp"
 
@@ -122,7 +123,9 @@ Html comparison(Runs runs) {
 
 Html summary(Runs runs) {
   if (runs.size() == 1) {
-    return html("{}{}{}", description(runs[0]), notices(runs[0], ""), tiles(runs[0]));
+    const std::string errors = describe_errors(runs[0].history.errors);
+    return html("{}{}{}{}", description(runs[0]), notices(runs[0], ""), tiles(runs[0]),
+                errors.empty() ? Html() : html("<p>{}</p>\n", errors));
   }
   Html all = comparison(runs);
   const std::string& first = runs[0].history.fingerprint;

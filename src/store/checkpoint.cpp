@@ -6,6 +6,8 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/base/hash.hpp"
 
+#include "store/error_analysis.hpp"
+
 namespace lockstep::store {
 namespace {
 
@@ -46,6 +48,7 @@ io::Hdf5Writer Checkpoint::encode() const {
   write_facts(file, "weights", environment.weights);
   if (best_score) file.set_attribute("/", "best_score", *best_score);
   file.set_attribute("/", "evaluations_since_best", evaluations_since_best);
+  if (threshold) file.set_attribute("/", "threshold", *threshold);
   return file;
 }
 
@@ -65,9 +68,8 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
   if (file.contains("class_ids")) environment.class_ids = file.read_strings("class_ids");
   environment.platform = read_facts(file, "platform");
   environment.weights = read_facts(file, "weights");
-  if (file.has_attribute("/", "best_score")) {
-    checkpoint.best_score = file.attribute<double>("/", "best_score");
-  }
+  checkpoint.best_score = optional_number(file, "best_score");
+  checkpoint.threshold = optional_number(file, "threshold");
   if (file.has_attribute("/", "evaluations_since_best")) {
     checkpoint.evaluations_since_best = file.attribute<Index>("/", "evaluations_since_best");
   }

@@ -7,6 +7,8 @@
 #include "lockstep/base/secrets.hpp"
 #include "lockstep/store/file_kinds.hpp"
 
+#include "store/error_analysis.hpp"
+
 namespace lockstep::store {
 
 void Table::append(Index step, const Row& row) {
@@ -91,6 +93,8 @@ void History::write(io::Hdf5Writer& file, const std::string& content) const {
   if (!test.steps.empty()) test.write(file, "test");
   tested.write(file, "test");
   for (const auto& [metric, values] : per_class) file.write("per_class/" + metric, values);
+  // Models get passed around, and a name is no part of what decides their bytes.
+  write_errors(file, errors, /*with_names=*/content != "checkpoint");
   if (!sparsity.steps.empty()) sparsity.write(file, "sparsity");
 }
 
@@ -105,6 +109,7 @@ History History::read(const io::Hdf5Reader& file) {
       .eval = Table::read(file, "eval"),
       .scored = Scored::read(file, "eval"),
       .tested = Scored::read(file, "test"),
+      .errors = read_errors(file),
   };
   if (file.contains("test")) history.test = Table::read(file, "test");
   for (const std::string& metric : file.datasets("per_class")) {

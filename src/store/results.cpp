@@ -49,7 +49,9 @@ io::Hdf5Writer encode_results(const std::string& content, const History& history
   file.set_attribute("/", "heartbeat", unix_time());
   file.set_attribute("/", "job_id", job_id());
   for (const auto& [activity, seconds] : job.timing) file.write("timing/" + activity, seconds);
-  if (!history.per_class.empty()) file.write("class_names", job.class_names);
+  if (!history.per_class.empty() || !history.errors.counts.empty()) {
+    file.write("class_names", job.class_names);
+  }
   write_facts(file, "provenance", job.provenance);
   return file;
 }

@@ -66,17 +66,16 @@ bool is_example(Index sample, Index count) {
   return sample % stride == 0 && sample / stride < kExamples;
 }
 
-void share_examples(Evaluator& evaluator) {
-  auto& examples = evaluator.details().examples;
+void share_items(comm::World& world, std::map<Index, std::vector<PredictedItem>>& by_sample) {
   std::string own;
-  for (const auto& [sample, items] : examples) {
+  for (const auto& [sample, items] : by_sample) {
     put_value(own, static_cast<std::size_t>(sample));
     put(own, {.items = items});
   }
-  for (const std::string& part : evaluator.world().all_gather(own)) {
+  for (const std::string& part : world.all_gather(own)) {
     for (std::string_view message = part; !message.empty();) {
       const auto sample = static_cast<Index>(take_count(message));
-      examples[sample] = take_prediction(message).items;
+      by_sample[sample] = take_prediction(message).items;
     }
   }
 }

@@ -82,16 +82,15 @@ Outcome Workspace::train(const std::string& out, const Words& more, int ranks) c
 }
 
 ::testing::AssertionResult Workspace::identical(const std::string& a, const std::string& b) const {
-  const std::vector<std::pair<std::string, std::string>> groups = {{"/checkpoint.h5", "/model"},
-                                                                   {"/results.h5", "/train"},
-                                                                   {"/results.h5", "/eval"},
-                                                                   {"/best.h5", "/model"},
-                                                                   {"/best.h5", "/eval"}};
+  const std::vector<std::pair<std::string, std::string>> groups = {
+      {"/checkpoint.h5", "/model"}, {"/results.h5", "/train"}, {"/results.h5", "/eval"},
+      {"/best.h5", "/model"},       {"/best.h5", "/eval"},     {"/best.h5", "/errors"}};
   for (const auto& [file, group] : groups) {
     const io::Hdf5Reader first = open(a + file);
     const io::Hdf5Reader second = open(b + file);
     const Words names = first.datasets(group);
-    if (names.empty() || names != second.datasets(group)) {
+    // A perfect re-identification has no errors.
+    if ((names.empty() && group != "/errors") || names != second.datasets(group)) {
       return ::testing::AssertionFailure() << file << group << " is empty or has other datasets";
     }
     for (const std::string& name : names) {

@@ -8,16 +8,20 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 
+def scorer_of(annotations, detections):
+    truths = COCO(annotations)
+    # pycocotools takes the id 0 for "no match".
+    for number, annotation in enumerate(truths.dataset["annotations"], 1):
+        annotation["id"] = number
+    truths.createIndex()
+    truths.dataset.setdefault("info", {})
+    return COCOeval(truths, truths.loadRes([dict(d) for d in detections]), "bbox")
+
+
 def pycocotools_figures(annotations, detections, limit=100):
     """The twelve, and AP by category id. `limit` takes the place of 100 detections."""
     with contextlib.redirect_stdout(io.StringIO()):
-        truths = COCO(annotations)
-        # pycocotools takes the id 0 for "no match".
-        for number, annotation in enumerate(truths.dataset["annotations"], 1):
-            annotation["id"] = number
-        truths.createIndex()
-        truths.dataset.setdefault("info", {})
-        scorer = COCOeval(truths, truths.loadRes([dict(d) for d in detections]), "bbox")
+        scorer = scorer_of(annotations, detections)
         scorer.params.maxDets = [1, 10, limit]
         scorer.evaluate()
         scorer.accumulate()

@@ -57,6 +57,7 @@ def compare(model, images, folder, *options):
     ours = json.loads((out / "predictions.json").read_text())["images"]
     pixels = [run_onnx.read_image(image["file"]) for image in ours]
     exported, results = load(file), {}
+    exported.after["score_threshold"] = 0
     for batch in (1, 3):
         starts = range(0, len(pixels), batch)
         theirs = [one for i in starts for one in exported.predict(pixels[i : i + batch])]

@@ -17,6 +17,7 @@ from detection_scores import (
     output_of,
     twelve_of,
 )
+from error_reference import check_boxes, read_errors
 from PIL import Image, ImageOps
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
@@ -58,7 +59,7 @@ def packed(folder, coco):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_all_twelve_coco_figures(tmp_path, seed):
+def test_all_twelve_coco_figures_and_what_went_wrong(tmp_path, seed):
     random = np.random.default_rng(seed)
     coco = random_coco(random, string_ids=seed % 4 == 3)
     detections = noisy_detections(coco, random)
@@ -68,6 +69,7 @@ def test_all_twelve_coco_figures(tmp_path, seed):
     assert twelve_of(ours) == pytest.approx(twelve, abs=1e-9, rel=0)
     theirs = [by_class[category] for category in CATEGORIES]
     assert np.nan_to_num(ours["AP"], nan=-1) == pytest.approx(theirs, abs=1e-9, rel=0)
+    check_boxes(ours, tmp_path / "val.json", detections, CATEGORIES)
 
 
 def test_the_limit_on_detections_follows_a_crowded_image(tmp_path):
@@ -192,6 +194,7 @@ def test_a_run_reports_what_pycocotools_makes_of_its_detections(tmp_path):
     twelve, _ = pycocotools_figures(tmp_path / "val.json", detections)
     with h5py.File(tmp_path / "run/results.h5") as results:
         ours = {name: results["eval"][name][-1] for name in twelve}
+        check_boxes(read_errors(results), tmp_path / "val.json", detections, CATEGORIES)
     assert twelve["AP"] > 0
     assert ours == pytest.approx(twelve, abs=1e-9, rel=0)
     with h5py.File(tmp_path / "run/checkpoint.h5") as checkpoint:

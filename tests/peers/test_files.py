@@ -17,8 +17,8 @@ from small_runs import CLASSES, RUNS, lockstep, small_runs
 ROOT = Path(__file__).parents[2]
 # For each kind of file, the lines above its tables.
 TABLES = {
-    "checkpoint": ("files.md", "## Both checkpoints and results", "## Checkpoints"),
-    "results": ("files.md", "## Both checkpoints and results", "## Results"),
+    "checkpoint": ("files.md", "## Both checkpoints and results", "### Errors", "## Checkpoints"),
+    "results": ("files.md", "## Both checkpoints and results", "### Errors", "## Results"),
     "pictures": ("files.md", "## Pictures"),
     "manifest": ("files.md", "### The manifest"),
     "shard": ("files.md", "### A shard"),
@@ -84,7 +84,9 @@ def check(found, entries):
         elif entry.shape != "any":
             symbol, one_more = re.fullmatch(r"\[(\w+)( \+ 1)?\]", entry.shape).groups()
             (length,) = value.shape
-            scope = name.split("/")[1] if re.match("/(SPLIT|samples|pred)", entry.name) else ""
+            scope = (
+                name.split("/")[1] if re.match("/(SPLIT|samples|pred|worst)", entry.name) else ""
+            )
             length -= bool(one_more)
             assert lengths.setdefault((scope, symbol), length) == length, name
     assert [entry.name for entry in entries if not entry.optional and entry not in seen] == []

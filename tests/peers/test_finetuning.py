@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from error_reference import check_classes, check_tags, read_errors
 from PIL import Image
 from scipy.stats import ks_2samp
 from sklearn import metrics
@@ -263,12 +264,13 @@ def trained(shards, folder, settings):
     return h5py.File(folder / "run/results.h5"), h5py.File(folder / "found/predictions.h5")
 
 
-def test_balanced_accuracy(shards, tmp_path):
+def test_balanced_accuracy_and_confusion(shards, tmp_path):
     results, found = trained(shards, tmp_path, {"sampler.balance": 0.5})
     guesses = found["images/logits"][...].argmax(1)
     expected = metrics.balanced_accuracy_score(LABELS, guesses)
     assert expected != pytest.approx(metrics.accuracy_score(LABELS, guesses))
     assert results["eval/balanced_accuracy"][-1] == pytest.approx(expected)
+    check_classes(read_errors(results), LABELS, found["images/probabilities"][...])
 
 
 def test_scores_predictions_and_export_of_several_classes(tagged, tmp_path):
@@ -283,13 +285,17 @@ def test_scores_predictions_and_export_of_several_classes(tagged, tmp_path):
         assert results[f"per_class/{name}"][...] == pytest.approx(theirs)
         assert results[f"eval/{name}"][-1] == pytest.approx(theirs.mean())
     assert found["images/probabilities"][...] == pytest.approx(1 / (1 + np.exp(-logits)))
+    probabilities = found["images/probabilities"][...]
+    check_tags(read_errors(results), TAGS, probabilities)
+    claims = probabilities >= results.attrs["eval_threshold"]
+    assert (claims != (logits >= 0)).any()
 
     images = json.loads((tmp_path / "found/predictions.json").read_text())["images"]
     run("lockstep", "export", tmp_path / "run", "--out", tmp_path / "model.onnx")
     script = Path(__file__).parents[2] / "examples/run_onnx.py"
     lines = output_of(sys.executable, script, tmp_path / "model.onnx", *(i["file"] for i in images))
-    for image, row, line in zip(images, logits, lines.splitlines(), strict=True):
+    for image, row, line in zip(images, claims, lines.splitlines(), strict=True):
         ours = {item["class"]: item["score"] for item in image["found"]}
-        assert set(ours) == {"abcde"[k] for k in np.flatnonzero(row >= 0)}
+        assert set(ours) == {"abcde"[k] for k in np.flatnonzero(row)}
         theirs = {item["class"]: item["score"] for item in json.loads(line)["found"]}
         assert ours == pytest.approx(theirs, abs=1e-4)

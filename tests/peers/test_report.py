@@ -23,14 +23,23 @@ FLAGS = [
     "--no-first-run",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
-SECTIONS = {"training", "evaluation", "predictions", "samples", "time", "scales", "recipe"}
+SECTIONS = {
+    "training",
+    "evaluation",
+    "errors",
+    "predictions",
+    "samples",
+    "time",
+    "scales",
+    "recipe",
+}
 PAGES = {
     "classify": SECTIONS | {"classes"},
     "reid": SECTIONS,
     "detect": SECTIONS | {"classes"},
     "text": SECTIONS,
-    "pruned": {"evaluation", "classes", "predictions", "scales", "recipe"},
-    "eval": {"evaluation", "classes", "recipe"},
+    "pruned": {"evaluation", "errors", "classes", "predictions", "scales", "recipe"},
+    "eval": {"evaluation", "errors", "classes", "recipe"},
     "overlay": SECTIONS | {"classes", "differences"},
 }
 

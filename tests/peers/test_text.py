@@ -98,15 +98,25 @@ def test_a_pth_checkpoint_finds_what_pytorch_finds(pages, tmp_path):
     options = ["--data", folder / "shards", "--threads", 1, "--device", "cpu"]
     run("lockstep", "eval", tmp_path / "recipe.yaml", "--out", tmp_path / "eval.h5", *options)
 
-    counts, total = Counter(), np.zeros(3)
+    counts, total, found = Counter(), np.zeros(3), []
     for i, image in enumerate(json.loads((tmp_path / "eval.detections.json").read_text())):
         assert image["image"] == f"{i}.png"
         ours = [(np.array(one["points"]), one["score"]) for one in image["detections"]]
         reference.count_agreement(ours, reference.detect(maps[i], SHAPES[i], False, 0.4), counts)
         total += reference.tally(images[i][1], ours)
+        found.append((images[i][1], ours))
     assert counts["detections"] > 30, counts
     assert counts["within 2 pixels"] >= 0.95 * counts["detections"], counts
     assert counts["detections of ours"] == pytest.approx(counts["detections"], rel=0.05), counts
     with h5py.File(tmp_path / "eval.h5") as results:
         assert results["eval/recall"][0] == total[0] / total[1]
         assert results["eval/precision"][0] == total[0] / total[2]
+        curves = {name: array[40::10] for name, array in results["errors/curves"].items()}
+        mistakes = {name: array[0] for name, array in results["errors/counts"].items()}
+    assert mistakes["right"] == total[0]
+    assert mistakes["missed"] + mistakes["loose"] == total[1] - total[0]
+    for row, least in enumerate(curves["threshold"]):
+        kept = [(words, [one for one in ours if one[1] >= least]) for words, ours in found]
+        matches, truths, detections = np.sum([reference.tally(*image) for image in kept], 0)
+        assert curves["recall"][row] == matches / truths
+        assert detections == 0 or curves["precision"][row] == matches / detections

@@ -56,13 +56,26 @@ ReportedRun full_run(const std::string& name, Index steps, Index ranks, Index cl
     history.per_class[name].push_back(row == 0 ? NAN : 1 / std::sqrt(row));
     run.job.class_names.push_back(fmt::format("{}{}", name, row));
   }
+  ErrorAnalysis& errors = history.errors;
+  errors = {.curves = {{0, 0.5, 1}, {0.5, 1, NAN}, {1, 0.5, 0}, {0.6, 0.7, 0}},
+            .best_threshold = 0.5,
+            .threshold = 1,
+            .worst = {0},
+            .worst_files = {name}};
+  for (const char* verdict : {"right", "missed", "loose"})
+    errors.counts[verdict].resize(classes, 1);
+  for (std::int32_t cell = 0; cell < classes * std::min<Index>(classes, 50); ++cell) {
+    errors.confusion.truth.push_back(cell % static_cast<std::int32_t>(classes));
+    errors.confusion.predicted.push_back(cell / static_cast<std::int32_t>(classes) - 1);
+    errors.confusion.count.push_back(1 + cell % 7);
+  }
   for (const char* activity : {"steps", "data", "compute", "statistics", "gradients"}) {
     run.job.timing[activity].assign(ranks, 2);
   }
   run.job.failure = run.job.stopped_by = name;
   run.job.provenance = {{name, name}, {"device", name}};
   const Picture picture{io::encode_jpeg({1, 1, {0, 0, 0}}), name};
-  run.pictures = {{picture}, {picture}};
+  run.pictures = {{picture}, {picture}, 0, {picture}};
   return run;
 }
 
@@ -165,7 +178,7 @@ TEST(Page, StaysSmallForAMillionStepsManyRanksAndManyClasses) {
   run.history.train.columns["loss"][777'777] = 4000;
   const std::string text = page({&run, 1});
   EXPECT_LT(text.size(), 300'000);
-  EXPECT_EQ(occurrences(text, "<section"), 8);
+  EXPECT_EQ(occurrences(text, "<section"), 9);
   // The axis reaches the one step that stands out.
   EXPECT_THAT(text, AllOf(HasSubstr(">100</text>"), HasSubstr(">1M</text>"),
                           HasSubstr("All 64 ranks"), HasSubstr("big999")));
@@ -182,6 +195,20 @@ TEST(Page, ShowsWhateverThereIsAndNoNaN) {
     EXPECT_THAT(text, Not(::testing::ContainsRegex("[^a-z](nan|inf)[^a-z]")));
   }
   EXPECT_EQ(occurrences(page({&runs[1], 1}), "<section"), 1);
+}
+
+TEST(Page, SaysAtTheTopWhatWasMissed) {
+  ReportedRun run = full_run("raccoon", 9, 1, 1);
+  run.history.errors = {
+      .threshold = 0.4,
+      .confusion = {{-1, 0, 0}, {0, -1, 0}, {1, 3, 17}},
+      .counts = {{"right", {17}}, {"missed", {3}}, {"false_alarm", {1}}, {"loose", {0}}}};
+  const std::string text = page({&run, 1});
+  EXPECT_THAT(text.substr(0, text.find("</header>")),
+              HasSubstr("At a threshold of 0.4, right: 17 of 20. Missed: 3. False alarms: 1.<"));
+  EXPECT_THAT(text, ::testing::ContainsRegex(
+                        "<tr><th><bdi>raccoon0</bdi><td class=\"right\"[^>]*>17<td[^>]*>3\n"
+                        "<tr><th><i>none</i><td[^>]*>1<td>\n"));
 }
 
 TEST(Page, AnOverlayListsOnlyTheKeysThatDiffer) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <gmock/gmock.h>
 
@@ -86,10 +87,26 @@ TEST(Pictures, AreDrawnOfAnyShapeWithAnyNames) {
   }
 }
 
-TEST(Pictures, SpellNamesThatTheFontCan) {
-  EXPECT_EQ(writable("Käfer <b>", "3"), "K?fer <b>");
-  EXPECT_EQ(writable("猫", "3"), "3");
-  EXPECT_EQ(writable("", "3"), "3");
+TEST(Pictures, SpellNamesInAnyScript) {
+  const Scene scene = scene_of(noise(64, 64), 512);
+  const auto tagged = [&](const std::string& name) {
+    return with_boxes(scene, {{0, 0.5F, {9, 9, 40, 40}}}, {name}).pixels;
+  };
+  // A name that could not be spelt would give the picture of the empty one.
+  std::set<std::vector<std::uint8_t>> pictures;
+  const std::vector<std::string> names{"",       "Käfer", "Kafer", "жук",   "猫",  "犬",
+                                       "고양이", "قطة",   "כלב",   "बिल्ली", "แมว", "a\nb"};
+  for (const std::string& name : names) pictures.insert(tagged(name));
+  EXPECT_EQ(pictures.size(), names.size()) << "install fonts-noto-core and fonts-noto-cjk";
+  // No font has this private character.
+  EXPECT_EQ(name_of(0, {"\U0010FFFD"}), "class 0");
+  EXPECT_NE(tagged("not UTF-8: \xe9"), tagged("not UTF-8: "));
+}
+
+TEST(Pictures, JoinArabicLetters) {
+  const Sheet sheet({1, 1});
+  // The joined word is narrower than its letters with U+200C, which keeps them apart, between them.
+  EXPECT_LT(sheet.width_of("سسسس") + 5, sheet.width_of("س\u200cس\u200cس\u200cس"));
 }
 
 TEST(Pictures, ReadBackFromTheirFiles) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include <gtest/gtest.h>
 
@@ -54,19 +55,34 @@ TEST(RankGallery, InBlocksEqualsOneQueryAtATime) {
   const Images gallery(2100, 40);
   double counted = 0;
   double precisions = 0;
+  std::set<std::tuple<double, Index, Index>> by_precision;
   for (std::size_t q = 0; q < queries.labels.size(); ++q) {
     const auto score = score_query(closeness(queries, q, gallery), queries.labels[q],
                                    queries.cameras[q], gallery.identities());
     counted += score ? 1 : 0;
     precisions += score ? score->average_precision : 0;
+    if (score) by_precision.emplace(score->average_precision, q, score->first_rank);
   }
   ASSERT_LT(counted, 530);
 
   const auto device = device::open_cpu({});
+  Details details;
   const Metrics metrics =
       rank_gallery(testing::world(), *device, joined(queries, gallery), queries.identities(),
-                   gallery.identities(), {Distance::euclidean});
+                   gallery.identities(), {Distance::euclidean}, &details);
   EXPECT_EQ(metrics.at("mAP"), precisions / counted);
+
+  ASSERT_EQ(details.errors.worst.size(), 100);
+  EXPECT_EQ(details.worst.size(), 8);
+  auto next = by_precision.begin();
+  for (std::size_t place = 0; place < 100; ++place) {
+    const auto [precision, query, first_rank] = *next++;
+    ASSERT_EQ(details.errors.worst[place], query);
+    if (place >= 8) continue;
+    const std::vector<PredictedItem>& matches = details.worst.at(query);
+    EXPECT_EQ(std::ssize(matches), std::max(kExampleMatches, first_rank));
+    EXPECT_EQ(gallery.labels[matches.at(first_rank - 1).label], queries.labels[query]);
+  }
 }
 
 TEST(Neighbours, AreTheImageAndThenAStableSortOfTheRest) {

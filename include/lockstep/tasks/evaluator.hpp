@@ -3,10 +3,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "lockstep/base/error_analysis.hpp"
 #include "lockstep/base/tensor.hpp"
 #include "lockstep/comm/world.hpp"
 #include "lockstep/data/feed.hpp"
@@ -40,6 +42,20 @@ struct Details {
   std::map<std::string, std::string> files;
   /// The items in a few images, by sample, for the task's Illustrator. Only rank 0's count.
   std::map<Index, std::vector<PredictedItem>> examples;
+  /// What went wrong, and as `examples` the items in the first of its worst images. Only rank 0's
+  /// count.
+  ErrorAnalysis errors;
+  std::map<Index, std::vector<PredictedItem>> worst;
+  /// The score from which the model's predictions should be reported, if it has one of its own.
+  std::optional<double> model_threshold;
+};
+
+/// Where an evaluation gets Details::model_threshold.
+struct ThresholdRule {
+  /// Whether validation images choose it, by the best F1. Other images never do.
+  bool may_choose = true;
+  /// What the model has otherwise.
+  std::optional<double> stored;
 };
 
 /// What a task evaluates with.
@@ -65,6 +81,7 @@ class Evaluator {
   int threads() const { return threads_; }
   /// For the task to fill.
   Details& details() { return details_; }
+  ThresholdRule& threshold_rule() { return threshold_rule_; }
 
   using Build = std::function<std::vector<graph::Output>(graph::Graph&)>;
   /// This rank's own plan of the model for another input, with a lane for each of `batch` samples.
@@ -96,6 +113,7 @@ class Evaluator {
   Model model_;
   int threads_;
   Details details_;
+  ThresholdRule threshold_rule_;
 };
 
 /// Sets each of the plan's inputs that `batch` has.

@@ -30,8 +30,8 @@ class Illustrator {
   /// from 0, and `position` is in the global batch.
   virtual Picture training_sample(const data::Feed& feed, Index step, Index position) const = 0;
 
-  /// The predictions that an evaluation kept in rank 0's `details`, on their images. They are of
-  /// the same few images every time.
+  /// The predictions in `details.examples`, on their images. It is called too for each of the worst
+  /// images, as the only example.
   virtual std::vector<Picture> examples(const Details& details) const = 0;
 };
 

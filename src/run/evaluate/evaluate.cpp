@@ -63,7 +63,8 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
 
   const ActivityScope activity("evaluating");
   const Stopwatch watch;
-  const Evaluation evaluation = loaded.trainer->evaluate();
+  const Evaluation evaluation =
+      loaded.trainer->evaluate({.may_choose = false, .stored = named.threshold()});
   store::JobRecord record = describe_job(named.file.job, loaded.hardware, loaded.dataset);
   record.status = store::Status::done;
   record.timing = gather_timing(world, {{"eval", watch.seconds()}});
@@ -80,10 +81,13 @@ void evaluate(const Job& job, const fs::path& model, const fs::path& out) {
     history.scored = scored_images(loaded.dataset, loaded.training_images);
     warn_of_training_images(history.scored, *job.log);
     history.per_class = evaluation.details.per_class;
+    history.errors = evaluation.details.errors;
     log_per_class(*job.log, history.per_class, loaded.dataset.class_names());
+    log_errors(*job.log, history.errors);
     job.log->info("step {}  {}  fingerprint {}", history.step,
                   to_string(evaluation.metrics, history.scored), history.fingerprint);
-    write_evaluation_files(results, history, record, evaluation.details, *job.log);
+    write_evaluation_files(results, history, record, evaluation.details,
+                           report::worst_pictures(*loaded.task, evaluation.details), *job.log);
   });
 }
 

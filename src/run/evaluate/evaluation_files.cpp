@@ -65,13 +65,16 @@ void check_evaluation_files(const fs::path& results) {
 }
 
 void write_evaluation_files(const fs::path& results, const store::History& history,
-                            const store::JobRecord& job, const tasks::Details& details, Log& log) {
+                            const store::JobRecord& job, const tasks::Details& details,
+                            const std::vector<report::Picture>& worst, Log& log) {
   const Evaluated now{history.fingerprint, history.recipe, job.provenance.at("dataset_hash")};
   io::Outputs files(results.parent_path(), kNoEvaluation);
   expect_evaluation(files, results, now, details);
   const fs::path draft = files.drafts() / results.filename();
   for (const auto& [name, text] : details.files) io::write_file(file_beside(draft, name), text);
-  store::encode_results("evaluation", history, job).save(draft);
+  io::Hdf5Writer file = store::encode_results("evaluation", history, job);
+  report::write_worst(file, worst);
+  file.save(draft);
   if (const std::string moved = files.commit(); !moved.empty()) log.info("{}", moved);
   log.info("Wrote {}.", results.string());
   for (const auto& [name, text] : details.files) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "lockstep/report/pictures.hpp"
 #include "lockstep/run/log.hpp"
 #include "lockstep/store/results.hpp"
 #include "lockstep/tasks/evaluator.hpp"
@@ -15,6 +16,7 @@ void check_evaluation_files(const std::filesystem::path& results);
 
 /// The files of an evaluation of other weights, data or settings are kept.
 void write_evaluation_files(const std::filesystem::path& results, const store::History& history,
-                            const store::JobRecord& job, const tasks::Details& details, Log& log);
+                            const store::JobRecord& job, const tasks::Details& details,
+                            const std::vector<report::Picture>& worst, Log& log);
 
 }  // namespace lockstep::run

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lockstep/report/verdicts.hpp"
+
 namespace lockstep::run {
 
 void log_per_class(Log& log, const std::map<std::string, std::vector<double>>& per_class,
@@ -24,6 +26,10 @@ void log_per_class(Log& log, const std::map<std::string, std::vector<double>>& p
   }
   constexpr std::size_t kMostOnScreen = 100;
   class_names.size() <= kMostOnScreen ? log.info("{}", table) : log.record(table);
+}
+
+void log_errors(Log& log, const ErrorAnalysis& errors) {
+  if (errors.threshold) log.info("{}", report::describe_errors(errors));
 }
 
 }  // namespace lockstep::run

@@ -128,6 +128,7 @@ std::optional<NamedModel> find_trained(const Job& job, const fs::path& model) {
   if (recipe.empty()) return std::nullopt;
   std::erase_if(checkpoint.state,
                 [](const auto& entry) { return !entry.first.starts_with("model/"); });
+  job.world->broadcast(std::as_writable_bytes(std::span(&checkpoint.threshold, 1)));
   return NamedModel{{recipe_of_checkpoint(job, recipe, model), job}, true, std::move(checkpoint)};
 }
 
@@ -173,6 +174,13 @@ std::unique_ptr<Trainer> with_weights(NamedModel& model, const tasks::Task& task
 }
 
 }  // namespace
+
+std::optional<double> NamedModel::threshold() const {
+  for (const char* key : {"nms.min_score", "nms.post_score", "output.min_score"}) {
+    if (file.recipe.has(key) && file.recipe.origin(key) == "--set") return std::nullopt;
+  }
+  return trained ? checkpoint.threshold : weights.threshold;
+}
 
 NamedModel read_model(const Job& job, const fs::path& model, Use use) {
   std::optional<NamedModel> trained = find_trained(job, model);

@@ -216,9 +216,10 @@ void Trainer::calibrate(const data::Feed& feed, Index first_step, Index batches)
   });
 }
 
-Evaluation Trainer::evaluate() {
+Evaluation Trainer::evaluate(const tasks::ThresholdRule& rule) {
   Evaluation evaluation;
   with_evaluator([&](tasks::Evaluator& evaluator) {
+    evaluator.threshold_rule() = rule;
     evaluation.metrics = parts_->task->evaluate(evaluator);
     evaluation.details = std::move(evaluator.details());
   });

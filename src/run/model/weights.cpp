@@ -115,6 +115,13 @@ int image_bits_in(store::Facts metadata) {
                                                                        : 0;
 }
 
+std::optional<double> threshold_in(store::Facts metadata) {
+  const auto after =
+      nlohmann::json::parse(metadata["postprocess"], nullptr, /*allow_exceptions=*/false);
+  if (!after.contains(kThresholdSetting) || !after[kThresholdSetting].is_number()) return {};
+  return after[kThresholdSetting].get<double>();
+}
+
 NamedTensors tensors_in(const fs::path& file) {
   try {
     return io::read_weights(file);
@@ -132,7 +139,8 @@ Weights read_source(const std::string& source, Log& log) {
             .tensors = tensors_in(path),
             .classes = classes_in(metadata),
             .structure = structure_in(metadata),
-            .image_bits = image_bits_in(metadata)};
+            .image_bits = image_bits_in(metadata),
+            .threshold = threshold_in(metadata)};
   }
   store::Checkpoint checkpoint = read_model_file(path, log);
   const config::Recipe recipe =
@@ -141,7 +149,8 @@ Weights read_source(const std::string& source, Log& log) {
                   .tensors = store::model_of(std::exchange(checkpoint.state, {})),
                   .classes = {checkpoint.environment.class_names, checkpoint.environment.class_ids},
                   .structure = structure_of(recipe),
-                  .image_bits = recipe.has(kImageBitsKey) ? image_bits_of(recipe) : 0};
+                  .image_bits = recipe.has(kImageBitsKey) ? image_bits_of(recipe) : 0,
+                  .threshold = checkpoint.threshold};
   weights.run = std::move(checkpoint);
   return weights;
 }
@@ -220,6 +229,7 @@ Weights share_weights(const Job& job, const config::Recipe& recipe, const std::s
   weights.class_list = world.broadcast(weights.class_list);
   broadcast_facts(world, weights.structure);
   broadcast_value(world, weights.image_bits);
+  broadcast_value(world, weights.threshold);
   return weights;
 }
 

@@ -108,6 +108,10 @@ void predict(const Job& job, const PredictOptions& options) {
   do_on_root(*job.world, [&] { out.expect(*out.outputs(), {}); });
   const ReadyModel model(job, options.model);
   const Selection selection = model.selection(options.search);
+  if (!options.search.min_score && model.threshold()) {
+    job.log->info("The least score is {}, which had the best F1 on the model's validation images.",
+                  *model.threshold());
+  }
   const Stopwatch watch;
   PredictionJob subject = subject_of(job, options, model);
   subject.job = hash_of_job(subject, model.recipe(), selection);

@@ -60,7 +60,7 @@ Selection ReadyModel::selection(const Search& search) const {
   if (kind == OutputKind::classes) usual.top = 5;
   if (kind == OutputKind::tags) usual.min_score = tasks::kLeastTagScore;
   if (kind == OutputKind::features) usual.top = 10;
-  return {{static_cast<float>(search.min_score.value_or(usual.min_score)),
+  return {{static_cast<float>(search.min_score.value_or(threshold().value_or(usual.min_score))),
            search.top.value_or(usual.top)},
           search.tiling};
 }

@@ -33,6 +33,8 @@ class ReadyModel {
   const Classes& classes() const { return model_.classes; }
   const Hardware& hardware() const { return model_.hardware; }
   tasks::OutputKind output_kind() const { return predictor_->output_kind(); }
+  /// The default of Search::min_score, if the model has one of its own.
+  std::optional<double> threshold() const { return named_.threshold(); }
   /// A hash of the weights.
   const std::string& fingerprint() const { return fingerprint_; }
   /// Parts of a list of whole images that begin at multiples of this give the same bits as the

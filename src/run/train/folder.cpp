@@ -143,6 +143,7 @@ void RunFolder::record_step(Index step, const store::Table::Row& figures) {
   const std::scoped_lock lock(mutex_);
   if (lost_) lease_->require();
   run_.history.step = step;
+  run_.threshold.reset();
   run_.history.train.append(step, figures);
 }
 
@@ -155,6 +156,8 @@ bool RunFolder::record_evaluation(const store::Table::Row& metrics, double score
   reporter_->evaluated(step(), details);
   const std::scoped_lock lock(mutex_);
   run_.history.per_class = details.per_class;
+  run_.history.errors = details.errors;
+  run_.threshold = details.model_threshold;
   run_.history.scored = scored;
   run_.history.eval.append(run_.history.step, metrics);
   if (run_.best_score && score <= *run_.best_score) {

@@ -122,6 +122,7 @@ void adopt_classes(store::Checkpoint& checkpoint, const ResumeRequest& job, Log&
                   [&](const auto& entry) { return entry.first.starts_with(group); });
   }
   checkpoint.history.per_class.clear();
+  checkpoint.history.errors = {};
   log.info("The run's {} classes are matched to the data's {} by name.", known.size(),
            wanted.size());
   known = wanted;

@@ -30,6 +30,7 @@ void TrainingLog::evaluation_ended(const RecordedEvaluation& recorded) {
   const bool last = recorded.step == parts_.schedule->steps();
   if (last || recorded.exhausts_patience) {
     log_per_class(*log_, evaluation.details.per_class, dataset_->class_names());
+    log_errors(*log_, evaluation.details.errors);
   }
   log_->info("step {}  {}{}", recorded.step, to_string(evaluation.metrics, parts_.scored),
              recorded.best ? "  (best so far)" : "");

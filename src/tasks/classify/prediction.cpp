@@ -30,11 +30,11 @@ class ClassPredictor final : public Predictor {
   OutputKind kind_;
 };
 
-ClassSet claimed_classes(const std::vector<PredictedItem>& top, OutputKind kind) {
-  if (kind == OutputKind::classes) return {top.front().label};
+ClassSet claimed_classes(const std::vector<PredictedItem>& top, std::optional<double> threshold) {
+  if (!threshold) return {top.front().label};
   ClassSet claimed;
   for (const PredictedItem& item : top) {
-    if (item.score >= kLeastTagScore) claimed.push_back(item.label);
+    if (item.score >= static_cast<float>(*threshold)) claimed.push_back(item.label);
   }
   std::ranges::sort(claimed);
   return claimed;
@@ -42,7 +42,9 @@ ClassSet claimed_classes(const std::vector<PredictedItem>& top, OutputKind kind)
 
 class ClassIllustrator final : public Illustrator {
  public:
-  ClassIllustrator(const LabelledImages& input, OutputKind kind) : input_(&input), kind_(kind) {}
+  ClassIllustrator(const LabelledImages& input, OutputKind kind,
+                   const std::vector<std::string>& files)
+      : input_(&input), kind_(kind), files_(&files) {}
 
   Picture training_sample(const data::Feed& feed, Index step, Index position) const override {
     Picture picture = input_->training_picture(feed, step, position);
@@ -58,13 +60,17 @@ class ClassIllustrator final : public Illustrator {
     const std::vector<ClassSet> truths = class_sets(split, kind_ == OutputKind::tags);
     std::vector<Picture> all;
     for (const auto& [sample, top] : details.examples) {
-      const ClassSet claimed = claimed_classes(top, kind_);
+      const ClassSet claimed = claimed_classes(top, details.errors.threshold);
       const std::string truth = dataset.names_of(truths[sample]);
+      const bool known = claimed.empty() || claimed.back() < std::ssize(dataset.class_names());
+      const std::string verdict =
+          claimed == truths[sample]
+              ? fmt::format("Right: {}", truth)
+              : fmt::format("Wrong: {}, taken for {}", truth,
+                            known ? dataset.names_of(claimed) : "another class");
       all.push_back({pictures::with_classes(pictures::scene_of(split.image(sample), kSide), top,
                                             dataset.class_names()),
-                     claimed == truths[sample] ? fmt::format("Right: {}", truth)
-                                               : fmt::format("Wrong: {}, taken for {}", truth,
-                                                             dataset.names_of(claimed))});
+                     fmt::format("{}\n{}", verdict, files_->at(sample))});
     }
     return all;
   }
@@ -72,23 +78,19 @@ class ClassIllustrator final : public Illustrator {
  private:
   const LabelledImages* input_;
   OutputKind kind_;
+  const std::vector<std::string>* files_;
 };
 
 }  // namespace
-
-std::vector<PredictedItem> example_items(std::span<const float> logits, OutputKind kind) {
-  constexpr Index kLeast = 3;
-  const auto is_claimed = [&](float logit) { return kind == OutputKind::tags && logit >= 0; };
-  return top_classes({logits.begin(), logits.end()},
-                     std::max<Index>(kLeast, std::ranges::count_if(logits, is_claimed)), kind);
-}
 
 std::shared_ptr<const Predictor> predictor(const LabelledImages& images, OutputKind kind) {
   return std::make_shared<ClassPredictor>(images, kind);
 }
 
-std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images, OutputKind kind) {
-  return images.dataset() == nullptr ? nullptr : std::make_shared<ClassIllustrator>(images, kind);
+std::shared_ptr<const Illustrator> illustrator(const LabelledImages& images, OutputKind kind,
+                                               const std::vector<std::string>& files) {
+  if (images.dataset() == nullptr) return nullptr;
+  return std::make_shared<ClassIllustrator>(images, kind, files);
 }
 
 }  // namespace lockstep::tasks::classify

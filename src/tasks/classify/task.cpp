@@ -1,12 +1,13 @@
 #include <algorithm>
 
+#include "lockstep/data/loader/sample_store.hpp"
 #include "lockstep/tasks/evaluator.hpp"
-#include "lockstep/tasks/examples.hpp"
 #include "lockstep/tasks/labelled_images.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 #include "tasks/augmentation_keys.hpp"
 #include "tasks/built_in.hpp"
+#include "tasks/classify/mistakes.hpp"
 #include "tasks/classify/objective.hpp"
 #include "tasks/classify/prediction.hpp"
 #include "tasks/classify/scores.hpp"
@@ -74,7 +75,11 @@ class Classify final : public Task {
       : recipe_(&recipe),
         images_(recipe, problem),
         kind_(recipe.flag(kMultiLabel) ? OutputKind::tags : OutputKind::classes),
-        metric_(chosen_metric(recipe)) {}
+        metric_(chosen_metric(recipe)) {
+    const data::Dataset* dataset = problem.dataset;
+    // Now, since a shard that is open stays readable, and its path may not.
+    if (dataset != nullptr && dataset->has("val")) files_ = dataset->split("val").store().origins();
+  }
 
   std::vector<graph::Output> build_losses(graph::Graph& graph, Index /*size*/) const override {
     return {classify::loss_of(graph, logits(graph), *recipe_, images_)};
@@ -105,29 +110,10 @@ class Classify final : public Task {
   }
 
   Metrics evaluate(Evaluator& evaluator) const override {
-    const data::Split& split = images_.split("val");
-    const bool tags = kind_ == OutputKind::tags;
-    const Tensor kept = evaluator.predict(
-        images_.evaluation_feed(split), split.size(), classify::kLogits, tags ? 0 : 1,
-        [&](Index sample, std::span<const float> scores, std::span<float> row) {
-          if (tags) {
-            std::ranges::copy(scores, row.begin());
-          } else {
-            const Index best = std::ranges::max_element(scores) - scores.begin();
-            row[0] = best == split.column("label")[sample] ? 1 : 0;
-          }
-          if (!is_example(sample, split.size())) return;
-          evaluator.details().examples[sample] = classify::example_items(scores, kind_);
-        });
-    share_examples(evaluator);
-    if (tags) {
-      return classify::score_tags(kept.as<float>(), classify::class_sets(split, true),
-                                  images_.classes(), evaluator.details());
-    }
     Metrics metrics =
-        classify::score_classes(kept.as<float>(), split.column("label"),
-                                std::ssize(images_.dataset()->class_names()), evaluator.details());
-    if (metric_ != kBalancedAccuracy) metrics.erase(kBalancedAccuracy);
+        kind_ == OutputKind::tags ? evaluate_tags(evaluator) : evaluate_classes(evaluator);
+    ErrorAnalysis& errors = evaluator.details().errors;
+    for (const Index image : errors.worst) errors.worst_files.push_back(files_[image]);
     return metrics;
   }
 
@@ -148,10 +134,49 @@ class Classify final : public Task {
   }
 
   std::shared_ptr<const Illustrator> illustrator() const override {
-    return classify::illustrator(images_, kind_);
+    return classify::illustrator(images_, kind_, files_);
   }
 
  private:
+  Metrics evaluate_classes(Evaluator& evaluator) const {
+    using classify::Answer;
+    const data::Split& split = images_.split("val");
+    const std::span<const std::int32_t> labels = split.column("label");
+    const Tensor kept =
+        evaluator.predict(images_.evaluation_feed(split), split.size(), classify::kLogits,
+                          sizeof(Answer) / sizeof(float),
+                          [&](Index sample, std::span<const float> scores, std::span<float> row) {
+                            const Answer answer = classify::answer_of(scores, labels[sample]);
+                            std::ranges::copy(std::as_bytes(std::span(&answer, 1)),
+                                              std::as_writable_bytes(row).begin());
+                          });
+    const std::span<const Answer> answers = kept.as<Answer>();
+    const Index classes = std::ssize(images_.dataset()->class_names());
+    classify::analyse_classes(answers, labels, classes, evaluator.details());
+    std::vector<float> hits(answers.size());
+    std::ranges::transform(answers, labels, hits.begin(),
+                           [](const Answer& answer, std::int32_t label) {
+                             return answer.labels[0] == label ? 1.0F : 0.0F;
+                           });
+    Metrics metrics = classify::score_classes(hits, labels, classes, evaluator.details());
+    if (metric_ != kBalancedAccuracy) metrics.erase(kBalancedAccuracy);
+    return metrics;
+  }
+
+  Metrics evaluate_tags(Evaluator& evaluator) const {
+    const data::Split& split = images_.split("val");
+    const Tensor kept =
+        evaluator.predict(images_.evaluation_feed(split), split.size(), classify::kLogits, 0,
+                          [](Index /*sample*/, std::span<const float> scores,
+                             std::span<float> row) { std::ranges::copy(scores, row.begin()); });
+    const std::vector<classify::ClassSet> truths = classify::class_sets(split, true);
+    evaluator.world().on_root([&] {
+      classify::analyse_tags(evaluator, *images_.dataset(), kept.as<float>(), truths);
+      return "";
+    });
+    return classify::score_tags(kept.as<float>(), truths, images_.classes(), evaluator.details());
+  }
+
   graph::Value logits(graph::Graph& graph) const {
     const nn::Scope model(graph);
     return nn::linear(model / "fc", images_.pooled_features(model), images_.classes());
@@ -161,6 +186,8 @@ class Classify final : public Task {
   LabelledImages images_;
   OutputKind kind_;
   std::string metric_;
+  /// The scored images' paths in the dataset.
+  std::vector<std::string> files_;
 };
 
 }  // namespace

@@ -34,12 +34,9 @@ Tensor detect_all(Evaluator& evaluator, const Images& images, const Viewer& view
   const auto digest = [&](Index sample, std::span<const float> candidates, std::span<float> kept) {
     const auto found = viewer.detections(candidates, images.size_of(sample));
     std::ranges::copy(std::as_bytes(std::span(found)), std::as_writable_bytes(kept).begin());
-    if (is_example(sample, images.size())) evaluator.details().examples[sample] = items_of(found);
   };
-  Tensor rows = evaluator.predict(viewer.feed(images), images.size(), kCandidates,
-                                  viewer.most_detections() * kFloatsPerDetection, digest);
-  share_examples(evaluator);
-  return rows;
+  return evaluator.predict(viewer.feed(images), images.size(), kCandidates,
+                           viewer.most_detections() * kFloatsPerDetection, digest);
 }
 
 std::vector<ScoredImage> with_truths(const Tensor& detections, const data::Split& split,
@@ -55,6 +52,24 @@ std::vector<ScoredImage> with_truths(const Tensor& detections, const data::Split
     }
   }
   return images;
+}
+
+void analyse_boxes(Evaluator& evaluator, const data::Dataset& dataset, const Tensor& detections,
+                   const std::vector<ScoredImage>& images, double floor) {
+  using enum analysis::Verdict;
+  const auto rows = detections.as<Detection>();
+  const Index width = std::ssize(rows) / std::ssize(images);
+  std::vector<analysis::Comparison> compared;
+  for (Index sample = 0; sample < std::ssize(images); ++sample) {
+    evaluator.world().poll();
+    std::vector<PredictedItem> found = items_of(rows.subspan(sample * width, width));
+    if (is_example(sample, std::ssize(images))) evaluator.details().examples[sample] = found;
+    compared.push_back(compare_boxes(images[sample].truth, std::move(found)));
+  }
+  analyse(evaluator, dataset, compared,
+          {std::ssize(dataset.class_names()),
+           {right, missed, false_alarm, wrong_class, loose, duplicate}},
+          {.floor = floor, .usual = pictures::kLeastBoxScore});
 }
 
 ClassFigures score(const std::vector<ScoredImage>& images, Index classes,
@@ -98,6 +113,10 @@ void Viewer::narrow(float min_score, Index most) {
   nms_.keep = std::min(nms_.keep, most);
 }
 
+float Viewer::least_score() const {
+  return nms_.kind == NmsOptions::Kind::matrix ? nms_.post_score : nms_.min_score;
+}
+
 Framing Viewer::framing(data::ImageSize image) const {
   return letterbox_ ? letterboxed(image, size_) : stretched(image, size_);
 }
@@ -136,6 +155,30 @@ Found rounded(const Detection& detection) {
           detection.label};
 }
 
+analysis::Comparison compare_boxes(const data::Annotation& image,
+                                   std::vector<PredictedItem> found) {
+  constexpr double kLeastIou = 0.5;
+  std::vector<analysis::Comparison::Truth> truths;
+  for (const data::Object& object : image.objects) {
+    const data::Box& box = object.box;
+    truths.push_back({object.label,
+                      {{box.left, box.top},
+                       {box.right(), box.top},
+                       {box.right(), box.bottom()},
+                       {box.left, box.bottom()}},
+                      !object.crowd && !object.difficult,
+                      object.crowd});
+  }
+  std::vector<data::Box> boxes;
+  for (const PredictedItem& item : found) {
+    boxes.push_back(rounded({{item.box[0], item.box[1], item.box[2], item.box[3]}}).box);
+  }
+  const auto overlap = [&](Index box, Index truth) {
+    return coco_overlap(boxes[box], image.objects[truth]);
+  };
+  return {image.file, std::move(truths), std::move(found), overlap, kLeastIou};
+}
+
 Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
                           const data::Dataset& dataset, Index model_classes) {
   const data::Split& split = dataset.split("val");
@@ -151,6 +194,7 @@ Metrics evaluate_detector(Evaluator& evaluator, const config::Recipe& recipe,
       if (is_headline(name)) details.per_class[name] = values;
     }
     details.files["detections.json"] = coco_json(images, dataset.class_ids());
+    analyse_boxes(evaluator, dataset, detections, images, viewer.least_score());
     return means_as_text(figures);
   }));
   Metrics metrics;

@@ -9,6 +9,7 @@
 #include "lockstep/data/image/warp.hpp"
 #include "lockstep/tasks/evaluator.hpp"
 
+#include "tasks/analysis/comparison.hpp"
 #include "tasks/detect/nms.hpp"
 #include "tasks/detect/scoring.hpp"
 #include "tasks/images.hpp"
@@ -36,6 +37,8 @@ class Viewer {
 
   data::ImageSize size() const { return size_; }
   Index most_detections() const { return nms_.keep; }
+  /// Every detection scores more.
+  float least_score() const;
 
   /// `pixels` is [height, width, 3] of `size`.
   void draw(const io::Image& image, std::span<std::uint8_t> pixels) const;
@@ -59,6 +62,9 @@ std::vector<PredictedItem> items_of(std::span<const Detection> detections);
 
 /// To a thousandth of a pixel, so that the results file is short and holds just what was scored.
 Found rounded(const Detection& detection);
+
+/// Matches as AP50 does. `found` come best first.
+analysis::Comparison compare_boxes(const data::Annotation& image, std::vector<PredictedItem> found);
 
 /// Collective. Scores "val", and fills the evaluator's details on rank 0. A
 /// figure that the data leaves undefined, such as AP_small without small objects, is left out.

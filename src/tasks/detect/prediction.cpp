@@ -69,14 +69,10 @@ class BoxIllustrator final : public Illustrator {
   std::vector<Picture> examples(const Details& details) const override {
     const data::Split& split = dataset_->split("val");
     std::vector<Picture> all;
-    for (auto [sample, found] : details.examples) {
-      std::erase_if(
-          found, [](const PredictedItem& item) { return item.score < pictures::kLeastBoxScore; });
-      const data::Annotation image = split.annotation(sample);
+    for (const auto& [sample, found] : details.examples) {
       const auto scene = pictures::scene_of(SplitImages(split), sample, pictures::kReportSide);
-      all.push_back({pictures::with_boxes(scene, found, dataset_->class_names()),
-                     fmt::format("{}: {} labelled, {} found with a score from {}", image.file,
-                                 image.objects.size(), found.size(), pictures::kLeastBoxScore)});
+      all.push_back(compare_boxes(split.annotation(sample), found)
+                        .draw(scene, details.errors.threshold.value(), dataset_->class_names()));
     }
     return all;
   }

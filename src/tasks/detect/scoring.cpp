@@ -37,17 +37,6 @@ std::vector<std::vector<Cell>> cells_by_class(std::span<const ScoredImage> image
   return all;
 }
 
-/// With a crowd, the share of the detection that lies in it.
-double coco_overlap(const data::Box& found, const data::Object& truth) {
-  const data::Box& box = truth.box;
-  const double width = std::min(found.right(), box.right()) - std::max(found.left, box.left);
-  const double height = std::min(found.bottom(), box.bottom()) - std::max(found.top, box.top);
-  if (width <= 0 || height <= 0) return 0;
-  const double shared = width * height;
-  const double own = found.width * found.height;
-  return shared / (truth.crowd ? own : own + box.width * box.height - shared);
-}
-
 enum class MatchResult : std::uint8_t { wrong, right, ignored };
 
 /// Precision against recall, as detections are admitted one by one. Only the right ones make a
@@ -267,6 +256,16 @@ double voc_figure(const std::vector<Cell>& cells, VocRule rule, double least_iou
 }
 
 }  // namespace
+
+double coco_overlap(const data::Box& found, const data::Object& truth) {
+  const data::Box& box = truth.box;
+  const double width = std::min(found.right(), box.right()) - std::max(found.left, box.left);
+  const double height = std::min(found.bottom(), box.bottom()) - std::max(found.top, box.top);
+  if (width <= 0 || height <= 0) return 0;
+  const double shared = width * height;
+  const double own = found.width * found.height;
+  return shared / (truth.crowd ? own : own + box.width * box.height - shared);
+}
 
 double defined_mean(std::span<const double> figures) {
   double sum = 0;

@@ -26,6 +26,9 @@ struct ScoredImage {
 /// By metric, a fraction for each class; NaN for a class with nothing to find.
 using ClassFigures = std::map<std::string, std::vector<double>>;
 
+/// The IoU; with a crowd, the share of the detection that lies in it.
+double coco_overlap(const data::Box& found, const data::Object& truth);
+
 /// The mean of the figures that are not NaN; NaN if there are none.
 double defined_mean(std::span<const double> figures);
 

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/data/image/polygon.hpp"
+#include "lockstep/io/lettering.hpp"
 
 namespace lockstep::tasks::pictures {
 namespace {
@@ -58,21 +60,26 @@ struct Stage {
         std::clamp(point.y * real(size.height) / real(whole.height), 0.0, real(size.height - 1))};
   }
 
-  void outline(std::vector<data::Point> polygon, Colour colour) {
-    for (data::Point& point : polygon) point = place(point);
-    sheet.outline(polygon, colour);
-  }
-
   data::ImageSize whole;
   data::ImageSize size;
   Sheet sheet;
 };
 
-std::string name_of(const PredictedItem& item, const std::vector<std::string>& classes) {
-  return writable(classes.at(item.label), fmt::format("class {}", item.label));
+}  // namespace
+
+std::string name_of(std::int32_t label, const std::vector<std::string>& classes) {
+  if (label >= std::ssize(classes)) return "another class";
+  const std::string& name = classes[label];
+  if (name.empty() || !io::has_glyphs(name)) return fmt::format("class {}", label);
+  // Isolated, so that a name that runs from the right takes no score along.
+  return "\u2068" + name + "\u2069";
 }
 
-}  // namespace
+std::vector<data::Point> outline_of(const PredictedItem& item) {
+  if (!item.polygon.empty()) return item.polygon;
+  const auto& [left, top, right, bottom] = item.box;
+  return {{left, top}, {right, top}, {right, bottom}, {left, bottom}};
+}
 
 Scene scene_of(const Images& images, Index index, Index most_side) {
   const data::ImageSize whole = images.size_of(index);
@@ -90,27 +97,37 @@ io::Image plain(const Scene& scene) {
   return Stage(scene, kLeastSide).sheet.finish();
 }
 
-io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
-                     const std::vector<std::string>& classes) {
+io::Image with_marks(const Scene& scene, const std::vector<Mark>& marks) {
   Stage stage(scene, kLeastTaggedSide);
-  // The best are drawn last, and no line crosses a tag.
-  for (const PredictedItem& item : std::views::reverse(items)) {
-    const auto& [left, top, right, bottom] = item.box;
-    stage.outline({{left, top}, {right, top}, {right, bottom}, {left, bottom}},
-                  colour_of(item.label));
+  for (Mark mark : marks) {
+    for (data::Point& point : mark.outline) point = stage.place(point);
+    stage.sheet.outline(mark.outline, mark.colour, mark.thin);
   }
-  for (const PredictedItem& item : std::views::reverse(items)) {
-    const std::string score = item.score == 0 ? "" : fmt::format(" {:.2f}", item.score);
-    stage.sheet.tag(name_of(item, classes) + score, stage.place({item.box[0], item.box[1]}),
-                    colour_of(item.label));
+  for (const Mark& mark : marks) {
+    if (mark.tag.empty()) continue;
+    const data::Box box = data::bounds(mark.outline);
+    stage.sheet.tag(mark.tag, stage.place({box.left, box.top}), mark.colour);
   }
   return stage.sheet.finish();
 }
 
+io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
+                     const std::vector<std::string>& classes) {
+  std::vector<Mark> marks;
+  // The best are drawn last.
+  for (const PredictedItem& item : std::views::reverse(items)) {
+    const std::string score = item.score == 0 ? "" : fmt::format(" {:.2f}", item.score);
+    marks.push_back({outline_of({.box = item.box}), colour_of(item.label),
+                     name_of(item.label, classes) + score});
+  }
+  return with_marks(scene, marks);
+}
+
 io::Image with_polygons(const Scene& scene, const std::vector<PredictedItem>& items) {
-  Stage stage(scene, kLeastTaggedSide);
-  for (const PredictedItem& item : items) stage.outline(item.polygon, colour_of(0));
-  return stage.sheet.finish();
+  std::vector<Mark> marks;
+  marks.reserve(items.size());
+  for (const PredictedItem& item : items) marks.push_back({item.polygon, colour_of(0)});
+  return with_marks(scene, marks);
 }
 
 io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& items,
@@ -130,7 +147,7 @@ io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& ite
     sheet.fill(at(top, 0, {line, std::lround(item.score * real(width))}), kBlue);
     const std::string share = fmt::format("{:.1f}%", 100 * item.score);
     const Index room = width - sheet.width_of(share);
-    sheet.write(name_of(item, classes), top, 0, room);
+    sheet.write(name_of(item.label, classes), top, 0, room);
     sheet.write(share, top, room, width - room);
   }
   return sheet.finish();

@@ -7,15 +7,16 @@
 #include <opencv2/imgproc.hpp>
 
 #include "lockstep/base/numbers.hpp"
+#include "lockstep/io/lettering.hpp"
 
 namespace lockstep::tasks::pictures {
 namespace {
 
 // In pixels, at a zoom of 1.
-constexpr double kLineHeight = 16;
-constexpr double kBaseline = 12;
+constexpr double kLineHeight = 17;
+constexpr double kBaseline = 13;
 constexpr double kMargin = 3;
-constexpr double kFontScale = 0.42;
+constexpr double kFontSize = 13;
 constexpr int kStroke = 2;
 
 cv::Mat view_of(io::Image& image) {
@@ -59,18 +60,6 @@ Colour colour_of(Index label) {
   return kColours.at(label % std::ssize(kColours));
 }
 
-std::string writable(const std::string& name, const std::string& fallback) {
-  std::string text;
-  std::size_t lost = 0;
-  for (const unsigned char byte : name) {
-    if ((byte & 0xC0U) == 0x80U) continue;  // Not the first of its character.
-    const bool known = byte >= ' ' && byte <= '~';
-    text += known ? static_cast<char>(byte) : '?';
-    lost += known ? 0 : 1;
-  }
-  return 2 * lost >= text.size() ? fallback : text;
-}
-
 Sheet::Sheet(data::ImageSize size, double zoom)
     : image_{size.height, size.width,
              std::vector<std::uint8_t>(size.height * size.width * io::kChannels)},
@@ -83,9 +72,7 @@ Index Sheet::line_height() const {
 }
 
 Index Sheet::width_of(const std::string& text) const {
-  const cv::Size size =
-      cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, kFontScale * zoom_, whole(zoom_), nullptr);
-  return size.width + 2 * whole(kMargin * zoom_);
+  return io::line_width(text, kFontSize * zoom_) + 2 * whole(kMargin * zoom_);
 }
 
 void Sheet::paste(const io::Image& image, const data::Rectangle& place) {
@@ -102,27 +89,33 @@ void Sheet::fill(const data::Rectangle& place, Colour colour) {
   cv::rectangle(view, rectangle(place), scalar(colour), cv::FILLED);
 }
 
-void Sheet::outline(const std::vector<data::Point>& polygon, Colour colour) {
+void Sheet::outline(const std::vector<data::Point>& polygon, Colour colour, bool thin) {
   std::vector<cv::Point> points;
   points.reserve(polygon.size());
   for (const auto& [x, y] : polygon) points.emplace_back(whole(x), whole(y));
   cv::Mat view = view_of(image_);
   const bool upright =
       points.size() == 4 && points[0].y == points[1].y && points[1].x == points[2].x;
-  cv::polylines(view, points, true, scalar(colour), kStroke * whole(zoom_),
+  cv::polylines(view, points, true, scalar(colour), (thin ? 1 : kStroke) * whole(zoom_),
                 upright ? cv::LINE_8 : cv::LINE_AA);
 }
 
 void Sheet::write(const std::string& text, Index top, Index left, Index width, Colour colour) {
-  // No letter is narrower than a pixel.
-  std::string shown = text.substr(0, std::max<Index>(width, 0));
-  for (std::size_t kept = shown.size(); kept > 0 && width_of(shown) > width;) {
-    shown = text.substr(0, --kept) + "..";
+  const Index margin = whole(kMargin * zoom_);
+  // A pixel more, since widths are rounded.
+  const io::Lettering line = io::set_line(text, kFontSize * zoom_, width - 2 * margin + 1);
+  top += whole(kBaseline * zoom_) - line.baseline;
+  left += margin;
+  for (Index y = std::max<Index>(0, -top); y < std::min(line.height, image_.height - top); ++y) {
+    for (Index x = std::max<Index>(0, -left); x < std::min(line.width, image_.width - left); ++x) {
+      const int ink = line.coverage[y * line.width + x];
+      std::uint8_t* pixel = &image_.pixels[((top + y) * image_.width + left + x) * io::kChannels];
+      std::ranges::transform(
+          colour, std::span(pixel, io::kChannels), pixel, [&](int own, int below) {
+            return static_cast<std::uint8_t>((own * ink + below * (255 - ink)) / 255);
+          });
+    }
   }
-  cv::Mat view = view_of(image_);
-  cv::putText(
-      view, shown, {whole(real(left) + kMargin * zoom_), whole(real(top) + kBaseline * zoom_)},
-      cv::FONT_HERSHEY_SIMPLEX, kFontScale * zoom_, scalar(colour), whole(zoom_), cv::LINE_AA);
 }
 
 void Sheet::tag(const std::string& text, data::Point corner, Colour colour) {

@@ -4,8 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "lockstep/tasks/examples.hpp"
-
 namespace lockstep::tasks::reid {
 namespace {
 
@@ -153,7 +151,6 @@ Metrics evaluate(const config::Recipe& recipe, const LabelledImages& images, Eva
   Metrics metrics = rank_gallery(
       evaluator.world(), evaluator.device(), embed(images, evaluator, recipe.flag("eval.flip")),
       identities.queries(), identities.gallery(), ranking_options(recipe), &evaluator.details());
-  share_examples(evaluator);
   // As a metric, this label stands beside the scores wherever they are shown or stored.
   if (identities.only_copies()) metrics["matches_that_are_copies"] = 1;
   return metrics;

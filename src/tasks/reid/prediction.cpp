@@ -57,14 +57,22 @@ class MatchIllustrator final : public Illustrator {
     const data::Split& gallery = input_->split("gallery");
     std::vector<pictures::Tile> tiles{{queries.image(query), "query", pictures::kBlue}};
     Index hits = 0;
-    for (const PredictedItem& match : matches) {
-      const bool right = gallery.column("label")[match.label] == queries.column("label")[query];
-      hits += right ? 1 : 0;
-      tiles.push_back({gallery.image(match.label), right ? "right" : "wrong",
+    const auto add = [&](Index rank) {
+      const Index image = matches[rank - 1].label;
+      const bool right = gallery.column("label")[image] == queries.column("label")[query];
+      tiles.push_back({gallery.image(image), fmt::format("{} {}", rank, right ? "right" : "wrong"),
                        right ? pictures::kGreen : pictures::kRed});
+      return right;
+    };
+    const Index best = std::min(std::ssize(matches), kExampleMatches);
+    for (Index rank = 1; rank <= best; ++rank) hits += add(rank) ? 1 : 0;
+    std::string caption = fmt::format("Query {}: {} right of the best {}", query, hits, best);
+    if (std::ssize(matches) > best) {
+      add(std::ssize(matches));
+      tiles.back().text = std::to_string(matches.size());
+      caption += fmt::format(", and the first right one at rank {}", matches.size());
     }
-    return {pictures::side_by_side(tiles),
-            fmt::format("Query {}: {} right of the best {}", query, hits, matches.size())};
+    return {pictures::side_by_side(tiles), caption};
   }
 
   const LabelledImages* input_;

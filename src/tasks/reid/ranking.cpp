@@ -7,11 +7,12 @@
 #include "lockstep/base/error.hpp"
 #include "lockstep/tasks/examples.hpp"
 
+#include "tasks/analysis/ledger.hpp"
+
 namespace lockstep::tasks::reid {
 namespace {
 
 constexpr Index kQueryBlock = 256;
-constexpr Index kExampleMatches = 8;
 
 /// Over the queries that have a match, in their order.
 Metrics average(std::span<const QueryScore> scores) {
@@ -27,6 +28,22 @@ Metrics average(std::span<const QueryScore> scores) {
   }
   for (auto& [name, sum] : metrics) sum /= counted;
   return metrics;
+}
+
+double badness_of(const QueryScore& score) {
+  return score.first_rank == 0 ? 0 : 1 - score.average_precision;
+}
+
+/// Collective. Merges the examples and the worst queries that each rank has kept.
+void keep_worst(comm::World& world, std::span<const QueryScore> scores, Details& details) {
+  share_items(world, details.examples);
+  share_items(world, details.worst);
+  std::vector<double> badness(scores.size());
+  std::ranges::transform(scores, badness.begin(), badness_of);
+  details.errors.worst = analysis::worst_of(badness);
+  const std::span<const Index> drawn = analysis::drawn_of(details.errors.worst);
+  std::erase_if(details.worst,
+                [&](const auto& entry) { return std::ranges::count(drawn, entry.first) == 0; });
 }
 
 using Ranked = std::function<void(Index query, std::span<const float> similarities)>;
@@ -134,19 +151,32 @@ Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features
   check_matchable(queries, gallery);
   const Chunks blocks{std::ssize(queries.labels), kQueryBlock};
   Tensor scores = Tensor::zeros(DType::u8, {blocks.count, sizeof(QueryScore)});
+  // This rank's worst queries so far, the worst first. Those of all ranks are among them.
+  std::set<std::pair<double, Index>> worst;
   const auto score = [&](Index query, std::span<const float> similarities) {
     const std::int32_t label = queries.labels[query];
     const std::int32_t camera = queries.cameras[query];
-    scores.as<QueryScore>()[query] =
-        score_query(similarities, label, camera, gallery).value_or(QueryScore{});
-    if (details == nullptr || !is_example(query, blocks.count)) return;
-    details->examples[query] =
-        items_of(best_matches(similarities, kExampleMatches, [&](Index image) {
-          return gallery.labels[image] != label || gallery.cameras[image] != camera;
-        }));
+    const QueryScore own = score_query(similarities, label, camera, gallery).value_or(QueryScore{});
+    scores.as<QueryScore>()[query] = own;
+    if (details == nullptr) return;
+    const auto matches = [&] {
+      return items_of(
+          best_matches(similarities, std::max(kExampleMatches, own.first_rank), [&](Index image) {
+            return gallery.labels[image] != label || gallery.cameras[image] != camera;
+          }));
+    };
+    if (is_example(query, blocks.count)) details->examples[query] = matches();
+    worst.emplace(-badness_of(own), query);
+    if (std::ssize(worst) > analysis::kWorstDrawn) {
+      const Index better = worst.extract(std::prev(worst.end())).value().second;
+      if (better == query) return;
+      details->worst.erase(better);
+    }
+    details->worst[query] = matches();
   };
   rank_queries(world, device, std::move(features), blocks, options, score);
   share_rows(world, blocks, scores);
+  if (details != nullptr) keep_worst(world, scores.as<QueryScore>(), *details);
   return average(scores.as<QueryScore>());
 }
 

@@ -13,6 +13,8 @@
 /// of the same identity and camera is left out. A query without a match does not count.
 namespace lockstep::tasks::reid {
 
+inline constexpr Index kExampleMatches = 8;
+
 struct Identities {
   std::span<const std::int32_t> labels;
   std::span<const std::int32_t> cameras;
@@ -43,7 +45,8 @@ void check_matchable(const Identities& queries, const Identities& gallery);
 
 /// Collective: rank1, rank5, rank10, mAP and mINP. `features` has a row for each query and then for
 /// each gallery image. Ranks share out blocks of queries, and hold one block's distances at a time.
-/// Each leaves the examples among its own queries in `details`.
+/// `details` gets the examples and the worst queries, each with its matches as far as the first
+/// right one, and at least kExampleMatches.
 Metrics rank_gallery(comm::World& world, device::Device& device, Tensor features,
                      const Identities& queries, const Identities& gallery,
                      const RankingOptions& options, Details* details = nullptr);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <sstream>
 
 #include <fmt/ranges.h>
 
@@ -63,49 +62,35 @@ NamedTensors next_images(data::Loader& loader, Index count) {
 }
 
 /// On one line.
-std::string to_json(const data::Annotation& image, const std::vector<Detection>& detections) {
+std::string to_json(const data::Annotation& image, const std::vector<PredictedItem>& found) {
   std::vector<std::string> items;
-  for (const auto& [polygon, score] : detections) {
+  for (const PredictedItem& item : found) {
     std::vector<std::string> points;
-    for (const auto& [x, y] : polygon) points.push_back(fmt::format("[{:.0f}, {:.0f}]", x, y));
-    items.push_back(fmt::format(R"({{"points": [{}], "score": {}}})", fmt::join(points, ", "),
-                                static_cast<float>(score)));
+    for (const auto& [x, y] : item.polygon) points.push_back(fmt::format("[{:.0f}, {:.0f}]", x, y));
+    items.push_back(
+        fmt::format(R"({{"points": [{}], "score": {}}})", fmt::join(points, ", "), item.score));
   }
   return fmt::format(R"({{"image": {}, "detections": [{}]}})", image.id, fmt::join(items, ", "));
 }
 
-/// One rank's part of an evaluation.
-class Scorer {
- public:
-  explicit Scorer(const data::Split& split) : split_(&split) {}
-
-  void add(Index sample, const std::vector<Detection>& found) {
-    const data::Annotation image = split_->annotation(sample);
-    tally_ += match(regions_of(image), found);
-    lines_ += fmt::format("{} {}\n", sample, to_json(image, found));
+/// `found` has every image of "val".
+void fill_details(Evaluator& evaluator, const data::Dataset& dataset,
+                  const std::map<Index, std::vector<PredictedItem>>& found, double min_score) {
+  using enum analysis::Verdict;
+  std::vector<std::string> lines;
+  std::vector<analysis::Comparison> compared;
+  for (const auto& [sample, items] : found) {
+    evaluator.world().poll();
+    const data::Annotation image = dataset.split("val").annotation(sample);
+    lines.push_back(to_json(image, items));
+    compared.push_back(compare_words(image, items));
+    if (is_example(sample, std::ssize(found))) evaluator.details().examples[sample] = items;
   }
-
-  /// `metrics` and `detections` are collective.
-  Metrics metrics(comm::World& world) const {
-    Tally total;
-    for (const Tally& part : comm::gather_values(world, tally_)) total += part;
-    return total.metrics();
-  }
-
-  std::string detections(comm::World& world) const {
-    std::vector<std::string> by_sample(split_->size());
-    for (const std::string& part : world.all_gather(lines_)) {
-      std::istringstream lines(part);
-      for (Index sample = 0; lines >> sample;) std::getline(lines, by_sample.at(sample));
-    }
-    return fmt::format("[\n{}\n]\n", fmt::join(by_sample, ",\n"));
-  }
-
- private:
-  const data::Split* split_;
-  Tally tally_;
-  std::string lines_;
-};
+  evaluator.details().files["detections.json"] =
+      fmt::format("[\n {}\n]\n", fmt::join(lines, ",\n "));
+  analyse(evaluator, dataset, compared, {1, {right, missed, false_alarm, loose, duplicate}},
+          {.floor = min_score, .usual = min_score});
+}
 
 }  // namespace
 
@@ -156,21 +141,28 @@ std::vector<PredictedItem> items_of(const std::vector<Detection>& detections) {
   return items;
 }
 
-Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options) {
+Metrics evaluate_text(Evaluator& evaluator, const data::Dataset& dataset, const Options& options) {
   comm::World& world = evaluator.world();
+  const data::Split& split = dataset.split("val");
   const SplitImages images(split);
   const std::vector<Batch> all = form_batches(image_sizes(images), options.sizes);
   std::vector<Batch> mine;
   for (Index i = world.rank(); i < std::ssize(all); i += world.size()) mine.push_back(all[i]);
 
-  Scorer scorer(split);
-  detect_text(evaluator, images, mine, options, [&](Index sample, const auto& found) {
-    scorer.add(sample, found);
-    if (is_example(sample, split.size())) evaluator.details().examples[sample] = items_of(found);
+  Tally own;
+  std::map<Index, std::vector<PredictedItem>> found;
+  detect_text(evaluator, images, mine, options, [&](Index sample, const auto& detections) {
+    own += match(regions_of(split.annotation(sample)), detections);
+    found[sample] = items_of(detections);
   });
-  share_examples(evaluator);
-  evaluator.details().files["detections.json"] = scorer.detections(world);
-  return scorer.metrics(world);
+  share_items(world, found);
+  world.on_root([&] {
+    fill_details(evaluator, dataset, found, options.detection.min_score);
+    return "";
+  });
+  Tally total;
+  for (const Tally& part : comm::gather_values(world, own)) total += part;
+  return total.metrics();
 }
 
 }  // namespace lockstep::tasks::text

@@ -20,7 +20,7 @@ void detect_text(const Evaluator& evaluator, const Images& images,
 
 std::vector<PredictedItem> items_of(const std::vector<Detection>& detections);
 
-/// Collective. Leaves what it found in the evaluator's details, as "detections.json".
-Metrics evaluate_text(Evaluator& evaluator, const data::Split& split, const Options& options);
+/// Collective. Scores "val", and fills the evaluator's details on rank 0.
+Metrics evaluate_text(Evaluator& evaluator, const data::Dataset& dataset, const Options& options);
 
 }  // namespace lockstep::tasks::text

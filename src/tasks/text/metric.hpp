@@ -4,6 +4,7 @@
 
 #include "lockstep/tasks/task.hpp"
 
+#include "tasks/analysis/comparison.hpp"
 #include "tasks/text/detection.hpp"
 
 namespace lockstep::tasks::text {
@@ -23,5 +24,8 @@ struct Tally {
 
 /// For one image.
 Tally match(const std::vector<Region>& truths, const std::vector<Detection>& detections);
+
+/// As `match`, but that a word goes to the best of the detections that could have it.
+analysis::Comparison compare_words(const data::Annotation& image, std::vector<PredictedItem> found);
 
 }  // namespace lockstep::tasks::text

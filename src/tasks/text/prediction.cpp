@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
-
 #include "lockstep/tasks/illustrator.hpp"
 #include "lockstep/tasks/pictures/drawings.hpp"
 
@@ -12,6 +10,7 @@
 #include "tasks/text/evaluation.hpp"
 #include "tasks/text/inputs.hpp"
 #include "tasks/text/marks.hpp"
+#include "tasks/text/metric.hpp"
 
 namespace lockstep::tasks::text {
 namespace {
@@ -70,11 +69,9 @@ class TextIllustrator final : public Illustrator {
     const data::Split& split = dataset_->split("val");
     std::vector<Picture> all;
     for (const auto& [sample, found] : details.examples) {
-      const data::Annotation image = split.annotation(sample);
-      const auto legible = std::ranges::count(image.objects, false, &data::Object::dont_care);
       const auto scene = pictures::scene_of(SplitImages(split), sample, pictures::kReportSide);
-      all.push_back({pictures::with_polygons(scene, found),
-                     fmt::format("{}: {} labelled, {} found", image.file, legible, found.size())});
+      all.push_back(compare_words(split.annotation(sample), found)
+                        .draw(scene, details.errors.threshold.value(), {}));
     }
     return all;
   }

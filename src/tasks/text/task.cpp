@@ -59,7 +59,7 @@ class TextDetection final : public Task {
   }
 
   Metrics evaluate(Evaluator& evaluator) const override {
-    return evaluate_text(evaluator, dataset_->split("val"), options_);
+    return evaluate_text(evaluator, *dataset_, options_);
   }
 
   double score(const Metrics& metrics) const override { return metrics.at("hmean"); }

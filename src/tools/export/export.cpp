@@ -49,8 +49,9 @@ Model take_model(run::NamedModel& named) {
     classes = loaded.classes;
     state = loaded.trainer->state();
   }
-  return {&named.file.recipe, classes, store::model_of(state), store::fingerprint(state),
-          checkpoint.history.step};
+  return {&named.file.recipe,      classes,
+          store::model_of(state),  store::fingerprint(state),
+          checkpoint.history.step, named.threshold()};
 }
 
 /// `--set` can make a recipe describe another model than its checkpoint holds.
@@ -134,6 +135,10 @@ Files files_for(Model model, const store::TrainingImages& images, const ExportOp
           "A cfg cannot say that the images have {0} bits. Give Darknet 8-bit ones, and Lockstep "
           "--set image.bits={0}.",
           bits);
+    }
+    if (model.threshold) {
+      log.info("A cfg cannot hold the model's threshold. Give Darknet -thresh {}.",
+               *model.threshold);
     }
     Files files = darknet_files(model, options.out, log);
     if (!images.checksums.empty() || !images.complete) {

@@ -24,6 +24,7 @@ struct Model {
   NamedTensors tensors;
   std::string fingerprint;
   Index step = 0;
+  std::optional<double> threshold;
 };
 
 /// An input or an output of an ONNX file.

@@ -31,11 +31,13 @@ Metadata describe(const Model& model, const tasks::Exporter& exporter) {
   tasks::Exporter::Settings preprocess = exporter.preprocess;
   if (model.recipe->has(run::kImageBitsKey))
     preprocess["bits"] = model.recipe->integer(run::kImageBitsKey);
+  tasks::Exporter::Settings postprocess = exporter.postprocess;
+  if (model.threshold) postprocess[run::kThresholdSetting] = *model.threshold;
   Metadata metadata{{"format_version", "1"},
                     {"task", model.recipe->text("task")},
                     {"fingerprint", model.fingerprint},
                     {"preprocess", text_of(preprocess)},
-                    {"postprocess", text_of(exporter.postprocess)}};
+                    {"postprocess", text_of(postprocess)}};
   if (!exporter.names_classes) return metadata;
   metadata["class_names"] = text_of(Json(model.classes.names));
   if (!model.classes.ids.empty()) {

@@ -192,6 +192,7 @@ class Pruning {
                         dataset.class_ids()},
         .training_images = loaded_.training_images};
     store::Checkpoint unpruned = start;
+    unpruned.threshold = named_.checkpoint.threshold;
     unpruned.history.recipe = recipe().yaml();
     unpruned.state = as_state(original_.tensors);
     unpruned.history.fingerprint = store::fingerprint(unpruned.state);

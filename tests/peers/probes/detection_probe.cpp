@@ -1,9 +1,11 @@
 // detection_probe score SHARDS: scores the lines `IMAGE_ID LABEL LEFT TOP WIDTH HEIGHT SCORE` of
-// its input against "val", and prints each metric's name and its figure for each class.
+// its input against "val", and prints each metric's name and its figure for each class. The
+// arrays of /errors follow, at the best threshold.
 //
 // detection_probe nms FILE CLASSES HEIGHT WIDTH [KEY=VALUE]...: prints `LEFT TOP RIGHT BOTTOM SCORE
 // LABEL` for what is kept of the raw fp32 candidates in FILE.
 
+#include <algorithm>
 #include <iostream>
 
 #include <fmt/ranges.h>
@@ -15,6 +17,42 @@
 
 namespace lockstep::tasks::detect {
 namespace {
+
+void print_errors(const std::vector<ScoredImage>& images, Index classes) {
+  using enum analysis::Verdict;
+  std::vector<analysis::Comparison> compared;
+  analysis::Claims claims;
+  for (const auto& [truth, found] : images) {
+    std::vector<PredictedItem> items;
+    for (const auto& [box, score, label] : found) {
+      items.push_back({label,
+                       score,
+                       {static_cast<float>(box.left), static_cast<float>(box.top),
+                        static_cast<float>(box.right()), static_cast<float>(box.bottom())}});
+    }
+    std::ranges::stable_sort(items, std::greater(), &PredictedItem::score);
+    compared.emplace_back(compare_boxes(truth, items)).add_to(claims);
+  }
+  const analysis::Sweep sweep(claims);
+  const double best = sweep.best_threshold().value_or(0);
+  ErrorAnalysis errors{.threshold = best};
+  sweep.trace(errors);
+  analysis::Ledger ledger(classes, {right, missed, false_alarm, wrong_class, loose, duplicate});
+  for (const auto& image : compared) image.add_to(ledger, static_cast<float>(best));
+  ledger.write(errors);
+  const auto print = [](const std::string& name, const auto& values) {
+    fmt::print("{} {}\n", name, fmt::join(values, " "));
+  };
+  fmt::print("threshold {0}\nbest_threshold {0}\n", best);
+  print("curves/threshold", errors.curves.threshold);
+  print("curves/precision", errors.curves.precision);
+  print("curves/recall", errors.curves.recall);
+  print("curves/f1", errors.curves.f1);
+  print("confusion/truth", errors.confusion.truth);
+  print("confusion/predicted", errors.confusion.predicted);
+  print("confusion/count", errors.confusion.count);
+  for (const auto& [verdict, counts] : errors.counts) print("counts/" + verdict, counts);
+}
 
 void score(const data::Dataset& dataset) {
   std::map<std::string, std::vector<Found>> by_image;
@@ -33,6 +71,7 @@ void score(const data::Dataset& dataset) {
   figures["voc"] = voc_figures(images, classes, VocRule::integral, 0.5);
   figures["paddle_integral"] = voc_figures(images, classes, VocRule::plain_integral, 0.5);
   for (const auto& [name, values] : figures) fmt::print("{} {}\n", name, fmt::join(values, " "));
+  print_errors(images, classes);
 }
 
 void nms(const std::vector<std::string>& words) {

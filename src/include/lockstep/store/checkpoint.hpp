@@ -54,6 +54,8 @@ struct Checkpoint {
   TrainingImages training_images;
   /// Those that count towards `patience`.
   Index evaluations_since_best = 0;
+  /// The score with the best F1 on validation images, if these very weights were evaluated on some.
+  std::optional<double> threshold;
 
   /// Throws Failure if the state holds a value that is not finite.
   io::Hdf5Writer encode() const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lockstep/base/error.hpp"
+#include "lockstep/base/error_analysis.hpp"
 #include "lockstep/base/shape.hpp"
 #include "lockstep/io/hdf5.hpp"
 
@@ -74,6 +75,8 @@ struct History {
   Scored tested;
   /// Each class's figure in the last evaluation, by metric.
   std::map<std::string, std::vector<double>> per_class;
+  /// What went wrong in the last evaluation. A checkpoint leaves out the names of files.
+  ErrorAnalysis errors;
   /// How the scales under `sparsity.strength` are spread; without rows otherwise.
   Table sparsity;
 

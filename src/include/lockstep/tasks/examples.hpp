@@ -16,7 +16,7 @@ Prediction take_prediction(std::string_view& message);
 /// Whether an evaluation of `count` images keeps this one's items in Details::examples. Those
 /// that it keeps are few, and spread evenly.
 bool is_example(Index sample, Index count);
-/// Collective. Gives every rank the examples that any has kept.
-void share_examples(Evaluator& evaluator);
+/// Collective. Gives every rank the items, by sample, that any has.
+void share_items(comm::World& world, std::map<Index, std::vector<PredictedItem>>& by_sample);
 
 }  // namespace lockstep::tasks

@@ -20,6 +20,10 @@ struct NamedModel {
   std::filesystem::path path;
   /// Once the model is loaded, `weights.classes` are those that it came with, if it names any.
   Weights weights;
+
+  /// The score from which to report predictions, if the model has one of its own, and the command
+  /// sets no least score in the recipe. A recipe's weights must have been loaded.
+  std::optional<double> threshold() const;
 };
 
 /// Collective. With Use::inference, a recipe needs no data.

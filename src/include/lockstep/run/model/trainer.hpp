@@ -83,7 +83,7 @@ class Trainer {
   /// Sets the batch norms' running statistics to their means over `batches` of the training feed,
   /// from `first_step` on. Needs Purpose::calibration, or `precise_bn.batches`.
   void calibrate(const data::Feed& feed, Index first_step, Index batches);
-  Evaluation evaluate();
+  Evaluation evaluate(const tasks::ThresholdRule& rule = {});
   /// Lets `work` run the model that `evaluate` would, as a task's Predictor does.
   void with_evaluator(const std::function<void(tasks::Evaluator&)>& work);
   /// Takes about a second.

@@ -14,6 +14,8 @@ namespace lockstep::run {
 inline constexpr std::string_view kNoWeights = "none";
 inline constexpr const char* kWeightsKey = "model.weights";
 inline constexpr const char* kTeacherKey = "distill.teacher";
+/// Where an export's `postprocess` has the model's threshold.
+inline constexpr const char* kThresholdSetting = "score_threshold";
 
 struct Classes {
   std::vector<std::string> names;
@@ -36,6 +38,8 @@ struct Weights {
   std::optional<store::Checkpoint> run;
   /// The `image.bits` that they were trained with; 0 if the file records none.
   int image_bits = 0;
+  /// As Checkpoint::threshold, if the file records one.
+  std::optional<double> threshold;
 
   /// A hash of the tensors and class names, which does not depend on where the file lies.
   std::string hash() const;

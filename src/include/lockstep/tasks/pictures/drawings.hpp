@@ -11,7 +11,7 @@
 
 namespace lockstep::tasks::pictures {
 
-/// Boxes with a lower score are only for the metrics, and are left out unless asked for.
+/// For a model without a threshold of its own: boxes with a lower score are only for the metrics.
 inline constexpr float kLeastBoxScore = 0.25F;
 
 /// An image that is decoded no larger than it will be drawn.
@@ -27,8 +27,23 @@ struct Scene {
 Scene scene_of(const Images& images, Index index, Index most_side);
 Scene scene_of(io::Image image, Index most_side);
 
+/// A class's name, or its number if the name is empty or no font of the host can show it.
+std::string name_of(std::int32_t label, const std::vector<std::string>& classes);
+/// Its polygon, or else the corners of its box.
+std::vector<data::Point> outline_of(const PredictedItem& item);
+
+struct Mark {
+  std::vector<data::Point> outline;
+  Colour colour{};
+  /// May be empty.
+  std::string tag;
+  bool thin = false;
+};
+
 /// The image alone.
 io::Image plain(const Scene& scene);
+/// Later marks lie above earlier ones, and no line crosses a tag.
+io::Image with_marks(const Scene& scene, const std::vector<Mark>& marks);
 /// Tagged with their classes and, unless they are 0, their scores.
 io::Image with_boxes(const Scene& scene, const std::vector<PredictedItem>& items,
                      const std::vector<std::string>& classes);
@@ -39,7 +54,7 @@ io::Image with_classes(const Scene& scene, const std::vector<PredictedItem>& ite
 
 struct Tile {
   io::Image image;
-  /// ASCII, below the image.
+  /// Below the image.
   std::string text;
   Colour frame = kSlate;
 };

@@ -20,10 +20,6 @@ inline constexpr Colour kBlue{35, 100, 190};
 /// Classes with neighbouring numbers get colours that are far apart.
 Colour colour_of(Index label);
 
-/// The font has only ASCII: any other character becomes a question mark. A name that is mostly
-/// such characters gives `fallback`.
-std::string writable(const std::string& name, const std::string& fallback);
-
 /// A picture being drawn. Whatever reaches over its edge is cut off.
 class Sheet {
  public:
@@ -39,8 +35,8 @@ class Sheet {
   /// Stretches `image` over `place`, which is inside the sheet.
   void paste(const io::Image& image, const data::Rectangle& place);
   void fill(const data::Rectangle& place, Colour colour);
-  void outline(const std::vector<data::Point>& polygon, Colour colour);
-  /// A line of text from this corner, shortened to `width`.
+  void outline(const std::vector<data::Point>& polygon, Colour colour, bool thin = false);
+  /// A line of text in any script, from this corner, shortened to `width`.
   void write(const std::string& text, Index top, Index left, Index width, Colour colour = kWhite);
   /// Text on a patch of colour that stands on `corner`, or as near as is inside the sheet.
   void tag(const std::string& text, data::Point corner, Colour colour);
