@@ -108,7 +108,8 @@ def main(bccd, run, program, folder):
             "usage = resource.getrusage(resource.RUSAGE_CHILDREN);"
             "print(usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)"
         )
-        command = [program, "predict", run, *arguments, "--out", folder / name, "--threads", "1"]
+        command = [program, "predict", run, *arguments, "--out", folder / name]
+        command += ["--min-score", "0.25", "--threads", "1"]
         output = subprocess.check_output([sys.executable, "-c", timer, *command], text=True)
         peak, seconds = map(float, output.splitlines()[-1].split())
         print(f"{name}: {peak:.0f} MiB, {seconds:.0f} s of processor time", flush=True)
@@ -122,7 +123,8 @@ def main(bccd, run, program, folder):
         for result, (_, corner) in zip(apart, parts, strict=True)
         for item in result["found"]
     ]
-    best, _ = score("apart", found, cells)
+    # The model gives some cells two boxes even without seams.
+    best, own_twice = score("apart", found, cells)
     whole = predict("whole", folder / "large.jpg")[0]
     few, _ = score("whole", whole["images"][0]["found"], cells)
     tiled = predict("tiles", folder / "large.jpg", "--tile", str(TILE))[0]
@@ -136,7 +138,7 @@ def main(bccd, run, program, folder):
         with av.open(folder / f"{seconds} s" / video["picture"]) as drawn:
             assert len(video["frames"]) == drawn.streams.video[0].frames == seconds * RATE
         peaks.append(peak)
-    tiles_work = few < 0.1 * hits and hits > 0.9 * best and twice < 0.02 * hits
+    tiles_work = few < 0.1 * hits and hits > 0.9 * best and twice - own_twice < 0.01 * hits
     return 0 if tiles_work and peaks[1] < 1.05 * peaks[0] else 1
 
 

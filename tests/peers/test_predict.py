@@ -30,6 +30,11 @@ def runs(tmp_path_factory):
     return small_runs(tmp_path_factory)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 def predict(runs, task, out, *arguments):
     """The JSON file, and the HDF5 file's datasets."""
     lockstep("predict", runs / RUNS[task], *arguments, "--out", out, "--threads", "1")

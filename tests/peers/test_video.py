@@ -1,4 +1,4 @@
-"""`predict` on videos that PyAV writes, against the same frames as images, and what PyAV reads back."""
+"""`predict` on videos that PyAV writes and reads back, against the same frames as images."""
 
 import json
 import os

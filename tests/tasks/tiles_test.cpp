@@ -97,6 +97,17 @@ TEST(Tiles, KeepApartWhatOneTileTellsApart) {
   for (std::size_t i = 0; i < merged.size(); ++i) EXPECT_EQ(merged[i].box, objects[i].box);
 }
 
+TEST(Tiles, BelieveTheBetterPlacedOneOnHowManyThereAre) {
+  const PredictedItem first{0, 0.9F, {175, 50, 195, 80}};
+  const PredictedItem second{0, 0.5F, {175, 56, 195, 86}};
+  InViews found = seen_in_views({200, 350}, {200}, {first, second}, 1e9F);
+  InViews near_seam_sees_one = found;
+  near_seam_sees_one[0].pop_back();
+  EXPECT_THAT(merge_views({200, 350}, {200}, near_seam_sees_one), SizeIs(2));
+  found[1].pop_back();
+  EXPECT_THAT(merge_views({200, 350}, {200}, found), SizeIs(1));
+}
+
 TEST(Tiles, DropASliverThatIsTakenForAnotherClass) {
   const InViews found{{{1, 0.9F, {190, 50, 200, 80}}}, {{0, 0.6F, {40, 50, 80, 80}}}, {}};
   const auto merged = merge_views({200, 350}, {200}, found);

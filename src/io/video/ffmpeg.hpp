@@ -17,9 +17,9 @@ extern "C" {
 
 #define LOCKSTEP_AV(function)                                                             \
   ([] {                                                                                   \
-    static const auto found =                                                             \
+    static const auto looked_up =                                                         \
         reinterpret_cast<decltype(&(function))>(::lockstep::io::ffmpeg::find(#function)); \
-    return found;                                                                         \
+    return looked_up;                                                                     \
   }())
 
 namespace lockstep::io::ffmpeg {

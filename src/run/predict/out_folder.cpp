@@ -35,7 +35,7 @@ io::Origin origin_of_predictions(const fs::path& path, const PredictionJob& subj
 void write_draft(const fs::path& file, std::string_view bytes, std::ios::openmode mode) {
   // Not through an AtomicFile, whose two syncs would take longer than the model does.
   std::ofstream stream(file, std::ios::binary | mode);
-  stream.write(bytes.data(), std::ssize(bytes));
+  stream << bytes;
   stream.close();
   if (!stream) {
     throw Failure("cannot write {}: {}{}", file.string(), std::generic_category().message(errno),

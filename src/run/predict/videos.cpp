@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lockstep/base/activity.hpp"
+#include "lockstep/base/numbers.hpp"
 #include "lockstep/io/video.hpp"
 #include "lockstep/tasks/examples.hpp"
 
@@ -38,6 +39,7 @@ class VideoPass {
  public:
   VideoPass(const Predicting& predicting, Index row)
       : predicting_(&predicting),
+        row_(row),
         file_(&predicting.subject->videos[row]),
         draft_(predicting.drafts / OutFolder::picture_name(row, *file_)),
         reader_(file_->path) {}
@@ -51,7 +53,10 @@ class VideoPass {
     const Index share = frames_for_a_rank();
     const Index ranks = working_ranks(share);
     for (Index done = 0; !has_ended_; done += ranks * share) {
-      job.log->progress(reader_.progress(), fmt::format("predicting frame {}", done), file_->path);
+      // The file is read ahead of its frames, and the log takes 1 for the end.
+      const Index videos = std::ssize(predicting_->subject->videos);
+      job.log->progress((real(row_) + std::min(reader_.progress(), 0.99)) / real(videos),
+                        fmt::format("predicting video {}/{}, frame {}", row_ + 1, videos, done));
       run_round(ranks, share);
     }
     if (!writer_) return;
@@ -158,6 +163,7 @@ class VideoPass {
   }
 
   const Predicting* predicting_;
+  Index row_;
   const ImageFile* file_;
   std::filesystem::path draft_;
   io::VideoReader reader_;

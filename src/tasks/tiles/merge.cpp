@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include <opencv2/imgproc.hpp>
@@ -108,8 +107,13 @@ class ViewMerger {
       }
     }
     std::vector<PredictedItem> items;
-    for (const Group& group : groups()) {
-      if (std::ranges::all_of(group, [&](Index i) { return sightings_[i].is_scrap; })) continue;
+    join();
+    for (const Pair& pair : pairs_) {
+      drop_if_double(pair.first, pair.second);
+      drop_if_double(pair.second, pair.first);
+    }
+    for (const Group& group : groups_) {
+      if (!is_kept(group)) continue;
       PredictedItem& item = items.emplace_back(best_of(group));
       for (const Index i : group) item.score = std::max(item.score, sightings_[i].item.score);
     }
@@ -174,26 +178,40 @@ class ViewMerger {
     }
   }
 
-  /// Joins the pairs that agree best first, but never two objects that one view tells apart.
-  std::vector<Group> groups() {
-    std::vector<Index> group_of(sightings_.size());
-    std::iota(group_of.begin(), group_of.end(), 0);
-    std::vector<Group> all;
-    all.reserve(group_of.size());
-    for (const Index i : group_of) all.push_back({i});
+  /// Joins the pairs that agree best first, but never two items of one view.
+  void join() {
+    for (Index i = 0; i < std::ssize(sightings_); ++i) {
+      group_of_.push_back(i);
+      groups_.push_back({i});
+    }
     std::ranges::stable_sort(pairs_, std::greater(), &Pair::agreement);
     const auto view_of = [&](Index i) { return sightings_[i].view; };
     for (const Pair& pair : pairs_) {
-      const Index kept = group_of[pair.first];
-      Group& group = all[kept];
-      Group& other = all[group_of[pair.second]];
+      const Index kept = group_of_[pair.first];
+      Group& group = groups_[kept];
+      Group& other = groups_[group_of_[pair.second]];
       if (std::ranges::find_first_of(group, other, {}, view_of, view_of) != group.end()) continue;
       for (const Index i : std::exchange(other, {})) {
-        group_of[i] = kept;
+        group_of_[i] = kept;
         group.push_back(i);
       }
     }
-    return all;
+  }
+
+  bool is_kept(const Group& group) const {
+    return !std::ranges::all_of(group, [&](Index i) { return sightings_[i].is_scrap; });
+  }
+
+  /// Of two sightings that agree and were not joined. Where one tile finds two objects and another
+  /// only one, the tile that has them farther from its seams is believed.
+  void drop_if_double(Index sighting, Index other) {
+    const Index judge = sightings_[other].view;
+    Group& group = groups_[group_of_[sighting]];
+    if (judge == whole() || !is_kept(groups_[group_of_[other]])) return;
+    const Area& place = sightings_[sighting].bounds;
+    const double room = room_in(judge, place);
+    const auto sees_less = [&](Index i) { return room_in(sightings_[i].view, place) < room; };
+    if (room > margin_ && std::ranges::all_of(group, sees_less)) group.clear();
   }
 
   /// From the tile that has the object farthest from its seams. If all cut it, from the whole
@@ -249,6 +267,9 @@ class ViewMerger {
   /// For each view, its part of `sightings_`.
   std::vector<Range> of_view_;
   std::vector<Pair> pairs_;
+  std::vector<Group> groups_;
+  /// For each sighting, its place in `groups_`.
+  std::vector<Index> group_of_;
 };
 
 }  // namespace
