@@ -66,8 +66,10 @@ TEST(Tiles, CountEachObjectOnceWhereverTheSeamsFall) {
     // One in each cell of a grid, from much less than the overlap to more than two tiles.
     const float cell = between(40, 440);
     std::vector<PredictedItem> objects;
-    for (float top = 0; top + cell < kImage.height; top += cell) {
-      for (float left = 0; left + cell < kImage.width; left += cell) {
+    for (int row = 0; (row + 1) * cell < kImage.height; ++row) {
+      for (int column = 0; (column + 1) * cell < kImage.width; ++column) {
+        const float top = row * cell;
+        const float left = column * cell;
         const float x = left + between(3, cell / 3);
         const float y = top + between(3, cell / 3);
         objects.push_back({0,

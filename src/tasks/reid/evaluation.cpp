@@ -49,7 +49,8 @@ Tensor embed(const LabelledImages& images, Evaluator& evaluator, bool flip) {
   if (!flip) return features;
   // In place, since a second copy of MSMT17's would take 730 MiB.
   const auto average = [&](Index sample, std::span<const float> mirrored, std::span<float>) {
-    average_into(features.as<float>().subspan(sample * mirrored.size(), mirrored.size()), mirrored);
+    const auto own = features.as<float>().subspan(sample * mirrored.size(), mirrored.size());
+    for (std::size_t k = 0; k < own.size(); ++k) own[k] = (own[k] + mirrored[k]) / 2;
   };
   evaluator.predict(QueriesThenGallery(images, true), count, kFeatures, 1, average);
   share_rows(evaluator.world(), {count, ChunkShape{}.samples}, features);
@@ -134,10 +135,6 @@ RankingOptions ranking_options(const config::Recipe& recipe) {
                          recipe.number("eval.rerank.lambda")};
   }
   return options;
-}
-
-void average_into(std::span<float> own, std::span<const float> mirrored) {
-  for (std::size_t k = 0; k < own.size(); ++k) own[k] = (own[k] + mirrored[k]) / 2;
 }
 
 void check_evaluation(const LabelledImages& images) {

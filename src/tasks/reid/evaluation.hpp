@@ -18,9 +18,6 @@ std::vector<config::Key> evaluation_keys();
 
 RankingOptions ranking_options(const config::Recipe& recipe);
 
-/// What `eval.flip` does with the features of an image and of its mirror image.
-void average_into(std::span<float> own, std::span<const float> mirrored);
-
 /// Throws BadInput if no query has a match.
 void check_evaluation(const LabelledImages& images);
 
