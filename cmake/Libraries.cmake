@@ -1,6 +1,18 @@
 # The libraries that the parts link. The installed package runs this file too, since the parts are
 # static; whoever includes it defines lockstep_find, which takes the arguments of find_package.
 
+set(lockstep_missing "")
+set(lockstep_missing_packages "")
+
+# lockstep_package(<Debian's package> <argument of find_package>...)
+macro(lockstep_package package name)
+  lockstep_find(${name} ${ARGN})
+  if(NOT ${name}_FOUND)
+    list(APPEND lockstep_missing ${name})
+    list(APPEND lockstep_missing_packages ${package})
+  endif()
+endmacro()
+
 # lockstep_library(<target> <package> <header> <folder> <library>...)
 #
 # For libraries whose packages bring no CMake files, as Debian's single modules of OpenCV do not.
@@ -16,35 +28,39 @@ function(lockstep_library target package header folder)
     target_link_libraries(${target} INTERFACE "${${name}_LIBRARY}")
   endforeach()
   if(found MATCHES "-NOTFOUND")
-    message(FATAL_ERROR "${target} was not found. Install ${package}, or set CMAKE_PREFIX_PATH.")
+    set(lockstep_missing ${lockstep_missing} ${target} PARENT_SCOPE)
+    set(lockstep_missing_packages ${lockstep_missing_packages} ${package} PARENT_SCOPE)
   endif()
 endfunction()
 
-lockstep_find(Threads)
-lockstep_find(OpenMP COMPONENTS CXX)
-lockstep_find(MPI COMPONENTS C)
+lockstep_package(libc6-dev Threads)
+lockstep_package(g++ OpenMP COMPONENTS CXX)
+lockstep_package(libopenmpi-dev MPI COMPONENTS C)
 set(HDF5_PREFER_PARALLEL OFF)
-lockstep_find(HDF5 COMPONENTS C)
-lockstep_find(ICU COMPONENTS uc)
-foreach(package IN ITEMS fmt nlohmann_json pugixml JPEG PNG TIFF LibArchive ZLIB Iconv CURL OpenSSL)
-  lockstep_find(${package})
-endforeach()
-
-lockstep_find(Boost CONFIG COMPONENTS program_options)
-
-lockstep_find(yaml-cpp)
-if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
-  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
-endif()
+lockstep_package(libhdf5-dev HDF5 COMPONENTS C)
+lockstep_package(libicu-dev ICU COMPONENTS uc)
+lockstep_package(libfmt-dev fmt)
+lockstep_package(nlohmann-json3-dev nlohmann_json)
+lockstep_package(libpugixml-dev pugixml)
+lockstep_package(libjpeg-dev JPEG)
+lockstep_package(libpng-dev PNG)
+lockstep_package(libtiff-dev TIFF)
+lockstep_package(libarchive-dev LibArchive)
+lockstep_package(zlib1g-dev ZLIB)
+lockstep_package(libc6-dev Iconv)
+lockstep_package(libcurl4-openssl-dev CURL)
+lockstep_package(libssl-dev OpenSSL)
+lockstep_package(libboost-program-options-dev Boost CONFIG COMPONENTS program_options)
+lockstep_package(libyaml-cpp-dev yaml-cpp)
 
 # From version 22 protobuf needs Abseil, which only its own package file knows. Debian's has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
-  lockstep_find(Protobuf)
+  lockstep_package(libprotobuf-dev Protobuf)
 endif()
-lockstep_find(ONNX)
-if(NOT TARGET ONNX::onnx_proto)  # Its older releases have no namespace.
-  add_library(ONNX::onnx_proto ALIAS onnx_proto)
+lockstep_package(libonnx-dev ONNX)
+if(LOCKSTEP_PYTHON)
+  lockstep_package(python3-dev Python 3.10 COMPONENTS Interpreter Development.Module)
 endif()
 
 # Not by its CMake package: Debian's asks for OpenCL, which the CPU engine does not need.
@@ -68,6 +84,21 @@ lockstep_library(Fontconfig libfontconfig-dev fontconfig/fontconfig.h "")
 target_include_directories(GLib INTERFACE "${glib_folder}/glib-2.0/include")
 target_link_libraries(Pango INTERFACE GLib HarfBuzz FreeType Fontconfig)
 if(NOT LOCKSTEP_CLIPPER_SOURCE)
-  lockstep_library(Clipper "libpolyclipping-dev, set LOCKSTEP_CLIPPER_SOURCE" clipper.hpp
-                   polyclipping polyclipping)
+  lockstep_library(Clipper libpolyclipping-dev clipper.hpp polyclipping polyclipping)
+endif()
+
+if(lockstep_missing)
+  list(JOIN lockstep_missing ", " lockstep_missing)
+  list(JOIN lockstep_missing_packages " " lockstep_missing_packages)
+  message(FATAL_ERROR "Lockstep needs ${lockstep_missing}. On Debian or Ubuntu, run:\n"
+                      "  sudo apt install ${lockstep_missing_packages}\n"
+                      "For libraries in other places, set CMAKE_PREFIX_PATH, or for Clipper's "
+                      "sources LOCKSTEP_CLIPPER_SOURCE. See docs/install.md.")
+endif()
+
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+if(NOT TARGET ONNX::onnx_proto)  # Its older releases have no namespace.
+  add_library(ONNX::onnx_proto ALIAS onnx_proto)
 endif()

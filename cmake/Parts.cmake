@@ -1,4 +1,13 @@
+# The parts go into Python's module as well as into the program. Nothing replaces their functions at
+# run time, so the compiler may inline them as it would in a program.
+function(lockstep_make_position_independent target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>
+                         $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-semantic-interposition>)
+endfunction()
+
 lockstep_precompile(lockstep_headers)
+lockstep_make_position_independent(lockstep_headers)
 
 # lockstep_part(<name> [PUBLIC <library>...] [PRIVATE <library>...])
 #
@@ -23,6 +32,7 @@ function(lockstep_part name)
   lockstep_group_sources(sources cpp)
 
   add_library(lockstep_${name} STATIC ${sources} ${kernel_sources})
+  lockstep_make_position_independent(lockstep_${name})
   lockstep_use_precompiled(lockstep_${name} lockstep_headers)
   add_library(lockstep::${name} ALIAS lockstep_${name})
   target_include_directories(lockstep_${name}

@@ -4,7 +4,6 @@ target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_ONNX_VERSION="${ONNX_VE
 
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep::cli)
-lockstep_use_precompiled(lockstep lockstep_headers)
 # Once installed, it still finds the libraries of a module or a conda environment.
 set_target_properties(lockstep PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
                                           INSTALL_RPATH_USE_LINK_PATH ON)

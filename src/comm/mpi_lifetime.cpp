@@ -45,7 +45,7 @@ void finalize_or_exit(Clock::duration limit, ExitCode code) {
 }  // namespace
 
 World::Mpi::Mpi(const WorldOptions& options)
-    : host(host_name()), started_(has_launcher(process_environment)) {
+    : host(host_name()), started_(!options.alone && has_launcher(process_environment)) {
   if (!options.network.empty()) keep_to_network(options.network, host);
   if (options.hang_timeout > 0) {
     const std::chrono::duration<double> timeout(options.hang_timeout);

@@ -22,6 +22,9 @@ struct WorldOptions {
   void (*report)(const char* message) = nullptr;
   /// A flag that the watchdog, within a second or so, sets on all ranks once it is set on any.
   std::atomic<bool>* stop = nullptr;
+  /// Makes a world of one that leaves MPI untouched, even under a launcher. A process may have
+  /// many.
+  bool alone = false;
 };
 
 /// The ranks of the job, and messages in host memory between them. A process has one, and calls it

@@ -15,6 +15,11 @@ namespace fs = std::filesystem;
 constexpr std::string_view kFolder = "inputs/";
 constexpr std::string_view kExtension = ".yaml";
 
+fs::path& program_with_recipes() {
+  static fs::path program = "/proc/self/exe";
+  return program;
+}
+
 std::string bare(std::string_view name) {
   if (name.starts_with(kFolder)) name.remove_prefix(kFolder.size());
   if (name.ends_with(kExtension)) name.remove_suffix(kExtension.size());
@@ -32,9 +37,16 @@ std::string bare(std::string_view name) {
 
 }  // namespace
 
+void use_recipes_of(const fs::path& program) {
+  program_with_recipes() = fs::canonical(program);
+}
+
 fs::path recipe_folder() {
   std::error_code absent;
-  const fs::path home = fs::read_symlink("/proc/self/exe", absent).parent_path();
+  const fs::path& program = program_with_recipes();
+  // Not `canonical`, which fails once a new build has replaced the running program.
+  const fs::path home =
+      (fs::is_symlink(program, absent) ? fs::read_symlink(program, absent) : program).parent_path();
   for (const fs::path& folder : {home / LOCKSTEP_INSTALLED_RECIPES, home / kFolder}) {
     if (fs::is_directory(folder, absent)) return fs::canonical(folder);
   }

@@ -8,6 +8,10 @@
 
 namespace lockstep::run {
 
+/// For the library within another program: takes the recipes that come with `program`. Call it
+/// before other threads use the library.
+void use_recipes_of(const std::filesystem::path& program);
+
 /// The folder of the shipped recipes; empty if the program has been moved away from it.
 std::filesystem::path recipe_folder();
 
