@@ -3,6 +3,7 @@ project(Lockstep VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Trains vision models to the same bits on any number of ranks")
 
 option(LOCKSTEP_TESTS "Build the tests" ON)
+option(LOCKSTEP_PYTHON "Build the Python package, as pip does" OFF)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -23,6 +24,10 @@ foreach(part IN LISTS LOCKSTEP_PARTS)
   add_subdirectory(src/${part})
 endforeach()
 include(Install)
+
+if(LOCKSTEP_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LOCKSTEP_TESTS)
   enable_testing()

@@ -68,7 +68,7 @@ lockstep_library(oneDNN libdnnl-dev oneapi/dnnl/dnnl.hpp "" dnnl)
 lockstep_library(xxHash libxxhash-dev xxhash.h "" xxhash)
 lockstep_library(WebP libwebp-dev webp/demux.h "" webpdemux webp)
 lockstep_library(OpenCV libopencv-imgproc-dev opencv2/imgproc.hpp opencv4 opencv_imgproc opencv_core)
-lockstep_library(FFmpeg "libavformat-dev and libswscale-dev" libavformat/avformat.h ffmpeg
+lockstep_library(FFmpeg "libavformat-dev libswscale-dev" libavformat/avformat.h ffmpeg
                  avformat swscale)
 # It is loaded for the first video and not linked, so a program only remembers its folder.
 get_filename_component(FFmpeg_FOLDER "${avformat_LIBRARY}" DIRECTORY)

@@ -15,7 +15,8 @@ failed=()
 install_tools() {
   set_up_host
   command -v shellcheck >/dev/null || install_packages shellcheck
-  make_venv lint ruff==0.17.8 mypy==2.5.0
+  install_packages python3-dev || echo "Going on, in case Python has its headers anyway." >&2
+  make_venv lint ruff==0.17.8 mypy==2.5.0 'nanobind>=3.1,<4' numpy
   clang_format=clang-format-$llvm
   clang_tidy=clang-tidy-$llvm
   if ! hash "$clang_format" "$clang_tidy" 2>/dev/null &&
@@ -77,7 +78,7 @@ tidy() {
     if ((${#left[@]} == 0)); then break; fi
     tree=$trees/cuda-${cuda,,}
     cmake -S . -B "$tree" -G Ninja -DLOCKSTEP_CUDA=$cuda -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
-      >/dev/null || return
+      -DLOCKSTEP_PYTHON=ON -DPython_EXECUTABLE="$tools/python" >/dev/null || return
     units=()
     while read -r source unit; do
       if [[ -n ${left[$source]:-} ]]; then units[$unit]=1; fi
@@ -124,9 +125,9 @@ check clang-format '\.(cpp|hpp|cu|cuh)$' "$clang_format" --dry-run --Werror
 check "private names" '^(src/.*|tests/.*_test)\.cpp$' scripts/private_names.sh
 check "private headers" '^(src|include)/.*\.[ch]pp$' scripts/private_headers.sh
 check shellcheck '(\.sh|^\.ci/run)$' shellcheck
-check "ruff format" '\.py$' "$tools/ruff" format --diff
-check "ruff check" '\.py$' "$tools/ruff" check
-check mypy '\.py$' mypy_outside_tests
+check "ruff format" '\.pyi?$' "$tools/ruff" format --diff
+check "ruff check" '\.pyi?$' "$tools/ruff" check
+check mypy '\.pyi?$' mypy_outside_tests
 check clang-tidy '\.cpp$' tidy
 
 if ((${#failed[@]} > 0)); then

@@ -1,4 +1,4 @@
-#include "lockstep/run/predict/predict.hpp"
+#include "cli/predict.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/job.hpp"
@@ -17,18 +17,14 @@ std::optional<tasks::Tiling> tiling_of(const Arguments& arguments) {
 }
 
 ExitCode predict(comm::World& world, const Arguments& arguments) {
-  constexpr double kLargestScore = 1e9;
   const std::vector<std::string> gallery = arguments.texts("gallery");
-  run::predict(
-      CommandJob(world, arguments).job(),
-      {.model = arguments.operands[0],
-       .inputs = {arguments.operands.begin() + 1, arguments.operands.end()},
-       .gallery = {gallery.begin(), gallery.end()},
-       .out = arguments.text("out"),
-       .search = {.min_score = arguments.number("min-score", -kLargestScore, kLargestScore),
-                  .top = arguments.integer("top", 1),
-                  .tiling = tiling_of(arguments)},
-       .pictures = !arguments.has("no-pictures")});
+  run::predict(CommandJob(world, arguments).job(),
+               {.model = arguments.operands[0],
+                .inputs = {arguments.operands.begin() + 1, arguments.operands.end()},
+                .gallery = {gallery.begin(), gallery.end()},
+                .out = arguments.text("out"),
+                .search = search_of(arguments),
+                .pictures = !arguments.has("no-pictures")});
   return ExitCode::done;
 }
 
@@ -60,6 +56,13 @@ std::vector<Option> options() {
 }
 
 }  // namespace
+
+run::Search search_of(const Arguments& arguments) {
+  constexpr double kLargestScore = 1e9;
+  return {.min_score = arguments.number("min-score", -kLargestScore, kLargestScore),
+          .top = arguments.integer("top", 1),
+          .tiling = tiling_of(arguments)};
+}
 
 Command predict_command() {
   return {

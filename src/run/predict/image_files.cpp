@@ -87,7 +87,9 @@ std::string hash_of_video(const fs::path& path) {
 }
 
 /// "height width hash ", or "0 0 - " and the fault.
-std::string inspect(const std::string& path, bool skip_bad) {
+std::string inspect(const ImageFile& file, bool skip_bad) {
+  if (!file.pixels.empty()) return fmt::format("{} {} - ", file.size.height, file.size.width);
+  const std::string& path = file.path;
   try {
     if (io::is_video_file(path)) {
       io::VideoReader video(path);
@@ -139,7 +141,7 @@ std::vector<std::string> check_images(const Job& job, std::vector<ImageFile>& fi
   const auto work = [&](Range part) {
     std::vector<std::string> verdicts(part.size());
     for_each_on_threads(part, threads, [&](Index i) {
-      verdicts[i - part.begin] = inspect(files[i].path, job.skip_bad) + kEnd;
+      verdicts[i - part.begin] = inspect(files[i], job.skip_bad) + kEnd;
     });
     return fmt::format("{}", fmt::join(verdicts, ""));
   };
@@ -181,6 +183,9 @@ std::vector<std::string> remove_unreadable(const Job& job, std::vector<ImageFile
 
 io::Image FileImages::image(Index index, Index reduction) const {
   const ImageFile& file = files_[index];
+  if (!file.pixels.empty()) {
+    return {file.size.height, file.size.width, {file.pixels.begin(), file.pixels.end()}};
+  }
   const auto bytes = io::read_image_bytes(file.path);
   if (hash_of_image(bytes) != file.hash) throw BadInput("{}: it changed during the job", file.path);
   return io::decode_image(bytes, file.path, reduction, file.bits);

@@ -21,6 +21,8 @@ struct ImageFile {
   int bits = io::kWideBits;
   /// "file: fault", once it is known to be unreadable.
   std::string fault;
+  /// For an image that is in memory and has no path: its RGB values, which the caller owns.
+  std::span<const std::uint8_t> pixels;
 };
 
 enum class Videos { passed_over, listed };

@@ -77,7 +77,7 @@ void write_list(io::Hdf5Writer& file, const std::string& group, std::span<const 
   std::vector<std::string> paths;
   std::vector<std::int32_t> heights;
   std::vector<std::int32_t> widths;
-  for (const auto& [path, size, hash, bits, fault] : images) {
+  for (const auto& [path, size, hash, bits, fault, pixels] : images) {
     paths.push_back(path);
     heights.push_back(static_cast<std::int32_t>(size.height));
     widths.push_back(static_cast<std::int32_t>(size.width));
