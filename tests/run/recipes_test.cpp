@@ -92,7 +92,10 @@ void expect_a_step_like_the_cpus(const Shrunk& shrunk, DType precision) {
   if (precision == DType::f16)
     state["optimizer/loss_scale"] = Tensor::from_floats({}, std::array{1.0F});
   const auto [before, after] = testing::expect_each_launch_like_the_cpus(step.graph, inputs, state);
-  const std::string first_weight = "model/" + variables.all().front().name;
+  // Not a class token, whose gradient may come only through scales of 1e-5 and so vanish in fp16.
+  const std::string first_weight =
+      "model/" +
+      std::ranges::find(variables.all(), graph::Role::weight, &graph::Variable::role)->name;
   EXPECT_FALSE(after.at(first_weight) == before.at(first_weight)) << "no update was made";
 }
 

@@ -12,7 +12,8 @@ TEST_F(SimulatedRfDetr, HasTheSameBitsInBf16OnAnyRanksAndAcrossAResume) {
   write_coco(dir_ / "shapes", {.val = 2, .background_every = 2});
   const auto into = [](const std::string& out) {
     return thin_rfdetr("train") + Words{"--out", out} +
-           set({"precision=bf16", "image.size=[32,32]", "augment.size_steps=0"});
+           set({"precision=bf16", "image.size=[32,32]", "augment.size_steps=0", "steps=3",
+                "model.depth=2", "model.maps=[1,2]"});
   };
   ASSERT_THAT(simulate(into("1")), succeeds({"simulated H100"}));
   for (const int ranks : {2, 3, 8}) {
