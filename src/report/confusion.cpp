@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "lockstep/base/numbers.hpp"
 
@@ -39,8 +40,8 @@ Html matrix_row(const Cells& cells, std::int32_t truth, const std::vector<std::i
 Html matrix(const Cells& cells, const std::vector<std::string>& classes) {
   // More than a few names do not fit side by side.
   constexpr std::size_t kMostLevelNames = 6;
-  std::vector<std::int32_t> labels;
-  for (std::int32_t label = 0; label < std::ssize(classes); ++label) labels.push_back(label);
+  std::vector<std::int32_t> labels(classes.size());
+  std::iota(labels.begin(), labels.end(), 0);
   if (std::ranges::any_of(cells, [](const auto& cell) {
         return cell.first.first == kNoClass || cell.first.second == kNoClass;
       })) {

@@ -21,7 +21,7 @@ def matrix_of(errors, classes):
     """The last row and column stand for no class."""
     matrix = np.zeros((classes + 1, classes + 1), int)
     cells = (errors[f"confusion/{name}"].astype(int) for name in ("truth", "predicted"))
-    matrix[*cells] = errors["confusion/count"]
+    matrix[tuple(cells)] = errors["confusion/count"]
     return matrix
 
 

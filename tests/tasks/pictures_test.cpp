@@ -6,6 +6,7 @@
 #include "lockstep/base/random.hpp"
 #include "lockstep/data/noise.hpp"
 #include "lockstep/io/image_encoding.hpp"
+#include "lockstep/io/lettering.hpp"
 #include "lockstep/tasks/examples.hpp"
 #include "lockstep/tasks/pictures/drawings.hpp"
 
@@ -88,6 +89,7 @@ TEST(Pictures, AreDrawnOfAnyShapeWithAnyNames) {
 }
 
 TEST(Pictures, SpellNamesInAnyScript) {
+  if (!io::has_glyphs("猫고कแ")) GTEST_SKIP() << "needs fonts-noto-core and fonts-noto-cjk";
   const Scene scene = scene_of(noise(64, 64), 512);
   const auto tagged = [&](const std::string& name) {
     return with_boxes(scene, {{0, 0.5F, {9, 9, 40, 40}}}, {name}).pixels;
@@ -97,13 +99,14 @@ TEST(Pictures, SpellNamesInAnyScript) {
   const std::vector<std::string> names{"",       "Käfer", "Kafer", "жук",   "猫",  "犬",
                                        "고양이", "قطة",   "כלב",   "बिल्ली", "แมว", "a\nb"};
   for (const std::string& name : names) pictures.insert(tagged(name));
-  EXPECT_EQ(pictures.size(), names.size()) << "install fonts-noto-core and fonts-noto-cjk";
+  EXPECT_EQ(pictures.size(), names.size());
   // No font has this private character.
   EXPECT_EQ(name_of(0, {"\U0010FFFD"}), "class 0");
   EXPECT_NE(tagged("not UTF-8: \xe9"), tagged("not UTF-8: "));
 }
 
 TEST(Pictures, JoinArabicLetters) {
+  if (!io::has_glyphs("س")) GTEST_SKIP() << "needs a font with Arabic, as in fonts-noto-core";
   const Sheet sheet({1, 1});
   // The joined word is narrower than its letters with U+200C, which keeps them apart, between them.
   EXPECT_LT(sheet.width_of("سسسس") + 5, sheet.width_of("س\u200cس\u200cس\u200cس"));

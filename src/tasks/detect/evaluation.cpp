@@ -170,6 +170,7 @@ analysis::Comparison compare_boxes(const data::Annotation& image,
                       object.crowd});
   }
   std::vector<data::Box> boxes;
+  boxes.reserve(found.size());
   for (const PredictedItem& item : found) {
     boxes.push_back(rounded({{item.box[0], item.box[1], item.box[2], item.box[3]}}).box);
   }

@@ -66,6 +66,7 @@ std::string to_json(const data::Annotation& image, const std::vector<PredictedIt
   std::vector<std::string> items;
   for (const PredictedItem& item : found) {
     std::vector<std::string> points;
+    points.reserve(item.polygon.size());
     for (const auto& [x, y] : item.polygon) points.push_back(fmt::format("[{:.0f}, {:.0f}]", x, y));
     items.push_back(
         fmt::format(R"({{"points": [{}], "score": {}}})", fmt::join(points, ", "), item.score));

@@ -24,6 +24,7 @@ void print_errors(const std::vector<ScoredImage>& images, Index classes) {
   analysis::Claims claims;
   for (const auto& [truth, found] : images) {
     std::vector<PredictedItem> items;
+    items.reserve(found.size());
     for (const auto& [box, score, label] : found) {
       items.push_back({label,
                        score,
