@@ -40,7 +40,7 @@ using Pixels = nb::ndarray<const std::uint8_t, nb::shape<-1, -1, io::kChannels>,
                            nb::device::cpu>;
 
 /// A byte that is not UTF-8 is spelt out, as in the command's JSON.
-nb::str text(std::string_view bytes) {
+nb::str text(const std::string& bytes) {
   return nb::steal<nb::str>(
       PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
@@ -84,7 +84,7 @@ class Warnings {
     constexpr std::string_view kPrefix = "warning: ";
     static_cast<void>(std::fflush(stream_));
     std::istringstream lines({buffer_, size_});
-    std::rewind(stream_);
+    static_cast<void>(std::fseek(stream_, 0, SEEK_SET));
     std::vector<std::string> warnings;
     for (std::string line; std::getline(lines, line);) {
       if (line.starts_with(kPrefix)) warnings.push_back(line.substr(kPrefix.size()));

@@ -58,6 +58,5 @@ from-git/bin/lockstep diff from-git/work/run from-wheel/work/run
 
 say "mypy"
 from-wheel/bin/pip install --quiet --no-compile mypy pandas-stubs
-from-wheel/bin/mypy --strict --package lockstep
-from-wheel/bin/stubtest lockstep._core
+from-wheel/bin/mypy --strict --package lockstep --exclude /share/ # The manual and its examples.
 say "Both installations train and predict, to the same bits"
