@@ -8,7 +8,7 @@ lockstep   trains on BCCD's own splits
 pytorch    does the same in transformers, from the same first weights and on the same batches
 
 The last two must agree within 5% in the loss of every 50 steps, and within 0.03 in AP on `test`.
-Each part takes up to half an hour of one core, and leaves its figures in FOLDER, so they can be run
+Each part takes up to 25 minutes of one core, and leaves its figures in FOLDER, so they can be run
 one at a time. Needs the packages of tests/peers/requirements.txt, and a build with the tests.
 """
 
