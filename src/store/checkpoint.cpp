@@ -86,6 +86,10 @@ Checkpoint Checkpoint::read(const std::filesystem::path& path) {
 
 std::filesystem::path checkpoint_in(const std::filesystem::path& folder) {
   if (std::filesystem::exists(folder / kCheckpointFile)) return folder / kCheckpointFile;
+  if (std::filesystem::exists(folder / "model.safetensors")) {
+    throw BadInput("{0} holds weights, and no run. Name a recipe, and add --set model.weights={0}",
+                   folder.string());
+  }
   throw BadInput("{} holds no {}: it is no run, or has yet to save.", folder.string(),
                  kCheckpointFile);
 }

@@ -161,6 +161,7 @@ TEST_F(Predict, FindsTheBoxesThatEvaluationScoresOnAnyRanks) {
   ASSERT_THAT(predict({"data/val", "--min-score", "0", "--top", "1"}), succeeds({"35 boxes"}));
   EXPECT_EQ(read()["images"][3]["found"][0], results["images"][3]["found"][0]);
   EXPECT_THAT(predict({"data/val", "--min-score", "1"}), succeeds({"0 boxes", "--min-score"}));
+  EXPECT_THAT(predict({"data/val", "--min-score", "40"}), fails_with(2, {"between 0 and 1"}));
 }
 
 TEST_F(PredictClasses, AreThoseThatEvaluationScoresOnAnyRanks) {

@@ -59,6 +59,20 @@ TEST_F(RfDetr, CountsTheImagesWithMoreObjectsThanQueries) {
               succeeds({"more objects than the 1 of model.decoder.queries"}));
 }
 
+TEST_F(RfDetr, SaysHowTheRecipeDiffersFromItsWeights) {
+  ASSERT_THAT(train_thin("run", set({"model.decoder.layers=1"})), succeeds());
+  ASSERT_THAT(lockstep({"export", "run", "--out", "folder/model.safetensors"}), succeeds());
+  const Words predicting{"shapes/val/0017.ppm", "--out", "found", "--device", "cpu"};
+  EXPECT_THAT(lockstep(Words{"predict", "folder"} + predicting),
+              fails_with(2, {"--set model.weights=folder"}));
+  dir_.write("larger.yaml",
+             "{task: detect, image.size: [64, 64], model: {family: rfdetr, weights: folder}}");
+  const Words larger = Words{"predict", "larger.yaml"} + predicting;
+  EXPECT_THAT(lockstep(larger), succeeds({"--set 'image.size=[48,48]'"}));
+  EXPECT_THAT(lockstep(larger + set({"model.decoder.layers=2"})),
+              fails_with(2, {"--set 'model.decoder.layers=1'"}));
+}
+
 TEST_F(RfDetr, NamesAnInputSizeThatWouldWork) {
   EXPECT_THAT(train_thin("a", set({"image.size=[48,60]"})),
               fails_with(2, {"a multiple of 16", "image.size=[64,64]"}));

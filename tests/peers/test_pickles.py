@@ -179,3 +179,10 @@ def test_what_cannot_be_read_has_a_remedy(file, save, remedy):
     result = probe(file)
     assert result.returncode == 1
     assert remedy in result.stderr
+
+
+def test_a_model_of_ultralytics_is_named(file):
+    torch.save({"model": torch.nn.Linear(2, 2)}, file, _use_new_zipfile_serialization=False)
+    theirs = b"ultralytics.nn.tasks\nDetectionModel\n"
+    file.write_bytes(file.read_bytes().replace(b"torch.nn.modules.linear\nLinear\n", theirs))
+    assert "a model of Ultralytics" in probe(file).stderr

@@ -79,6 +79,11 @@ def test_pickles_load_as_the_folder_does(pair, form):
         assert torch.equal(loaded[name], tensor), name
 
 
+def test_a_file_with_other_layers_names_their_number(pair):
+    with pytest.raises(AssertionError, match=r"--set 'model\.decoder\.layers=2'"):
+        pair.weights_after("deeper", {"model.decoder.layers": 3})
+
+
 def test_a_model_with_cocos_ids_predicts_by_name_and_fine_tunes(pair, tmp_path):
     torch.manual_seed(1)
     model = rfdetr_peer.make_model("nano", VIT, num_labels=91, **DECODER)

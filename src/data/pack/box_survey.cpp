@@ -72,8 +72,9 @@ std::string BoxSurvey::describe_anchors(Index count) const {
     text += fmt::format("{}{:.0f},{:.0f}", text.empty() ? "" : ", ", std::max(anchor.x, 1.0),
                         std::max(anchor.y, 1.0));
   }
-  return fmt::format("{0} anchors for {1} x {1}, with a mean best IoU of {2:.2f}: {3}",
-                     anchors.size(), kInputSide, mean_best_overlap(anchors, sizes_), text);
+  return fmt::format(
+      "For a Darknet cfg at {1} x {1}, {0} anchors with a mean best IoU of {2:.2f}: {3}",
+      anchors.size(), kInputSide, mean_best_overlap(anchors, sizes_), text);
 }
 
 std::vector<std::string> BoxSurvey::notes() const {

@@ -132,6 +132,11 @@ NamedTensors find_model(const Object& saved, Arrays& arrays) {
   if (model == nullptr) {
     throw BadInput("it holds no named tensors. Save the model's state_dict()");
   }
+  if (!model->made_by("ultralytics.").empty()) {
+    throw BadInput(
+        "it is a model of Ultralytics, whose networks Lockstep does not have. Your data works as "
+        "it is, so train one of the recipes, such as detect/rfdetr-nano, without this file");
+  }
   return std::move(finder).collect(*model);
 }
 

@@ -55,6 +55,10 @@ Selection ReadyModel::selection(const Search& search) const {
     throw BadInput("Tiles are for finding objects or text, and this is a {} model.",
                    recipe().text("task"));
   }
+  if (kind != OutputKind::features && search.min_score > 1) {
+    throw BadInput("--min-score is {}, but this model's scores lie between 0 and 1.",
+                   *search.min_score);
+  }
   tasks::Wanted usual;
   if (kind == OutputKind::boxes) usual.min_score = tasks::pictures::kLeastBoxScore;
   if (kind == OutputKind::classes) usual.top = 5;

@@ -178,6 +178,7 @@ class Describer {
     // Other tasks give some of the keys a meaning of their own.
     const auto plain = [](const std::string& name) { return name == "classify" || name == "reid"; };
     const bool whole_detector = is_whole_detector(own);
+    if (task == task_) note_other_size(own);
     if ((!whole_detector && (!plain(task) || !plain(task_))) || stands_alone(backbone)) return;
     require_backbone(backbone);
     check_statistics(own, true);
@@ -259,6 +260,20 @@ class Describer {
     const bool resizes = named_.empty() || !stands_alone(backbone);
     // The other tasks have sizes of their own, which have nothing to do with ImageNet's.
     take(published.settings, "the config of " + request_->weights, task_ == "classify" && resizes);
+  }
+
+  /// A recipe's file has a size that was not chosen for these weights.
+  void note_other_size(const Settings& own) {
+    constexpr const char* kSize = "image.size";
+    const Setting* ours = stated(kSize);
+    const std::string theirs = spelled(last_setting_of(own, kSize));
+    if (ours == nullptr || ours->origin.starts_with("--set") || theirs.empty() ||
+        spelled(ours) == theirs) {
+      return;
+    }
+    notes_.push_back(fmt::format(
+        "The recipe's {0} is {1}, and {2} was trained at another. For that, add --set '{0}={3}'.",
+        kSize, spelled(ours), request_->weights, theirs));
   }
 
   /// Such weights fit no other family.

@@ -80,7 +80,9 @@ std::vector<config::Key> keys() {
              "What the layer norms after the projector's convolutions add to the variance.")
           .above(0)
           .at_most(1),
-      integer("model.decoder.layers", "3", "The decoder's layers.").between(1, 16),
+      integer("model.decoder.layers", "3", "The decoder's layers.")
+          .between(1, 16)
+          .binds_weights(kStrict),
       integer("model.decoder.width", "256", "The channels of a query, and of the joined map.")
           .between(8, 2048),
       integer("model.decoder.hidden", "2048", "The channels within a layer's perceptron.")

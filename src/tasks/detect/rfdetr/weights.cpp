@@ -180,6 +180,8 @@ Pretrained map_weights(NamedTensors weights, const Model& model) {
     unstack(weights, parent, "in_proj", {{"qk", 2}, {"v", 1}});
     stack(weights, parent + "q_proj", parent + "k_proj", parent + "qk");
   }
+  Index layers = 0;
+  while (weights.contains(attention_of(layers) + "out_proj.weight")) ++layers;
   const std::string note = fit_queries(weights, model.decoder);
   Pretrained result =
       map_model_weights(std::move(weights), *model.backbone, std::string(kBackboneModule) + '.',
@@ -190,6 +192,7 @@ Pretrained map_weights(NamedTensors weights, const Model& model) {
   };
   if (!note.empty()) result.notes.push_back(note);
   if (base) result.structure = {{"model.windows", "4"}, {"model.maps", "[2,5,8,11]"}};
+  if (layers > 0) result.structure["model.decoder.layers"] = std::to_string(layers);
   return result;
 }
 
