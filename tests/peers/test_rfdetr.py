@@ -84,6 +84,19 @@ def test_a_file_with_other_layers_names_their_number(pair):
         pair.weights_after("deeper", {"model.decoder.layers": 3})
 
 
+@pytest.mark.parametrize("queries", [4, 13])
+def test_other_numbers_of_queries_start_from_those_of_their_group(pair, queries):
+    keys = {"model.decoder.queries": queries, "model.decoder.groups": 2, "optimizer.lr": 0}
+    ours = pair.weights_after(f"queries{queries}", keys)["query_feat.weight"]
+    theirs = pair.model.model.query_feat.weight.view(3, 9, -1)
+    assert torch.equal(ours.view(2, queries, -1), theirs[:2, torch.arange(queries) % 9])
+
+
+def test_a_file_with_fewer_groups_names_their_number(pair):
+    with pytest.raises(AssertionError, match=r"--set model\.decoder\.groups=3"):
+        pair.weights_after("more_groups", {"model.decoder.groups": 4})
+
+
 def test_a_model_with_cocos_ids_predicts_by_name_and_fine_tunes(pair, tmp_path):
     torch.manual_seed(1)
     model = rfdetr_peer.make_model("nano", VIT, num_labels=91, **DECODER)

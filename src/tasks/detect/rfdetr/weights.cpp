@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "lockstep/base/error.hpp"
 #include "lockstep/tasks/pretrained.hpp"
 
 namespace lockstep::tasks::detect::rfdetr {
@@ -131,10 +132,18 @@ std::string attention_of(Index layer) {
 constexpr std::array kQueryTables{"query_feat.weight", "refpoint_embed.weight"};
 
 /// Gives the tables of queries our shape, and leaves out the groups and queries that the model
-/// lacks. Returns a sentence if there are any.
+/// lacks. Further queries repeat theirs, and part ways since each has a proposal of its own.
+/// Returns a sentence if the numbers differ.
 std::string fit_queries(NamedTensors& weights, const DecoderSizes& sizes) {
   Index groups = 0;
   while (weights.contains(fmt::format("transformer.enc_output.{}.weight", groups))) ++groups;
+  // Copies of a group would get the same gradients for ever.
+  if (groups > 0 && groups < sizes.groups) {
+    throw BadInput(
+        "The weights have {0} groups of queries, and the model {1}. "
+        "Add --set model.decoder.groups={0}.",
+        groups, sizes.groups);
+  }
   Index queries = 0;
   for (const char* name : kQueryTables) {
     if (!weights.contains(name) || weights.at(name).shape.size() < 2) continue;
@@ -143,13 +152,15 @@ std::string fit_queries(NamedTensors& weights, const DecoderSizes& sizes) {
     const Index width = table.shape.back();
     if (rows * width != element_count(table.shape)) continue;
     table.shape = {1, rows, width};
-    if (groups < sizes.groups || rows % groups != 0 || rows / groups < sizes.queries) continue;
+    if (groups == 0 || rows == 0 || rows % groups != 0) continue;
     queries = rows / groups;
     const std::vector<float> all = table.to_floats();
     std::vector<float> kept;
     for (Index group = 0; group < sizes.groups; ++group) {
-      std::copy_n(all.begin() + group * queries * width, sizes.queries * width,
-                  std::back_inserter(kept));
+      for (Index query = 0; query < sizes.queries; ++query) {
+        std::copy_n(all.begin() + (group * queries + query % queries) * width, width,
+                    std::back_inserter(kept));
+      }
     }
     table = Tensor::from_floats({1, sizes.groups * sizes.queries, width}, kept);
   }
@@ -160,8 +171,9 @@ std::string fit_queries(NamedTensors& weights, const DecoderSizes& sizes) {
       std::erase_if(weights, [&](const auto& entry) { return entry.first.starts_with(prefix); });
     }
   }
-  return fmt::format("Of their {} groups of {} queries, the model takes the first {} of {}.",
-                     groups, queries, sizes.groups, sizes.queries);
+  return fmt::format("Of their {} groups of {} queries, the model takes the first {}, {} {}.",
+                     groups, queries, sizes.groups,
+                     queries < sizes.queries ? "repeated to" : "with", sizes.queries);
 }
 
 /// Of the authors' models, Base alone has patches of 14 at DINOv2's own positions.
