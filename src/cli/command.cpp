@@ -10,7 +10,9 @@
 
 #include "lockstep/base/format.hpp"
 #include "lockstep/base/secrets.hpp"
+#include "lockstep/config/faults.hpp"
 #include "lockstep/config/recipe.hpp"
+#include "lockstep/run/recipe/recipe.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -49,11 +51,26 @@ std::string usage(const Command& command) {
                  command.name);
 }
 
+/// Other trainers take as options what Lockstep takes as keys.
+std::string key_like(std::string flag) {
+  flag.erase(0, flag.find_first_not_of('-'));
+  std::ranges::replace(flag, '-', '_');
+  std::vector<std::string> keys{"image.size"};  // Each task declares its own.
+  for (const config::Key& key : run::common_keys()) keys.push_back(key.name);
+  return config::intended_key(flag, keys);
+}
+
 std::string unknown_option(const Command& command, const std::string& word) {
   std::vector<std::string> names;
   names.reserve(command.options.size());
   for (const Option& option : command.options) names.push_back("--" + option.name);
-  const std::string guess = config::nearest(word.substr(0, word.find('=')), names);
+  const std::string flag = word.substr(0, word.find('='));
+  const std::string guess = config::nearest(flag, names);
+  const std::string key = std::ranges::count(names, "--set") > 0 ? key_like(flag) : "";
+  if (!key.empty() && (guess.empty() || flag == "--" + key)) {
+    return fmt::format("{} has no option {}. Did you mean the recipe's key, --set {}=VALUE?",
+                       command.name, word, key);
+  }
   return fmt::format("{} has no option {}.{}", command.name, word,
                      guess.empty() ? "" : " Did you mean " + guess + "?");
 }

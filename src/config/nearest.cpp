@@ -53,10 +53,20 @@ bool is_misspelt(std::string_view name, std::string_view key) {
   return is_misspelt(name.substr(name_end + 1), key.substr(key_end + 1));
 }
 
+/// What Ultralytics and timm call the same settings.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kOtherNames{{
+    {"imgsz", "image.size"},
+    {"img_size", "image.size"},
+    {"lr0", "optimizer.lr"},
+    {"fliplr", "augment.flip"},
+    {"hflip", "augment.flip"},
+}};
+
 /// Both are in lower case. Lower is likelier. `in_section` says whether `name` begins with a
 /// section that exists.
 std::optional<int> likelihood(const std::string& name, const std::string& key, bool in_section) {
-  if (is_misspelt(name, key)) return 0;
+  const std::pair<std::string_view, std::string_view> both(name, key);
+  if (is_misspelt(name, key) || std::ranges::count(kOtherNames, both) > 0) return 0;
   const std::string section = name.substr(0, name.find('.') + 1);
   const std::string rest = name.substr(section.size());
   // One plain word, such as `gamma`, means something else in each section.

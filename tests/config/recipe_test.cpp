@@ -106,6 +106,9 @@ TEST(Recipe, NoSuggestionIsAnotherFeature) {
                            "shcedule.Warmup-steps", "train.warmup_steps"}) {
     EXPECT_EQ(intended_key(name, keys), "schedule.warmup_steps") << name;
   }
+  EXPECT_EQ(intended_key("lr0", keys), "optimizer.lr");
+  EXPECT_EQ(intended_key("fliplr", keys), "augment.flip");
+  EXPECT_EQ(intended_key("flipud", keys), "");
 }
 
 TEST(Recipe, AllFaultsAreReportedUpToALimit) {

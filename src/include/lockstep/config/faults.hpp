@@ -21,8 +21,9 @@ class Faults {
   std::string lines_;
 };
 
-/// The one of `keys` that `name` is a slip for: a letter is wrong, its section is, or a word is
-/// missing. Empty if it merely resembles some, since those would be other features.
+/// The one of `keys` that `name` is a slip for: a letter is wrong, its section is, a word is
+/// missing, or it is another trainer's. Empty if it merely resembles some, since those would be
+/// other features.
 std::string intended_key(std::string_view name, const std::vector<std::string>& keys);
 
 }  // namespace lockstep::config
