@@ -109,7 +109,7 @@ def crop(pixels: MatLike, boxes: Boxes) -> tuple[MatLike, Boxes]:
         frames = np.hstack([corners, corners + sides])[:, None]
         clipped = np.clip(boxes, np.tile(frames[..., :2], 2), np.tile(frames[..., 2:], 2))
         shared = area(clipped)
-        inside = ((centres >= frames[..., :2]) & (centres < frames[..., 2:])).all(-1)
+        inside = np.asarray(((centres >= frames[..., :2]) & (centres < frames[..., 2:])).all(-1))
         enough = shared >= overlap * (area(boxes) + area(frames) - shared)
         for i in np.flatnonzero(enough.any(1) & inside.any(1))[:1]:
             left, top, right, bottom = frames[i, 0].astype(int)

@@ -20,7 +20,7 @@ CLASSES, BOXES = 80, 7
 Targets = list[dict[str, torch.Tensor]]
 
 
-def make_model(size: str, backbone: dict[str, Any], **changes: Any) -> RfDetrForObjectDetection:
+def make_model(size: str, backbone: dict[str, Any], **changes: object) -> RfDetrForObjectDetection:
     side, layers = SIZES[size]
     vit = {"hidden_size": 384, "num_attention_heads": 6, "patch_size": 16, "image_size": side}
     vit_config = RfDetrDinov2Config(num_windows=2, out_indices=[3, 6, 9, 12], **vit | backbone)

@@ -15,11 +15,10 @@ from torch_models import normalised, run
 from transformers import RfDetrForObjectDetection
 from transformers.loss.loss_lw_detr import LwDetrHungarianMatcher
 
-ROOT = Path(__file__).parents[2]
-sys.path.append(str(ROOT / "bench"))
+sys.path.append(str(Path(__file__).parents[2] / "bench"))
 import rfdetr_peer
 
-RECIPE = ROOT / "inputs/detect/rfdetr-nano.yaml"
+RECIPE = Path(__file__).parents[2] / "inputs/detect/rfdetr-nano.yaml"
 NAMES = ["a", "b", "c"]
 PLAIN = {"augment.flip": 0, "augment.crop.probability": 0, "augment.size_steps": 0}
 PARTS = ("batch", "matches", "terms", "gradient")

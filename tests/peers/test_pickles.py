@@ -6,7 +6,9 @@ import os
 import pickle
 import struct
 import subprocess
+import sys
 import tarfile
+import types
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -181,8 +183,11 @@ def test_what_cannot_be_read_has_a_remedy(file, save, remedy):
     assert remedy in result.stderr
 
 
-def test_a_model_of_ultralytics_is_named(file):
-    torch.save({"model": torch.nn.Linear(2, 2)}, file, _use_new_zipfile_serialization=False)
-    theirs = b"ultralytics.nn.tasks\nDetectionModel\n"
-    file.write_bytes(file.read_bytes().replace(b"torch.nn.modules.linear\nLinear\n", theirs))
+def test_a_model_of_ultralytics_is_named(file, monkeypatch):
+    package = types.ModuleType("ultralytics")
+    package.tasks = types.ModuleType("ultralytics.tasks")
+    package.tasks.Model = type("Model", (torch.nn.Linear,), {"__module__": "ultralytics.tasks"})
+    for module in package, package.tasks:
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+    torch.save({"epoch": -1, "model": package.tasks.Model(2, 2), "ema": None}, file)
     assert "a model of Ultralytics" in probe(file).stderr
