@@ -6,7 +6,7 @@
 #include <cmath>
 #include <span>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/base/secrets.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 namespace lockstep {

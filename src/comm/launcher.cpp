@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::comm {
 namespace {

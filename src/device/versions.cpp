@@ -1,6 +1,6 @@
 #include "device/versions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::device {
 

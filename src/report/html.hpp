@@ -4,7 +4,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::report {
 

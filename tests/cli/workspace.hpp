@@ -3,7 +3,7 @@
 #include <map>
 #include <ostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "lockstep/io/hdf5.hpp"

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/base/random.hpp"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 
 #include "lockstep/device/device.hpp"

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "device/cpu/matrix_product.hpp"
 #include "device/cpu/method.hpp"

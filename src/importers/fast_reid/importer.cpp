@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/data/layouts/reid/identities.hpp"
 #include "lockstep/io/files.hpp"

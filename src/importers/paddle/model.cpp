@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/tasks/detect/ppyolo/norm_modules.hpp"
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/config/dependence.hpp"
 #include "lockstep/nn/backbone.hpp"

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/ioctl.h>

@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace lockstep::run {

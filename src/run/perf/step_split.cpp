@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::run {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/tasks/illustrator.hpp"
 #include "lockstep/tasks/pictures/drawings.hpp"

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::tasks::detect {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/base/numbers.hpp"
 #include "lockstep/data/image/polygon.hpp"

@@ -1,6 +1,6 @@
 #include "tasks/reid/input.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::tasks::reid {
 

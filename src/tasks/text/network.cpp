@@ -1,6 +1,6 @@
 #include "tasks/text/network.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/nn/used_maps.hpp"
 #include "lockstep/tasks/pretrained.hpp"

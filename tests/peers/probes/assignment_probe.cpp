@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/io/hdf5.hpp"
 #include "lockstep/io/safetensors.hpp"

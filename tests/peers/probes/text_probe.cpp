@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/data/dataset.hpp"
 #include "lockstep/io/hdf5.hpp"

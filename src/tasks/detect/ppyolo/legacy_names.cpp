@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "lockstep/nn/used_maps.hpp"
 #include "lockstep/tasks/detect/ppyolo/norm_modules.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::tasks::detect::ppyolo {
 namespace {
