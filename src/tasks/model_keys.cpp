@@ -63,7 +63,8 @@ class KeyChoice {
       : keys_(std::move(keys)), settings_(std::move(settings)), overrides_(std::move(overrides)) {}
 
   config::Recipe recipe() && {
-    const TaskKind& task = task_kind(value_of("task"));
+    const std::string name = value_of("task");
+    const TaskKind& task = task_kind(name);
     std::ranges::move(task_keys(task.name), std::back_inserter(keys_));
     std::map<std::string, std::string> backbone_defaults = task.backbone_defaults;
     if (const std::optional<FamilyKeys> family = chosen_family(task.name)) {
