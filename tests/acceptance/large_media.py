@@ -3,13 +3,15 @@
 PYTHON has tests/peers/requirements.txt, and RUN is `detect/small` trained on BCCD's own splits.
 Lays BCCD's test images out as one of 8,000 x 8,000 pixels, and scores `predict` on it with and
 without tiles. Then predicts on a quarter of a minute and on a minute of a video that pans across
-it. Fails unless tiles find far more than the whole image does, few cells twice, and the longer
-video takes hardly more memory.
+it. Fails unless tiles find far more than the whole image does, few cells twice and none that no
+single tile finds twice, and the longer video takes hardly more memory.
 """
 
 import contextlib
 import io
+import itertools
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -89,6 +91,28 @@ def score(name, found, cells):
     return hits, twice
 
 
+def cut_tiles(path):
+    """The files and corners of the tiles that `predict` looks at, which overlap by a quarter."""
+    steps = math.ceil((SIDE - TILE) / (0.75 * TILE))
+    starts = [(SIDE - TILE) * i // steps for i in range(steps + 1)]
+    image, tiles = Image.open(path), []
+    for x, y in itertools.product(starts, repeat=2):
+        tiles.append((path.with_name(f"tile-{x}-{y}.ppm"), (x, y)))
+        image.crop((x, y, x + TILE, y + TILE)).save(tiles[-1][0])
+    return tiles
+
+
+def doubled(found, cells):
+    """The numbers of the cells that several boxes of their class fit."""
+    if not found:
+        return set()
+    classes = sorted({cell["class"] for cell in cells})
+    boxes, truths = as_coco(found, classes), as_coco(cells, classes)
+    overlaps = mask.iou([b["bbox"] for b in boxes], [t["bbox"] for t in truths], [0] * len(truths))
+    alike = np.equal.outer([b["category_id"] for b in boxes], [t["category_id"] for t in truths])
+    return set(np.flatnonzero((alike & (overlaps >= 0.5)).sum(axis=0) > 1))
+
+
 def film(image, path, seconds):
     pixels = np.asarray(image)
     with av.open(path, "w") as file:
@@ -115,20 +139,28 @@ def main(bccd, run, program, folder):
         print(f"{name}: {peak:.0f} MiB, {seconds:.0f} s of processor time", flush=True)
         return json.loads((folder / name / "predictions.json").read_text()), peak
 
+    def predict_apart(name, parts):
+        """Each part's boxes, in the large image's pixels."""
+        results = predict(name, *(file for file, _ in parts), "--no-pictures")[0]["images"]
+        return [
+            [item | {"box": np.add(item["box"], corner * 2)} for item in result["found"]]
+            for result, (_, corner) in zip(results, parts, strict=True)
+        ]
+
     image, parts, cells = lay_out(bccd)
     image.save(folder / "large.jpg", quality=95)
-    apart = predict("apart", *(file for file, _ in parts), "--no-pictures")[0]["images"]
-    found = [
-        item | {"box": np.add(item["box"], corner * 2)}
-        for result, (_, corner) in zip(apart, parts, strict=True)
-        for item in result["found"]
-    ]
+    found = list(itertools.chain(*predict_apart("apart", parts)))
     # The model gives some cells two boxes even without seams.
     best, own_twice = score("apart", found, cells)
     whole = predict("whole", folder / "large.jpg")[0]
     few, _ = score("whole", whole["images"][0]["found"], cells)
     tiled = predict("tiles", folder / "large.jpg", "--tile", str(TILE))[0]
     hits, twice = score("tiles", tiled["images"][0]["found"], cells)
+    by_merging = doubled(tiled["images"][0]["found"], cells)
+    print(f"{len(by_merging)} cells fit several boxes", flush=True)
+    for of_tile in predict_apart("each tile", cut_tiles(folder / "large.jpg")):
+        by_merging -= doubled(of_tile, cells)
+    print(f"{len(by_merging)} of them do so in no single tile", flush=True)
 
     peaks = []
     for seconds in (15, 60):
@@ -139,7 +171,7 @@ def main(bccd, run, program, folder):
             assert len(video["frames"]) == drawn.streams.video[0].frames == seconds * RATE
         peaks.append(peak)
     tiles_work = few < 0.1 * hits and hits > 0.9 * best and twice - own_twice < 0.01 * hits
-    return 0 if tiles_work and peaks[1] < 1.05 * peaks[0] else 1
+    return 0 if tiles_work and not by_merging and peaks[1] < 1.05 * peaks[0] else 1
 
 
 if __name__ == "__main__":
